@@ -1,0 +1,33 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: setup demo test test-all lint benchmark
+
+setup: .venv/.synced
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet "uv>=0.9,<1"
+
+.venv/.synced: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --locked --python .tools/bin/python
+	touch $@
+
+demo: setup
+	$(BIN)/replayforge run examples/cartpole.yaml
+
+test: setup
+	$(BIN)/pytest -n 2 --dist worksteal -m "not exhaustive"
+
+test-all: setup
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: setup
+	$(BIN)/python -m benchmarks.throughput

@@ -1,0 +1,1 @@
+"""The models of the public API. Imports nothing else of the project."""

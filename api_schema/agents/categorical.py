@@ -1,0 +1,55 @@
+"""The support of a categorical value distribution, and its default."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from replayforge._api_schema.base import Bounds, Real, SpecModel, conflict
+from replayforge._api_schema.environment import RewardRange
+
+_LONGEST_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
+_MARGIN = 0.05
+
+
+class CategoricalSpec(SpecModel):
+    """Learns a histogram of returns over evenly spaced atoms."""
+
+    type: Literal["categorical"] = "categorical"
+    atoms: Annotated[int, Bounds(ge=2, le=1001)] = Field(51, description="Bins of the histogram.")
+    v_min: Real | None = Field(
+        None, description="The lowest discounted return, in reward units. Default: estimated."
+    )
+    v_max: Real | None = Field(
+        None, description="The highest discounted return, in reward units. Default: estimated."
+    )
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:
+            raise conflict("v_max", f"must be above v_min ({self.v_min:g}), but is {self.v_max:g}")
+        return self
+
+    def fit(self, rewards: RewardRange, gamma: float) -> None:
+        low, high = estimate_support(rewards, gamma)
+        # A bound that the user gave may lie beyond the estimate of the other.
+        if self.v_min is None:
+            self.v_min = low if self.v_max is None or low < self.v_max else self.v_max - high + low
+        if self.v_max is None:
+            self.v_max = high if high > self.v_min else self.v_min + high - low
+
+
+def estimate_support(rewards: RewardRange, gamma: float) -> tuple[float, float]:
+    """Bounds the discounted return of a trained policy from the rewards of a random one."""
+    horizon = min(1 / (1 - gamma), _LONGEST_HORIZON) if gamma < 1 else _LONGEST_HORIZON
+
+    def reach(peak: float, mean: float, terminal: float) -> float:
+        # The peak on every step is a true bound, but so loose for sparse rewards that all returns
+        # would share one atom. Allow instead four times the random rate, and ten peaks at least.
+        return min(peak * horizon, max(4 * mean * horizon, 10 * peak)) + terminal
+
+    high = reach(rewards.highest, rewards.mean_gain, rewards.highest_terminal)
+    low = -reach(-rewards.lowest, -rewards.mean_loss, -rewards.lowest_terminal)
+    if high == 0:  # leave room for a goal that random actions never found
+        high = max(-rewards.lowest, -rewards.lowest_terminal) or 1.0
+    margin = _MARGIN * (high - low)
+    return float(f"{low - margin:.4g}"), float(f"{high + margin:.4g}")

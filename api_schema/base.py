@@ -1,0 +1,79 @@
+"""What all spec models share: strictness, number types and schedules."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from annotated_types import GroupedMetadata, Interval
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+MAX_COUNT = 10**12  # far below 2**53, so counts are exact in JSON and in Redis scripts
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise PydanticCustomError("number_type", "Input should be a number, not true or false")
+    return value
+
+
+class Bounds(GroupedMetadata):
+    """Annotates a number within `limits` (`ge`, `gt`, `le`, `lt`) that is not a boolean."""
+
+    def __init__(self, **limits: float) -> None:
+        self._limits = limits
+
+    def __iter__(self) -> Iterator[object]:
+        yield from Interval(**self._limits)
+        yield BeforeValidator(_refuse_boolean)
+
+
+Count = Annotated[int, Bounds(ge=0, le=MAX_COUNT)]
+PositiveCount = Annotated[int, Bounds(ge=1, le=MAX_COUNT)]
+Real = Annotated[float, Bounds(ge=-1e12, le=1e12)]
+Positive = Annotated[float, Bounds(gt=0, le=1e12)]
+NonNegative = Annotated[float, Bounds(ge=0, le=1e12)]
+Fraction = Annotated[float, Bounds(ge=0, le=1)]
+
+
+def conflict(field: str, message: str) -> PydanticCustomError:
+    """An error about `field`, a dotted path below the model whose validator raises it."""
+    return PydanticCustomError("conflict", "{message}", {"field": field, "message": message})
+
+
+def derived(placeholder: Any, description: str) -> Any:
+    """A field whose default follows other settings, so the schema shows no fixed one."""
+    return Field(default_factory=lambda: placeholder, description=description)
+
+
+class SpecModel(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
+
+    def fill(self, **defaults: Any) -> None:
+        """Sets each field that the user left out."""
+        for name, value in defaults.items():
+            if name not in self.model_fields_set:
+                setattr(self, name, value)
+
+
+class Schedule(SpecModel):
+    """Moves in a straight line from `start` to `end`, then stays. A bare number is a constant."""
+
+    start: Fraction
+    end: Fraction
+    over_env_steps: PositiveCount = derived(
+        1, "How long the move takes. Default: a share of the run, fixed at submission."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_constant(cls, value: Any) -> Any:
+        if isinstance(value, int | float):
+            return {"start": value, "end": value}
+        return value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
+        schema = handler.resolve_ref_schema(handler(core_schema))
+        if handler.mode == "validation":
+            schema.update(type=["object", "number"], minimum=0, maximum=1)
+        return schema

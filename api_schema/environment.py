@@ -1,0 +1,75 @@
+"""What the probe learns about an environment, in a form that needs no Gymnasium to read."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+ActionKind = Literal["discrete", "continuous"]
+MASK_KEY = "action_mask"
+
+
+class ObservationLeaf(BaseModel):
+    """One array of a possibly nested observation."""
+
+    path: list[str | int] = Field(description="Dict keys and Tuple indices that lead to it.")
+    kind: Literal["vector", "image", "categorical"]
+    shape: list[int]
+    dtype: Literal["float32", "uint8", "int32"] = Field(description="How it is stored.")
+    sizes: list[int] = Field([], description="Categorical: how many values each element takes.")
+    starts: list[int] = Field([], description="Categorical: each element's lowest value.")
+    channels_first: bool = Field(False, description="Image: the channel axis comes first.")
+    scale: float = Field(1.0, description="Image: the factor that brings pixels into [0, 1].")
+
+    @property
+    def name(self) -> str:
+        return ".".join(["observation", *map(str, self.path)])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class DiscreteActions(BaseModel):
+    kind: Literal["discrete"] = "discrete"
+    count: int
+    start: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+
+class ContinuousActions(BaseModel):
+    kind: Literal["continuous"] = "continuous"
+    shape: list[int]
+    dtype: str
+    low: list[float] = Field(description="Flattened, like `high`.")
+    high: list[float]
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+
+class RewardRange(BaseModel):
+    """Rewards seen in a short run of random actions. Each figure is 0 if there was none."""
+
+    lowest: float = Field(description="The lowest on a step that did not terminate.")
+    highest: float
+    mean_loss: float = Field(description="The mean of min(reward, 0) over those steps.")
+    mean_gain: float
+    lowest_terminal: float
+    highest_terminal: float
+
+
+class Environment(BaseModel):
+    """The environment after its wrappers."""
+
+    observations: list[ObservationLeaf]
+    actions: Annotated[DiscreteActions | ContinuousActions, Field(discriminator="kind")]
+    mask_source: Literal["info", "observation"] | None = Field(
+        None, description="Where the action mask comes from, if the agent uses one."
+    )
+    frame_stack: int = 1
+    rewards: RewardRange

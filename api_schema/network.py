@@ -1,0 +1,37 @@
+"""The shape of an agent's networks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from replayforge._api_schema.base import Bounds, SpecModel
+
+Width = Annotated[int, Bounds(ge=1, le=8192)]
+
+
+class RecurrentSpec(SpecModel):
+    """A memory between the encoder and the head. It also sees the previous action."""
+
+    cell: Literal["lstm", "gru"] = Field("lstm", description="The kind of recurrent cell.")
+    units: Width = Field(64, description="The width of the cell.")
+    sees_reward: bool = Field(
+        False,
+        description="Feed the previous reward to the cell. Callers of the policy must then pass it.",
+    )
+
+    @property
+    def state_size(self) -> int:
+        return self.units * (2 if self.cell == "lstm" else 1)
+
+
+class NetworkSpec(SpecModel):
+    """Encoder, optional recurrent core, and head."""
+
+    hidden: list[Width] = Field(
+        [256, 256], max_length=16, description="Widths of the head's hidden layers."
+    )
+    recurrent: RecurrentSpec | None = Field(None, description="Null for a feed-forward network.")
+    normalize_observations: bool = Field(
+        False,
+        description="Standardise vector observations by running statistics, inside the policy.",
+    )

@@ -1,0 +1,173 @@
+"""The sections of a spec, other than the agent."""
+
+import json
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from replayforge._api_schema.base import (
+    Bounds,
+    Count,
+    Fraction,
+    Positive,
+    PositiveCount,
+    Real,
+    Schedule,
+    SpecModel,
+    conflict,
+    derived,
+)
+
+_MODULE = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"should be {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _check_storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        json.dumps(kwargs, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError as error:
+        raise ValueError("should hold only finite numbers and valid Unicode text") from error
+    return kwargs
+
+
+Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_check_storable)]
+EnvId = Annotated[
+    str,
+    Field(max_length=256),
+    _matching(
+        rf"({_MODULE}:)?([\w-]+/)?[\w.-]+", "an id like CartPole-v1 or my_package.envs:Warehouse-v0"
+    ),
+]
+ImportPath = Annotated[
+    str,
+    Field(max_length=256),
+    _matching(rf"{_MODULE}:[^\W\d]\w*", "a path like gymnasium.wrappers:TimeLimit"),
+]
+
+
+class WrapperSpec(SpecModel):
+    """A Gymnasium wrapper, or a function from an environment to an environment."""
+
+    path: ImportPath = Field(alias="import", description="`module:name`, in an allowed module.")
+    kwargs: Kwargs = Field({}, description="Passed after the environment.")
+
+
+class EnvSpec(SpecModel):
+    """A Gymnasium environment."""
+
+    id: EnvId = Field(
+        description="A registered id, or `module:id` to import the module that registers it.",
+        examples=["CartPole-v1", "my_package.envs:Warehouse-v0"],
+    )
+    kwargs: Kwargs = Field({}, description="Passed to `gymnasium.make`.")
+    wrappers: list[WrapperSpec] = Field([], max_length=32, description="Innermost first.")
+    frame_stack: Annotated[int, Bounds(ge=1, le=64)] = Field(
+        1, description="How many of the latest observations the policy sees."
+    )
+
+
+class ImportanceSchedule(Schedule):
+    """How fully the bias of prioritized sampling is corrected. By default it spans the run."""
+
+    start: Fraction = Field(0.4, description="At the run's first step.")
+    end: Fraction = Field(1.0, description="From `over_env_steps` on.")
+
+
+class ReplaySpec(SpecModel):
+    """What is kept, and how it is sampled."""
+
+    capacity: Annotated[int, Bounds(ge=1, le=10**9)] = derived(
+        100_000, "Environment steps kept. Default: 100,000, or more if other settings need it."
+    )
+    warmup_steps: Count = derived(
+        0, "Steps of random actions before the first update. Default: 1,000; fewer in a tiny run."
+    )
+    samples_per_insert: Annotated[float, Bounds(ge=1e-3, le=1e9)] | None = derived(
+        None,
+        "Trained steps per collected step; null lets both sides run freely. Default: an update "
+        "every 2 steps (Q-learning) or every step (SAC), and a quarter as often if recurrent.",
+    )
+    priority_exponent: Fraction = derived(
+        0.0, "How strongly errors steer sampling; 0 is uniform. Default: 0.5 for rainbow, else 0."
+    )
+    importance_exponent: ImportanceSchedule = Field(
+        default_factory=ImportanceSchedule, description="Default: 0.4 rising to 1."
+    )
+    sequence_length: Annotated[int, Bounds(ge=1, le=1024)] = derived(
+        1, "Trained steps per window. Default: 1; 16 if recurrent."
+    )
+    burn_in: Annotated[int, Bounds(ge=0, le=1024)] = derived(
+        0, "Earlier steps that only warm the recurrent state. Default: a quarter of the sequence."
+    )
+
+
+class DataSpec(SpecModel):
+    """Datasets to learn from. No current agent takes one."""
+
+
+class ActorsSpec(SpecModel):
+    """The processes that collect experience."""
+
+    count: Annotated[int, Bounds(ge=1, le=1024)] = Field(1, description="Actor processes.")
+    envs: Annotated[int, Bounds(ge=1, le=1024)] = Field(4, description="Environments in each.")
+
+
+class LearnerSpec(SpecModel):
+    """The processes that train."""
+
+    replicas: Annotated[int, Bounds(ge=1, le=64)] = Field(1, description="Learner processes.")
+    gpus: Annotated[int, Bounds(ge=0, le=16)] = Field(0, description="GPUs for each process.")
+
+    @property
+    def devices(self) -> int:
+        return self.replicas * max(1, self.gpus)
+
+
+class EvaluationSpec(SpecModel):
+    """Scoring without exploration. The policy at the end of a run is scored too."""
+
+    every_env_steps: PositiveCount | None = derived(
+        None, "Default, unless `every_updates` is set: a tenth of the run, from 100 to 25,000."
+    )
+    every_updates: PositiveCount | None = Field(None, description="Also score on this period.")
+    episodes: Annotated[int, Bounds(ge=1, le=10_000)] = Field(10, description="Per score.")
+    max_episode_steps: PositiveCount | None = Field(
+        None, description="Cuts an episode short. Default: the environment's limit, else 27,000."
+    )
+    metric: Literal["return", "success"] = Field(
+        "return",
+        description="What picks the best policy. `success` reads `is_success` or `success` from "
+        "the info of an episode's last step.",
+    )
+
+
+class CheckpointSpec(SpecModel):
+    """Saving the learner's state. It is also saved when a run ends or is suspended."""
+
+    every_seconds: Positive = Field(60.0, description="Running time between checkpoints.")
+
+
+class StopSpec(SpecModel):
+    """The first limit that is met ends the run. At least one is required."""
+
+    env_steps: PositiveCount | None = Field(None, description="Steps over all actors.")
+    updates: PositiveCount | None = Field(None, description="Gradient updates.")
+    seconds: Positive | None = Field(None, description="Running time, without start-up or pauses.")
+    mean_return: Real | None = Field(
+        None, description="An evaluation's mean return. It must hold again on fresh episodes."
+    )
+
+    @model_validator(mode="after")
+    def _check_any(self) -> Self:
+        if all(limit is None for _, limit in self):
+            raise conflict("", "needs a limit: env_steps, updates, seconds or mean_return")
+        return self

@@ -1,0 +1,158 @@
+"""The experiment spec. Validating one resolves its defaults and refuses what cannot work."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from replayforge._api_schema.agents import AgentSpec
+from replayforge._api_schema.base import Bounds, SpecModel, conflict, derived
+from replayforge._api_schema.sections import (
+    ActorsSpec,
+    CheckpointSpec,
+    DataSpec,
+    EnvSpec,
+    EvaluationSpec,
+    LearnerSpec,
+    ReplaySpec,
+    StopSpec,
+)
+
+DEFAULT_HORIZON_ENV_STEPS = 100_000  # what schedules span when no count limits the run
+MAX_NAME_LENGTH = 128
+
+
+def _check_name(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise ValueError("should be one line of printable text")
+    return name
+
+
+class ExperimentSpec(SpecModel):
+    """One training run. Only `env.id`, `agent.type` and one `stop` limit are required."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "name": "cartpole",
+                    "env": {"id": "CartPole-v1"},
+                    "agent": {"type": "rainbow"},
+                    "stop": {"env_steps": 50000, "mean_return": 475},
+                },
+                {
+                    "env": {"id": "Pendulum-v1"},
+                    "agent": {"type": "sac"},
+                    "stop": {"env_steps": 20000},
+                },
+            ]
+        }
+    )
+
+    name: Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_check_name)] = derived(
+        "", "A label; it need not be unique. Default: the agent type and the environment."
+    )
+    seed: Annotated[int, Bounds(ge=0, le=2**32 - 1)] = Field(
+        0, description="Every random stream of the run derives from this."
+    )
+    env: EnvSpec
+    agent: AgentSpec
+    replay: ReplaySpec = Field(default_factory=ReplaySpec)
+    data: DataSpec = Field(default_factory=DataSpec)
+    actors: ActorsSpec = Field(default_factory=ActorsSpec)
+    learner: LearnerSpec = Field(default_factory=LearnerSpec)
+    evaluation: EvaluationSpec = Field(default_factory=EvaluationSpec)
+    checkpoint: CheckpointSpec = Field(default_factory=CheckpointSpec)
+    stop: StopSpec
+
+    @property
+    def steps_per_batch(self) -> int:
+        return self.agent.batch_size * self.replay.sequence_length
+
+    def imported_modules(self) -> dict[str, str]:
+        """The modules that workers would import for this spec, by the field that names each."""
+        paths = {"env.id": self.env.id} | {
+            f"env.wrappers.{index}.import": wrapper.path
+            for index, wrapper in enumerate(self.env.wrappers)
+        }
+        return {field: path.partition(":")[0] for field, path in paths.items() if ":" in path}
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        self.fill(name=f"{self.agent.type}-{self.env.id.rpartition(':')[2]}"[:MAX_NAME_LENGTH])
+        self.agent.fill_batch_size(self.learner.devices)
+        self._fill_replay()
+        horizon = self._horizon_env_steps()
+        self.agent.resolve(horizon)
+        self.replay.importance_exponent.fill(over_env_steps=horizon)
+        if self.evaluation.every_updates is None:
+            self.evaluation.fill(every_env_steps=min(max(horizon // 10, 100), 25_000))
+        self._check_windows()
+        self._check_flow()
+        return self
+
+    def _fill_replay(self) -> None:
+        agent, replay = self.agent, self.replay
+        env_steps_per_update = agent.default_env_steps_per_update
+        if agent.network.recurrent:
+            replay.fill(sequence_length=16)
+            replay.fill(burn_in=replay.sequence_length // 4)
+            env_steps_per_update *= 4
+        replay.fill(
+            capacity=min(max(replay.capacity, replay.warmup_steps, self._least_capacity()), 10**9),
+            priority_exponent=agent.default_priority_exponent,
+            samples_per_insert=self.steps_per_batch / env_steps_per_update,
+        )
+        replay.fill(
+            warmup_steps=min(1000, replay.capacity // 2, (self.stop.env_steps or 2000) // 2)
+        )
+
+    def _least_capacity(self) -> int:
+        """Below this, a window's first step could be evicted before its last one arrives."""
+        replay = self.replay
+        window = self.env.frame_stack + replay.burn_in + replay.sequence_length + self.agent.n_step
+        return 2 * self.actors.count * self.actors.envs * window
+
+    def _horizon_env_steps(self) -> int:
+        limits = [self.stop.env_steps] if self.stop.env_steps else []
+        if self.stop.updates and self.replay.samples_per_insert:
+            trained = self.stop.updates * self.steps_per_batch / self.replay.samples_per_insert
+            limits.append(min(self.replay.warmup_steps + math.ceil(trained), 10**12))
+        return min(limits, default=DEFAULT_HORIZON_ENV_STEPS)
+
+    def _check_windows(self) -> None:
+        agent, replay, devices = self.agent, self.replay, self.learner.devices
+        if replay.burn_in and not agent.network.recurrent:
+            raise conflict(
+                "replay.burn_in", "warms a recurrent state, but agent.network.recurrent is not set"
+            )
+        if agent.network.recurrent and replay.sequence_length == 1:
+            raise conflict(
+                "replay.sequence_length",
+                "a recurrent network cannot learn to remember from windows of 1 step; raise this "
+                "or leave it out",
+            )
+        if agent.batch_size % devices:
+            raise conflict(
+                "agent.batch_size",
+                f"{agent.batch_size} does not divide evenly among the learner's {devices} devices",
+            )
+
+    def _check_flow(self) -> None:
+        replay, budget = self.replay, self.stop.env_steps
+        if replay.warmup_steps > replay.capacity:
+            raise conflict(
+                "replay.warmup_steps",
+                f"{replay.warmup_steps} steps do not fit in replay.capacity ({replay.capacity})",
+            )
+        if budget is not None and replay.warmup_steps >= budget:
+            raise conflict(
+                "replay.warmup_steps",
+                f"{replay.warmup_steps} uses up stop.env_steps ({budget}), so nothing would train",
+            )
+        if replay.capacity < self._least_capacity():
+            raise conflict(
+                "replay.capacity",
+                f"must be at least {self._least_capacity()}, to hold two windows from each of the "
+                f"{self.actors.count * self.actors.envs} environments",
+            )

@@ -1,0 +1,84 @@
+"""What the service says about an experiment. States, roles and reasons may gain values."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+
+
+class State(StrEnum):
+    """Where an experiment is in its life. Later versions may add values."""
+
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Role(StrEnum):
+    """A worker's job. Later versions may add values."""
+
+    PROBE = "probe"
+    ACTOR = "actor"
+    LEARNER = "learner"
+    EVALUATOR = "evaluator"
+
+
+class Position(BaseModel):
+    """A moment of a run, on each of its three clocks."""
+
+    env_steps: int = 0
+    updates: int = 0
+    seconds: float = Field(0.0, description="Running time, without start-up or pauses.")
+
+
+class CurvePoint(Position):
+    values: dict[str, float] = Field(
+        description="Measurements by name.", examples=[{"train_return": 212.4, "loss": 0.31}]
+    )
+
+
+class Progress(Position):
+    episodes: int = 0
+    replay_size: int = Field(0, description="Environment steps held in replay.")
+    eval_return: float | None = Field(None, description="The latest evaluation's mean return.")
+    best_eval_return: float | None = Field(None, description="That of the best policy.")
+    final_return: float | None = Field(None, description="The best policy's, on fresh episodes.")
+
+
+class WorkerStatus(BaseModel):
+    role: Role
+    index: int
+    state: str = Field(examples=["pending", "running", "succeeded", "failed", "stopped"])
+    restarts: int = 0
+    pid: int | None = None
+    waiting_for: str | None = Field(None, description="What holds it up, if anything does.")
+
+
+class Experiment(BaseModel):
+    id: str
+    name: str
+    spec: ExperimentSpec = Field(description="With every default resolved.")
+    state: State
+    reason: str | None = Field(None, description="A code for `message`. More may be added.")
+    message: str | None = Field(None, description="Why it waits, ended or failed.")
+    progress: Progress
+    workers: list[WorkerStatus]
+    environment: Environment | None = Field(None, description="Known once the probe has run.")
+    created_at: datetime
+    updated_at: datetime
+
+
+class Event(BaseModel):
+    time: datetime
+    level: Literal["info", "warning", "error"]
+    reason: str
+    message: str

@@ -1,0 +1,1 @@
+"""Replayforge: a distributed training service for off-policy reinforcement learning."""

@@ -1,0 +1,116 @@
+"""An experiment's files. Each is a zip with a `manifest.json`, and appears whole or not at all."""
+
+import io
+import os
+import uuid
+import zipfile
+from collections.abc import Mapping
+from typing import Literal
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+from pydantic import BaseModel
+
+from replayforge._api_schema.status import Position
+from replayforge._exchange.messages import Score, Tally
+
+MANIFEST = "manifest.json"
+PolicyChoice = Literal["best", "latest"]
+
+
+class Manifest(BaseModel):
+    """The part that checkpoints and policies share."""
+
+    format_version: int
+    position: Tally
+    score: Score | None = None  # set in the best policy
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:  # weights hardly compress
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def unpack(content: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+class Artifacts:
+    """Names are relative to the experiment's folder. A missing one is a `FileNotFoundError`."""
+
+    def __init__(self, url: str, experiment_id: str) -> None:
+        self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self._root = f"{root}/experiments/{experiment_id}"
+
+    @staticmethod
+    def policy(choice: PolicyChoice) -> str:
+        return f"policies/{choice}.zip"
+
+    @staticmethod
+    def snapshot(position: Position) -> str:
+        return f"snapshots/{position.updates:013d}-{position.env_steps:013d}.zip"
+
+    @staticmethod
+    def checkpoint(position: Position) -> str:
+        return f"checkpoints/{position.updates:013d}-{position.env_steps:013d}.zip"
+
+    def snapshots(self) -> list[str]:
+        """Policies that wait for a score, oldest first."""
+        return self._list("snapshots", ".zip")
+
+    def checkpoints(self) -> list[str]:
+        """Oldest first."""
+        return self._list("checkpoints", ".zip")
+
+    def resume_point(self) -> Tally:
+        """The newest checkpoint's counters, or zeros."""
+        names = self.checkpoints()
+        return self.manifest(names[-1]).position if names else Tally()
+
+    def manifest(self, name: str) -> Manifest:
+        with self._fs.open(self._path(name)) as file, zipfile.ZipFile(file) as archive:
+            return Manifest.model_validate_json(archive.read(MANIFEST))
+
+    def read(self, name: str) -> bytes:
+        return self._fs.cat_file(self._path(name))
+
+    def fingerprint(self, name: str) -> str:
+        """Changes whenever the file is replaced."""
+        return self._fs.ukey(self._path(name))
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self._path(name)
+        partial = f"{path}.{uuid.uuid4().hex}.partial"
+        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        with self._fs.open(partial, "wb") as file:
+            file.write(content)
+            if isinstance(self._fs, LocalFileSystem):  # else a power cut could publish it empty
+                file.flush()
+                os.fsync(file.fileno())
+        self._fs.mv(partial, path)
+
+    def delete(self, name: str) -> None:
+        self._fs.rm_file(self._path(name))
+
+    def delete_partial(self, name: str) -> None:
+        """Removes what killed writers left of the files whose names begin with `name`."""
+        for partial in self._list(name.partition("/")[0], ".partial"):
+            if partial.startswith(name):
+                self.delete(partial)
+
+    def delete_all(self) -> None:
+        if self._fs.exists(self._root):
+            self._fs.rm(self._root, recursive=True)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def _list(self, folder: str, suffix: str) -> list[str]:
+        if not self._fs.exists(self._path(folder)):
+            return []
+        names = (path.rpartition("/")[2] for path in self._fs.ls(self._path(folder), detail=False))
+        return sorted(f"{folder}/{name}" for name in names if name.endswith(suffix))

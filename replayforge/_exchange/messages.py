@@ -1,0 +1,121 @@
+"""The messages between the controller and its workers."""
+
+from enum import IntEnum
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import CurvePoint, Position, Role
+
+StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
+
+
+class ExitCode(IntEnum):
+    FINISHED = 0  # its part of the run is done
+    CRASHED = 1  # another attempt may fare better
+    UNRECOVERABLE = 65  # another attempt would fail alike
+    INTERRUPTED = 75  # told to stop, replaced, or left without a controller; work remains
+
+
+class WorkerId(NamedTuple):
+    """One attempt of one worker. Attempts count from 1 and are never reused."""
+
+    experiment_id: str
+    role: Role
+    rank: int
+    attempt: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}-{self.rank}"
+
+    def arguments(self) -> list[str]:
+        """What follows `python` to run it. `-P` keeps the working folder off the import path."""
+        return ["-P", "-m", "replayforge._workers", *map(str, self)]
+
+
+class Assignment(BaseModel):
+    spec: ExperimentSpec
+    environment: Environment | None = None  # None for the probe alone
+
+
+class Tally(Position):
+    """The counters that a checkpoint carries over to a resumed run."""
+
+    episodes: int = 0
+
+
+class RunState(Tally):
+    """The live counters of a run."""
+
+    replay_size: int = 0
+    return_sum: float = 0.0  # over the episodes that ended since the origin
+    origin_env_steps: int = 0  # where this replay began: above 0 if an earlier one was lost
+    origin_updates: int = 0
+    policy_version: str = ""  # empty until the learner is ready
+    snapshots_saved: int = 0
+    stop: StopLimit | None = None  # the first limit that was met
+    finished: set[str] = set()  # names of the workers that have done their part
+    waiting: dict[str, str] = {}  # worker name to what it waits for, as in "waits for ..."
+    has_controller: bool = True
+
+
+class Score(BaseModel):
+    mean_return: float
+    std_return: float
+    mean_length: float
+    success_rate: float | None = None
+    episodes: int
+
+
+class Probed(BaseModel):
+    """The environment fits. `spec` now has the defaults that depend on it."""
+
+    kind: Literal["probed"] = "probed"
+    spec: ExperimentSpec
+    environment: Environment
+
+
+class Measured(BaseModel):
+    kind: Literal["measured"] = "measured"
+    point: CurvePoint
+
+
+class Scored(BaseModel):
+    """A snapshot's score. A restarted evaluator may report one position twice."""
+
+    kind: Literal["scored"] = "scored"
+    position: Position
+    score: Score
+    is_best: bool
+
+
+class Concluded(BaseModel):
+    """The best policy's score on fresh episodes."""
+
+    kind: Literal["concluded"] = "concluded"
+    position: Position
+    score: Score
+
+
+class Noted(BaseModel):
+    kind: Literal["noted"] = "noted"
+    level: Literal["info", "warning"]
+    reason: str
+    message: str
+
+
+class Failed(BaseModel):
+    """Sent just before a worker exits with an error."""
+
+    kind: Literal["failed"] = "failed"
+    worker: str
+    attempt: int
+    reason: str
+    message: str
+
+
+Report = Probed | Measured | Scored | Concluded | Noted | Failed
+REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])
