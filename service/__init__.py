@@ -1,0 +1,1 @@
+"""The controller: routes, store, reconciler and backends. It runs no user code."""

@@ -1,0 +1,138 @@
+"""The Redis that a controller runs for itself when it is given none."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import platformdirs
+from filelock import FileLock
+
+from replayforge._service.files import private_folder, write_private
+from replayforge._service.processes import ProcessRef, spawn
+
+VALKEY_VERSION = "9.1.0"
+_MAX_SOCKET_PATH_BYTES = 100
+_START_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+def find_server() -> str:
+    return shutil.which("redis-server") or shutil.which("valkey-server") or _cached_valkey()
+
+
+def _cached_valkey() -> str:
+    cache = platformdirs.user_cache_path("replayforge", ensure_exists=True)
+    prefix = cache / f"valkey-{VALKEY_VERSION}"
+    installed = prefix / ".installed"
+    with FileLock(cache / "valkey.lock"):
+        if not installed.exists():
+            logger.warning("Installing Valkey %s from conda-forge into %s", VALKEY_VERSION, prefix)
+            try:
+                asyncio.run(_install_valkey(prefix))
+            except Exception as error:  # rattler's errors share no base class
+                raise OSError(
+                    f"could not install Valkey ({error}); put redis-server or valkey-server on "
+                    "PATH, or set REPLAYFORGE_REDIS_URL"
+                ) from error
+            installed.touch()
+    return str(prefix / "bin" / "valkey-server")
+
+
+async def _install_valkey(prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"valkey-server =={VALKEY_VERSION}"],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, show_progress=False)
+
+
+class PrivateRedis:
+    """A detached server on a Unix socket. It ends `linger_seconds` after its last owner died."""
+
+    def __init__(self, folder: Path, linger_seconds: float = 0) -> None:
+        self._folder = private_folder(folder.resolve())
+        self._linger_seconds = linger_seconds
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._socket = self._folder / "redis.sock"
+        if len(os.fsencode(self._socket)) > _MAX_SOCKET_PATH_BYTES:
+            digest = hashlib.sha256(os.fsencode(self._folder)).hexdigest()[:16]
+            self._socket = Path(f"/tmp/replayforge-{digest}/redis.sock")
+        self.url = f"unix://{quote(str(self._socket))}"
+
+    def ensure_running(self) -> None:
+        """Adopts the folder's server, or starts one. The URL stays the same."""
+        write_private(self._folder / "owner", str(ProcessRef.of(os.getpid())))
+        server = self._find("server")
+        if server is None:
+            self._end("watchdog")
+            server = self._start_server()
+        if self._find("watchdog") is None:
+            arguments = [str(server), str(self._folder / "owner"), str(self._linger_seconds)]
+            module = "replayforge._service.redis_watchdog"
+            self._spawn("watchdog", [sys.executable, "-P", "-m", module, *arguments])
+
+    def stop(self) -> None:
+        self._end("server")
+        self._end("watchdog")
+        while self._children:
+            self._children.pop().wait()
+        self._socket.unlink(missing_ok=True)
+        if self._socket.parent != self._folder:
+            shutil.rmtree(self._socket.parent, ignore_errors=True)
+
+    def _start_server(self) -> ProcessRef:
+        private_folder(self._socket.parent)
+        options = {
+            "port": "0",
+            "unixsocket": str(self._socket),
+            "unixsocketperm": "600",
+            "dir": str(self._folder),
+            "save": "",
+            "appendonly": "no",
+            "maxmemory-policy": "noeviction",
+            "loglevel": "warning",
+        }
+        arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
+        server = self._spawn("server", [find_server(), *arguments])
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._is_listening():
+            if not server.is_alive() or time.monotonic() > deadline:
+                self._end("server")
+                raise OSError(f"Redis did not start; see {self._folder / 'server.log'}")
+            time.sleep(0.01)
+        return server
+
+    def _is_listening(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as connection:
+            return connection.connect_ex(str(self._socket)) == 0
+
+    def _spawn(self, name: str, command: list[str]) -> ProcessRef:
+        self._children = [child for child in self._children if child.poll() is None]
+        self._children.append(spawn(command, self._folder / f"{name}.log"))
+        process = ProcessRef.of(self._children[-1].pid)
+        write_private(self._folder / name, str(process))
+        return process
+
+    def _find(self, name: str) -> ProcessRef | None:
+        file = self._folder / name
+        process = ProcessRef.parse(file.read_text()) if file.exists() else None
+        return process if process and process.is_alive() else None
+
+    def _end(self, name: str) -> None:
+        if process := self._find(name):
+            process.signal(signal.SIGKILL)  # neither holds anything that must be saved
+            while process.is_alive():
+                time.sleep(0.005)

@@ -1,0 +1,64 @@
+"""Detached processes, which a later controller can find again."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import psutil
+
+_CLOCK_TICK_SECONDS = 0.01
+
+
+def _start_time(process: psutil.Process) -> float:
+    # Linux counts from boot, and the time of boot moves whenever the clock is set.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+
+
+class ProcessRef(NamedTuple):
+    """A pid alone could have passed to another process."""
+
+    pid: int
+    started: float
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        return cls(pid, _start_time(psutil.Process(pid)))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        pid, started = text.split(":")
+        return cls(int(pid), float(started))
+
+    def __str__(self) -> str:
+        return f"{self.pid}:{self.started}"
+
+    def is_alive(self) -> bool:
+        try:
+            process = psutil.Process(self.pid)
+            is_same = abs(_start_time(process) - self.started) < _CLOCK_TICK_SECONDS / 2
+            return is_same and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def signal(self, number: int) -> None:
+        if self.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+
+def spawn(
+    command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    """In a session of its own, so that it outlives this process and a Ctrl-C does not reach it."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            start_new_session=True,
+        )

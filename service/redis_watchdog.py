@@ -1,0 +1,32 @@
+"""A small process that ends a private Redis which no controller has come back for."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+
+from replayforge._service.processes import ProcessRef
+
+_POLL_SECONDS = 1.0
+
+
+def _has_owner(owner_file: Path) -> bool:
+    try:
+        return ProcessRef.parse(owner_file.read_text()).is_alive()
+    except FileNotFoundError:
+        return False
+
+
+def watch(server: ProcessRef, owner_file: Path, linger_seconds: float) -> None:
+    last_owned = time.monotonic()
+    while server.is_alive():
+        if _has_owner(owner_file):
+            last_owned = time.monotonic()
+        elif time.monotonic() - last_owned >= linger_seconds:
+            server.signal(signal.SIGTERM)
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    watch(ProcessRef.parse(sys.argv[1]), Path(sys.argv[2]), float(sys.argv[3]))
