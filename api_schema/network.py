@@ -16,7 +16,7 @@ class RecurrentSpec(SpecModel):
     units: Width = Field(64, description="The width of the cell.")
     sees_reward: bool = Field(
         False,
-        description="Feed the previous reward to the cell. Callers of the policy must then pass it.",
+        description="Feed the previous reward to the cell. The policy's callers must then pass it.",
     )
 
     @property

@@ -40,7 +40,7 @@ class AgentOptions(SpecModel):
     optimizer: Literal["adam", "sgd"] = Field("adam", description="One is kept per network.")
     adam_epsilon: Positive = Field(1e-8, description="Added to the denominator of Adam's step.")
     l2: NonNegative = Field(
-        0.0, description="Adds this times the kernels' squared sum to the loss."
+        0.0, description="Weight of the kernels' squared sum in the loss."
     )
     reward_scale: Positive = Field(
         1.0, description="Multiplies rewards for learning. Returns and values stay in reward units."

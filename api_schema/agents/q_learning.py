@@ -45,7 +45,7 @@ class QOptions(AgentOptions):
     distribution: CategoricalSpec | None = Field(None, description=_DISTRIBUTION)
     loss: Literal["huber", "squared"] | None = derived(
         None,
-        "The loss on the TD error. Default: huber; null with a distribution, which has its own.",
+        "On the TD error. Default: huber; null with a distribution, which has its own.",
     )
     epsilon: EpsilonSchedule = Field(
         default_factory=EpsilonSchedule, description="Default: 1 falling to 0.05; 0 if noisy."
