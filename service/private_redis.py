@@ -127,9 +127,7 @@ class PrivateRedis:
         return process
 
     def _find(self, name: str) -> ProcessRef | None:
-        file = self._folder / name
-        process = ProcessRef.parse(file.read_text()) if file.exists() else None
-        return process if process and process.is_alive() else None
+        return ProcessRef.alive_in(self._folder / name)
 
     def _end(self, name: str) -> None:
         if process := self._find(name):

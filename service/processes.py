@@ -32,6 +32,15 @@ class ProcessRef(NamedTuple):
         pid, started = text.split(":")
         return cls(int(pid), float(started))
 
+    @classmethod
+    def alive_in(cls, file: Path) -> Self | None:
+        """The process that `file` names, if there is such a file and the process still runs."""
+        try:
+            process = cls.parse(file.read_text())
+        except (FileNotFoundError, ValueError):  # a power cut can leave it empty
+            return None
+        return process if process.is_alive() else None
+
     def __str__(self) -> str:
         return f"{self.pid}:{self.started}"
 

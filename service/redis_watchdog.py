@@ -10,17 +10,10 @@ from replayforge._service.processes import ProcessRef
 _POLL_SECONDS = 1.0
 
 
-def _has_owner(owner_file: Path) -> bool:
-    try:
-        return ProcessRef.parse(owner_file.read_text()).is_alive()
-    except FileNotFoundError:
-        return False
-
-
 def watch(server: ProcessRef, owner_file: Path, linger_seconds: float) -> None:
     last_owned = time.monotonic()
     while server.is_alive():
-        if _has_owner(owner_file):
+        if ProcessRef.alive_in(owner_file):
             last_owned = time.monotonic()
         elif time.monotonic() - last_owned >= linger_seconds:
             server.signal(signal.SIGTERM)

@@ -1,0 +1,84 @@
+"""The requests and replies of the routes, other than the spec and the status."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from replayforge._api_schema.base import Real, SpecModel
+from replayforge._api_schema.environment import ActionKind
+from replayforge._api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import Position
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = Field(None, description="Pass as `cursor`. Null on the last page.")
+
+
+class DryRun(BaseModel):
+    """What would have been stored."""
+
+    name: str
+    spec: ExperimentSpec = Field(description="With every default resolved.")
+
+
+class Resumption(SpecModel):
+    """Changes to the spec. Schedules stay as they were resolved at submission."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"stop": {"env_steps": 200000}}]})
+
+    stop: StopSpec | None = Field(None, description="Replaces all the earlier limits.")
+    actors: ActorsSpec | None = Field(None, description="Keys left out keep their values.")
+    learner: LearnerSpec | None = Field(None, description="Keys left out keep their values.")
+
+    def applied_to(self, spec: ExperimentSpec) -> dict[str, Any]:
+        document = spec.model_dump(mode="json")
+        for name, section in self:
+            if section is not None:
+                document[name] |= section.model_dump(exclude_unset=name != "stop")
+        return document
+
+
+class Checkpoint(Position):
+    kind: Literal["policy", "checkpoint"] = Field(
+        description="A policy can be downloaded. A checkpoint is what a resumed run starts from."
+    )
+    name: str = Field(examples=["best", "latest"])
+    mean_return: float | None = Field(None, description="The score, if it has one.")
+
+
+class ActRequest(SpecModel):
+    """One step, in the terms of the environment after its wrappers."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"observation": [0, 0.1, 0, -0.1]}]})
+
+    observation: Any = Field(description="Nested as the observation space is.")
+    state: str | None = Field(None, description="From the last reply; absent as an episode starts.")
+    action_mask: list[Any] | None = Field(None, description="True or 1 for each legal action.")
+    reward: Real | None = Field(None, description="The reward that came with the observation.")
+
+
+class ActReply(BaseModel):
+    action: int | float | list[Any]
+    state: str = Field(description="Opaque, and possibly empty. Pass it with the next step.")
+    values: list[float | None] | None = Field(
+        description="Each action's value in reward units, null where masked. Null as a whole "
+        "unless the agent is a discrete value learner."
+    )
+    state_value: float | None
+
+
+class Support(BaseModel):
+    actions: list[ActionKind]
+    action_masks: bool
+
+
+class AgentType(BaseModel):
+    type: str = Field(description="Later versions may add types.", examples=["rainbow"])
+    summary: str
+    options: dict[str, Any] = Field(description="The JSON Schema of the spec's `agent`.")
+    defaults: dict[str, Any] = Field(description="As resolved for a run of 100,000 steps.")
+    supports: Support

@@ -1,0 +1,123 @@
+"""JSON and YAML 1.2, read into plain data of bounded size."""
+
+import json
+import math
+from collections import Counter
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from replayforge._api_schema.problems import InvalidInput, invalid
+
+MAX_DOCUMENT_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_YAML_VALUES = 100_000  # with every alias expanded
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+
+
+class _Constructor(SafeConstructor):
+    """YAML 1.2 has no dates, so `name: 2024-05-01` is text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def parse_document(content: bytes | str, json_only: bool = False) -> Any:
+    """Returns what JSON can hold, or raises `InvalidInput`."""
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise invalid("", f"the document is larger than {MAX_DOCUMENT_BYTES} bytes")
+    try:
+        document = parse_json(content)
+    except InvalidInput as error:
+        if json_only or not isinstance(error.__cause__, json.JSONDecodeError):
+            raise
+        document = _parse_yaml(content)
+    check_plain(document)
+    return document
+
+
+def parse_json(content: bytes | str) -> Any:
+    """Leaves the values unchecked, which suits large arrays."""
+    try:
+        return json.loads(content, object_pairs_hook=_without_duplicates)
+    except RecursionError:
+        raise invalid("", f"the document {_TOO_DEEP}") from None
+    except UnicodeDecodeError as error:
+        raise invalid("", f"the document is not UTF-8 text (at byte {error.start})") from None
+    except ValueError as error:
+        raise invalid("", f"not valid JSON: {error}") from error
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"found duplicate key {key!r}")
+    return mapping
+
+
+def _parse_yaml(content: bytes | str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        root = yaml.compose(content)
+        if root is None:
+            return None
+        _check_expansion(root)
+        return yaml.constructor.construct_document(root)
+    except RecursionError:
+        raise invalid("", f"the document {_TOO_DEEP}") from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise invalid("", f"not valid YAML{place}: {cause[:300]}") from None
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
+        # ruamel lets these through from odd tags and directives, such as `!!bool maybe`.
+        raise invalid("", f"not valid YAML: {' '.join(str(error).split())[:300]}") from None
+
+
+def _check_expansion(root: Node) -> None:
+    """Runs before construction, since merge keys are expanded there."""
+    pending, count = [root], 1
+    while pending:
+        node = pending.pop()
+        children = node.value if isinstance(node, SequenceNode) else []
+        if isinstance(node, MappingNode):
+            children = [part for pair in node.value for part in pair]
+        count += len(children)
+        if count > MAX_YAML_VALUES:
+            raise ValueError(f"it expands to more than {MAX_YAML_VALUES} values")
+        pending.extend(children)
+
+
+def check_plain(value: Any, path: tuple[str, ...] = ()) -> None:
+    """Refuses what could not be stored, or sent on as JSON."""
+    problem = None
+    if len(path) > MAX_DEPTH:
+        problem = _TOO_DEEP
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise invalid(".".join(path), "has a key that is not text; put it in quotes")
+            check_plain(key, path)
+            check_plain(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            check_plain(item, (*path, str(index)))
+    elif isinstance(value, str):
+        if value.encode(errors="replace").decode() != value:
+            problem = "holds text that is not valid Unicode"
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            problem = f"should be a finite number (got {value})"
+    elif isinstance(value, int):
+        if value.bit_length() > 64:
+            problem = "is a whole number of more than 64 bits"
+    elif value is not None:
+        problem = f"is of type {type(value).__name__}, which JSON cannot hold"
+    if problem:
+        raise invalid(".".join(path), problem)

@@ -1,0 +1,111 @@
+"""Bad input, as the fields at fault and their causes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+Model = TypeVar("Model", bound=BaseModel)
+_MAX_FAULTS = 20
+
+
+class Fault(BaseModel):
+    field: str = Field(description="A dotted path; empty for the whole.", examples=["agent.gama"])
+    message: str = Field(examples=["unknown key; did you mean gamma?"])
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str = Field(examples=["Unprocessable Entity"])
+    status: int = Field(examples=[422])
+    detail: str = Field(examples=["agent.gama: unknown key; did you mean gamma?"])
+    errors: list[Fault] = Field([], description="The fields at fault, if any are.")
+
+
+class InvalidInput(ValueError):
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = list(faults)[:_MAX_FAULTS]
+        super().__init__("\n".join(map(str, self.faults)))
+
+
+def invalid(field: str, message: str) -> InvalidInput:
+    return InvalidInput([Fault(field=field, message=message)])
+
+
+def validate(model: type[Model], document: Any) -> Model:
+    """`model_validate`, raising `InvalidInput`."""
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        # A misspelt key explains a missing one, so it goes first.
+        details.sort(key=lambda detail: detail["type"] != "extra_forbidden")
+        raise InvalidInput(_explain(model, detail) for detail in details[:_MAX_FAULTS]) from None
+
+
+def _explain(root: type[BaseModel], detail: ErrorDetails) -> Fault:
+    path, known_keys = _locate(root, detail["loc"])
+    context, given = detail.get("ctx", {}), detail["input"]
+    message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    match detail["type"]:
+        case "conflict":
+            path.append(context["field"])
+        case "extra_forbidden":
+            message = f"unknown key; {_suggest(path[-1], known_keys)}"
+        case "missing":
+            message = "is required"
+        case "union_tag_not_found":
+            path.append("type")
+            message = "is required"
+        case "union_tag_invalid":
+            path.append("type")
+            tags = context["expected_tags"].replace("'", "").split(", ")
+            message = f"unknown type {context['tag'][:80]!r}; {_suggest(context['tag'], tags)}"
+        case "model_type" | "model_attributes_type" | "dict_type":
+            message = f"should be a mapping of keys to values, not {_describe(given)}"
+        case "string_type" if isinstance(given, int | float):
+            message = f"should be text, but reads as {_describe(given)}; put it in quotes"
+        case _ if not isinstance(given, dict | list):
+            message += f" (got {_describe(given)})"
+    return Fault(field=".".join(filter(None, path)), message=message)
+
+
+def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[list[str], list[str]]:
+    """The path as the user wrote it, without union tags, and the keys allowed at its end."""
+    models, path, keys = [root], [], []
+    for part in location:
+        if len(models) > 1:
+            models = [m for m in models if part in get_args(m.model_fields["type"].annotation)]
+            continue
+        path.append(str(part))
+        if models and isinstance(part, str):
+            fields = {field.alias or name: field for name, field in models[0].model_fields.items()}
+            keys = list(fields)
+            models = _models_in(fields[part].annotation) if part in fields else []
+    return path, keys
+
+
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        return [model for argument in arguments for model in _models_in(argument)]
+    is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return [annotation] if is_model else []
+
+
+def _suggest(word: str, choices: list[str]) -> str:
+    if close := get_close_matches(word[:80].lower(), choices, n=1):
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(choices)}" if choices else "none is allowed here"
+
+
+def _describe(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return "a list" if isinstance(value, list) else repr(value)[:80]

@@ -1,0 +1,3 @@
+from replayforge._cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `replayforge` command."""
+
+from replayforge._cli.app import main
+
+__all__ = ["main"]

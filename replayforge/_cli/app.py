@@ -1,0 +1,194 @@
+"""The commands and their options. Each imports what it needs, so that `--help` answers at once."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import replayforge
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class PolicyChoice(StrEnum):
+    BEST = "best"
+    LATEST = "latest"
+
+
+Spec = Annotated[
+    Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file, or - for standard input.")
+]
+Reference = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="An id or a name.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Change the spec, as in agent.gamma=0.9."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(replayforge.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train off-policy reinforcement-learning agents."""
+
+
+@app.command()
+def run(
+    spec: Spec,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    inline: Annotated[
+        bool, typer.Option("--inline", help="Use one process: repeatable, and fit for a debugger.")
+    ] = False,
+) -> None:
+    """Train one experiment. Ctrl-C suspends it. Exits with 0 only if it succeeded."""
+    from replayforge._cli import specs, training
+
+    raise typer.Exit(training.run(specs.load(spec, overrides or []), as_json, inline))
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+) -> None:
+    """Run the controller. Ctrl-C checkpoints what is running, and the next start resumes it."""
+    from replayforge._cli import training
+
+    training.serve(host, port)
+
+
+@app.command()
+def submit(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Queue an experiment, and print its id."""
+    from replayforge._cli import commands, specs
+
+    commands.submit(specs.load(spec, overrides or []), as_json)
+
+
+@app.command()
+def validate(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Check a spec, and print it with every default resolved."""
+    from replayforge._cli import commands, specs
+
+    commands.validate_spec(specs.load(spec, overrides or []), as_json)
+
+
+@app.command("list")
+def list_experiments(
+    state: Annotated[list[str] | None, typer.Option(help="Only those in this state.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List experiments, newest first."""
+    from replayforge._cli import commands
+
+    commands.list_experiments(state, name, as_json)
+
+
+@app.command()
+def status(experiment: Reference, as_json: AsJson = False) -> None:
+    """Show an experiment's state, progress, workers and latest events."""
+    from replayforge._cli import commands
+
+    commands.status(experiment, as_json)
+
+
+@app.command()
+def watch(experiment: Reference, as_json: AsJson = False) -> None:
+    """Show progress until an experiment ends or is suspended. Exits with 0 only if it succeeded."""
+    from replayforge._cli import commands
+
+    raise typer.Exit(commands.watch(experiment, as_json))
+
+
+@app.command()
+def logs(
+    experiment: Reference,
+    worker: Annotated[str | None, typer.Option(help="A role, or a name such as actor-0.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on while it runs.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+) -> None:
+    """Print the workers' output."""
+    from replayforge._cli import commands
+
+    commands.logs(experiment, worker, follow, as_json)
+
+
+@app.command()
+def suspend(experiment: Reference, as_json: AsJson = False) -> None:
+    """Checkpoint an experiment, and free its workers."""
+    from replayforge._cli import commands
+
+    commands.halt(experiment, "suspend", as_json)
+
+
+@app.command()
+def resume(
+    experiment: Reference,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="PATH=VALUE", help="Change stop, actors or learner."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue an experiment again, to go on from its last checkpoint."""
+    from replayforge._cli import commands
+
+    commands.resume(experiment, overrides or [], as_json)
+
+
+@app.command()
+def cancel(experiment: Reference, as_json: AsJson = False) -> None:
+    """Stop an experiment for good. Its policies and logs are kept."""
+    from replayforge._cli import commands
+
+    commands.halt(experiment, "cancel", as_json)
+
+
+@app.command()
+def delete(experiment: Reference, as_json: AsJson = False) -> None:
+    """Stop an experiment, and erase all that belongs to it."""
+    from replayforge._cli import commands
+
+    commands.delete(experiment, as_json)
+
+
+@app.command()
+def export(
+    experiment: Reference,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A file or folder. Default: ID-CHECKPOINT.zip."),
+    ] = None,
+    checkpoint: Annotated[PolicyChoice, typer.Option(help="Which policy.")] = PolicyChoice.BEST,
+    as_json: AsJson = False,
+) -> None:
+    """Save an experiment's policy as a zip that acts on its own."""
+    from replayforge._cli import commands
+
+    commands.export(experiment, output or Path(), checkpoint.value, as_json)
+
+
+def main() -> None:
+    try:
+        app(prog_name="replayforge")
+    except Exception as error:
+        from sqlalchemy.exc import SQLAlchemyError
+
+        from replayforge._cli.display import printable
+
+        if not isinstance(error, replayforge.ApiError | OSError | ValueError | SQLAlchemyError):
+            raise
+        sys.exit(f"Error: {printable(str(error))}")

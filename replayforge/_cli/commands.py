@@ -1,0 +1,153 @@
+"""The commands that are clients of the routes."""
+
+import json
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from ruamel.yaml import YAML
+
+from replayforge._api_schema.bodies import DryRun, Resumption
+from replayforge._api_schema.problems import validate
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._cli import display, progress
+from replayforge._cli.connection import (
+    connect,
+    find,
+    has_controller,
+    has_lasting_controller,
+    settle,
+)
+from replayforge._cli.specs import apply_overrides
+from replayforge._client import Client, Document
+from replayforge._service.settings import Settings
+
+
+def submit(spec: Document, as_json: bool) -> None:
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment = client.submit(spec)
+    if as_json:
+        display.print_json(experiment)
+    else:
+        print(experiment["id"])
+    _say_if_unattended(settings, experiment)
+
+
+def validate_spec(spec: Document, as_json: bool) -> None:
+    """Judges as `run` would: the allowed modules count only if a controller is serving."""
+    if has_lasting_controller(Settings.from_environment()):
+        with Client() as client:
+            result = client.submit(spec, dry_run=True)
+    else:
+        resolved = validate(ExperimentSpec, spec)
+        result = DryRun(name=resolved.name, spec=resolved).model_dump(mode="json")
+    if as_json:
+        display.print_json(result)
+    else:
+        YAML().dump(result["spec"], sys.stdout)
+
+
+def list_experiments(states: Sequence[str] | None, name: str | None, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        experiments = client.experiments(state=states, name=name)
+    if as_json:
+        display.print_json({"items": experiments, "next_cursor": None})
+    else:
+        display.print_list(experiments)
+
+
+def status(reference: str, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        experiment = find(client, reference)
+        if as_json:
+            display.print_json(experiment)
+        else:
+            display.print_status(experiment, client.events(experiment["id"]))
+
+
+def watch(reference: str, as_json: bool) -> int:
+    settings, console = Settings.from_environment(), display.console(stderr=as_json)
+    with connect(settings) as client:
+        experiment = find(client, reference)
+        _say_if_unattended(settings, experiment)
+        experiment = progress.follow(client, experiment["id"], console, time.sleep)
+    progress.print_outcome(experiment, console)
+    if as_json:
+        display.print_json(experiment)
+    return int(experiment["state"] != "succeeded")
+
+
+def logs(reference: str, worker: str | None, follow: bool, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        for line in client.logs(find(client, reference)["id"], worker=worker, follow=follow):
+            if as_json:
+                name, _, text = line.partition(" | ")
+                line = json.dumps({"worker": name, "line": text})
+            print(display.printable(line), flush=follow)
+
+
+def halt(reference: str, wish: Literal["suspend", "cancel"], as_json: bool) -> None:
+    """Returns once the workers are gone."""
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment_id = find(client, reference, must_be_unique=True)["id"]
+        (client.suspend if wish == "suspend" else client.cancel)(experiment_id)
+        settle(settings, experiment_id)
+        # A suspended experiment is at rest already, so `wait` alone would not see its cancel.
+        while (experiment := client.wait(experiment_id))[
+            "state"
+        ] == "suspended" and wish == "cancel":
+            time.sleep(progress.POLL_SECONDS)
+    _print_experiment(experiment, as_json)
+
+
+def resume(reference: str, overrides: Sequence[str], as_json: bool) -> None:
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment = find(client, reference, must_be_unique=True)
+        changes = apply_overrides({"stop": experiment["spec"]["stop"]}, overrides)
+        validate(Resumption, changes)
+        experiment = client.resume(experiment["id"], **changes)
+    if experiment["state"] == "succeeded":
+        raise ValueError("it has met its limit; give a new one, as in --set stop.env_steps=200000")
+    _print_experiment(experiment, as_json)
+    _say_if_unattended(settings, experiment)
+
+
+def delete(reference: str, as_json: bool) -> None:
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment_id = find(client, reference, must_be_unique=True)["id"]
+        client.delete(experiment_id)
+    settle(settings, experiment_id)
+    if as_json:
+        display.print_json({"id": experiment_id})
+    else:
+        print(f"Deleted {experiment_id}")
+
+
+def export(reference: str, output: Path, checkpoint: Any, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        experiment_id = find(client, reference)["id"]
+        if output.expanduser().is_dir():
+            output /= f"{experiment_id}-{checkpoint}.zip"
+        path = client.export(experiment_id, output, checkpoint=checkpoint)
+    if as_json:
+        display.print_json({"id": experiment_id, "path": str(path.resolve())})
+    else:
+        print(path)
+
+
+def _print_experiment(experiment: Document, as_json: bool) -> None:
+    if as_json:
+        display.print_json(experiment)
+    else:
+        display.console().print(display.headline(experiment))
+
+
+def _say_if_unattended(settings: Settings, experiment: Document) -> None:
+    if experiment["state"] == "queued" and not has_controller(settings):
+        print("No controller is running. It starts with `replayforge serve`.", file=sys.stderr)

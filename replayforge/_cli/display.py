@@ -1,0 +1,114 @@
+"""How experiments look in a terminal. Text from users and workers is never read as markup."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Document = dict[str, Any]
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STYLES = {
+    "succeeded": "green",
+    "failed": "red",
+    "error": "red",
+    "suspended": "yellow",
+    "warning": "yellow",
+}
+_LATEST_EVENTS = 8
+
+
+def console(stderr: bool = False) -> Console:
+    result = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not result.is_terminal:
+        result.width = 1000  # a pipe has no edge to cut a table at
+    return result
+
+
+def printable(text: str) -> str:
+    """Escape sequences would let a worker's output drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def styled(text: str, kind: str | None = None) -> Text:
+    return Text(printable(text), style=_STYLES.get(kind or text, ""))
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def headline(experiment: Document) -> Text:
+    message = f": {experiment['message']}" if experiment["message"] else ""
+    label = f"{experiment['name']} ({experiment['id']}) "
+    return Text.assemble(label, styled(experiment["state"]), printable(message))
+
+
+def counters(experiment: Document) -> str:
+    progress, budget = experiment["progress"], experiment["spec"]["stop"]["env_steps"]
+    parts = [
+        f"{progress['env_steps']:,}{f'/{budget:,}' if budget else ''} steps",
+        f"{progress['updates']:,} updates",
+        f"{progress['episodes']:,} episodes",
+        f"{progress['seconds']:,.0f} s",
+    ]
+    if progress["eval_return"] is not None:
+        latest, best = number(progress["eval_return"]), number(progress["best_eval_return"])
+        parts.append(f"return {latest} (best {best})")
+    return "  ".join(parts)
+
+
+def print_list(experiments: Sequence[Document]) -> None:
+    rows = (
+        (
+            experiment["id"],
+            experiment["name"],
+            experiment["state"],
+            f"{experiment['progress']['env_steps']:,}",
+            number(experiment["progress"]["best_eval_return"]),
+            _local_time(experiment["created_at"]),
+        )
+        for experiment in experiments
+    )
+    _print_table(["ID", "NAME", "STATE", "STEPS", "BEST", "CREATED"], rows)
+
+
+def print_status(experiment: Document, events: Sequence[Document]) -> None:
+    console().print(headline(experiment), counters(experiment), sep="\n")
+    if experiment["progress"]["final_return"] is not None:
+        print(f"Final return: {number(experiment['progress']['final_return'])}")
+    if experiment["workers"]:
+        print()
+        workers = (
+            (f"{w['role']}-{w['index']}", w["state"], w["restarts"], w["pid"], w["waiting_for"])
+            for w in experiment["workers"]
+        )
+        _print_table(["WORKER", "STATE", "RESTARTS", "PID", "WAITS FOR"], workers)
+    if events:
+        print()
+        latest = events[-_LATEST_EVENTS:]
+        rows = ((_local_time(e["time"]), e["level"], e["message"]) for e in latest)
+        _print_table(["TIME", "LEVEL", "EVENT"], rows)
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, no_wrap=index == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(styled("" if cell is None else str(cell)) for cell in row))
+    console().print(table, soft_wrap=False)
+
+
+def _local_time(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,92 @@
+"""The backend of `run --inline`: the workers take turns in this process."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.base import Admission, Sighting
+from replayforge._service.backends.machine import Machine
+from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge._service.records import Record
+from replayforge._service.settings import Settings
+from replayforge._workers.inline import InlineWorker
+
+_TURNS = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
+
+
+class _Launched(NamedTuple):
+    worker: InlineWorker
+    log: logging.Handler
+
+
+class InlineBackend:
+    def __init__(self, settings: Settings, redis_url: str) -> None:
+        self._urls = redis_url, settings.artifacts_location
+        self._machine = Machine(settings.cores)
+        self._files = WorkerFiles(settings.data_dir)
+        self._launched: dict[WorkerId, _Launched] = {}
+        self._told_to_stop: set[WorkerId] = set()
+        self._logger = logging.getLogger("replayforge._workers")
+        self._logger.setLevel(logging.INFO)
+
+    def admit(self, record: Record, active: Sequence[Record]) -> Admission:
+        """Never waits, unless for GPUs. One learner takes the whole batch."""
+        rivals = [other for other in active if other.gpus and record.spec.learner.gpus]
+        admission = self._machine.admit(record.spec, rivals)
+        return replace(admission, replicas=1)
+
+    def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus[: record.spec.learner.gpus])
+        os.environ.pop("TF_CONFIG", None)
+        for worker in workers:
+            log = logging.FileHandler(self._files.begin_log(worker), encoding="utf-8")
+            log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+            self._launched[worker] = _Launched(InlineWorker(worker, *self._urls), log)
+
+    def work(self, seconds: float) -> None:
+        """Only whole rounds, so that the clock has no say in the order of the steps."""
+        deadline = time.monotonic() + seconds
+        order = sorted(self._launched, key=lambda worker: (_TURNS.index(worker.role), worker.rank))
+        while time.monotonic() < deadline:
+            if not self._launched:
+                time.sleep(seconds)
+            for worker in order:
+                if launched := self._launched.get(worker):
+                    with self._logging_to(launched.log):
+                        exit_code = launched.worker.step()
+                    if exit_code is not None:
+                        self.stop(worker, force=True)
+
+    def observe(self, worker: WorkerId) -> Sighting:
+        if worker in self._launched:
+            return Sighting(is_alive=True, pid=os.getpid())
+        return Sighting(is_alive=False, last_words="ended before its work was done")
+
+    def stop(self, worker: WorkerId, force: bool) -> None:
+        if worker not in self._launched:
+            return
+        if force:
+            self._launched.pop(worker).log.close()
+        elif worker not in self._told_to_stop:
+            self._told_to_stop.add(worker)
+            self._launched[worker].worker.interrupt()
+
+    def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
+        return self._files.lines(experiment_id, offsets)
+
+    def remove(self, experiment_id: str) -> None:
+        self._files.remove(experiment_id)
+
+    @contextmanager
+    def _logging_to(self, log: logging.Handler) -> Iterator[None]:
+        self._logger.addHandler(log)
+        try:
+            yield
+        finally:
+            self._logger.removeHandler(log)

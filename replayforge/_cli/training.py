@@ -1,0 +1,151 @@
+"""`run` and `serve`: the commands that keep a controller going."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from replayforge._api_schema.problems import validate
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._cli import display, progress
+from replayforge._cli.connection import has_lasting_controller, private_client
+from replayforge._client import Client, Document
+from replayforge._service.files import private_folder
+from replayforge._service.folder import DataFolder
+from replayforge._service.settings import Settings
+
+if TYPE_CHECKING:
+    from replayforge._service.controller import Controller
+
+Pause = Callable[[float], None]
+_INLINE_LEASE_SECONDS = 7 * 24 * 3600  # a debugger may hold the process for long
+_INTERRUPTED = 130
+
+logger = logging.getLogger(__name__)
+
+
+class _Interruption:
+    """The first signal asks for an orderly stop. The next is a `KeyboardInterrupt`."""
+
+    def __init__(self) -> None:
+        self.is_asked = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, self._receive)
+
+    def _receive(self, number: int, _: object) -> None:
+        if self.is_asked and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.is_asked = True
+
+
+def serve(host: str, port: int) -> None:
+    from replayforge._service.api.server import serving_folder
+    from replayforge._service.controller import folder_controller
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("replayforge").setLevel(logging.INFO)
+    settings, interruption = Settings.from_environment(), _Interruption()
+    with (
+        folder_controller(settings) as controller,
+        serving_folder(controller.context, host, port) as url,
+    ):
+        token = "REPLAYFORGE_TOKEN" if settings.token else DataFolder(settings.data_dir).token_file
+        logger.info("Serving at %s (see /docs). The token is in %s", url, token)
+        while not interruption.is_asked:
+            time.sleep(controller.run_pass())
+        logger.info("Checkpointing what is running. Another Ctrl-C kills it.")
+        controller.drain()
+
+
+def run(document: Document, as_json: bool, inline: bool) -> int:
+    settings, console = Settings.from_environment(), display.console(stderr=as_json)
+    with ExitStack() as stack:
+        interruption = _Interruption()
+        if inline or not has_lasting_controller(settings):
+            modules = validate(ExperimentSpec, document).imported_modules().values()
+            settings.allowed_modules = [*settings.allowed_modules, *modules]
+            client, work = (_start_inline if inline else _start_controller)(stack, settings)
+        else:
+            client, work = stack.enter_context(Client()), time.sleep
+        experiment_id = client.submit(document)["id"]
+        console.print(f"Experiment {experiment_id}")
+        is_suspending = False
+
+        def pause(seconds: float) -> None:
+            nonlocal is_suspending
+            if interruption.is_asked and not is_suspending:
+                is_suspending = True
+                client.suspend(experiment_id)
+                console.print("Suspending, with a checkpoint. Another Ctrl-C stops at once.")
+            work(seconds)
+
+        # Redrawing in place would garble a debugger's prompt.
+        experiment = progress.follow(client, experiment_id, console, pause, is_live=not inline)
+        progress.print_outcome(experiment, console)
+        if experiment["state"] == "succeeded":
+            console.print(f"Policy: {_policy_path(settings, client, experiment_id)}")
+    if as_json:
+        display.print_json(experiment)
+    if experiment["state"] == "succeeded":
+        return 0
+    return _INTERRUPTED if interruption.is_asked else 1
+
+
+def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
+    """Becomes the folder's controller, or works beside the one that another `run` started."""
+    from replayforge._service.api.server import serving_folder
+    from replayforge._service.controller import FolderBusy, folder_controller, own_controller
+    from replayforge._service.records import now
+
+    try:
+        controller = stack.enter_context(folder_controller(settings, admits_since=now()))
+    except FolderBusy:
+        controller = stack.enter_context(own_controller(settings))
+        client = stack.enter_context(private_client(controller.context))
+    else:
+        url = stack.enter_context(serving_folder(controller.context, is_temporary=True))
+        client = stack.enter_context(Client(url))
+    return client, _drive(stack, controller, time.sleep)
+
+
+def _start_inline(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
+    from replayforge._cli.inline import InlineBackend
+    from replayforge._service.controller import own_controller
+
+    settings.max_restarts = 0
+    settings.lease_seconds = settings.probe_seconds = _INLINE_LEASE_SECONDS
+    controller = stack.enter_context(own_controller(settings, InlineBackend))
+    backend = controller.context.backend
+    assert isinstance(backend, InlineBackend)
+    client = stack.enter_context(private_client(controller.context))
+    return client, _drive(stack, controller, backend.work)
+
+
+def _drive(stack: ExitStack, controller: "Controller", between_passes: Pause) -> Pause:
+    """Returns a pause that reconciles. However the command ends, its workers end first."""
+
+    def drain(kind: type[BaseException] | None, *_: object) -> None:
+        if kind is KeyboardInterrupt:
+            controller.kill_workers(controller.active_records())
+        controller.drain(between_passes)
+
+    def pause(seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            between_passes(controller.run_pass())
+
+    stack.push(drain)
+    return pause
+
+
+def _policy_path(settings: Settings, client: Client, experiment_id: str) -> Path:
+    """In the experiment's own folder if that is on this machine, so that `delete` removes it."""
+    stored = Path(settings.artifacts_location, "experiments", experiment_id, "policies", "best.zip")
+    if stored.exists():
+        return stored
+    downloads = private_folder(settings.data_dir) / "downloads"
+    return client.export(experiment_id, private_folder(downloads) / f"{experiment_id}-best.zip")

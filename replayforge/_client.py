@@ -1,0 +1,234 @@
+"""The routes, as Python methods."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+import httpx
+
+from replayforge._service.folder import DataFolder
+from replayforge._service.settings import Settings
+
+Document = dict[str, Any]
+PolicyChoice = Literal["best", "latest"]
+AT_REST = ("suspended", "succeeded", "failed", "cancelled")
+_POLL_SECONDS = 0.2
+_TIMEOUT_SECONDS = 60
+
+
+class ApiError(Exception):
+    """The controller refused a request. Each of `errors` has a `field` and a `message`."""
+
+    def __init__(self, status: int, detail: str, errors: Sequence[Document] = ()) -> None:
+        super().__init__(status, detail, errors)
+        self.status, self.detail, self.errors = status, detail, list(errors)
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class UnreachableError(ConnectionError):
+    """No controller answers."""
+
+
+class Client:
+    """Talks to a controller. Replies are the routes' JSON, as dicts; lists have every page.
+
+    `url` defaults to `REPLAYFORGE_URL`, and then to the live controller of the data folder.
+    `token` defaults to `REPLAYFORGE_TOKEN`, and then, for that controller alone, to the folder's.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        settings = Settings.from_environment()
+        folder = DataFolder(settings.data_dir)
+        local = folder.live_controller()
+        url = url or settings.url or (local.url if local else None)
+        if url is None:
+            raise UnreachableError(
+                f"no controller is running on {folder.path}; start `replayforge serve`, or set "
+                "REPLAYFORGE_URL"
+            )
+        if not url.startswith(("http://", "https://")):
+            raise ValueError(f"the controller's URL should begin with http:// or https://: {url}")
+        token = token or (settings.token.get_secret_value() if settings.token else None)
+        if local and url.rstrip("/").replace("//localhost:", "//127.0.0.1:") == local.url:
+            url, token = local.url, token or folder.token()
+        try:
+            is_loopback = httpx.URL(url).host in ("127.0.0.1", "::1", "localhost")
+        except httpx.InvalidURL as error:
+            raise ValueError(f"the controller's URL is invalid: {error}") from None
+        self._http = httpx.Client(
+            base_url=f"{url.rstrip('/')}/v1",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=_TIMEOUT_SECONDS,
+            trust_env=not is_loopback,  # a proxy would see the token, and reach the wrong machine
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def submit(
+        self, spec: Mapping[str, Any], *, dry_run: bool = False, idempotency_key: str | None = None
+    ) -> Document:
+        """Returns the experiment, or from a dry run only its `name` and resolved `spec`."""
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._send("POST", "/experiments", spec, headers, dry_run=dry_run).json()
+
+    def experiments(
+        self, *, state: str | Sequence[str] | None = None, name: str | None = None
+    ) -> list[Document]:
+        """Newest first."""
+        return self._collect("/experiments", state=state, name=name)
+
+    def get(self, experiment_id: str) -> Document:
+        return self._send("GET", _path(experiment_id)).json()
+
+    def wait(self, experiment_id: str, *, timeout_seconds: float | None = None) -> Document:
+        """Returns the experiment once it has ended or is suspended, or raises `TimeoutError`."""
+        started = time.monotonic()
+        while (experiment := self.get(experiment_id))["state"] not in AT_REST:
+            if timeout_seconds is not None and time.monotonic() - started > timeout_seconds:
+                raise TimeoutError(f"experiment {experiment_id} is still {experiment['state']}")
+            time.sleep(_POLL_SECONDS)
+        return experiment
+
+    def suspend(self, experiment_id: str) -> Document:
+        return self._send("POST", _path(experiment_id, "/suspend")).json()
+
+    def resume(
+        self,
+        experiment_id: str,
+        *,
+        stop: Mapping[str, Any] | None = None,
+        actors: Mapping[str, Any] | None = None,
+        learner: Mapping[str, Any] | None = None,
+    ) -> Document:
+        """`stop` replaces all limits. Keys left out of `actors` and `learner` keep their values."""
+        changes = {"stop": stop, "actors": actors, "learner": learner}
+        return self._send("POST", _path(experiment_id, "/resume"), changes).json()
+
+    def cancel(self, experiment_id: str) -> Document:
+        return self._send("POST", _path(experiment_id, "/cancel")).json()
+
+    def delete(self, experiment_id: str) -> None:
+        self._send("DELETE", _path(experiment_id))
+
+    def metrics(self, experiment_id: str) -> list[Document]:
+        return self._collect(_path(experiment_id, "/metrics"))
+
+    def events(self, experiment_id: str) -> list[Document]:
+        return self._collect(_path(experiment_id, "/events"))
+
+    def checkpoints(self, experiment_id: str) -> list[Document]:
+        return self._collect(_path(experiment_id, "/checkpoints"))
+
+    def logs(
+        self, experiment_id: str, *, worker: str | None = None, follow: bool = False
+    ) -> Iterator[str]:
+        """Yields lines. `worker` is a role, or a name such as `actor-0`."""
+        path, query = _path(experiment_id, "/logs"), _given(worker=worker, follow=follow)
+        timeout = httpx.Timeout(_TIMEOUT_SECONDS, read=None)
+        with (
+            self._reaching(),
+            self._http.stream("GET", path, params=query, timeout=timeout) as reply,
+        ):
+            yield from _checked(reply).iter_lines()
+
+    def export(
+        self, experiment_id: str, path: str | os.PathLike[str], *, checkpoint: PolicyChoice = "best"
+    ) -> Path:
+        """Saves the policy's zip, for `load_policy`."""
+        reply = self._send("GET", _path(experiment_id, "/policy"), checkpoint=checkpoint)
+        target = Path(path).expanduser()
+        target.write_bytes(reply.content)
+        return target
+
+    def act(
+        self,
+        experiment_id: str,
+        observation: Any,
+        state: str | None = None,
+        action_mask: Any = None,
+        reward: float | None = None,
+        *,
+        checkpoint: PolicyChoice = "best",
+    ) -> Document:
+        """Returns `action`, `state`, `values` and `state_value`. NumPy arrays are accepted."""
+        step = _given(observation=observation, state=state, action_mask=action_mask, reward=reward)
+        return self._send("POST", _path(experiment_id, "/act"), step, checkpoint=checkpoint).json()
+
+    def agents(self) -> list[Document]:
+        return self._collect("/agents")
+
+    def _collect(self, path: str, **query: Any) -> list[Document]:
+        items, cursor = [], None
+        while True:
+            page = self._send("GET", path, cursor=cursor, **query).json()
+            items += page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                return items
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: Mapping[str, str] | None = None,
+        **query: Any,
+    ) -> httpx.Response:
+        with self._reaching():
+            reply = self._http.request(
+                method,
+                path,
+                content=None if body is None else json.dumps(body, default=_to_plain),
+                headers={"Content-Type": "application/json", **(headers or {})},
+                params=_given(**query),
+            )
+        return _checked(reply)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TransportError as error:
+            address = self._http.base_url.netloc.decode()
+            raise UnreachableError(f"cannot reach the controller at {address}: {error}") from error
+
+
+def _path(experiment_id: str, suffix: str = "") -> str:
+    if not experiment_id.strip("."):  # these would address another route
+        raise ValueError(f"{experiment_id!r} is not an experiment's id")
+    return f"/experiments/{quote(experiment_id, safe='')}{suffix}"
+
+
+def _given(**values: Any) -> Document:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _to_plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
+
+
+def _checked(reply: httpx.Response) -> httpx.Response:
+    if reply.is_success:
+        return reply
+    reply.read()
+    if reply.headers.get("content-type") == "application/problem+json":
+        problem = reply.json()
+        raise ApiError(reply.status_code, problem["detail"], problem["errors"])
+    raise ApiError(reply.status_code, f"the server said {reply.status_code} {reply.reason_phrase}")

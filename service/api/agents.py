@@ -1,0 +1,40 @@
+"""The catalogue of agent types."""
+
+import inspect
+from functools import cache
+
+from fastapi import APIRouter
+
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.bodies import AgentType, Page, Support
+from replayforge._api_schema.spec import DEFAULT_HORIZON_ENV_STEPS, ExperimentSpec
+from replayforge._service.api.errors import documented
+
+router = APIRouter(tags=["Agents"], responses=documented(401))
+
+
+@router.get("/v1/agents")
+def list_agents() -> Page[AgentType]:
+    """Each value of `agent.type`, with its options, its defaults and what it supports."""
+    return Page(items=[_describe(name) for name in AGENT_TYPES])
+
+
+@cache
+def _describe(name: str) -> AgentType:
+    options = AGENT_TYPES[name]
+    spec = ExperimentSpec.model_validate(
+        {
+            "env": {"id": "Any-v0"},
+            "agent": {"type": name},
+            "stop": {"env_steps": DEFAULT_HORIZON_ENV_STEPS},
+        }
+    )
+    return AgentType(
+        type=name,
+        summary=inspect.getdoc(options) or "",
+        options=options.model_json_schema(),
+        defaults=spec.model_dump(mode="json", include={"agent", "replay"}),
+        supports=Support(
+            actions=list(options.action_kinds), action_masks=spec.agent.uses_action_masks
+        ),
+    )

@@ -1,0 +1,57 @@
+"""The application, and its OpenAPI document."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+
+from replayforge._api_schema.bodies import ActRequest, Resumption
+from replayforge._api_schema.problems import Problem
+from replayforge._service.api import agents, experiments, history, monitoring, policies
+from replayforge._service.api.context import Context
+from replayforge._service.api.errors import handle_errors
+from replayforge._service.api.security import OPEN_PATHS, RequireToken
+
+_DESCRIPTION = """\
+Post an experiment spec, follow its training, and download a policy that acts on its own.
+
+Errors are RFC 9457 problem documents. Later versions may add states, roles, reasons, agent types
+and fields, so a client should accept values that it does not know.
+"""
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what FastAPI cannot see: the token, and the bodies that the routes parse."""
+        document = super().openapi()
+        components = document["components"]
+        _, schemas = models_json_schema(
+            [(model, "validation") for model in (ActRequest, Problem, Resumption)],
+            ref_template="#/components/schemas/{model}",
+        )
+        components["schemas"] = schemas["$defs"] | components["schemas"]
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if path in OPEN_PATHS else [{"token": []}]
+        return document
+
+
+def create_app(context: Context, token: str) -> FastAPI:
+    app = _Application(
+        title="Replayforge",
+        version=version("replayforge"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.context = context
+    app.state.registry = monitoring.make_registry(context.store)
+    for routes in (experiments, history, policies, agents, monitoring):
+        app.include_router(routes.router)
+    handle_errors(app)
+    app.add_middleware(RequireToken, token=token)
+    app.add_middleware(monitoring.TimeRequests, registry=app.state.registry)
+    return app

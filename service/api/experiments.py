@@ -1,0 +1,125 @@
+"""Submitting experiments, reading them, and recording what should happen to them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, HTTPException, Query, Response
+
+from replayforge._api_schema.bodies import DryRun, Page, Resumption
+from replayforge._api_schema.problems import validate
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import Experiment, State
+from replayforge._service.api.context import ContextDep, RecordDep
+from replayforge._service.api.errors import documented
+from replayforge._service.api.inputs import JSON, YAML, Cursor, Document, Limit, body_schema
+from replayforge._service.api.security import check_modules
+from replayforge._service.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
+
+router = APIRouter(prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422))
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Experiment,
+    responses={200: {"model": DryRun, "description": "The result of a dry run."}} | documented(413),
+    openapi_extra=body_schema(ExperimentSpec, JSON, YAML),
+)
+def submit(
+    context: ContextDep,
+    document: Document,
+    response: Response,
+    dry_run: Annotated[bool, Query(description="Resolve the spec, and store nothing.")] = False,
+    idempotency_key: Annotated[
+        str | None,
+        Header(min_length=1, max_length=255, description="A repeat returns the first experiment."),
+    ] = None,
+) -> Experiment | Response:
+    """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
+    spec = validate(ExperimentSpec, document)
+    check_modules(spec, context.settings.allowed_modules)
+    if dry_run:
+        return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
+    record = context.store.add(Record(spec=spec, owner=context.owner), idempotency_key)
+    response.headers["Location"] = f"{router.prefix}/{record.id}"
+    return record.public()
+
+
+@router.get("")
+def list_experiments(
+    context: ContextDep,
+    state: Annotated[list[State] | None, Query(description="Any of these states.")] = None,
+    name: Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="This name.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+) -> Page[Experiment]:
+    """Newest first."""
+    page = context.store.newest(state or [], name, cursor, limit)
+    return Page(items=[record.public() for record in page.items], next_cursor=page.next_cursor)
+
+
+@router.get("/{id}", responses=documented(404))
+def get_experiment(record: RecordDep) -> Experiment:
+    """Its state and the reason for it, its progress and its workers."""
+    return record.public()
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404))
+def delete_experiment(context: ContextDep, record: RecordDep) -> None:
+    """Stops it if need be, and erases its record, curves, logs, checkpoints and policies."""
+
+    def edit(record: Record) -> None:
+        record.wish = Wish.DELETE
+
+    context.store.change(record.id, edit)
+
+
+@router.post("/{id}/suspend", responses=documented(404))
+def suspend(context: ContextDep, record: RecordDep) -> Experiment:
+    """Asks it to checkpoint and free its workers. One that is not under way stays as it is."""
+
+    def edit(record: Record) -> None:
+        if record.state in UNDER_WAY and record.wish != Wish.CANCEL:
+            record.wish = Wish.SUSPEND
+
+    return context.store.change(record.id, edit).public()
+
+
+@router.post("/{id}/cancel", responses=documented(404))
+def cancel(context: ContextDep, record: RecordDep) -> Experiment:
+    """Asks it to stop for good. One that has ended stays as it is."""
+
+    def edit(record: Record) -> None:
+        if record.state not in ENDED:
+            record.wish = Wish.CANCEL
+
+    return context.store.change(record.id, edit).public()
+
+
+@router.post(
+    "/{id}/resume",
+    responses=documented(404, 409, 413),
+    openapi_extra=body_schema(Resumption, JSON, YAML, required=False),
+)
+def resume(context: ContextDep, record: RecordDep, document: Document) -> Experiment:
+    """Queues a suspended or failed experiment again, or a succeeded one that gets a new `stop`."""
+    changes = validate(Resumption, {} if document is None else document)
+
+    def edit(record: Record) -> None:
+        if record.state == State.CANCELLED or record.wish == Wish.CANCEL:
+            raise HTTPException(409, "a cancelled experiment cannot be resumed")
+        spec = validate(ExperimentSpec, changes.applied_to(record.spec))
+        check_modules(spec, context.settings.allowed_modules)
+        if record.state in ACTIVE:
+            if record.wish or record.ending:
+                if record.wish or spec != record.spec:
+                    record.spec, record.wish = spec, Wish.RESTART
+            elif spec != record.spec:
+                raise HTTPException(409, "suspend the experiment before resuming it with changes")
+        elif record.state == State.QUEUED:
+            record.spec, record.wish = spec, None
+        elif record.state != State.SUCCEEDED or spec.stop != record.spec.stop:
+            record.spec, record.wish, record.owner = spec, None, context.owner
+            record.state, record.queued_at, record.redis_losses = State.QUEUED, now(), 0
+            record.reason, record.message = "resumed", "Waits for a controller to start it."
+
+    return context.store.change(record.id, edit).public()

@@ -1,0 +1,84 @@
+"""What an experiment has measured, met with and printed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from replayforge._api_schema.bodies import Page
+from replayforge._api_schema.status import CurvePoint, Event
+from replayforge._service.api.context import Context, ContextDep, RecordDep
+from replayforge._service.api.errors import documented
+from replayforge._service.api.inputs import Cursor, Limit
+from replayforge._service.records import UNDER_WAY
+from replayforge._service.store.store import UnknownExperiment
+
+_FOLLOW_SECONDS = 0.3
+_LINES_PER_CHUNK = 1000
+
+router = APIRouter(
+    prefix="/v1/experiments/{id}", tags=["History"], responses=documented(401, 404, 422)
+)
+
+
+class _TextStream(StreamingResponse):
+    media_type = "text/plain"
+
+
+@router.get("/metrics")
+def list_metrics(
+    context: ContextDep, record: RecordDep, cursor: Cursor = None, limit: Limit = 1000
+) -> Page[CurvePoint]:
+    """Learning curves, in the order measured. Evaluations are the points with `eval_return`."""
+    return context.store.points(record.id, cursor, limit)
+
+
+@router.get("/events")
+def list_events(
+    context: ContextDep, record: RecordDep, cursor: Cursor = None, limit: Limit = 1000
+) -> Page[Event]:
+    """What happened and why, oldest first."""
+    return context.store.events(record.id, cursor, limit)
+
+
+@router.get("/logs", response_class=_TextStream)
+def get_logs(
+    context: ContextDep,
+    record: RecordDep,
+    worker: Annotated[
+        str | None, Query(description="Only this role or worker.", examples=["learner", "actor-0"])
+    ] = None,
+    follow: Annotated[bool, Query(description="Keep sending while it is under way.")] = False,
+) -> _TextStream:
+    """The workers' output. Each line begins with its worker's name."""
+    return _TextStream(_log_chunks(context, record.id, worker, follow))
+
+
+async def _log_chunks(
+    context: Context, experiment_id: str, worker: str | None, follow: bool
+) -> AsyncIterator[str]:
+    offsets: dict[str, int] = {}
+    while True:
+        # Asked before reading, so that the last lines are not missed.
+        goes_on = follow and await run_in_threadpool(_is_under_way, context, experiment_id)
+        lines = (
+            f"{name} | {line}\n"
+            for name, line in context.backend.logs(experiment_id, offsets)
+            if worker in (None, name, name.rpartition("-")[0])
+        )
+        while chunk := await run_in_threadpool("".join, islice(lines, _LINES_PER_CHUNK)):
+            yield chunk
+        if not goes_on:
+            return
+        await asyncio.sleep(_FOLLOW_SECONDS)
+
+
+def _is_under_way(context: Context, experiment_id: str) -> bool:
+    try:
+        return context.store.get(experiment_id).state in UNDER_WAY
+    except UnknownExperiment:
+        return False

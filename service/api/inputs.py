@@ -1,0 +1,46 @@
+"""Bodies and paging parameters. FastAPI's own body parser has no YAML and no size limit."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Query, Request
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document, parse_json
+
+MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
+JSON, YAML = "application/json", "application/yaml"
+
+
+async def _read(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise HTTPException(413, f"the body is larger than {limit} bytes")
+    return bytes(body)
+
+
+async def _document(request: Request) -> Any:
+    """Any type but JSON is read as YAML, since curl calls every body a form."""
+    body = await _read(request, MAX_DOCUMENT_BYTES)
+    is_json = request.headers.get("content-type", "").lower().startswith(JSON)
+    return await run_in_threadpool(parse_document, body, is_json) if body else None
+
+
+async def _step(request: Request) -> Any:
+    return await run_in_threadpool(parse_json, await _read(request, MAX_STEP_BYTES))
+
+
+def body_schema(model: type[BaseModel], *media_types: str, required: bool = True) -> dict[str, Any]:
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    content = {media_type: {"schema": schema} for media_type in media_types}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+Document = Annotated[Any, Depends(_document)]
+StepDocument = Annotated[Any, Depends(_step)]
+Cursor = Annotated[
+    int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
+]
+Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]

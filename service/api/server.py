@@ -1,0 +1,59 @@
+"""Serves the API from a background thread, which leaves the main one to the reconciler."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from replayforge._service.api.app import create_app
+from replayforge._service.api.context import Context
+from replayforge._service.folder import Address, DataFolder
+from replayforge._service.processes import ProcessRef
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def serving(context: Context, token: str, host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
+    """Yields the URL at which this machine reaches it. Port 0 is any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    config = uvicorn.Config(
+        create_app(context, token),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=1,
+    )
+    server = uvicorn.Server(config)
+    with socket.create_server((host, port), family=family, backlog=config.backlog) as listener:
+        # Else each reply on a kept connection waits 40 ms for a delayed acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        host, port = listener.getsockname()[:2]
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def serving_folder(
+    context: Context, host: str = LOOPBACK, port: int = 0, is_temporary: bool = False
+) -> Iterator[str]:
+    """Serves with the folder's token, at an address that its clients find."""
+    folder, given = DataFolder(context.settings.data_dir), context.settings.token
+    token = given.get_secret_value() if given else folder.ensure_token()
+    with serving(context, token, host, port) as url:
+        process = ProcessRef.of(os.getpid())
+        folder.announce(Address(url=url, process=process, is_temporary=is_temporary))
+        try:
+            yield url
+        finally:
+            folder.withdraw()

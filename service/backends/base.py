@@ -1,0 +1,45 @@
+"""What the reconciler needs from a place where workers run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.records import Record
+
+
+@dataclass(frozen=True)
+class Sighting:
+    is_alive: bool
+    pid: int | None = None
+    last_words: str = ""  # how a dead worker ended, as far as the backend can tell
+
+
+@dataclass(frozen=True)
+class Admission:
+    verdict: Literal["admit", "wait", "refuse"]
+    reason: str = ""
+    message: str = ""
+    gpus: tuple[str, ...] = ()
+    replicas: int | None = None  # of the learner, if the backend runs other than the spec's
+
+
+class Backend(Protocol):
+    """A backend finds a worker by its id alone, so that a new controller can carry on."""
+
+    def admit(self, record: Record, active: Sequence[Record]) -> Admission:
+        """Whether `record` can start beside the experiments that are `active`."""
+
+    def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
+        """The replicas of a learner always come in one call."""
+
+    def observe(self, worker: WorkerId) -> Sighting: ...
+
+    def stop(self, worker: WorkerId, force: bool) -> None:
+        """Returns at once, and is harmless to repeat."""
+
+    def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
+        """Pairs of worker name and line, from `offsets` on. It advances them as it goes."""
+
+    def remove(self, experiment_id: str) -> None:
+        """Forgets a deleted experiment."""

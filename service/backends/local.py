@@ -1,0 +1,106 @@
+"""Workers as detached processes on the controller's machine."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.base import Admission, Sighting
+from replayforge._service.backends.machine import Machine
+from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge._service.files import write_private
+from replayforge._service.processes import ProcessRef, spawn
+from replayforge._service.records import Record
+from replayforge._service.settings import PREFIX, Settings
+
+_WITHHELD = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
+
+
+class LocalBackend:
+    def __init__(self, settings: Settings, redis_url: str) -> None:
+        self._machine = Machine(settings.cores)
+        self._files = WorkerFiles(settings.data_dir)
+        self._environment = {k: v for k, v in os.environ.items() if k.upper() not in _WITHHELD} | {
+            f"{PREFIX}REDIS_URL": redis_url,
+            f"{PREFIX}ARTIFACTS_URL": settings.artifacts_location,
+            "CUDA_VISIBLE_DEVICES": "",
+            "PYTHONUNBUFFERED": "1",
+        }
+        self._children: dict[WorkerId, subprocess.Popen[bytes]] = {}
+        self._told_to_stop: set[WorkerId] = set()
+
+    def admit(self, record: Record, active: Sequence[Record]) -> Admission:
+        return self._machine.admit(record.spec, active)
+
+    def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
+        learner = record.spec.learner
+        cluster = {"worker": _free_addresses(learner.replicas)} if learner.replicas > 1 else None
+        for worker in workers:
+            environment = dict(self._environment)
+            if worker.role == Role.LEARNER:
+                gpus = record.gpus[worker.rank * learner.gpus :][: learner.gpus]
+                environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+                if cluster:
+                    task = {"type": "worker", "index": worker.rank}
+                    environment["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
+            command = [sys.executable, *worker.arguments()]
+            child = spawn(command, self._files.begin_log(worker), environment)
+            self._children[worker] = child
+            write_private(self._files.process_file(worker), str(ProcessRef.of(child.pid)))
+
+    def observe(self, worker: WorkerId) -> Sighting:
+        child = self._children.get(worker)
+        if child and child.poll() is None:
+            return Sighting(is_alive=True, pid=child.pid)
+        if process := self._find(worker):
+            return Sighting(is_alive=True, pid=process.pid)
+        self._told_to_stop.discard(worker)
+        how = "ended"
+        if child:
+            del self._children[worker]
+            _kill_group(child.pid)  # whatever its environments had started
+            how = _describe_exit(child.returncode)
+        line = self._files.last_line(worker)
+        return Sighting(is_alive=False, last_words=f"{how}; last output: {line}" if line else how)
+
+    def stop(self, worker: WorkerId, force: bool) -> None:
+        process = self._find(worker)
+        if process and force:
+            _kill_group(process.pid)
+        elif process and worker not in self._told_to_stop:
+            self._told_to_stop.add(worker)
+            process.signal(signal.SIGTERM)
+
+    def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
+        return self._files.lines(experiment_id, offsets)
+
+    def remove(self, experiment_id: str) -> None:
+        self._files.remove(experiment_id)
+
+    def _find(self, worker: WorkerId) -> ProcessRef | None:
+        return ProcessRef.alive_in(self._files.process_file(worker))
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "was killed by SIGKILL, as happens when memory runs out"
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with code {code}"
+
+
+def _free_addresses(count: int) -> list[str]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{listener.getsockname()[1]}" for listener in held]

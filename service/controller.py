@@ -1,0 +1,154 @@
+"""Puts the store, Redis, a backend and the reconciler together, and takes them down again."""
+
+import logging
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from filelock import Timeout
+from sqlalchemy.exc import OperationalError
+
+from replayforge._exchange.keys import connect
+from replayforge._service.api.context import Context
+from replayforge._service.backends.base import Backend
+from replayforge._service.backends.local import LocalBackend
+from replayforge._service.folder import DataFolder
+from replayforge._service.private_redis import PrivateRedis
+from replayforge._service.processes import ProcessRef
+from replayforge._service.reconciler.reconciler import Reconciler
+from replayforge._service.records import ACTIVE, Record
+from replayforge._service.settings import Settings
+from replayforge._service.store.database import open_database
+from replayforge._service.store.store import Store
+
+BackendFactory = Callable[[Settings, str], Backend]
+_SHORT_PAUSE_SECONDS = 0.05
+_LONG_PAUSE_SECONDS = 0.2  # while nothing is about to change, leave the cores to the workers
+
+logger = logging.getLogger(__name__)
+
+
+class FolderBusy(OSError):
+    pass
+
+
+class Controller:
+    """Nothing happens unless its owner calls `run_pass`."""
+
+    def __init__(
+        self, context: Context, reconciler: Reconciler, private_redis: PrivateRedis | None
+    ) -> None:
+        self.context = context
+        self._reconciler = reconciler
+        self._private_redis = private_redis
+
+    def run_pass(self, only_id: str | None = None) -> float:
+        """Returns how long to pause before the next one."""
+        try:
+            self.ensure_redis()
+            records = self._reconciler.run_pass(only_id)
+        except (OperationalError, OSError) as error:
+            logger.warning("Will try again after %r", error)
+            return 1.0
+        is_changing = any(r.ending or (r.state in ACTIVE and len(r.workers) == 1) for r in records)
+        return _SHORT_PAUSE_SECONDS if is_changing else _LONG_PAUSE_SECONDS
+
+    def ensure_redis(self) -> None:
+        if self._private_redis:
+            self._private_redis.ensure_running()
+
+    def settle(self, experiment_id: str) -> None:
+        """Brings about one experiment's wish, and leaves the others as they are."""
+        while any(r.id == experiment_id and r.wish for r in self._reconciler.own_records()):
+            time.sleep(self.run_pass(experiment_id))
+
+    def drain(self, pause: Callable[[float], None] = time.sleep) -> None:
+        """Checkpoints and stops every run. A `KeyboardInterrupt` meanwhile kills the workers."""
+        self._reconciler.is_shutting_down = True
+        while active := self.active_records():
+            try:
+                pause(self.run_pass())
+            except KeyboardInterrupt:
+                self.kill_workers(active)
+
+    def kill_workers(self, records: list[Record]) -> None:
+        for record in records:
+            for worker in record.workers:
+                self.context.backend.stop(record.worker_id(worker), force=True)
+
+    def active_records(self) -> list[Record]:
+        return [record for record in self._reconciler.own_records() if record.state in ACTIVE]
+
+
+@contextmanager
+def folder_controller(
+    settings: Settings, admits_since: datetime | None = None
+) -> Iterator[Controller]:
+    """The one controller of the data folder. It adopts the runs that an earlier one left."""
+    lock = DataFolder(settings.data_dir).lock("controller")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise FolderBusy(f"another controller is using {settings.data_dir}") from None
+    try:
+        # Workers need Redis for their last checkpoint, once the lease has run out.
+        linger = settings.lease_seconds + settings.suspend_seconds
+        redis = None if settings.redis_url else PrivateRedis(settings.data_dir / "redis", linger)
+        with _assemble(settings, redis, LocalBackend, None, admits_since) as controller:
+            yield controller
+    finally:
+        lock.release()
+
+
+@contextmanager
+def own_controller(
+    settings: Settings, make_backend: BackendFactory = LocalBackend
+) -> Iterator[Controller]:
+    """Runs only what is submitted through it, beside the folder's controller."""
+    with ExitStack() as stack:
+        redis = None
+        if not settings.redis_url:
+            folder = Path(tempfile.mkdtemp(prefix="replayforge-"))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            redis = PrivateRedis(folder)
+        owner = ProcessRef.of(os.getpid())
+        yield stack.enter_context(_assemble(settings, redis, make_backend, owner, None))
+
+
+@contextmanager
+def idle_context(settings: Settings) -> Iterator[Context]:
+    """For routes that read records and store wishes, with no reconciler behind them."""
+    store = Store(open_database(settings))
+    try:
+        yield Context(settings, store, LocalBackend(settings, redis_url=""))
+    finally:
+        store.close()
+
+
+@contextmanager
+def _assemble(
+    settings: Settings,
+    private_redis: PrivateRedis | None,
+    make_backend: BackendFactory,
+    owner: ProcessRef | None,
+    admits_since: datetime | None,
+) -> Iterator[Controller]:
+    redis_url = private_redis.url if private_redis else str(settings.redis_url)
+    store, backend = Store(open_database(settings)), make_backend(settings, redis_url)
+    client = connect(redis_url, retries=1)  # the retry replaces a connection that has gone stale
+    reconciler = Reconciler(settings, store, backend, client, owner, admits_since)
+    context = Context(settings, store, backend, client, owner)
+    controller = Controller(context, reconciler, private_redis)
+    try:
+        controller.ensure_redis()
+        yield controller
+    finally:
+        client.close()
+        if private_redis and not controller.active_records():
+            private_redis.stop()
+        store.close()

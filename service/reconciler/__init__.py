@@ -1,0 +1,1 @@
+"""Brings each experiment in line with its record: observe, decide, store, act."""

@@ -1,0 +1,142 @@
+"""An experiment's life, as a pure function of its record and what was observed."""
+
+from replayforge._api_schema.status import Role, State
+from replayforge._exchange.control import START_OF_REPORTS
+from replayforge._service.reconciler import reports, supervision
+from replayforge._service.reconciler.plan import (
+    SHORT_GRACE_SECONDS,
+    CloseRun,
+    Erase,
+    Limits,
+    Observed,
+    OpenRun,
+    Plan,
+    Stop,
+)
+from replayforge._service.records import ACTIVE, ENDED, Ending, Record, Wish, WorkerRecord
+
+_CANCELLED = (State.CANCELLED, "cancelled", "Cancelled on request.")
+_SUSPENDED = (State.SUSPENDED, "suspended", "Suspended on request.")
+_RESUMED = (State.QUEUED, "resumed", "Waits to start again from its last checkpoint.")
+_GOALS = {
+    Wish.CANCEL: _CANCELLED,
+    Wish.DELETE: _CANCELLED,
+    Wish.SUSPEND: _SUSPENDED,
+    Wish.RESTART: _RESUMED,
+}
+
+
+def decide(record: Record, observed: Observed, limits: Limits) -> Plan:
+    plan = Plan(record.model_copy(deep=True), observed, limits)
+    if record.state in ACTIVE:
+        _decide_active(plan)
+    elif record.wish:
+        _grant_wish(plan)
+    elif record.state == State.QUEUED:
+        _admit(plan)
+    if plan.record.state not in (State.QUEUED, *ACTIVE):
+        plan.record.owner = None
+    return plan
+
+
+def _grant_wish(plan: Plan) -> None:
+    """With no workers to stop, it takes effect at once."""
+    record = plan.record
+    if record.wish == Wish.DELETE:
+        plan.actions.append(Erase())
+        return
+    if record.wish:
+        state, reason, message = _GOALS[record.wish]
+        if record.state != state and (record.state not in ENDED or record.wish == Wish.RESTART):
+            plan.enter(state, reason, message)
+    record.wish = None
+
+
+def _admit(plan: Plan) -> None:
+    record, admission = plan.record, plan.observed.admission
+    if admission is None:
+        return
+    if admission.verdict == "refuse":
+        plan.enter(State.FAILED, admission.reason, admission.message)
+    elif admission.verdict == "wait":
+        plan.explain(admission.reason, admission.message)
+    elif plan.observed.redis_error:
+        _explain_redis_error(plan)
+    else:
+        if record.progress.env_steps:
+            message = (
+                "Replay was lost, so the warm-up repeats. Training goes on from the last "
+                "checkpoint, if there is one."
+            )
+            plan.note("warning", "replay_lost", message)
+        record.gpus, record.reports_cursor = list(admission.gpus), START_OF_REPORTS
+        record.replicas = admission.replicas or record.spec.learner.replicas
+        record.is_probed, record.fault, record.progress.final_return = False, None, None
+        record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
+        plan.enter(State.STARTING, "probing", "Checking the environment.")
+        plan.actions.append(OpenRun())
+        supervision.launch(plan, record.workers)
+
+
+def _decide_active(plan: Plan) -> None:
+    record, observed = plan.record, plan.observed
+    reports.absorb(plan)
+    for worker in record.workers:
+        worker.pid = observed.workers[worker.name].pid if plan.is_alive(worker) else None
+    if record.ending is None:
+        _continue_or_end(plan)
+    if record.ending:
+        _wind_down(plan, record.ending)
+
+
+def _continue_or_end(plan: Plan) -> None:
+    record, observed = plan.record, plan.observed
+    if record.wish:
+        plan.end(*_GOALS[record.wish], plan.limits.suspend_seconds)
+    elif record.fault:
+        plan.end(State.FAILED, "controller_error", record.fault)
+    elif observed.is_shutting_down:
+        message = "Its controller stopped. The next `replayforge serve` resumes it."
+        plan.end(State.QUEUED, "controller_stopped", message, plan.limits.suspend_seconds)
+    elif observed.redis_error:
+        _explain_redis_error(plan)
+    elif observed.run is None:
+        record.redis_losses += 1
+        state = State.FAILED if record.redis_losses > plan.limits.max_restarts else State.QUEUED
+        plan.end(state, "redis_emptied", "Redis no longer holds the run.")
+    else:
+        supervision.supervise(plan, observed.run)
+
+
+def _wind_down(plan: Plan, ending: Ending) -> None:
+    """Workers go first, then the keys, and only then does the state change."""
+    record, observed = plan.record, plan.observed
+    if record.wish in (Wish.CANCEL, Wish.DELETE):
+        ending.kill_at = min(ending.kill_at, observed.time + SHORT_GRACE_SECONDS)
+    is_overdue = observed.time >= ending.kill_at
+    finished = observed.run.finished if observed.run else set()
+    for worker in record.workers:
+        is_done = worker.name in finished
+        if plan.is_alive(worker):
+            if is_overdue or not (is_done or worker.failure):  # those are on their way out
+                plan.actions.append(Stop(record.worker_id(worker), force=is_overdue))
+        elif worker.state in ("pending", "running"):
+            worker.state = "succeeded" if is_done else "failed" if worker.failure else "stopped"
+    if any(map(plan.is_alive, record.workers)):
+        return
+    if observed.run:
+        plan.actions.append(CloseRun())
+        return
+    record.ending, record.gpus = None, []
+    if record.wish and ending.state not in ENDED:  # the latest wish wins
+        plan.enter(*_GOALS[record.wish])
+    else:
+        plan.enter(ending.state, ending.reason, ending.message)
+    _grant_wish(plan)
+
+
+def _explain_redis_error(plan: Plan) -> None:
+    message = f"Waits for Redis: {plan.observed.redis_error}"
+    if plan.record.reason != "redis_unavailable":
+        plan.note("warning", "redis_unavailable", message)
+    plan.explain("redis_unavailable", message)

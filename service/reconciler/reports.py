@@ -1,0 +1,62 @@
+"""Folds what the workers said into the record and its history."""
+
+from replayforge._api_schema.status import CurvePoint
+from replayforge._exchange.messages import (
+    Concluded,
+    Failed,
+    Measured,
+    Noted,
+    Probed,
+    Report,
+    Scored,
+)
+from replayforge._service.reconciler.plan import Plan
+
+_COUNTERS = {"env_steps", "updates", "seconds", "episodes", "replay_size"}
+
+
+def absorb(plan: Plan) -> None:
+    record, run = plan.record, plan.observed.run
+    for cursor, report in plan.observed.reports:
+        record.reports_cursor = cursor
+        _absorb_report(plan, report)
+    if run:
+        record.progress = record.progress.model_copy(update=run.model_dump(include=_COUNTERS))
+        for worker in record.workers:
+            worker.waiting_for = run.waiting.get(worker.name) if plan.is_alive(worker) else None
+
+
+def _absorb_report(plan: Plan, report: Report) -> None:
+    record = plan.record
+    match report:
+        case Probed() if not record.wish and not record.ending:  # a resume may have set a new spec
+            record.spec, record.environment = report.spec, report.environment
+            record.is_probed = True
+        case Measured():
+            plan.history.measurements.append(report.point)
+            record.measurements |= report.point.values
+        case Scored():
+            plan.history.scores.append(_score_point(report))
+            record.progress.eval_return = report.score.mean_return
+            if report.is_best:
+                record.progress.best_eval_return = report.score.mean_return
+        case Concluded():
+            record.progress.final_return = report.score.mean_return
+        case Noted():
+            plan.note(report.level, report.reason, report.message)
+        case Failed():
+            for worker in record.workers:
+                if (worker.name, worker.attempt) == (report.worker, report.attempt):
+                    worker.failure = report
+
+
+def _score_point(report: Scored) -> CurvePoint:
+    values = {
+        "eval_return": report.score.mean_return,
+        "eval_return_std": report.score.std_return,
+        "eval_length": report.score.mean_length,
+    }
+    if report.score.success_rate is not None:
+        values["eval_success_rate"] = report.score.success_rate
+    position = report.position.model_dump(include={"env_steps", "updates", "seconds"})
+    return CurvePoint(**position, values=values)

@@ -1,0 +1,135 @@
+"""Keeps the workers of a live run going: the probe, then all the others, with restarts."""
+
+from replayforge._api_schema.status import Role, State
+from replayforge._exchange.messages import RunState
+from replayforge._service.reconciler.plan import Launch, Plan, Stop
+from replayforge._service.records import WorkerRecord
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 60
+_STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
+
+
+def supervise(plan: Plan, run: RunState) -> None:
+    record = plan.record
+    probe = record.workers[0]
+    if probe.state != "succeeded":
+        _supervise_probe(plan, probe)
+        if probe.state != "succeeded":
+            return
+        counts = {
+            Role.ACTOR: record.spec.actors.count,
+            Role.LEARNER: record.replicas,
+            Role.EVALUATOR: 1,
+        }
+        record.workers += [
+            WorkerRecord(role=role, rank=rank) for role in counts for rank in range(counts[role])
+        ]
+    workers = record.workers[1:]
+    learners = [worker for worker in workers if worker.role == Role.LEARNER]
+    for group in [learners, *([worker] for worker in workers if worker.role != Role.LEARNER)]:
+        _supervise_group(plan, run, group)
+        if record.ending:
+            return
+    if all(worker.name in run.finished for worker in workers):
+        plan.end(State.SUCCEEDED, "limit_reached", _limit_met(plan, run))
+    else:
+        _describe(plan, run, workers)
+
+
+def launch(plan: Plan, group: list[WorkerRecord]) -> None:
+    record = plan.record
+    attempt = 1 + max(record.attempts.get(worker.name, 0) for worker in group)
+    for worker in group:
+        worker.restarts += worker.attempt > 0
+        worker.attempt = record.attempts[worker.name] = attempt
+        worker.state, worker.launch_at = "running", plan.observed.time
+        worker.failure = worker.pid = None
+    plan.actions.append(Launch(tuple(map(record.worker_id, group))))
+
+
+def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
+    is_probed, deadline = plan.record.is_probed, plan.limits.probe_seconds
+    if probe.failure or not (is_probed or plan.is_alive(probe)):
+        probe.state = "failed"
+        plan.end(State.FAILED, *_cause(plan, probe))
+    elif not plan.is_alive(probe):
+        probe.state = "succeeded"
+    elif plan.observed.time > probe.launch_at + deadline:
+        if is_probed:  # something of the environment's keeps it from exiting
+            plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
+        else:
+            message = (
+                f"Building and stepping the environment took more than {deadline:g} s. If it is "
+                "just slow, raise REPLAYFORGE_PROBE_SECONDS."
+            )
+            plan.end(State.FAILED, "probe_timed_out", message)
+
+
+def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> None:
+    """A group starts, dies and restarts as one."""
+    running = [worker for worker in group if worker.state == "running"]
+    gone = [worker for worker in running if not plan.is_alive(worker)]
+    for worker in gone:
+        worker.state = "succeeded" if worker.name in run.finished else "failed"
+    for worker in group:
+        if worker.failure and not worker.failure.retry:
+            worker.state = "failed"
+            plan.end(State.FAILED, *_cause(plan, worker))
+            return
+    if dead := [worker for worker in gone if worker.state == "failed"]:
+        _restart_or_fail(plan, group, max(dead, key=lambda worker: worker.failure is not None))
+    if group[0].state != "pending":
+        return
+    if survivors := [worker for worker in group if plan.is_alive(worker)]:
+        plan.actions += [Stop(plan.record.worker_id(worker), force=True) for worker in survivors]
+    elif plan.observed.time >= group[0].launch_at:
+        launch(plan, group)
+
+
+def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) -> None:
+    now = plan.observed.time
+    reason, message = _cause(plan, dead)
+    deaths = 0 if now - dead.launch_at > _STABLE_SECONDS else dead.recent_deaths
+    if deaths >= plan.limits.max_restarts:
+        suffix = f" (gave up after {deaths} restarts)" if deaths else ""
+        plan.end(State.FAILED, reason, message + suffix)
+        return
+    plan.note("warning", "worker_restarting", f"Restarting {dead.name}: {message}")
+    delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(deaths, 16), _LONGEST_BACKOFF_SECONDS)
+    for worker in group:
+        worker.state, worker.recent_deaths, worker.launch_at = "pending", deaths + 1, now + delay
+
+
+def _cause(plan: Plan, worker: WorkerRecord) -> tuple[str, str]:
+    if worker.failure:
+        return worker.failure.reason, worker.failure.message
+    return "worker_died", f"{worker.name} {plan.observed.workers[worker.name].last_words}"
+
+
+def _limit_met(plan: Plan, run: RunState) -> str:
+    if run.stop is None:
+        return "All workers have finished."
+    return f"Reached stop.{run.stop} ({getattr(plan.record.spec.stop, run.stop):.15g})."
+
+
+def _describe(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> None:
+    record = plan.record
+    if run.policy_version and record.state == State.STARTING:
+        record.redis_losses = 0
+        plan.enter(State.RUNNING, "training", "The learner is ready.")
+    if run.stop:
+        record.state = State.STOPPING
+    restarting = [worker.name for worker in workers if worker.state == "pending"]
+    at_work = [w for w in workers if w.role != Role.EVALUATOR and w.name not in run.finished]
+    if restarting:
+        plan.explain("worker_restarting", f"Waits to restart {', '.join(restarting)}.")
+    elif run.stop:
+        plan.explain("finishing", f"{_limit_met(plan, run)} Saving and scoring the policy.")
+    elif at_work and all(worker.waiting_for for worker in at_work):
+        last = at_work[-1]  # a learner, which says best what holds the run up
+        plan.explain("waiting", f"{last.name} waits for {last.waiting_for}.")
+    elif record.state == State.STARTING:
+        plan.explain("learner_starting", "The learner is starting.")
+    else:
+        plan.explain(None, None)

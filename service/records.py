@@ -1,0 +1,93 @@
+"""All that the controller remembers about an experiment."""
+
+import secrets
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import Experiment, Progress, Role, State, WorkerStatus
+from replayforge._exchange.control import START_OF_REPORTS
+from replayforge._exchange.messages import Failed, WorkerId
+from replayforge._service.processes import ProcessRef
+
+ACTIVE = (State.STARTING, State.RUNNING, State.STOPPING)  # holds workers, and keys in Redis
+UNDER_WAY = (State.QUEUED, *ACTIVE)
+ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Wish(StrEnum):
+    """What a user asked for and the reconciler has yet to bring about."""
+
+    SUSPEND = "suspend"
+    RESTART = "restart"  # resumed before a suspend was through
+    CANCEL = "cancel"
+    DELETE = "delete"
+
+
+class WorkerRecord(BaseModel):
+    role: Role
+    rank: int
+    attempt: int = 0  # 0 until its first launch since the run was admitted
+    state: Literal["pending", "running", "succeeded", "failed", "stopped"] = "pending"
+    restarts: int = 0
+    recent_deaths: int = 0
+    launch_at: float = 0.0  # when a pending worker is due, or a running one was launched
+    pid: int | None = None
+    waiting_for: str | None = None
+    failure: Failed | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}-{self.rank}"
+
+
+class Ending(BaseModel):
+    """Where a run goes once its workers and keys are gone."""
+
+    state: State
+    reason: str
+    message: str
+    kill_at: float
+
+
+class Record(BaseModel):
+    id: str = Field(default_factory=lambda: secrets.token_hex(6))
+    spec: ExperimentSpec
+    state: State = State.QUEUED
+    reason: str | None = "submitted"
+    message: str | None = "Waits for a controller to start it."
+    wish: Wish | None = None
+    owner: ProcessRef | None = None  # a command that runs it itself; None: the folder's controller
+    progress: Progress = Field(default_factory=Progress)
+    measurements: dict[str, float] = {}  # the latest of each training curve
+    environment: Environment | None = None
+    is_probed: bool = False
+    workers: list[WorkerRecord] = []
+    attempts: dict[str, int] = {}  # the last one of each worker name, over all resumes
+    gpus: list[str] = []  # as admitted, like `replicas`
+    replicas: int = 1
+    reports_cursor: str = START_OF_REPORTS
+    redis_losses: int = 0  # in a row, without getting to run
+    fault: str | None = None  # an error of the controller's own, which fails the run
+    ending: Ending | None = None
+    created_at: datetime = Field(default_factory=now)
+    queued_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now)
+    version: int = 0
+
+    def worker_id(self, worker: WorkerRecord) -> WorkerId:
+        return WorkerId(self.id, worker.role, worker.rank, worker.attempt)
+
+    def public(self) -> Experiment:
+        workers = [
+            WorkerStatus(index=worker.rank, **worker.model_dump()) for worker in self.workers
+        ]
+        return Experiment.model_validate(dict(self, name=self.spec.name, workers=workers))

@@ -1,0 +1,66 @@
+"""The `REPLAYFORGE_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from replayforge._api_schema.problems import Fault, InvalidInput
+
+PREFIX = "REPLAYFORGE_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
+    url: str | None = None
+    token: SecretStr | None = None
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("replayforge"))
+    redis_url: str | None = Field(None, pattern="^(rediss?|unix)://", repr=False)
+    database_url: str | None = Field(None, repr=False)
+    artifacts_url: str | None = Field(None, repr=False)
+    backend: Literal["local"] = "local"
+    allowed_modules: Annotated[list[str], NoDecode] = []
+    cores: int | None = Field(None, ge=1)
+    lease_seconds: int = Field(600, ge=5, le=10**8)
+    max_restarts: int = Field(3, ge=0)
+    probe_seconds: float = Field(120, gt=0)
+    suspend_seconds: float = Field(60, ge=0)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:  # its own text would show the values, secrets included
+            raise InvalidInput(
+                Fault(field=PREFIX + str(detail["loc"][0]).upper(), message=detail["msg"])
+                for detail in error.errors()
+            ) from None
+
+    @field_validator("data_dir")
+    @classmethod
+    def _make_absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @field_validator("token")
+    @classmethod
+    def _check_token(cls, token: SecretStr | None) -> SecretStr | None:
+        text = token.get_secret_value().strip() if token else None
+        if text is not None and not (text and text.isascii() and text.isprintable()):
+            raise ValueError("should be one line of ASCII text")
+        return SecretStr(text) if text else None
+
+    @field_validator("allowed_modules", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return [prefix for part in value.split(",") if (prefix := part.strip(" ."))]
+        return value
+
+    @property
+    def artifacts_location(self) -> str:
+        if self.artifacts_url and "://" not in self.artifacts_url:
+            return str(Path(self.artifacts_url).expanduser().resolve())
+        return self.artifacts_url or str(self.data_dir / "artifacts")

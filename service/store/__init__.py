@@ -1,0 +1,1 @@
+"""Records, learning curves and events, in SQL."""

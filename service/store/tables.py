@@ -1,0 +1,51 @@
+"""The SQL schema. Every change to it needs a migration."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _serial() -> sa.Column[int]:
+    """Orders the rows, and serves as the cursor of a list."""
+    return sa.Column("serial", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+experiments = sa.Table(
+    "experiments",
+    metadata,
+    _serial(),
+    sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("idempotency_key", sa.String(255), unique=True),
+    sa.Column("submitted_digest", sa.String(64), nullable=False),
+    sa.Column("record", sa.Text, nullable=False),
+    # Copies of fields of the record, to query by.
+    sa.Column("name", sa.String(128), nullable=False, index=True),
+    sa.Column("state", sa.String(16), nullable=False, index=True),
+    sa.Column("wish", sa.String(16), index=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+)
+
+points = sa.Table(
+    "points",
+    metadata,
+    _serial(),
+    sa.Column("experiment_id", sa.String(32), nullable=False, index=True),
+    sa.Column("is_score", sa.Boolean, nullable=False),
+    sa.Column("env_steps", sa.BigInteger, nullable=False),
+    sa.Column("updates", sa.BigInteger, nullable=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _serial(),
+    sa.Column("experiment_id", sa.String(32), nullable=False, index=True),
+    sa.Column("document", sa.Text, nullable=False),
+)
