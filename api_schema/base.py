@@ -1,6 +1,6 @@
 """What all spec models share: strictness, number types and schedules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from annotated_types import GroupedMetadata, Interval
@@ -63,6 +63,10 @@ class Schedule(SpecModel):
     over_env_steps: PositiveCount = derived(
         1, "How long the move takes. Default: a share of the run, fixed at submission."
     )
+
+    def at(self, env_steps: Any, minimum: Callable[[Any, float], Any] = min) -> Any:
+        """Works on tensors too, given their `minimum`."""
+        return self.start + (self.end - self.start) * minimum(env_steps / self.over_env_steps, 1.0)
 
     @model_validator(mode="before")
     @classmethod

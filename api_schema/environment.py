@@ -19,7 +19,7 @@ class ObservationLeaf(BaseModel):
     sizes: list[int] = Field([], description="Categorical: how many values each element takes.")
     starts: list[int] = Field([], description="Categorical: each element's lowest value.")
     channels_first: bool = Field(False, description="Image: the channel axis comes first.")
-    scale: float = Field(1.0, description="Image: the factor that brings pixels into [0, 1].")
+    scale: float = Field(1.0, description="Brings bytes and pixels into [0, 1].")
 
     @property
     def name(self) -> str:

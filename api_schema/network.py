@@ -19,10 +19,6 @@ class RecurrentSpec(SpecModel):
         description="Feed the previous reward to the cell. The policy's callers must then pass it.",
     )
 
-    @property
-    def state_size(self) -> int:
-        return self.units * (2 if self.cell == "lstm" else 1)
-
 
 class NetworkSpec(SpecModel):
     """Encoder, optional recurrent core, and head."""
@@ -35,3 +31,9 @@ class NetworkSpec(SpecModel):
         False,
         description="Standardise vector observations by running statistics, inside the policy.",
     )
+
+    @property
+    def core_state_size(self) -> int:
+        if self.recurrent is None:
+            return 0
+        return self.recurrent.units * (2 if self.recurrent.cell == "lstm" else 1)

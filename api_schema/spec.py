@@ -103,9 +103,7 @@ class ExperimentSpec(SpecModel):
             priority_exponent=agent.default_priority_exponent,
             samples_per_insert=self.steps_per_batch / env_steps_per_update,
         )
-        replay.fill(
-            warmup_steps=min(1000, replay.capacity // 2, (self.stop.env_steps or 2000) // 2)
-        )
+        replay.fill(warmup_steps=min(2000, replay.capacity, self.stop.env_steps or 2000) // 2)
 
     def _least_capacity(self) -> int:
         """Below this, a window's first step could be evicted before its last one arrives."""

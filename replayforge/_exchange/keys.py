@@ -46,7 +46,10 @@ def connect(url: str, retries: int = 0) -> redis.Redis:
 
 def read_state(client: redis.Redis, keys: Keys) -> RunState | None:
     """None if Redis holds no such run."""
-    stored, has_controller = client.pipeline().hgetall(keys.state).exists(keys.lease).execute()
+    with client.pipeline() as transaction:
+        transaction.hgetall(keys.state)
+        transaction.exists(keys.lease)
+        stored, has_controller = transaction.execute()
     if not stored:
         return None
     values: dict[str, Any] = {name.decode(): value.decode() for name, value in stored.items()}

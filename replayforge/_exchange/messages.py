@@ -57,8 +57,8 @@ class RunState(Tally):
     policy_version: str = ""  # empty until the learner is ready
     snapshots_saved: int = 0
     stop: StopLimit | None = None  # the first limit that was met
-    finished: set[str] = set()  # names of the workers that have done their part
-    waiting: dict[str, str] = {}  # worker name to what it waits for, as in "waits for ..."
+    finished: set[str] = Field(default_factory=set)  # workers that have done their part
+    waiting: dict[str, str] = Field(default_factory=dict)  # worker to what it waits for
     has_controller: bool = True
 
 
@@ -115,6 +115,7 @@ class Failed(BaseModel):
     attempt: int
     reason: str
     message: str
+    retry: bool  # False if another attempt would fail alike
 
 
 Report = Probed | Measured | Scored | Concluded | Noted | Failed

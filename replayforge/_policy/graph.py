@@ -55,7 +55,7 @@ class ActingGraph:
 
     def explore(self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray) -> None:
         """Draws noise for the next call. `ranks` places each row among all envs, in [0, 1]."""
-        exploration = np.empty(self._shapes["exploration"], np.float32)
+        exploration = np.empty((len(ranks), 3), np.float32)
         exploration[:, 0], exploration[:, 1], exploration[:, 2] = 1, env_steps, ranks
         noise = {"exploration": exploration}
         if "normal" in self._inputs:

@@ -1,0 +1,179 @@
+"""Environments with known answers. A spec names one as `tests.toy_envs:Count-v0`."""
+
+import time
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Count(gymnasium.Env):
+    """Observes (episode, step), pays 1, and ends after a number of steps that may vary."""
+
+    observation_space = spaces.Box(0, np.inf, (2,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, lengths=(5,), ending="truncated", nan_at=None, seconds_per_step=0.0):
+        self.lengths, self.ending = lengths, ending
+        self.nan_at, self.seconds_per_step = nan_at, seconds_per_step
+        self.episode, self.total = -1, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.steps = self.episode + 1, 0
+        self.length = self.np_random.choice(self.lengths)
+        return np.array([self.episode, 0], np.float32), {}
+
+    def step(self, action):
+        time.sleep(self.seconds_per_step)
+        self.steps, self.total = self.steps + 1, self.total + 1
+        over = self.steps == self.length
+        return (
+            np.array([self.episode, self.steps], np.float32),
+            np.nan if self.total == self.nan_at else 1.0,
+            over and self.ending in ("terminated", "both"),
+            over and self.ending in ("truncated", "both"),
+            {},
+        )
+
+
+class Endless(gymnasium.Env):
+    """One state and a reward of 1, for ever: only its time limit ends an episode."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, continuous=False):
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), 1.0, False, False, {}
+
+
+class MemoryChain(gymnasium.Env):
+    """A cue shows on the first step alone. On the last, the action that matches it pays 1 and the
+    other -1. Without memory the best mean return is 0. An illegal action is an error."""
+
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, length=10):
+        self.length = length
+        self.observation_space = spaces.Dict(
+            cue=spaces.Box(-1, 1, (1,)),
+            clock=spaces.Discrete(length + 1),
+            action_mask=spaces.MultiBinary(4),
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.answer, self.steps = int(self.np_random.integers(2)), 0
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.mask[action], f"illegal action {action}"
+        self.steps += 1
+        over = self.steps == self.length
+        reward = (1.0 if action == self.answer else -1.0) if over else 0.0
+        return self._observe(), reward, over, False, {"is_success": reward > 0}
+
+    def _observe(self):
+        # Actions before the last are forced, so that they cannot carry the cue.
+        self.mask = np.zeros(4, np.int8)
+        if self.steps == self.length - 1:
+            self.mask[:2] = 1
+        elif self.steps < self.length:
+            self.mask[self.np_random.integers(2, 4)] = 1
+        cue = 2 * self.answer - 1 if self.steps == 0 else 0
+        return {"cue": np.array([cue], np.float32), "clock": self.steps, "action_mask": self.mask}
+
+
+class FarFromZero(gymnasium.Env):
+    """One step. The sign of a small deviation from 1000 says which action pays."""
+
+    observation_space = spaces.Box(990, 1010, (2,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.deviation = self.np_random.uniform(-0.1, 0.1, 2)
+        return 1000 + self.deviation, {}
+
+    def step(self, action):
+        return 1000 + self.deviation, float(action == (self.deviation[0] > 0)), True, False, {}
+
+
+class Trap(gymnasium.Env):
+    """Two steps. On the second, action 1 pays 100 where it is legal, which is only in a state that
+    episodes also start in and that looks the same. So the first state is worth 0, not 90."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(2))
+        return self.state, {"action_mask": np.array([1, self.state], np.int8)}
+
+    def step(self, action):
+        if self.state == 0:
+            self.state = 1
+            return 1, 0.0, False, False, {"action_mask": np.array([1, 0], np.int8)}
+        return 1, 100.0 * action, True, False, {"action_mask": np.zeros(2, np.int8)}
+
+
+def _box(*shape, dtype=np.float32, high=1):
+    return spaces.Box(0, high, shape, dtype)
+
+
+OBSERVATIONS = {
+    "vector": lambda: _box(3),
+    "nested": lambda: spaces.Dict(
+        scalar=spaces.Box(-1, 1, (), np.float64),
+        flags=spaces.MultiBinary([2, 2]),
+        parts=spaces.Tuple(
+            [spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3], start=[5, 0])]
+        ),
+        grid=_box(8, 8, 2, dtype=np.bool_),
+    ),
+    "image": lambda: _box(3, 36, 36, dtype=np.uint8, high=255),
+    "text": lambda: spaces.Dict(note=spaces.Text(5)),
+}
+ACTIONS = {
+    "discrete": lambda: spaces.Discrete(3, start=2),
+    "continuous": lambda: spaces.Box(np.float32([[0], [-5]]), np.float32([[1], [-2]])),
+    "unbounded": lambda: spaces.Box(-np.inf, np.inf, (1,)),
+    "multi": lambda: spaces.MultiDiscrete([2, 2]),
+}
+
+
+class Shapes(gymnasium.Env):
+    """Random observations and rewards, in any of the spaces above."""
+
+    def __init__(self, observations="vector", actions="discrete", masked=False):
+        self.observation_space = OBSERVATIONS[observations]()
+        self.action_space = ACTIONS[actions]()
+        self.masked = masked
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample(), self._info()
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action!r} is outside the action space"
+        assert not self.masked or self.mask[action - 2], f"illegal action {action}"
+        terminated, truncated = self.np_random.random(2) < 0.06
+        reward = self.np_random.normal()
+        return self.observation_space.sample(), reward, terminated, truncated, self._info()
+
+    def _info(self):
+        self.mask = self.np_random.permutation([1, 0, self.np_random.integers(2)])
+        return {"action_mask": self.mask} if self.masked else {}
+
+
+for _env in (Count, MemoryChain, FarFromZero, Trap, Shapes):
+    gymnasium.register(f"{_env.__name__}-v0", _env)
+gymnasium.register("Endless-v0", Endless, max_episode_steps=5)

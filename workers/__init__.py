@@ -1,0 +1,1 @@
+"""The processes of a run: probe, actors, learners and evaluator."""

@@ -1,0 +1,36 @@
+"""One worker process: `python -m replayforge._workers EXPERIMENT ROLE RANK ATTEMPT`."""
+
+import logging
+import os
+import signal
+import sys
+
+
+def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
+    # Workers share the cores, and NumPy reads this as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from replayforge._api_schema.status import Role
+    from replayforge._exchange.messages import WorkerId
+    from replayforge._workers.runner import Runner
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("replayforge").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    runner = Runner(
+        WorkerId(experiment_id, Role(role), int(rank), int(attempt)),
+        os.environ["REPLAYFORGE_REDIS_URL"],
+        os.environ["REPLAYFORGE_ARTIFACTS_URL"],
+    )
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: runner.interrupt())
+    while (code := runner.step()) is None:
+        pass
+    return code
+
+
+if __name__ == "__main__":
+    exit_code = main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(
+        exit_code
+    )  # a thread of an environment, or one stuck on a dead replica, must not hold it

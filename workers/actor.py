@@ -1,0 +1,102 @@
+"""An actor: reserves steps, collects them with the newest policy, and sends them to replay."""
+
+import math
+import time
+
+import numpy as np
+
+from replayforge._policy.graph import ActingGraph
+from replayforge._workers.collector import Collector
+from replayforge._workers.context import Context
+from replayforge._workers.envs.build import make_env
+from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.errors import Interrupted
+from replayforge._workers.replay.limiter import chunk_steps
+from replayforge._workers.replay.writer import ChunkWriter, Grant
+
+_FLUSH_SECONDS = 1.0
+
+
+class Actor:
+    def __init__(self, context: Context) -> None:
+        spec, environment, count = context.spec, context.environment, context.spec.actors.envs
+        self._context = context
+        self._envs = [CheckedEnv(make_env(spec.env), environment, i) for i in range(count)]
+        first_lane = context.link.worker.rank * count
+        last_lane = spec.actors.count * count - 1
+        self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
+        self._chunk_steps = self._wanted_steps = chunk_steps(spec)
+        self._collector = Collector(
+            environment,
+            self._envs,
+            seeds=[context.seed(1, index) for index in range(count)],
+            first_lane=first_lane,
+            core_state_size=spec.agent.network.core_state_size,
+            max_steps=self._chunk_steps,
+        )
+        self._rng = np.random.default_rng(context.seed(0))
+        self._writer = ChunkWriter(context.link, spec)
+        self._graph: ActingGraph | None = None
+        self._version = b""
+
+    def step(self) -> bool:
+        context = self._context
+        interrupted = context.interrupted
+        wanted = 0 if interrupted else self._wanted_steps
+        grant = self._writer.exchange(*self._collector.take_chunk(), wanted)
+        if grant.stopped:
+            return True
+        if interrupted:
+            raise Interrupted("it was told to")
+        if not grant.has_controller:
+            context.interrupted = True  # one more exchange hands the reservation back
+            return False
+
+        steps = grant.steps
+        if not grant.policy_version:  # only the random warm-up can go ahead
+            steps = min(steps, context.spec.replay.warmup_steps - grant.first_step)
+        if steps > 0:
+            context.link.wait_for("")
+            self._sync_policy(grant.policy_version)
+            self._collect(grant, steps)
+        else:
+            context.link.wait_for("the learner" if grant.policy_version else "the first policy")
+            self._writer.wait(grant, context.wait_seconds)
+        return False
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _sync_policy(self, version: bytes) -> None:
+        """Any other version is taken: a restarted learner's may be older than the one held."""
+        if version == self._version:
+            return
+        link = self._context.link
+        fields = ["weights"] if self._graph else ["weights", "graph"]
+        weights, *model = link.client.hmget(link.keys.policy, fields)
+        if not isinstance(weights, bytes):
+            raise Interrupted("Redis no longer holds this run")
+        self._graph = self._graph or ActingGraph(model[0], len(self._envs))  # type: ignore[arg-type]
+        self._graph.load_weights(weights)
+        self._version = version
+
+    def _collect(self, grant: Grant, steps: int) -> None:
+        context, started = self._context, time.monotonic()
+        deadline = math.inf if context.lockstep else started + _FLUSH_SECONDS
+
+        def must_pause() -> bool:
+            return context.interrupted or time.monotonic() > deadline
+
+        done = 0
+        while done < steps and not must_pause():
+            env_steps, most = grant.first_step + done, steps - done
+            graph = self._graph
+            if (warmup_left := context.spec.replay.warmup_steps - env_steps) > 0:
+                graph, most = None, min(most, warmup_left)
+            elif graph:
+                graph.explore(self._rng, env_steps, self._ranks)
+            done += self._collector.step(graph, self._rng, most, must_pause)
+        if not context.lockstep:  # a slow actor must not sit on steps that others could take
+            affordable = done * _FLUSH_SECONDS / (time.monotonic() - started)
+            self._wanted_steps = min(self._chunk_steps, max(1, int(affordable)))

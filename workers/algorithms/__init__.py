@@ -1,0 +1,1 @@
+"""One file per algorithm. An options model names its own in `algorithm`."""

@@ -1,0 +1,104 @@
+"""What an algorithm declares. The learner does the rest, in the same way for every one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import keras
+import tensorflow as tf
+
+from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.environment import Environment
+from replayforge._exchange.messages import Noted
+from replayforge._workers.networks.module import Module
+from replayforge._workers.networks.normalizer import Normalizer
+from replayforge._workers.networks.torso import Moment, Torso, make_torso
+from replayforge._workers.ops.noise import Noise
+from replayforge._workers.ops.window import Window
+
+
+class Loss(NamedTuple):
+    """Unweighted and unreduced: every tensor is `[N]`, a value for each trained step."""
+
+    steps: tf.Tensor
+    errors: tf.Tensor | None = None  # one objective gives these, and they become priorities
+    metrics: Mapping[str, tf.Tensor] = {}
+
+
+class Objective(NamedTuple):
+    """Objectives run in order, each on the weights that the one before it left."""
+
+    name: str  # of its loss among the metrics
+    loss: Callable[[Window, Noise], Loss]
+    trains: Sequence[str]  # networks, each with an optimizer of its own
+
+
+class TargetLink(NamedTuple):
+    source: str
+    target: str
+    tau: float
+    every_updates: int = 1
+
+
+class Statistic(Protocol):
+    """State that is learnt by summing over batches, not by gradients."""
+
+    def measure(self, window: Window) -> tf.Tensor: ...
+
+    def absorb(self, measured: tf.Tensor) -> None:
+        """Takes the sum of what every replica measured."""
+
+
+class Exploration(NamedTuple):
+    """Each `[B]`. All are 0, as is all noise, when a policy is evaluated or served."""
+
+    enabled: tf.Tensor
+    env_steps: tf.Tensor
+    rank: tf.Tensor  # the environment's place among all of the run's, from 0 to 1
+
+
+class Choice(NamedTuple):
+    action: tf.Tensor  # [B] int32, or [B, d] in [-1, 1]
+    values: tf.Tensor | None = None  # [B, A], in scaled reward
+    state_value: tf.Tensor | None = None  # [B]
+
+
+class Algorithm(ABC):
+    torso: Torso  # the one that acts, and whose state replay stores
+    objectives: Sequence[Objective]
+    targets: Sequence[TargetLink] = ()
+
+    def __init__(self, options: AgentOptions, environment: Environment) -> None:
+        self.options = options
+        self.environment = environment
+        self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
+        self.statistics: list[Statistic] = []
+        self._normalizer: Normalizer | None = None
+        has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
+        if options.network.normalize_observations and has_vectors:
+            self._normalizer = self.networks["normalizer"] = Normalizer(environment)
+            self.statistics.append(self._normalizer)
+
+    def new_torso(self) -> Torso:
+        return make_torso(self.options.network, self.environment, self._normalizer)
+
+    @abstractmethod
+    def choose(
+        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+    ) -> Choice:
+        """Acts on the torso's features."""
+
+    def gauges(self, env_steps: int) -> dict[str, float]:
+        """Metrics that come from the settings and not from a batch."""
+        return {}
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+        """What recent metrics say is wrong. The run shows each reason once."""
+        return iter(())
+
+    def variables(self) -> dict[str, keras.Variable]:
+        return {
+            f"{name}/{index}": variable
+            for name, network in self.networks.items()
+            for index, variable in enumerate(network.weights)
+        }

@@ -1,0 +1,1 @@
+"""Building, describing and stepping Gymnasium environments."""

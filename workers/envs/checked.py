@@ -1,0 +1,82 @@
+"""An environment whose every output is checked and encoded before anything else sees it."""
+
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
+from replayforge._policy import codec
+from replayforge._workers.errors import EnvironmentFault
+
+
+class Arrival(NamedTuple):
+    """An observation, and what came with it."""
+
+    observation: list[np.ndarray]
+    mask: np.ndarray | None
+    reward: float
+    terminated: bool
+    ended: bool  # terminated or truncated
+    info: dict[str, Any]
+
+
+class CheckedEnv:
+    """It never resets by itself, so no step can join two episodes."""
+
+    def __init__(self, env: gymnasium.Env, environment: Environment, index: int) -> None:
+        self._env = env
+        self._environment = environment
+        self._index = index
+        self.episode_steps = 0
+        self.episode_return = 0.0
+
+    def reset(self, seed: int | None = None) -> Arrival:
+        self.episode_steps, self.episode_return = 0, 0.0
+        try:
+            observation, info = self._env.reset(seed=seed)
+            return self._check(observation, 0.0, False, False, info)
+        except Exception as error:
+            raise self._fault("on reset", error) from error
+
+    def step(self, action: Any) -> Arrival:
+        self.episode_steps += 1
+        try:
+            arrival = self._check(*self._env.step(action))
+        except Exception as error:
+            raise self._fault(f"at step {self.episode_steps} of its episode", error) from error
+        self.episode_return += arrival.reward
+        return arrival
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _check(
+        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]
+    ) -> Arrival:
+        environment, ended = self._environment, bool(terminated or truncated)
+        leaves = codec.encode_observation(environment, observation)
+        mask = None
+        if environment.mask_source:
+            given = info.get(MASK_KEY) if environment.mask_source == "info" else None
+            mask = codec.encode_mask(environment, observation, given)
+            if mask is None and not terminated:
+                raise codec.InputError(MASK_KEY, "is missing from info, though reset gave one")
+            if mask is not None and not ended and not mask.any():
+                raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
+        return Arrival(leaves, mask, codec.encode_reward(reward), bool(terminated), ended, info)
+
+    def _fault(self, when: str, error: Exception) -> EnvironmentFault:
+        named = isinstance(error, codec.InputError)
+        cause = str(error) if named else f"{type(error).__name__}: {error}"
+        return EnvironmentFault(f"environment {self._index} failed {when}: {cause}")
+
+
+def random_actions(
+    environment: Environment, masks: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A uniformly random legal action for each row of `masks`, as a policy would give it."""
+    draws = rng.random(masks.shape, np.float32)
+    if isinstance(environment.actions, DiscreteActions):
+        return np.where(masks, draws, -1).argmax(axis=1).astype(np.int32)
+    return 2 * draws - 1

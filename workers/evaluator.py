@@ -1,0 +1,153 @@
+"""The evaluator: scores the learner's snapshots, keeps the best, and gives the final score."""
+
+import logging
+import time
+
+import numpy as np
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.artifacts import MANIFEST, pack, unpack
+from replayforge._exchange.messages import Concluded, RunState, Score, Scored
+from replayforge._policy import archive
+from replayforge._policy.codec import decode_actions
+from replayforge._policy.graph import ActingGraph
+from replayforge._policy.memory import Memory
+from replayforge._workers.context import Context, derive_seed
+from replayforge._workers.envs.build import make_env
+from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.errors import EnvironmentMismatch, Interrupted
+
+log = logging.getLogger(__name__)
+
+Outcome = tuple[float, int, float | None]  # an episode's return, length and success
+_FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its own
+
+
+class Evaluator:
+    def __init__(self, context: Context) -> None:
+        spec, artifacts = context.spec, context.artifacts
+        self._context = context
+        self._envs = [
+            CheckedEnv(make_env(spec.env), context.environment, index)
+            for index in range(min(spec.evaluation.episodes, spec.actors.envs))
+        ]
+        self._snapshots_seen = -1
+        self._best_name = artifacts.policy("best")
+        artifacts.delete_partial(self._best_name)
+        try:
+            self._best = artifacts.manifest(self._best_name).score
+        except FileNotFoundError:
+            self._best = None
+
+    def step(self) -> bool:
+        context = self._context
+        state = context.link.state()
+        if context.interrupted or not state.has_controller:
+            raise Interrupted("it was told to" if context.interrupted else "no controller is left")
+        if state.snapshots_saved != self._snapshots_seen:
+            if names := context.artifacts.snapshots():
+                context.link.wait_for("")
+                if state.stop != "mean_return":  # else the policy that met it stays the best
+                    self._score_snapshot(names[0], state)
+                context.artifacts.delete(names[0])
+                return False
+            self._snapshots_seen = state.snapshots_saved
+        if f"{Role.LEARNER}-0" in state.finished:
+            self._conclude()
+            return True
+        context.link.wait_for("a snapshot")
+        time.sleep(context.wait_seconds / 2)
+        return False
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _score_snapshot(self, name: str, state: RunState) -> None:
+        context, target = self._context, self._context.spec.stop.mean_return
+        files = unpack(context.artifacts.read(name))
+        manifest = archive.PolicyManifest.model_validate_json(files[MANIFEST])
+        outcomes = self._play(files, _FIRST)
+        met_target = False
+        if target is not None and not state.stop and _summarise(outcomes).mean_return >= target:
+            again = self._play(files, _CONFIRMING)
+            met_target = _summarise(again).mean_return >= target
+            outcomes += again
+        score = manifest.score = _summarise(outcomes)
+        rank = self._rank(score)
+        is_best = met_target or self._best is None or rank >= self._rank(self._best)
+        log.info("return %.4g at %d steps", score.mean_return, manifest.position.env_steps)
+        if is_best:
+            context.link.write()  # a replaced evaluator must not touch the best policy
+            files[MANIFEST] = manifest.model_dump_json(indent=2).encode()
+            context.artifacts.write(self._best_name, pack(files))
+            self._best = score
+        context.link.report(Scored(position=manifest.position, score=score, is_best=is_best))
+        if met_target:
+            context.link.request_stop("mean_return")
+
+    def _conclude(self) -> None:
+        """The score that chose the best policy flatters it, so it plays again."""
+        files = unpack(self._context.artifacts.read(self._best_name))
+        position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
+        score = _summarise(self._play(files, _FINAL))
+        log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
+        self._context.link.report(Concluded(position=position, score=score))
+
+    def _rank(self, score: Score) -> float:
+        if self._context.spec.evaluation.metric == "return":
+            return score.mean_return
+        if score.success_rate is None:
+            raise EnvironmentMismatch(
+                "evaluation.metric is success, but no episode's last info has is_success or success"
+            )
+        return score.success_rate
+
+    def _play(self, files: dict[str, bytes], round_: int) -> list[Outcome]:
+        """Every episode that starts is played out, so short ones are not favoured."""
+        context, environment, envs = self._context, self._context.environment, self._envs
+        evaluation = context.spec.evaluation
+        position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
+        graph = ActingGraph(files[archive.GRAPH], len(envs))
+        graph.load_weights(files[archive.WEIGHTS])
+        memory = Memory(environment, len(envs), graph.state_size)
+        path = (position.env_steps, position.updates, round_)
+        episodes = list(range(evaluation.episodes))
+        playing: set[int] = set()
+        outcomes: list[Outcome] = []
+        while len(outcomes) < evaluation.episodes:
+            if context.interrupted:
+                raise Interrupted("it was told to")
+            for row, env in enumerate(envs):
+                if row not in playing and episodes:
+                    seed = derive_seed(context.spec.seed, Role.EVALUATOR, *path, episodes.pop())
+                    arrival = env.reset(seed)
+                    memory.begin(row, arrival.observation, arrival.mask)
+                    playing.add(row)
+            decision = memory.decide(graph)
+            memory.state = decision.state
+            actions = decode_actions(environment, decision.action)
+            for row in sorted(playing):
+                env = envs[row]
+                arrival = env.step(actions[row])
+                memory.advance(row, arrival.observation, arrival.mask, arrival.reward)
+                if arrival.ended or env.episode_steps == evaluation.max_episode_steps:
+                    success = arrival.info.get("is_success", arrival.info.get("success"))
+                    success = None if success is None else float(bool(success))
+                    outcomes.append((env.episode_return, env.episode_steps, success))
+                    playing.remove(row)
+        return outcomes
+
+
+def _summarise(outcomes: list[Outcome]) -> Score:
+    returns, lengths, successes = zip(*outcomes, strict=True)
+    reported = any(success is not None for success in successes)
+    return Score(
+        mean_return=float(np.mean(returns)),
+        std_return=float(np.std(returns)),
+        mean_length=float(np.mean(lengths)),
+        success_rate=sum(success or 0 for success in successes) / len(outcomes)
+        if reported
+        else None,
+        episodes=len(outcomes),
+    )

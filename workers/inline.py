@@ -1,0 +1,9 @@
+"""Workers that share one thread, so that one seed gives one result."""
+
+from replayforge._workers.runner import Runner
+
+
+class InlineWorker(Runner):
+    """Step a run's workers in turn, always in the same order. One learner stands for all."""
+
+    lockstep = True

@@ -1,0 +1,65 @@
+"""Builds a spec's algorithm, and knows the shapes of what it trains on."""
+
+import importlib
+import math
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import Role
+from replayforge._workers import algorithms
+from replayforge._workers.algorithms.base import Algorithm
+from replayforge._workers.context import derive_seed
+from replayforge._workers.ops.noise import FedNoise
+from replayforge._workers.ops.window import Window
+from replayforge._workers.replay.chunk import Columns, row_schema
+from replayforge._workers.replay.store import RowStore, WindowShape
+
+_MAX_UPDATES_PER_CALL = 32
+_MULTIPLICATIONS_PER_CALL = 2**28  # in one forward pass of each update; tens of ms on a CPU
+_BYTES_PER_CALL = 2**25
+_MULTIPLICATIONS_PER_PIXEL = 256  # about what either stack of convolutions costs
+
+
+class Blueprint:
+    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
+        self.spec = spec
+        self.environment = environment
+        self.shape = WindowShape.of(spec)
+        self.schema = row_schema(environment, spec.agent.network.core_state_size)
+
+    def blank_windows(self, count: int) -> Columns:
+        return RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
+
+    def window(self, rows: dict[str, tf.Tensor]) -> Window:
+        return Window(rows, self.shape, self.spec.agent.gamma, self.spec.agent.reward_scale)
+
+    def build(self) -> Algorithm:
+        """With its initial weights, which depend on the run's seed alone."""
+        keras.utils.set_random_seed(derive_seed(self.spec.seed, Role.LEARNER))
+        module, _, name = self.spec.agent.algorithm.partition(":")
+        algorithm_type = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
+        algorithm: Algorithm = algorithm_type(self.spec.agent, self.environment)
+        window = self.window(tf.nest.map_structure(tf.constant, self.blank_windows(1)))
+        for objective in algorithm.objectives:  # layers make their weights at their first call
+            objective.loss(window, FedNoise(window.size, {}))
+        for link in algorithm.targets:
+            source, target = algorithm.networks[link.source], algorithm.networks[link.target]
+            for leader, follower in zip(source.weights, target.weights, strict=True):
+                follower.assign(leader.numpy())
+        return algorithm
+
+    def updates_per_call(self, algorithm: Algorithm) -> int:
+        """Many light updates share one call's overhead, but heavy ones would only age the batches.
+        It is worked out and not timed, so that a seed gives the same run on any machine."""
+        trained = [algorithm.networks[name] for o in algorithm.objectives for name in o.trains]
+        weights = sum(math.prod(v.shape) for network in trained for v in network.weights)
+        pixels = sum(leaf.size for leaf in self.environment.observations if leaf.kind == "image")
+        per_step = weights + _MULTIPLICATIONS_PER_PIXEL * pixels * self.shape.frame_stack
+        window_bytes = sum(column.nbytes for column in self.blank_windows(1).values())
+        by_work = _MULTIPLICATIONS_PER_CALL // (per_step * self.spec.steps_per_batch)
+        by_size = _BYTES_PER_CALL // (window_bytes * self.spec.agent.batch_size)
+        return max(1, min(by_work, by_size, _MAX_UPDATES_PER_CALL))

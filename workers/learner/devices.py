@@ -1,0 +1,52 @@
+"""The devices and processes that share one batch."""
+
+import numpy as np
+import tensorflow as tf
+
+from replayforge._api_schema.sections import LearnerSpec
+from replayforge._workers.errors import DevicesMissing
+from replayforge._workers.replay.table import Share
+
+
+class Devices:
+    def __init__(self, strategy: tf.distribute.Strategy, share: Share) -> None:
+        self.strategy = strategy
+        self.share = share
+        self.count: int = strategy.num_replicas_in_sync  # over all processes
+        self.local_count = self.count // share.processes
+        self._sum_over_processes = tf.function(self._sum, autograph=False)
+
+    @classmethod
+    def claim(cls, spec: LearnerSpec, share: Share) -> "Devices":
+        """Call it before TensorFlow runs anything. Other processes are found through TF_CONFIG."""
+        gpus = tf.config.list_physical_devices("GPU")
+        if len(gpus) < spec.gpus:
+            raise DevicesMissing(
+                f"learner.gpus is {spec.gpus}, but TensorFlow sees {len(gpus)}; "
+                "is the cuda extra installed?"
+            )
+        if gpus:
+            tf.config.set_visible_devices(gpus[: spec.gpus], "GPU")
+            for gpu in gpus[: spec.gpus]:
+                tf.config.experimental.set_memory_growth(gpu, True)
+        if share.processes > 1:
+            return cls(tf.distribute.MultiWorkerMirroredStrategy(), share)
+        if spec.gpus > 1:
+            return cls(tf.distribute.MirroredStrategy(), share)
+        return cls(tf.distribute.get_strategy(), share)
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """From each process's `[n]` to `[processes, n]`. All must call it, in the same order."""
+        if self.share.processes == 1:
+            return values[None]
+        mine = np.zeros((self.share.processes, len(values)))
+        mine[self.share.rank] = values
+        return self._sum_over_processes(tf.constant(mine)).numpy()
+
+    def _sum(self, values: tf.Tensor) -> tf.Tensor:
+        def once_per_process(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
+            is_first = context.replica_id_in_sync_group % self.local_count == 0
+            return values if is_first else tf.zeros_like(values)
+
+        spread = self.strategy.experimental_distribute_values_from_function(once_per_process)
+        return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (spread,)), axis=None)

@@ -1,0 +1,141 @@
+"""Turns an algorithm into the policy that actors, the evaluator and users all run."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import keras
+import numpy as np
+import safetensors.numpy
+import tensorflow as tf
+
+from replayforge._api_schema.environment import DiscreteActions
+from replayforge._exchange.artifacts import MANIFEST, pack
+from replayforge._exchange.messages import Tally
+from replayforge._policy import archive
+from replayforge._policy.graph import SIGNATURE, observation_input
+from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.networks.torso import Moment
+from replayforge._workers.ops.noise import FedNoise
+
+Tensors = dict[str, tf.Tensor]
+Weights = Mapping[str, np.ndarray]  # by their names in `Algorithm.variables`
+
+
+class Exporter:
+    """Converts the graphs once. After that a policy is only a matter of new weights."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._spec = blueprint.spec
+        self._environment = blueprint.environment
+        self._noise_widths: dict[str, int] = {}
+        with tf.device("CPU"):  # a copy of its own, untouched by replicas and GPUs
+            self._algorithm = blueprint.build()
+        serve = tf.function(self._serve, autograph=False).get_concrete_function(**self._served())
+        read = {id(variable) for variable in serve.variables}
+        variables = self._algorithm.variables()
+        self._acting = {name: v for name, v in variables.items() if id(v.value) in read}
+        self._root = tf.train.Checkpoint(weights=[v.value for v in self._acting.values()])
+        with tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
+            self._saved_model = Path(folder, "saved_model.pb").read_bytes()
+        self.graph = self._convert()
+
+    @property
+    def weight_names(self) -> list[str]:
+        """The variables that acting reads."""
+        return list(self._acting)
+
+    def encode(self, weights: Weights) -> bytes:
+        ordered = (weights[name] for name in self._acting)
+        return safetensors.numpy.save({f"weight_{i}": value for i, value in enumerate(ordered)})
+
+    def archive(self, weights: Weights, position: Tally) -> bytes:
+        manifest = archive.PolicyManifest(position=position, environment=self._environment)
+        files = {
+            MANIFEST: manifest.model_dump_json(indent=2).encode(),
+            archive.SPEC: self._spec.model_dump_json(indent=2).encode(),
+            archive.GRAPH: self.graph,
+            archive.WEIGHTS: self.encode(weights),
+            f"{archive.SAVED_MODEL}/saved_model.pb": self._saved_model,
+        }
+        for name, variable in self._acting.items():
+            variable.assign(weights[name])
+        with tempfile.TemporaryDirectory() as folder:  # a SavedModel's variables are a checkpoint
+            self._root.write(f"{folder}/variables")
+            for path in Path(folder).iterdir():
+                files[f"{archive.SAVED_MODEL}/variables/{path.name}"] = path.read_bytes()
+        return pack(files)
+
+    def _act(self, inputs: Tensors) -> Tensors:
+        algorithm, leaves = self._algorithm, range(len(self._environment.observations))
+        moment = Moment(
+            [inputs[observation_input(index)] for index in leaves],
+            inputs.get("action_mask"),
+            inputs.get("previous_reward"),
+            inputs.get("state"),
+        )
+        rows = tf.shape(moment.frames[0])[0]
+        settings = inputs["exploration"] if "exploration" in inputs else tf.zeros([rows, 3])
+        noise = FedNoise(rows, inputs)
+        features, core_state = algorithm.torso.step(moment)
+        choice = algorithm.choose(
+            features, moment, Exploration(*tf.unstack(settings, axis=1)), noise
+        )
+        self._noise_widths = noise.used
+        outputs = {"action": choice.action}
+        if (state := algorithm.torso.carry(core_state, choice.action)) is not None:
+            outputs["state"] = state
+        for name in ("values", "state_value"):
+            if (value := getattr(choice, name)) is not None:
+                outputs[name] = value / self._spec.agent.reward_scale
+        return outputs
+
+    def _inputs(self, with_mask: bool, stack: list[int]) -> dict[str, tf.TensorSpec]:
+        environment, torso = self._environment, self._algorithm.torso
+        inputs = {
+            observation_input(index): tf.TensorSpec([None, *stack, *leaf.shape], leaf.dtype)
+            for index, leaf in enumerate(environment.observations)
+        }
+        if with_mask:
+            inputs["action_mask"] = tf.TensorSpec([None, environment.actions.size], tf.bool)
+        if torso.sees_reward:
+            inputs["previous_reward"] = tf.TensorSpec([None])
+        if torso.state_size:
+            inputs["state"] = tf.TensorSpec([None, torso.state_size])
+        return inputs
+
+    def _served(self) -> dict[str, tf.TensorSpec]:
+        stack = self._environment.frame_stack
+        return self._inputs(bool(self._environment.mask_source), [stack] if stack > 1 else [])
+
+    def _serve(self, **inputs: tf.Tensor) -> Tensors:
+        """The SavedModel's signature: no exploration, and actions in the environment's terms."""
+        if self._environment.frame_stack == 1:
+            inputs |= {k: v[:, None] for k, v in inputs.items() if k.startswith("observation")}
+        outputs, space = self._act(inputs), self._environment.actions
+        if isinstance(space, DiscreteActions):
+            return outputs | {"action": outputs["action"] + space.start}
+        low, high = tf.constant(space.low), tf.constant(space.high)
+        scaled = tf.clip_by_value(low + (outputs["action"] + 1) / 2 * (high - low), low, high)
+        return outputs | {"action": tf.reshape(scaled, [-1, *space.shape])}
+
+    def _convert(self) -> bytes:
+        environment, variables = self._environment, list(self._acting.values())
+        inputs = self._inputs(
+            isinstance(environment.actions, DiscreteActions), [environment.frame_stack]
+        )
+        inputs["exploration"] = tf.TensorSpec([None, 3])
+        inputs |= {
+            k: tf.TensorSpec([None, width]) for k, width in self._noise_widths.items() if width
+        }
+        inputs |= {f"weight_{i}": tf.TensorSpec(v.shape, v.dtype) for i, v in enumerate(variables)}
+
+        def act(**inputs: tf.Tensor) -> Tensors:
+            given = [(variable, inputs[f"weight_{i}"]) for i, variable in enumerate(variables)]
+            with keras.StatelessScope(state_mapping=given):
+                return self._act(inputs)
+
+        function = tf.function(act, autograph=False).get_concrete_function(**inputs)
+        return tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()

@@ -1,0 +1,59 @@
+"""Adam and SGD as plain arithmetic on gradients that are already summed over the replicas.
+
+Keras's optimizers sum gradients themselves, which cannot happen inside a compiled function, and
+can skip a step only through a conditional, which a distribution strategy refuses.
+"""
+
+import keras
+import tensorflow as tf
+
+from replayforge._api_schema.agents.base import AgentOptions
+
+_MEAN_DECAY = 0.9
+_SQUARE_DECAY = 0.999
+
+
+class Optimizer:
+    def __init__(self, weights: list[keras.Variable], options: AgentOptions) -> None:
+        self.weights = [variable for variable in weights if variable.trainable]
+        self._options = options
+        self._steps = keras.Variable(0.0, dtype="float32", trainable=False)
+        has_moments = options.optimizer == "adam"
+        self._means, self._squares = (
+            [keras.Variable("zeros", w.shape, trainable=False) for w in self.weights if has_moments]
+            for _ in range(2)
+        )
+
+    @property
+    def state(self) -> list[keras.Variable]:
+        return [self._steps, *self._means, *self._squares]
+
+    def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
+        """Returns the norm before clipping. If that is not finite, nothing changes."""
+        options = self._options
+        norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(gradient)) for gradient in gradients]))
+        finite = tf.math.is_finite(norm)
+        taken = tf.cast(finite, tf.float32)
+        limit = options.max_gradient_norm
+        scale = limit / tf.maximum(norm, limit) if limit else 1.0
+        gradients = [tf.where(finite, gradient * scale, 0.0) for gradient in gradients]
+        steps = self._steps + taken  # stalls at 2**24, long after the corrections have reached 1
+        self._steps.assign(steps)
+        if options.optimizer == "sgd":
+            for weight, gradient in zip(self.weights, gradients, strict=True):
+                weight.assign(weight - options.learning_rate * gradient)
+            return norm
+
+        steps = tf.maximum(steps, 1.0)
+        rate = taken * options.learning_rate / (1 - _MEAN_DECAY**steps)
+        square_correction = 1 / (1 - _SQUARE_DECAY**steps)
+        for weight, gradient, mean, square in zip(
+            self.weights, gradients, self._means, self._squares, strict=True
+        ):
+            new_mean = mean + taken * (1 - _MEAN_DECAY) * (gradient - mean)
+            new_square = square + taken * (1 - _SQUARE_DECAY) * (tf.square(gradient) - square)
+            mean.assign(new_mean)
+            square.assign(new_square)
+            spread = tf.sqrt(new_square * square_correction) + options.adam_epsilon
+            weight.assign(weight - rate * new_mean / spread)
+        return norm

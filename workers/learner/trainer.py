@@ -1,0 +1,188 @@
+"""The compiled update, several times per call, on one device or many."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from replayforge._api_schema.status import Role
+from replayforge._workers.algorithms.base import Objective
+from replayforge._workers.context import derive_seed
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.devices import Devices
+from replayforge._workers.learner.optimizer import Optimizer
+from replayforge._workers.ops.losses import aggregate, window_priorities
+from replayforge._workers.ops.noise import SeededNoise
+from replayforge._workers.replay.chunk import Columns
+
+Tensors = dict[str, tf.Tensor]
+
+
+class Batch(NamedTuple):
+    """One device's part of one update."""
+
+    rows: Tensors
+    weights: tf.Tensor  # [B]
+    replica: tf.Tensor
+    update: tf.Tensor  # how many came before it
+
+
+class Outcome(NamedTuple):
+    priorities: np.ndarray  # [updates, B]
+    metrics: dict[str, np.ndarray]  # each [updates], over the global batch
+
+
+class Trainer:
+    """On one device XLA compiles the whole loop. It cannot compile an all-reduce, so on several
+    it compiles the pieces between them."""
+
+    def __init__(self, blueprint: Blueprint, devices: Devices) -> None:
+        self._blueprint = blueprint
+        self._devices = devices
+        self._options = options = blueprint.spec.agent
+        with devices.strategy.scope():
+            self.algorithm = algorithm = blueprint.build()
+            self._optimizers = {
+                name: Optimizer(algorithm.networks[name].weights, options)
+                for objective in algorithm.objectives
+                for name in objective.trains
+            }
+        self.updates_per_call = blueprint.updates_per_call(algorithm)
+        self.batch_size = options.batch_size // devices.share.processes  # this process's
+        self._metric_names: list[str] = []
+        self.compiled = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
+
+    def variables(self) -> dict[str, keras.Variable]:
+        return self.algorithm.variables() | {
+            f"optimizer/{name}/{index}": variable
+            for name, optimizer in self._optimizers.items()
+            for index, variable in enumerate(optimizer.state)
+        }
+
+    def train(self, windows: Columns, weights: np.ndarray, first: int, count: int) -> Outcome:
+        """Makes updates `first` to `first + count`. The arrays always hold `updates_per_call`
+        batches, since each new shape would be compiled anew."""
+        priorities, metrics = self.compiled(windows, weights, np.array([first, count], np.int64))
+        columns = metrics.numpy()[:count].T
+        return Outcome(
+            priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))
+        )
+
+    def _loop(self, windows: Tensors, weights: tf.Tensor, span: tf.Tensor) -> list[tf.Tensor]:
+        strategy, local_count = self._devices.strategy, self._devices.local_count
+        rows_each = self.batch_size // local_count
+
+        def update(index: tf.Tensor, *results: tf.TensorArray) -> tuple[Any, ...]:
+            def part_for(context: tf.distribute.experimental.ValueContext) -> Batch:
+                replica = context.replica_id_in_sync_group
+                start = replica % local_count * rows_each
+                rows, row_weights = tf.nest.map_structure(
+                    lambda column: column[index][start : start + rows_each], (windows, weights)
+                )
+                return Batch(
+                    rows, row_weights, tf.constant(replica), span[0] + tf.cast(index, "int64")
+                )
+
+            batch = strategy.experimental_distribute_values_from_function(part_for)
+            local = strategy.experimental_local_results(strategy.run(self._update, (batch,)))
+            priorities = tf.concat([priorities for priorities, _ in local], axis=0)
+            return (
+                index + 1,
+                results[0].write(index, priorities),
+                results[1].write(index, local[0][1]),
+            )
+
+        size, count = weights.shape[0], tf.cast(span[1], tf.int32)
+        _, *results = tf.while_loop(
+            lambda index, *_: index < count,
+            update,
+            (0, tf.TensorArray(tf.float32, size), tf.TensorArray(tf.float32, size)),
+            parallel_iterations=1,
+        )
+        return [result.stack() for result in results]
+
+    def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """One update on one device."""
+        for statistic in self.algorithm.statistics:
+            measured = statistic.measure(self._blueprint.window(batch.rows))
+            statistic.absorb(self._sum_over_devices([measured])[0])
+        priorities = tf.ones_like(batch.weights)
+        metrics: Tensors = {}
+        for index, objective in enumerate(self.algorithm.objectives):
+            gradients, sums, errors = self._piece(partial(self._gradients, index))(batch)
+            gradients, sums = self._sum_over_devices((gradients, sums))
+            metrics |= self._piece(self._apply)(gradients)
+            steps = sums.pop("steps")
+            metrics[objective.name] = sums.pop(objective.name)
+            metrics |= {name: total / steps for name, total in sums.items()}
+            priorities = priorities if errors is None else errors
+        self._piece(self._move_targets)(batch.update + 1)
+        self._metric_names = list(metrics)
+        return priorities, tf.stack(list(metrics.values()))
+
+    def _gradients(
+        self, index: int, batch: Batch
+    ) -> tuple[dict[str, list[tf.Tensor]], Tensors, tf.Tensor | None]:
+        objective = self.algorithm.objectives[index]
+        window = self._blueprint.window(batch.rows)
+        stream = derive_seed(self._blueprint.spec.seed, Role.LEARNER, index)
+        seed = tf.stack([tf.constant(stream, tf.int64), batch.update])
+        noise = SeededNoise(seed, window.size, batch.replica, self._devices.count)
+        by_window = partial(tf.reshape, shape=[window.batch_size, window.shape.length])
+        valid = by_window(window.acts())
+        trained = {
+            name: [w.value for w in self._optimizers[name].weights] for name in objective.trains
+        }
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(trained)
+            loss = objective.loss(window, noise)
+            total = aggregate(by_window(loss.steps), valid, batch.weights, self._options.batch_size)
+            total += self._penalty(objective) / self._devices.count
+        gradients = tape.gradient(total, trained, unconnected_gradients="zero")
+        per_step = {**loss.metrics, "steps": tf.ones(window.size)}
+        sums = {
+            name: tf.reduce_sum(tf.where(window.acts(), x, 0.0)) for name, x in per_step.items()
+        }
+        errors = None if loss.errors is None else window_priorities(by_window(loss.errors), valid)
+        return gradients, sums | {objective.name: total}, errors
+
+    def _penalty(self, objective: Objective) -> tf.Tensor | float:
+        if not self._options.l2:
+            return 0.0
+        weights = [w for name in objective.trains for w in self._optimizers[name].weights]
+        kernels = [weight for weight in weights if weight.name.endswith("kernel")]
+        return self._options.l2 * sum(tf.reduce_sum(tf.square(kernel)) for kernel in kernels)
+
+    def _apply(self, gradients: dict[str, list[tf.Tensor]]) -> Tensors:
+        return {
+            f"{name}_gradient_norm": self._optimizers[name].apply(gradient)
+            for name, gradient in gradients.items()
+        }
+
+    def _move_targets(self, updates: tf.Tensor) -> None:
+        networks = self.algorithm.networks
+        for link in self.algorithm.targets:
+            is_due = tf.equal(updates % link.every_updates, 0)
+            pairs = zip(networks[link.source].weights, networks[link.target].weights, strict=True)
+            for leader, follower in pairs:
+                moved = (1 - link.tau) * follower + link.tau * leader
+                follower.assign(tf.where(is_due, moved, follower))
+
+    def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self._devices.count == 1:
+            return function
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def _sum_over_devices(self, nest: Any) -> Any:
+        if self._devices.count == 1:
+            return nest
+        tensors = tf.nest.flatten(nest)  # one all-reduce costs far less than one per tensor
+        packed = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+        summed = tf.distribute.get_replica_context().all_reduce("SUM", packed)
+        parts = tf.split(summed, [math.prod(tensor.shape) for tensor in tensors])
+        shaped = [tf.reshape(part, t.shape) for part, t in zip(parts, tensors, strict=True)]
+        return tf.nest.pack_sequence_as(nest, shaped)

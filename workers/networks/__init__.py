@@ -1,0 +1,1 @@
+"""Network parts that algorithms put together."""

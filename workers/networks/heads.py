@@ -1,0 +1,104 @@
+"""From features to an algorithm's outputs."""
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from replayforge._workers.networks.module import Module
+from replayforge._workers.ops.noise import Noise
+
+
+class NoisyDense(keras.Layer):
+    """A dense layer with factorised Gaussian noise (Fortunato et al., 2017)."""
+
+    def __init__(self, units: int, sigma: float) -> None:
+        super().__init__()
+        self.units = units
+        self._sigma = sigma
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape, bound = (input_shape[-1], self.units), input_shape[-1] ** -0.5
+        spread = keras.initializers.Constant(self._sigma * bound)
+        uniform = keras.initializers.RandomUniform
+        self.kernel = self.add_weight(shape, uniform(-bound, bound), name="kernel")
+        self.bias = self.add_weight(shape[1:], uniform(-bound, bound), name="bias")
+        self.kernel_sigma = self.add_weight(shape, spread, name="kernel_sigma")
+        self.bias_sigma = self.add_weight(shape[1:], spread, name="bias_sigma")
+
+    def call(self, inputs: tf.Tensor, normal: tf.Tensor) -> tf.Tensor:
+        factors = tf.sign(normal) * tf.sqrt(tf.abs(normal))
+        into, out = tf.split(factors, [inputs.shape[-1], self.units], axis=-1)
+        bias = self.bias + self.bias_sigma * out
+        if normal.shape.rank == 1:  # one kernel for the whole batch saves a matrix product
+            return tf.matmul(inputs, self.kernel + self.kernel_sigma * into[:, None] * out) + bias
+        perturbation = tf.matmul(inputs * into, self.kernel_sigma.value) * out
+        return tf.matmul(inputs, self.kernel.value) + perturbation + bias
+
+
+class Mlp(Module):
+    """ReLU layers and a linear output. With `noisy_sigma`, the last two layers are noisy."""
+
+    def __init__(
+        self, hidden: Sequence[int], outputs: int, noisy_sigma: float | None = None
+    ) -> None:
+        widths = [*hidden, outputs]
+        self._layers = [
+            NoisyDense(width, noisy_sigma)
+            if noisy_sigma and index >= len(widths) - 2
+            else keras.layers.Dense(width, kernel_initializer=_fan_in_uniform())
+            for index, width in enumerate(widths)
+        ]
+        super().__init__(*self._layers)
+
+    def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
+        for index, layer in enumerate(self._layers):
+            if index:
+                features = tf.nn.relu(features)
+            if isinstance(layer, NoisyDense):
+                features = layer(features, noise.for_weights(features.shape[-1] + layer.units))
+            else:
+                features = layer(features)
+        return features
+
+
+class ActionValueHead(Module):
+    """`[N, A, width]`: a value representation's outputs for each discrete action."""
+
+    def __init__(
+        self,
+        hidden: Sequence[int],
+        actions: int,
+        width: int,
+        dueling: bool,
+        noisy_sigma: float | None,
+    ) -> None:
+        self._shape = [-1, actions + dueling, width]
+        self._dueling = dueling
+        self._mlp = Mlp(hidden, (actions + dueling) * width, noisy_sigma)
+        super().__init__(self._mlp)
+
+    def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
+        outputs = tf.reshape(self._mlp(features, noise), self._shape)
+        if not self._dueling:
+            return outputs
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+
+
+class TwinCritics(Module):
+    """Two values of a continuous action, which joins the features after the core."""
+
+    def __init__(self, hidden: Sequence[int]) -> None:
+        self._twins = [Mlp(hidden, 1) for _ in range(2)]
+        super().__init__(*self._twins)
+
+    def __call__(self, features: tf.Tensor, action: tf.Tensor, noise: Noise) -> list[tf.Tensor]:
+        """Each `[N, 1]`."""
+        inputs = tf.concat([features, action], axis=-1)
+        return [twin(inputs, noise) for twin in self._twins]
+
+
+def _fan_in_uniform() -> keras.Initializer:
+    """Uniform within 1 / sqrt(fan-in), as in the papers' own code."""
+    return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")

@@ -1,0 +1,20 @@
+"""A group of Keras layers that is trained, copied and saved as one."""
+
+import keras
+
+
+class Module:
+    """Unlike a Keras layer, its methods may take windows and noise as well as tensors."""
+
+    def __init__(self, *parts: "Module | keras.Layer | keras.Variable") -> None:
+        self._parts = list(parts)
+
+    def own(self, part: keras.Layer) -> keras.Layer:
+        self._parts.append(part)
+        return part
+
+    @property
+    def weights(self) -> list[keras.Variable]:
+        """In a fixed order. A layer has none until its first call."""
+        nested = ([p] if isinstance(p, keras.Variable) else p.weights for p in self._parts)
+        return [variable for weights in nested for variable in weights]

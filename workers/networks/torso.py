@@ -1,0 +1,132 @@
+"""Encoder and core: from observations to the features that a head reads."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+
+from replayforge._api_schema.environment import DiscreteActions, Environment
+from replayforge._api_schema.network import NetworkSpec
+from replayforge._workers.networks.encoder import Encoder
+from replayforge._workers.networks.module import Module
+from replayforge._workers.networks.normalizer import Normalizer
+from replayforge._workers.ops.window import Window
+
+Features = Callable[[int], tf.Tensor]  # [N, F], that many steps ahead of each trained step
+
+
+class Moment(NamedTuple):
+    """What a policy knows when it acts."""
+
+    frames: list[tf.Tensor]  # per leaf, [B, frame_stack, ...]
+    mask: tf.Tensor | None  # [B, A]
+    previous_reward: tf.Tensor | None  # [B]
+    state: tf.Tensor | None  # [B, state_size]
+
+
+class Torso(Module):
+    """Feed-forward: the encoder alone."""
+
+    state_size = 0
+    sees_reward = False
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self._encoder = encoder
+
+    def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """`[B, F]` features, and what `carry` needs."""
+        return self._encoder(moment.frames), None
+
+    def carry(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor | None:
+        """The next moment's state."""
+        return None
+
+    def unroll(self, window: Window) -> Features:
+        start, length = window.shape.burn_in, window.shape.length
+        return cache(lambda ahead: self._encoder(window.frames(start + ahead, length)))
+
+
+class RecurrentTorso(Torso):
+    """Its features are the cell's output beside the cell's input, so the present needs no memory.
+    Its state is the cell's, followed by the previous action."""
+
+    def __init__(self, encoder: Encoder, spec: NetworkSpec, environment: Environment) -> None:
+        super().__init__(encoder)
+        assert spec.recurrent
+        units, is_lstm = spec.recurrent.units, spec.recurrent.cell == "lstm"
+        self._embedding = self.own(keras.layers.Dense(units, activation="relu"))
+        self._cell = self.own((keras.layers.LSTMCell if is_lstm else keras.layers.GRUCell)(units))
+        self._actions = environment.actions
+        self._core_size = spec.core_state_size
+        self._state_parts = self._core_size // units
+        self.state_size = self._core_size + environment.actions.size
+        self.sees_reward = spec.recurrent.sees_reward
+
+    def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor]:
+        core_state, action = tf.split(moment.state, [self._core_size, self._actions.size], axis=1)
+        inputs = self._embed(moment.frames, action, moment.previous_reward)
+        output, core_state = self._run_cell(inputs, core_state)
+        return tf.concat([output, inputs], axis=-1), core_state
+
+    def carry(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor:
+        return tf.concat([core_state, self._encode_action(action)], axis=-1)
+
+    def unroll(self, window: Window) -> Features:
+        rows, burn_in, state = window.rows, window.shape.burn_in, window.rows["state"]
+        actions = tf.where(rows["first"][..., None], 0.0, self._encode_action(rows["action"]))
+        advances = tf.pad(rows["advances"], [[0, 0], [0, 1]])
+
+        def run(start: int, stop: int, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            inputs = self._embed(
+                window.frames(start, stop - start),
+                tf.reshape(actions[:, start:stop], [-1, self._actions.size]),
+                tf.reshape(rows["reward"][:, start:stop], [-1]),
+            )
+            inputs = tf.reshape(inputs, [window.batch_size, stop - start, inputs.shape[-1]])
+            outputs, state = self._scan(inputs, advances[:, start:stop], state)
+            return tf.concat([outputs, inputs], axis=-1), state
+
+        if burn_in:
+            state = tf.stop_gradient(run(0, burn_in, state)[1])
+        features, _ = run(burn_in, window.shape.rows, state)  # [B, length + n, F]
+        length = window.shape.length
+        return lambda ahead: tf.reshape(features[:, ahead : ahead + length], [window.size, -1])
+
+    def _scan(
+        self, inputs: tf.Tensor, advances: tf.Tensor, state: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The state holds still on repeated rows, so padding repeats the edge's output."""
+
+        def advance(carried: tuple[tf.Tensor, ...], row: tuple[tf.Tensor, ...]) -> tuple:
+            output, state = self._run_cell(row[0], carried[1])
+            return output, tf.where(row[1][:, None], state, carried[1])
+
+        by_time = (tf.transpose(inputs, [1, 0, 2]), tf.transpose(advances))
+        outputs, states = tf.scan(advance, by_time, (tf.zeros_like(inputs[:, 0]), state))
+        return tf.transpose(outputs, [1, 0, 2]), states[-1]
+
+    def _run_cell(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        output, states = self._cell(inputs, tf.split(state, self._state_parts, axis=-1))
+        return output, tf.concat(states, axis=-1)
+
+    def _embed(
+        self, frames: list[tf.Tensor], action: tf.Tensor, reward: tf.Tensor | None
+    ) -> tf.Tensor:
+        parts = [self._encoder(frames), action]
+        if self.sees_reward:
+            assert reward is not None
+            parts.append((tf.sign(reward) * tf.math.log(1 + tf.abs(reward)))[:, None])
+        return self._embedding(tf.concat(parts, axis=-1))
+
+    def _encode_action(self, action: tf.Tensor) -> tf.Tensor:
+        if isinstance(self._actions, DiscreteActions):
+            return tf.one_hot(action, self._actions.count)
+        return action
+
+
+def make_torso(spec: NetworkSpec, environment: Environment, normalizer: Normalizer | None) -> Torso:
+    encoder = Encoder(environment, normalizer)
+    return RecurrentTorso(encoder, spec, environment) if spec.recurrent else Torso(encoder)

@@ -1,0 +1,1 @@
+"""The maths that algorithms share: tensors in, tensors out."""

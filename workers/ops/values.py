@@ -1,0 +1,97 @@
+"""How a network's `width` outputs stand for a return, and how they are fitted to a target."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple, Protocol
+
+import tensorflow as tf
+
+from replayforge._api_schema.agents.categorical import CategoricalSpec
+from replayforge._exchange.messages import Noted
+from replayforge._workers.ops.losses import regression_loss
+
+_CLIPPING_WORTH_A_WARNING = 0.1
+
+
+class Fit(NamedTuple):
+    loss: tf.Tensor  # [N]
+    error: tf.Tensor  # [N], whose size is the priority
+    metrics: dict[str, tf.Tensor]  # each [N]
+
+
+class ValueRepresentation(Protocol):
+    width: int
+
+    def mean(self, outputs: tf.Tensor) -> tf.Tensor:
+        """From `[..., width]` to `[...]`."""
+
+    def fit(
+        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
+    ) -> Fit:
+        """Fits `[N, width]` outputs to `reward + discount x later`, which gets no gradient."""
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]: ...
+
+
+class Scalar:
+    width = 1
+
+    def __init__(self, loss: Literal["huber", "squared"]) -> None:
+        self._loss = loss
+
+    def mean(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.squeeze(outputs, axis=-1)
+
+    def fit(
+        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
+    ) -> Fit:
+        target = reward + tf.math.multiply_no_nan(self.mean(later), discount)
+        error = tf.stop_gradient(target) - self.mean(outputs)
+        return Fit(regression_loss(error, self._loss), error, {})
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+        return iter(())
+
+
+class Categorical:
+    """Logits over evenly spaced atoms (Bellemare, Dabney and Munos, 2017)."""
+
+    def __init__(self, spec: CategoricalSpec, reward_scale: float) -> None:
+        assert spec.v_min is not None and spec.v_max is not None, "the probe fills them"
+        self.width = spec.atoms
+        self._spec = spec
+        self._low = spec.v_min * reward_scale
+        self._spacing = (spec.v_max - spec.v_min) * reward_scale / (spec.atoms - 1)
+        self._atoms = [self._low + index * self._spacing for index in range(spec.atoms)]
+
+    def mean(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.softmax(outputs) * tf.constant(self._atoms), axis=-1)
+
+    def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Shares each return's mass between its two nearest atoms, and sums what lay outside."""
+        places = (returns - self._low) / self._spacing  # [N, from], in atoms
+        inside = tf.clip_by_value(places, 0.0, self.width - 1.0)
+        distances = tf.abs(inside[:, :, None] - tf.range(self.width, dtype=tf.float32))
+        projected = tf.reduce_sum(mass[:, :, None] * tf.maximum(1 - distances, 0.0), axis=1)
+        outside = tf.abs(places - inside) > 1e-3  # more than rounding
+        return projected, tf.reduce_sum(tf.where(outside, mass, 0.0), axis=-1)
+
+    def fit(
+        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
+    ) -> Fit:
+        returns = reward[:, None] + discount[:, None] * tf.constant(self._atoms)
+        target, clipped = self.project(returns, tf.nn.softmax(later))
+        target = tf.stop_gradient(target)
+        cross_entropy = -tf.reduce_sum(target * tf.nn.log_softmax(outputs), axis=-1)
+        # Unlike the cross-entropy, the divergence is 0 for a noisy return that has been learnt.
+        divergence = cross_entropy + tf.reduce_sum(tf.math.xlogy(target, target), axis=-1)
+        return Fit(cross_entropy, divergence, {"clipped_target_share": clipped})
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+        if (share := metrics["clipped_target_share"]) > _CLIPPING_WORTH_A_WARNING:
+            yield Noted(
+                level="warning",
+                reason="support_clipped",
+                message=f"{share:.0%} of the target lies outside the support "
+                f"[{self._spec.v_min:g}, {self._spec.v_max:g}] and is clipped, so values are "
+                "distorted; widen agent.distribution.v_min and v_max",
+            )

@@ -1,0 +1,86 @@
+"""The one batch type. A transition is the shortest window."""
+
+from functools import cached_property
+
+import tensorflow as tf
+
+from replayforge._policy.graph import observation_input
+from replayforge._workers.replay.store import WindowShape
+
+
+class Window:
+    """A view of `[B, T]` rows as N = B x length trained steps, so that a loss is written for a
+    flat batch whether or not the network is recurrent.
+
+    Past an episode's edge the rows repeat the edge. Looking n steps ahead therefore lands on the
+    episode's true last observation, and `discount` counts only the steps that were taken.
+    """
+
+    def __init__(
+        self, rows: dict[str, tf.Tensor], shape: WindowShape, gamma: float, reward_scale: float
+    ) -> None:
+        self.rows = rows
+        self.shape = shape
+        self.batch_size: int = rows["reward"].shape[0]
+        self.size = self.batch_size * shape.length
+        self._gamma = gamma
+        self._reward_scale = reward_scale
+
+    def trained(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
+        """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""
+        start = self.shape.burn_in + ahead
+        return _merge_leading(column[:, start : start + self.shape.length])
+
+    def frames(self, start: int, count: int) -> list[tf.Tensor]:
+        """Per leaf, `[B x count, frame_stack, ...]` for `count` rows from row `start`."""
+        stack = self.shape.frame_stack
+        leaves: list[tf.Tensor] = []
+        while (name := observation_input(len(leaves))) in self.rows:
+            leaves.append(self.rows[name])
+        if stack == 1:
+            return [_merge_leading(leaf[:, start : start + count, None]) for leaf in leaves]
+        # A repeated last row must repeat its whole stack, not push the last frame in again.
+        advances = tf.cast(self.rows["advances"][:, self.shape.burn_in :], tf.int32)
+        last_row = self.shape.burn_in + tf.reduce_sum(advances, axis=1, keepdims=True)
+        oldest = tf.minimum(tf.range(start, start + count), last_row)  # [B, count]
+        indices = oldest[..., None] + tf.range(stack)
+        return [_merge_leading(tf.gather(leaf, indices, batch_dims=1)) for leaf in leaves]
+
+    def mask(self, ahead: int = 0) -> tf.Tensor | None:
+        """`[N, A]` legal actions; None if all always are."""
+        if "action_mask" not in self.rows:
+            return None
+        return self.trained(self.rows["action_mask"], ahead)
+
+    def acts(self, ahead: int = 0) -> tf.Tensor:
+        """`[N]`: whether an action was taken there. False for padding and last observations."""
+        return self.trained(self.rows["advances"], ahead)
+
+    @property
+    def action(self) -> tf.Tensor:
+        return self.trained(self.rows["action"], ahead=1)  # a row holds the action that led to it
+
+    @cached_property
+    def reward(self) -> tf.Tensor:
+        """`[N]`: the discounted sum of the next n rewards, scaled."""
+        total = tf.zeros(self.size)
+        for ahead in range(self.shape.lookahead):
+            reward = self.trained(self.rows["reward"], ahead + 1)
+            total += tf.where(self.acts(ahead), self._gamma**ahead * reward, 0.0)
+        return self._reward_scale * total
+
+    @cached_property
+    def discount(self) -> tf.Tensor:
+        """`[N]`: the weight of the value n steps on. 0 after termination, but not truncation."""
+        n = self.shape.lookahead
+        discount = tf.ones(self.size)
+        for ahead in range(n):
+            discount *= tf.where(self.acts(ahead), self._gamma, 1.0)
+        ends = self.trained(self.rows["terminal"], n)
+        if (mask := self.mask(n)) is not None:
+            ends |= ~tf.reduce_any(mask, axis=-1)  # no legal action, so no value to bootstrap
+        return tf.where(ends, 0.0, discount)
+
+
+def _merge_leading(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tensor, [tensor.shape[0] * tensor.shape[1], *tensor.shape[2:]])

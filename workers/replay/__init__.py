@@ -1,0 +1,1 @@
+"""Prioritized replay over Redis, in NumPy."""

@@ -1,0 +1,69 @@
+"""The unit that actors send: a compressed table of rows.
+
+A row is an observation with all that is known when it arrives, so it never changes afterwards.
+An episode of n steps has n + 1 rows, and only its first row is not an environment step.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import zstandard
+
+from replayforge._api_schema.environment import DiscreteActions, Environment
+from replayforge._policy.graph import observation_input
+
+Columns = dict[str, np.ndarray]
+Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype
+
+
+def row_schema(environment: Environment, state_size: int) -> Schema:
+    actions = environment.actions
+    discrete = isinstance(actions, DiscreteActions)
+    schema: Schema = {
+        "lane": ((), np.int32),  # which environment of the run
+        "position": ((), np.int64),  # steps since the episode began
+        "action": ((), np.int32) if discrete else ((actions.size,), np.float32),  # that led here
+        "reward": ((), np.float32),
+        "terminal": ((), np.bool_),
+        "last": ((), np.bool_),  # terminal or truncated
+    }
+    for index, leaf in enumerate(environment.observations):
+        schema[observation_input(index)] = (tuple(leaf.shape), np.dtype(leaf.dtype))
+    if environment.mask_source:
+        schema["action_mask"] = ((actions.size,), np.bool_)
+    if state_size:
+        schema["state"] = ((state_size,), np.float32)  # the recurrent state before this row
+    return schema
+
+
+def allocate(schema: Schema, rows: int) -> Columns:
+    return {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in schema.items()}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows are grouped by lane, in time order within each."""
+
+    columns: Columns
+
+    @classmethod
+    def from_rows(cls, columns: Columns) -> "Chunk":
+        order = np.argsort(columns["lane"], kind="stable")
+        return cls({name: column[order] for name, column in columns.items()})
+
+    @classmethod
+    def decode(cls, payload: bytes) -> "Chunk":
+        return cls(safetensors.numpy.load(zstandard.decompress(payload)))
+
+    def encode(self) -> bytes:
+        return zstandard.compress(safetensors.numpy.save(self.columns), level=1)
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns["position"])
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self.columns["position"]))

@@ -1,0 +1,147 @@
+"""The learner's copy of the stream: a ring of rows, linked along their episodes."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._workers.replay.chunk import Chunk, Columns, Schema, allocate
+
+_UNKNOWN = -1  # the row before was trimmed from the stream
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    burn_in: int
+    length: int  # trained steps
+    lookahead: int  # how far past a trained step its target looks
+    frame_stack: int
+
+    @classmethod
+    def of(cls, spec: ExperimentSpec) -> "WindowShape":
+        replay = spec.replay
+        return cls(replay.burn_in, replay.sequence_length, spec.agent.n_step, spec.env.frame_stack)
+
+    @property
+    def rows(self) -> int:
+        return self.burn_in + self.length + self.lookahead
+
+    @property
+    def rows_before(self) -> int:
+        """Rows that a window needs before its first trained step."""
+        return self.burn_in + self.frame_stack - 1
+
+    @property
+    def rows_after(self) -> int:
+        return self.length + self.lookahead - 1
+
+    @property
+    def stride(self) -> int:
+        """Steps between the starts of windows, which overlap by half."""
+        return -(-self.length // 2)
+
+
+class RowStore:
+    """Row ids only grow. A row at an episode's edge links to itself, so a walk stops there."""
+
+    def __init__(self, schema: Schema, capacity: int) -> None:
+        self._schema = schema | {"previous": ((), np.int64), "next": ((), np.int64)}
+        self._capacity = capacity
+        self._chunks: deque[tuple[int, int]] = deque()  # rows and steps of each
+        self._open_episodes: dict[int, int] = {}  # lane to its newest row
+        self.size = capacity + capacity // 8 + 1  # slots; first rows are not steps
+        self._columns = allocate(self._schema, self.size)
+        self.oldest = self.end = 0  # the live ids
+        self.steps = 0
+
+    def get(self, column: str, ids: np.ndarray) -> np.ndarray:
+        return self._columns[column].take(ids % self.size, axis=0)
+
+    def make_room(self, steps: int) -> np.ndarray:
+        """Evicts whole chunks. Their ids are returned, and stay readable until `append`."""
+        oldest = self.oldest
+        while self._chunks and self.steps + steps > self._capacity:
+            chunk_rows, chunk_steps = self._chunks.popleft()
+            self.oldest += chunk_rows
+            self.steps -= chunk_steps
+        return np.arange(oldest, self.oldest)
+
+    def append(self, first_id: int, chunk: Chunk) -> np.ndarray:
+        if not self.end:  # the stream's start may have been trimmed
+            self.oldest = self.end = first_id
+        assert first_id == self.end, "chunks must arrive without gaps"
+        if (needed := self.end + chunk.rows - self.oldest) > self.size:
+            self._grow(needed + needed // 4)
+        ids = np.arange(first_id, first_id + chunk.rows)
+        slots = ids % self.size
+        for name, column in chunk.columns.items():
+            self._columns[name][slots] = column
+        self._link(ids, chunk.columns)
+        self._chunks.append((chunk.rows, chunk.steps))
+        self.end += chunk.rows
+        self.steps += chunk.steps
+        return ids
+
+    def truncate_open_episodes(self) -> None:
+        for lane in list(self._open_episodes):
+            self._close(lane, None)
+
+    def windows(self, starts: np.ndarray, shape: WindowShape) -> Columns:
+        """The windows whose first trained steps are `starts`, as `[N, T, ...]` arrays.
+
+        Past an episode's edge a window repeats the edge's row, and `advances` is false.
+        Observations have `frame_stack - 1` more rows in front.
+        """
+        path = [starts]
+        for _ in range(shape.rows_before):
+            path.append(self.get("previous", path[-1]))
+        path.reverse()
+        for _ in range(shape.rows_after):
+            path.append(self.get("next", path[-1]))
+        frame_ids = np.stack(path, axis=1)
+        ids = frame_ids[:, shape.frame_stack - 1 :]
+        window = {"advances": ids[:, 1:] != ids[:, :-1], "first": self.get("position", ids) == 0}
+        for name in self._columns:
+            if name.startswith("observation"):
+                window[name] = self.get(name, frame_ids)
+            elif name in ("action", "reward", "terminal", "action_mask"):
+                window[name] = self.get(name, ids)
+            elif name == "state":
+                window[name] = self.get(name, ids[:, 0])
+        return window
+
+    def _link(self, ids: np.ndarray, columns: Columns) -> None:
+        lanes, is_first = columns["lane"], columns["position"] == 0
+        same_lane = lanes[1:] == lanes[:-1]
+        continues = same_lane & ~is_first[1:]
+        previous, following = np.where(is_first, ids, _UNKNOWN), ids.copy()
+        previous[1:][continues] = ids[:-1][continues]
+        following[:-1][continues] = ids[1:][continues]
+        for row in np.flatnonzero(np.r_[True, ~same_lane]).tolist():
+            # A first row in an open lane means that its actor died and was restarted.
+            tail = self._close(int(lanes[row]), None if is_first[row] else int(ids[row]))
+            if not is_first[row]:
+                previous[row] = tail
+        for row in np.flatnonzero(np.r_[~same_lane, True] & ~columns["last"]).tolist():
+            self._open_episodes[int(lanes[row])] = int(ids[row])
+        self._columns["previous"][ids % self.size] = previous
+        self._columns["next"][ids % self.size] = following
+
+    def _close(self, lane: int, successor: int | None) -> int:
+        """Links the lane's newest row to `successor`, or makes it a truncation, and returns it."""
+        tail = self._open_episodes.pop(lane, _UNKNOWN)
+        if tail >= self.oldest:
+            if successor is None:
+                self._columns["last"][tail % self.size] = True
+            else:
+                self._columns["next"][tail % self.size] = successor
+        return tail
+
+    def _grow(self, size: int) -> None:
+        """Short episodes have many first rows, and need more slots for the same steps."""
+        live = np.arange(self.oldest, self.end)
+        for name, column in allocate(self._schema, size).items():
+            column[live % size] = self.get(name, live)
+            self._columns[name] = column
+        self.size = size

@@ -1,0 +1,129 @@
+"""Prioritized sampling of windows. An item is the id of a window's first trained row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from replayforge._workers.replay.chunk import Chunk, Columns
+from replayforge._workers.replay.store import RowStore, WindowShape
+from replayforge._workers.replay.sum_tree import SumTree
+
+PRIORITY_FLOOR = 1e-6
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Share(NamedTuple):
+    """Which of the learner's processes this is."""
+
+    rank: int = 0
+    processes: int = 1
+
+    def owns(self, ids: np.ndarray) -> np.ndarray:
+        # Hashed, since items can fall on every second id alone.
+        hashes = ids.astype(np.uint64) * _GOLDEN_RATIO >> np.uint64(32)
+        return hashes % self.processes == self.rank
+
+
+class Sample(NamedTuple):
+    ids: np.ndarray  # [updates, B]
+    probabilities: np.ndarray  # [updates, B], of a draw from the global batch
+    windows: Columns  # each [updates, B, ...]
+
+
+class PrioritizedTable:
+    """Holds every row, and samples the items of its share. A weight is priority ** exponent."""
+
+    def __init__(self, store: RowStore, shape: WindowShape, exponent: float, share: Share) -> None:
+        self.store = store
+        self.dropped_priorities = 0  # they came after eviction, or were not valid
+        self._shape = shape
+        self._exponent = exponent
+        self._share = share
+        self._tree = SumTree(store.size)
+        self._incomplete = np.empty(0, np.int64)
+        self._largest_weight = 1.0
+
+    @property
+    def has_items(self) -> bool:
+        return self._tree.total > 0
+
+    def insert(self, first_id: int, chunk: Chunk) -> None:
+        store = self.store
+        self._evict(store.make_room(chunk.steps))
+        size = store.size
+        ids = store.append(first_id, chunk)
+        if store.size != size:
+            older, weights = np.arange(store.oldest, first_id), self._tree.leaves
+            self._tree = SumTree(store.size)
+            self._tree.set(older % store.size, weights[older % size])
+        starts = ids[chunk.columns["position"] % self._shape.stride == 0]
+        self._incomplete = np.concatenate([self._incomplete, starts[self._share.owns(starts)]])
+        self._admit()
+
+    def truncate_open_episodes(self) -> None:
+        self.store.truncate_open_episodes()
+        self._admit()
+
+    def sample(self, rng: np.random.Generator, updates: int, batch_size: int) -> Sample:
+        """Each batch is stratified: one draw from each equal slice of the total weight."""
+        fractions = (np.arange(batch_size) + rng.random((updates, batch_size))) / batch_size
+        slots = self._tree.find(fractions.ravel())
+        ids = self.store.oldest + (slots - self.store.oldest) % self.store.size
+        probabilities = self._tree.leaves[slots] / (self._tree.total * self._share.processes)
+        windows = {
+            name: column.reshape(updates, batch_size, *column.shape[1:])
+            for name, column in self.store.windows(ids, self._shape).items()
+        }
+        return Sample(ids.reshape(fractions.shape), probabilities.reshape(fractions.shape), windows)
+
+    def update(self, ids: np.ndarray, priorities: np.ndarray) -> np.ndarray:
+        """Returns the ids that took their new priority."""
+        usable = np.isfinite(priorities) & (priorities >= 0) & (self.weights(ids) > 0)
+        self.dropped_priorities += int(np.count_nonzero(~usable))
+        floored = np.maximum(priorities[usable].astype(np.float64), PRIORITY_FLOOR)
+        self._set(ids[usable], floored**self._exponent)
+        return ids[usable]
+
+    def weights(self, ids: np.ndarray) -> np.ndarray:
+        """0 for an id that is not a live item of this share."""
+        live = (ids >= self.store.oldest) & (ids < self.store.end)
+        return np.where(live, self._tree.leaves[ids % self.store.size], 0.0)
+
+    def restore(self, ids: np.ndarray, weights: np.ndarray) -> None:
+        usable = (weights > 0) & (self.weights(ids) > 0)
+        self._set(ids[usable], weights[usable])
+
+    def _set(self, ids: np.ndarray, weights: np.ndarray) -> None:
+        self._tree.set(ids % self.store.size, weights)
+        self._largest_weight = float(weights.max(initial=self._largest_weight))
+
+    def _admit(self) -> None:
+        """Items whose windows are now whole get the largest weight seen."""
+        store = self.store
+        starts = self._incomplete[self._incomplete >= store.oldest]
+        starts = starts[~store.get("last", starts)]  # no step leaves an episode's last row
+        ends = starts
+        for _ in range(self._shape.rows_after):
+            ends = store.get("next", ends)
+        reach = store.get("position", ends) - store.get("position", starts)
+        whole = (reach == self._shape.rows_after) | store.get("last", ends)
+        self._incomplete = starts[~whole]
+        starts = earlier = starts[whole]
+        for _ in range(self._shape.rows_before):
+            earlier = store.get("previous", earlier)
+            starts, earlier = starts[earlier >= store.oldest], earlier[earlier >= store.oldest]
+        self._tree.set(starts % store.size, self._largest_weight)
+
+    def _evict(self, ids: np.ndarray) -> None:
+        """Drops these items, and the later ones whose burn-in or frames they held."""
+        if not len(ids):
+            return
+        dropped = [ids]
+        for _ in range(self._shape.rows_before):
+            dropped.append(self.store.get("next", dropped[-1]))
+        self._tree.set(np.unique(dropped) % self.store.size, 0.0)
+
+
+def importance_weights(probabilities: np.ndarray, least: np.ndarray, exponent: float) -> np.ndarray:
+    """`least` is each global batch's smallest probability, so its largest weight is 1."""
+    return ((least[:, None] / probabilities) ** exponent).astype(np.float32)

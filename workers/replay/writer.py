@@ -1,0 +1,75 @@
+"""An actor's end of the stream: append what was collected, and reserve what to collect next."""
+
+from typing import NamedTuple
+
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._workers.link import Link
+from replayforge._workers.replay.chunk import Chunk
+from replayforge._workers.replay.limiter import UNLIMITED
+
+# An entry's id is the number of rows up to its end, so every learner numbers rows alike.
+_EXCHANGE = """
+local state, chunks, wake, lease = KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local ticket, payload, return_sum = attempt .. ':' .. ARGV[3], ARGV[4], ARGV[5]
+local rows, steps, episodes = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+local wanted, warmup, budget = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
+local function count(field) return tonumber(redis.call('HGET', state, field) or 0) end
+
+-- The ticket makes a retried call count once. XADD goes first: a full Redis refuses it, and so all.
+if rows > 0 and redis.call('HGET', state, 'ticket:' .. worker) ~= ticket then
+  redis.call('XADD', chunks, string.format('%d-0', count('rows') + rows),
+             'env_steps', count('env_steps') + steps, 'chunk', payload)
+  redis.call('HSET', state, 'ticket:' .. worker, ticket)
+  redis.call('HINCRBY', state, 'rows', rows)
+  redis.call('HINCRBY', state, 'env_steps', steps)
+  redis.call('HINCRBY', state, 'episodes', episodes)
+  redis.call('HINCRBYFLOAT', state, 'return_sum', return_sum)
+end
+if count('env_steps') >= budget then redis.call('HSETNX', state, 'stop', 'env_steps') end
+
+-- A new reservation replaces the actor's last one, also that of an attempt that died.
+local stopped = redis.call('HEXISTS', state, 'stop')
+local others = count('reserved') - count('reserved:' .. worker)
+local taken = count('env_steps') + others
+local limit = math.min(budget, math.max(count('step_limit'), count('origin_env_steps') + warmup))
+local granted = stopped == 1 and 0 or math.max(0, math.min(wanted, limit - taken))
+redis.call('HSET', state, 'reserved:' .. worker, granted, 'reserved', others + granted)
+
+local woken = redis.call('XREVRANGE', wake, '+', '-', 'COUNT', 1)[1]
+return {granted, taken, stopped, redis.call('EXISTS', lease),
+        redis.call('HGET', state, 'policy_version') or '', woken and woken[1] or '0-0'}
+"""
+
+
+class Grant(NamedTuple):
+    steps: int
+    first_step: int  # how many steps the run has taken or reserved before these
+    stopped: bool
+    has_controller: bool
+    policy_version: bytes
+    wake_cursor: bytes
+
+
+class ChunkWriter:
+    def __init__(self, link: Link, spec: ExperimentSpec) -> None:
+        keys = link.keys
+        self._link = link
+        self._limits = (spec.replay.warmup_steps, spec.stop.env_steps or UNLIMITED)
+        self._script = link.fenced_script(
+            _EXCHANGE, [keys.state, keys.chunks, keys.wake, keys.lease]
+        )
+        self._sequence = 0
+
+    def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
+        """`returns` are those of the episodes that ended in `chunk`."""
+        payload, rows, steps = (chunk.encode(), chunk.rows, chunk.steps) if chunk else (b"", 0, 0)
+        counts = (float(sum(returns)), rows, steps, len(returns), wanted_steps)
+        reply = self._script(self._sequence, payload, *counts, *self._limits)
+        self._sequence += 1
+        return Grant(*reply)
+
+    def wait(self, grant: Grant, seconds: float) -> None:
+        """Returns as soon as anything has happened since `grant` that could change it."""
+        if seconds:
+            link = self._link
+            link.client.xread({link.keys.wake: grant.wake_cursor}, block=round(seconds * 1000))

@@ -1,0 +1,101 @@
+"""Runs one worker a step at a time, and turns its end into a report and an exit code."""
+
+import importlib
+import logging
+import random
+
+import numpy as np
+import redis
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.artifacts import Artifacts
+from replayforge._exchange.keys import connect
+from replayforge._exchange.messages import ExitCode, Failed, WorkerId
+from replayforge._workers.context import Context, Worker
+from replayforge._workers.errors import Interrupted, WorkerError
+from replayforge._workers.link import Link
+
+log = logging.getLogger(__name__)
+
+# Imported on demand, so that only a learner pays for TensorFlow.
+_WORKERS = {
+    Role.PROBE: ("probe", "Probe"),
+    Role.ACTOR: ("actor", "Actor"),
+    Role.LEARNER: ("learner.worker", "Learner"),
+    Role.EVALUATOR: ("evaluator", "Evaluator"),
+}
+_REDIS_RETRIES = 30  # about a minute
+_MAX_MESSAGE_LENGTH = 2000
+
+
+class Runner:
+    lockstep = False
+
+    def __init__(self, worker: WorkerId, redis_url: str, artifacts_url: str) -> None:
+        self._link = Link(connect(redis_url, _REDIS_RETRIES), worker)
+        self._artifacts_url = artifacts_url
+        self._context: Context | None = None
+        self._worker: Worker | None = None
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        """Asks the worker to save what it holds and stop. Safe in a signal handler."""
+        self._interrupted = True
+        if self._context:
+            self._context.interrupted = True
+
+    def step(self) -> ExitCode | None:
+        """None while the worker goes on."""
+        try:
+            if self._worker is None:
+                self._worker = self._start()
+            if not self._worker.step():
+                return None
+            self._link.finish()
+            log.info("%s finished", self._link.worker.name)
+            code = ExitCode.FINISHED
+        except Interrupted as interruption:
+            log.info("%s stops: %s", self._link.worker.name, interruption)
+            code = ExitCode.INTERRUPTED
+        except Exception as error:
+            code = self._fail(error)
+        if self._worker:
+            self._worker.close()
+        self._link.client.close()
+        return code
+
+    def _start(self) -> Worker:
+        worker = self._link.worker
+        log.info("%s starts, attempt %d", worker.name, worker.attempt)
+        assignment = self._link.assignment()
+        artifacts = Artifacts(self._artifacts_url, worker.experiment_id)
+        context = self._context = Context(
+            self._link, artifacts, assignment.spec, assignment.environment, self.lockstep
+        )
+        if self._interrupted:
+            raise Interrupted("it was told to")
+        random.seed(context.seed())  # for environments that use the global generators
+        np.random.seed(context.seed())
+        module, name = _WORKERS[worker.role]
+        return getattr(importlib.import_module(f"{__package__}.{module}"), name)(context)
+
+    def _fail(self, error: Exception) -> ExitCode:
+        worker = self._link.worker
+        log.error("%s failed", worker.name, exc_info=error)
+        if isinstance(error, WorkerError):
+            reason, retry, cause = error.reason, error.retry, str(error)
+        else:
+            reason, retry, cause = "worker_error", True, f"{type(error).__name__}: {error}"
+        message = f"{worker.name}: {cause}"[:_MAX_MESSAGE_LENGTH]
+        failure = Failed(
+            worker=worker.name,
+            attempt=worker.attempt,
+            reason=reason,
+            message=message.encode(errors="replace").decode(),
+            retry=retry,
+        )
+        try:
+            self._link.report(failure)
+        except (Interrupted, redis.RedisError):
+            log.error("%s", message)  # the controller falls back on the log's last line
+        return ExitCode.CRASHED if retry else ExitCode.UNRECOVERABLE
