@@ -77,7 +77,7 @@ class Actor:
         weights, *model = link.client.hmget(link.keys.policy, fields)
         if not isinstance(weights, bytes):
             raise Interrupted("Redis no longer holds this run")
-        self._graph = self._graph or ActingGraph(model[0], len(self._envs))  # type: ignore[arg-type]
+        self._graph = self._graph or ActingGraph(model[0])  # type: ignore[arg-type]
         self._graph.load_weights(weights)
         self._version = version
 

@@ -19,7 +19,7 @@ from replayforge._workers.errors import EnvironmentMismatch, Interrupted
 
 log = logging.getLogger(__name__)
 
-Outcome = tuple[float, int, float | None]  # an episode's return, length and success
+Outcome = tuple[float, int, bool | None]  # an episode's return, length and success
 _FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its own
 
 
@@ -27,10 +27,7 @@ class Evaluator:
     def __init__(self, context: Context) -> None:
         spec, artifacts = context.spec, context.artifacts
         self._context = context
-        self._envs = [
-            CheckedEnv(make_env(spec.env), context.environment, index)
-            for index in range(min(spec.evaluation.episodes, spec.actors.envs))
-        ]
+        self._env = CheckedEnv(make_env(spec.env), context.environment, 0)
         self._snapshots_seen = -1
         self._best_name = artifacts.policy("best")
         artifacts.delete_partial(self._best_name)
@@ -60,8 +57,7 @@ class Evaluator:
         return False
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self._env.close()
 
     def _score_snapshot(self, name: str, state: RunState) -> None:
         context, target = self._context, self._context.spec.stop.mean_return
@@ -104,39 +100,30 @@ class Evaluator:
         return score.success_rate
 
     def _play(self, files: dict[str, bytes], round_: int) -> list[Outcome]:
-        """Every episode that starts is played out, so short ones are not favoured."""
-        context, environment, envs = self._context, self._context.environment, self._envs
-        evaluation = context.spec.evaluation
+        """Runs the very graph and weights that users download."""
+        spec = self._context.spec
         position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
-        graph = ActingGraph(files[archive.GRAPH], len(envs))
+        graph = ActingGraph(files[archive.GRAPH])
         graph.load_weights(files[archive.WEIGHTS])
-        memory = Memory(environment, len(envs), graph.state_size)
         path = (position.env_steps, position.updates, round_)
-        episodes = list(range(evaluation.episodes))
-        playing: set[int] = set()
-        outcomes: list[Outcome] = []
-        while len(outcomes) < evaluation.episodes:
+        return [
+            self._play_episode(graph, derive_seed(spec.seed, Role.EVALUATOR, *path, episode))
+            for episode in range(spec.evaluation.episodes)
+        ]
+
+    def _play_episode(self, graph: ActingGraph, seed: int) -> Outcome:
+        context, env = self._context, self._env
+        memory = Memory(context.environment, 1, graph.state_size)
+        arrival = env.reset(seed)
+        memory.begin(0, arrival.observation, arrival.mask)
+        while not arrival.ended and env.episode_steps != context.spec.evaluation.max_episode_steps:
             if context.interrupted:
                 raise Interrupted("it was told to")
-            for row, env in enumerate(envs):
-                if row not in playing and episodes:
-                    seed = derive_seed(context.spec.seed, Role.EVALUATOR, *path, episodes.pop())
-                    arrival = env.reset(seed)
-                    memory.begin(row, arrival.observation, arrival.mask)
-                    playing.add(row)
-            decision = memory.decide(graph)
-            memory.state = decision.state
-            actions = decode_actions(environment, decision.action)
-            for row in sorted(playing):
-                env = envs[row]
-                arrival = env.step(actions[row])
-                memory.advance(row, arrival.observation, arrival.mask, arrival.reward)
-                if arrival.ended or env.episode_steps == evaluation.max_episode_steps:
-                    success = arrival.info.get("is_success", arrival.info.get("success"))
-                    success = None if success is None else float(bool(success))
-                    outcomes.append((env.episode_return, env.episode_steps, success))
-                    playing.remove(row)
-        return outcomes
+            actions, memory.state, _, _ = memory.decide(graph)
+            arrival = env.step(decode_actions(context.environment, actions)[0])
+            memory.advance(0, arrival.observation, arrival.mask, arrival.reward)
+        success = arrival.info.get("is_success", arrival.info.get("success"))
+        return env.episode_return, env.episode_steps, None if success is None else bool(success)
 
 
 def _summarise(outcomes: list[Outcome]) -> Score:

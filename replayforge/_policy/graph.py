@@ -1,4 +1,4 @@
-"""The acting graph: one LiteRT model that takes its weights as inputs."""
+"""The acting graph: a LiteRT model for one batch size, which takes its weights as inputs."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -24,19 +24,14 @@ def observation_input(index: int) -> str:
 class ActingGraph:
     """Inputs that an agent has no use for are absent from its graph, and ignored here."""
 
-    def __init__(self, model: bytes, batch_size: int) -> None:
+    def __init__(self, model: bytes) -> None:
         self._interpreter = interpreter = Interpreter(model_content=model, num_threads=1)
         signature = interpreter.get_signature_runner(SIGNATURE)
         inputs, outputs = signature.get_input_details(), signature.get_output_details()
         del signature  # LiteRT refuses to run while a runner holds references into it
         self._inputs = {name: detail["index"] for name, detail in inputs.items()}
         self._outputs = {name: detail["index"] for name, detail in outputs.items()}
-        self._shapes = {
-            name: [batch_size if size < 0 else size for size in detail["shape_signature"]]
-            for name, detail in inputs.items()
-        }
-        for name, shape in self._shapes.items():
-            interpreter.resize_tensor_input(self._inputs[name], shape)
+        self._shapes = {name: detail["shape"].tolist() for name, detail in inputs.items()}
         interpreter.allocate_tensors()
         # Zeros mean no exploration, and stay until `explore` replaces them.
         self._feed({name: np.zeros(self._shapes[name], d["dtype"]) for name, d in inputs.items()})

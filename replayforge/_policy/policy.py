@@ -37,7 +37,7 @@ class Policy:
         except (zipfile.BadZipFile, KeyError) as error:
             raise ValueError(f"not a whole Replayforge policy zip: {error}") from error
         self._environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
-        self._graph = ActingGraph(model, batch_size=1)
+        self._graph = ActingGraph(model)
         self._graph.load_weights(weights)
         self._lock = threading.Lock()
 

@@ -48,7 +48,8 @@ class Chief:
         self._plan_evaluations(max(start.env_steps, state.env_steps - 1), start.updates)
         for prefix in ("checkpoints/", "snapshots/", context.artifacts.policy("latest")):
             context.artifacts.delete_partial(prefix)
-        context.link.write(("HSET", context.link.keys.policy, "graph", self._exporter.graph))
+        graph = self._exporter.convert(batch_size=context.spec.actors.envs)
+        context.link.write(("HSET", context.link.keys.policy, "graph", graph))
         self._publish(start)
         self._clock_origin = time.monotonic() - state.seconds
 

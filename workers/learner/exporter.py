@@ -40,12 +40,30 @@ class Exporter:
         with tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
             self._saved_model = Path(folder, "saved_model.pb").read_bytes()
-        self.graph = self._convert()
+        self._single_graph = self.convert(batch_size=1)
 
     @property
     def weight_names(self) -> list[str]:
         """The variables that acting reads."""
         return list(self._acting)
+
+    def convert(self, batch_size: int) -> bytes:
+        """The LiteRT graph. With an open batch size, the converter can fold a product with a
+        constant 0 into a tensor of the wrong shape."""
+        environment, variables = self._environment, list(self._acting.values())
+        is_discrete = isinstance(environment.actions, DiscreteActions)
+        inputs = self._inputs(batch_size, is_discrete, [environment.frame_stack])
+        widths = {"exploration": len(Exploration._fields), **self._noise_widths}
+        inputs |= {name: tf.TensorSpec([batch_size, n]) for name, n in widths.items() if n}
+        inputs |= {f"weight_{i}": tf.TensorSpec(v.shape, v.dtype) for i, v in enumerate(variables)}
+
+        def act(**inputs: tf.Tensor) -> Tensors:
+            given = [(variable, inputs[f"weight_{i}"]) for i, variable in enumerate(variables)]
+            with keras.StatelessScope(state_mapping=given):
+                return self._act(inputs)
+
+        function = tf.function(act, autograph=False).get_concrete_function(**inputs)
+        return tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
 
     def encode(self, weights: Weights) -> bytes:
         ordered = (weights[name] for name in self._acting)
@@ -56,7 +74,7 @@ class Exporter:
         files = {
             MANIFEST: manifest.model_dump_json(indent=2).encode(),
             archive.SPEC: self._spec.model_dump_json(indent=2).encode(),
-            archive.GRAPH: self.graph,
+            archive.GRAPH: self._single_graph,
             archive.WEIGHTS: self.encode(weights),
             f"{archive.SAVED_MODEL}/saved_model.pb": self._saved_model,
         }
@@ -92,23 +110,25 @@ class Exporter:
                 outputs[name] = value / self._spec.agent.reward_scale
         return outputs
 
-    def _inputs(self, with_mask: bool, stack: list[int]) -> dict[str, tf.TensorSpec]:
+    def _inputs(
+        self, rows: int | None, with_mask: bool, stack: list[int]
+    ) -> dict[str, tf.TensorSpec]:
         environment, torso = self._environment, self._algorithm.torso
         inputs = {
-            observation_input(index): tf.TensorSpec([None, *stack, *leaf.shape], leaf.dtype)
+            observation_input(index): tf.TensorSpec([rows, *stack, *leaf.shape], leaf.dtype)
             for index, leaf in enumerate(environment.observations)
         }
         if with_mask:
-            inputs["action_mask"] = tf.TensorSpec([None, environment.actions.size], tf.bool)
+            inputs["action_mask"] = tf.TensorSpec([rows, environment.actions.size], tf.bool)
         if torso.sees_reward:
-            inputs["previous_reward"] = tf.TensorSpec([None])
+            inputs["previous_reward"] = tf.TensorSpec([rows])
         if torso.state_size:
-            inputs["state"] = tf.TensorSpec([None, torso.state_size])
+            inputs["state"] = tf.TensorSpec([rows, torso.state_size])
         return inputs
 
     def _served(self) -> dict[str, tf.TensorSpec]:
-        stack = self._environment.frame_stack
-        return self._inputs(bool(self._environment.mask_source), [stack] if stack > 1 else [])
+        stack, masked = self._environment.frame_stack, bool(self._environment.mask_source)
+        return self._inputs(None, masked, [stack] if stack > 1 else [])
 
     def _serve(self, **inputs: tf.Tensor) -> Tensors:
         """The SavedModel's signature: no exploration, and actions in the environment's terms."""
@@ -120,22 +140,3 @@ class Exporter:
         low, high = tf.constant(space.low), tf.constant(space.high)
         scaled = tf.clip_by_value(low + (outputs["action"] + 1) / 2 * (high - low), low, high)
         return outputs | {"action": tf.reshape(scaled, [-1, *space.shape])}
-
-    def _convert(self) -> bytes:
-        environment, variables = self._environment, list(self._acting.values())
-        inputs = self._inputs(
-            isinstance(environment.actions, DiscreteActions), [environment.frame_stack]
-        )
-        inputs["exploration"] = tf.TensorSpec([None, 3])
-        inputs |= {
-            k: tf.TensorSpec([None, width]) for k, width in self._noise_widths.items() if width
-        }
-        inputs |= {f"weight_{i}": tf.TensorSpec(v.shape, v.dtype) for i, v in enumerate(variables)}
-
-        def act(**inputs: tf.Tensor) -> Tensors:
-            given = [(variable, inputs[f"weight_{i}"]) for i, variable in enumerate(variables)]
-            with keras.StatelessScope(state_mapping=given):
-                return self._act(inputs)
-
-        function = tf.function(act, autograph=False).get_concrete_function(**inputs)
-        return tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
