@@ -64,8 +64,11 @@ class Controller:
 
     def settle(self, experiment_id: str) -> None:
         """Brings about one experiment's wish, and leaves the others as they are."""
-        while any(r.id == experiment_id and r.wish for r in self._reconciler.own_records()):
-            time.sleep(self.run_pass(experiment_id))
+        while True:
+            pause = self.run_pass(experiment_id)  # also takes it over, if its owner has died
+            if not any(r.id == experiment_id and r.wish for r in self._reconciler.own_records()):
+                return
+            time.sleep(pause)
 
     def drain(self, pause: Callable[[float], None] = time.sleep) -> None:
         """Checkpoints and stops every run. A `KeyboardInterrupt` meanwhile kills the workers."""

@@ -69,7 +69,7 @@ def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
 def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> None:
     """A group starts, dies and restarts as one."""
     running = [worker for worker in group if worker.state == "running"]
-    gone = [worker for worker in running if not plan.is_alive(worker)]
+    gone = [worker for worker in running if worker.failure or not plan.is_alive(worker)]
     for worker in gone:
         worker.state = "succeeded" if worker.name in run.finished else "failed"
     for worker in group:
@@ -95,7 +95,7 @@ def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) 
         suffix = f" (gave up after {deaths} restarts)" if deaths else ""
         plan.end(State.FAILED, reason, message + suffix)
         return
-    plan.note("warning", "worker_restarting", f"Restarting {dead.name}: {message}")
+    plan.note("warning", "worker_restarting", f"{message} (restarting it)")
     delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(deaths, 16), _LONGEST_BACKOFF_SECONDS)
     for worker in group:
         worker.state, worker.recent_deaths, worker.launch_at = "pending", deaths + 1, now + delay

@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.bodies import Resumption
+from replayforge._api_schema.problems import InvalidInput, validate
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._cli.specs import apply_overrides
+
+
+def resolve(*overrides):
+    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "c51"}, "stop": {"env_steps": 5000}}
+    return validate(ExperimentSpec, apply_overrides(spec, overrides))
+
+
+@pytest.mark.parametrize(
+    ("override", "field", "cause"),
+    [
+        ("agent.gama=0.9", "agent.gama", "did you mean gamma?"),
+        ("agent.network.recurrent.unit=8", "agent.network.recurrent.unit", "did you mean units?"),
+        ("env.wrappers=[{imprt: a:b}]", "env.wrappers.0.imprt", "did you mean import?"),
+        ("actors.zzz=1", "actors.zzz", "choose from count, envs"),
+        ("agent.c51=1", "agent.c51", "unknown key"),
+        ("agent.type=Rainbo", "agent.type", "did you mean rainbow?"),
+        ("agent={}", "agent.type", "is required"),
+        ("agent=dqn", "agent", "should be a mapping"),
+        ("agent.gamma=1.5", "agent.gamma", "less than or equal to 1 (got 1.5)"),
+        ("agent.network.hidden=[8, 0]", "agent.network.hidden.1", "(got 0)"),
+        ("agent.distribution={v_min: 1, v_max: 1}", "agent.distribution.v_max", "above v_min"),
+        ("replay={capacity: 500, warmup_steps: 1000}", "replay.warmup_steps", "do not fit"),
+        ("stop={}", "stop", "needs a limit"),
+        ("name=1e5", "name", "put it in quotes"),
+    ],
+)
+def test_the_first_fault_names_the_field_and_the_cause(override, field, cause):
+    with pytest.raises(InvalidInput) as refusal:
+        resolve(override)
+    assert refusal.value.faults[0].field == field
+    assert cause in refusal.value.faults[0].message
+
+
+OPTIONS = [
+    "agent.network.recurrent={}",
+    "agent.batch_size=48",
+    "actors.count=64",
+    "learner.replicas=3",
+    "stop={updates: 1000}",
+    "stop={seconds: 5}",
+    "replay.samples_per_insert=null",
+    "evaluation.every_updates=50",
+    "env.wrappers=[{import: 'a.b:c', kwargs: {x: 1e-4}}]",
+]
+
+
+@given(st.sampled_from(list(AGENT_TYPES)), st.lists(st.sampled_from(OPTIONS)))
+def test_resolving_a_resolved_spec_changes_nothing(agent_type, options):
+    resolved = resolve(f"agent.type={agent_type}", *options).model_dump(mode="json")
+    assert validate(ExperimentSpec, resolved).model_dump(mode="json") == resolved
+
+
+def test_a_resume_replaces_the_limits_and_keeps_the_schedules():
+    spec = resolve("stop.mean_return=475", "actors.envs=8")
+    changes = validate(Resumption, {"stop": {"env_steps": 1e6}, "actors": {"count": 2}})
+    resumed = validate(ExperimentSpec, changes.applied_to(spec))
+    assert (resumed.stop.env_steps, resumed.stop.mean_return) == (1_000_000, None)
+    assert (resumed.actors.count, resumed.actors.envs) == (2, 8)
+    assert resumed.agent.epsilon.over_env_steps == 1000
+    assert resumed.replay.importance_exponent.over_env_steps == 5000

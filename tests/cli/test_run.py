@@ -1,0 +1,67 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from replayforge import load_policy
+from tests.service.site import reach, tiny_spec
+
+
+def test_two_runs_share_a_folder_and_leave_an_older_queue_alone(site):
+    cartpole = tiny_spec() | {"name": "older", "env": {"id": "CartPole-v1"}}
+    site.cli("submit", site.spec_file(cartpole))
+    plain = site.start("run", site.spec_file(cartpole), "--set", "name=plain")
+    site.client_of(plain)  # it is the folder's controller, and does not trust the module `workers`
+    as_json = site.start("run", site.spec_file(tiny_spec()), "--json")
+
+    *_, final_return, policy = site.finish(plain).stdout.splitlines()
+    experiment = json.loads(site.finish(as_json).stdout)
+    assert site.processes() == []
+    assert final_return.startswith("Final return: ")
+    assert load_policy(policy.removeprefix("Policy: ")).act([0, 0, 0, 0])[0] in (0, 1)
+    assert (experiment["state"], experiment["progress"]["env_steps"]) == ("succeeded", 400)
+    states = {e["name"]: e["state"] for e in site.json("list")["items"]}
+    assert states == {"older": "queued", "plain": "succeeded", "tiny": "succeeded"}
+
+
+def test_an_agent_that_does_not_fit_fails_with_the_cause_before_any_learner_starts(site):
+    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "sac"}, "stop": {"env_steps": 1000}}
+    experiment = site.json("run", site.spec_file(spec), code=1)
+    assert experiment["state"] == "failed"
+    assert "sac needs continuous actions" in experiment["message"]
+    assert [worker["role"] for worker in experiment["workers"]] == ["probe"]
+    assert "sac needs continuous actions" in site.cli("logs", experiment["id"]).stdout
+
+
+def test_ctrl_c_suspends_with_a_checkpoint(site):
+    process = site.start("run", site.spec_file(tiny_spec(10**9)), "--json")
+    client = site.client_of(process)
+    run = process.stderr.readline().split()[-1]
+    reach(client, run, lambda experiment: experiment["progress"]["updates"] > 0)
+    process.send_signal(signal.SIGINT)
+    assert json.loads(site.finish(process, code=130).stdout)["state"] == "suspended"
+    assert list(site.data.glob(f"artifacts/experiments/{run}/checkpoints/*.zip"))
+
+
+def test_an_inline_run_is_recorded_beside_a_live_controller(site):
+    _, client = site.serve(allowed_modules="")
+    spec = site.spec_file(tiny_spec() | {"learner": {"replicas": 2}})
+    process = site.start("run", spec, "--inline", "--json")
+    run = process.stderr.readline().split()[-1]
+    workers = reach(client, run, lambda experiment: len(experiment["workers"]) > 1)["workers"]
+    assert [worker["role"] for worker in workers] == ["probe", "actor", "learner", "evaluator"]
+    assert site.workers() == []
+    assert json.loads(site.finish(process).stdout)["progress"]["final_return"] == 5
+    assert "learner-0 finished" in site.cli("logs", "tiny", "--worker", "learner").stdout
+    assert load_policy(Path(site.json("export", "tiny")["path"])).act([1])[0] == 1
+    assert "workers is not allowed" in site.cli("run", spec, code=1).stderr
+
+
+@pytest.mark.exhaustive
+def test_inline_runs_of_one_seed_give_one_result(site):
+    spec = site.spec_file(tiny_spec(2000) | {"env": {"id": "CartPole-v1"}, "actors": {"count": 2}})
+    runs = [site.json("run", spec, "--inline", "--set", f"seed={seed}") for seed in (1, 1, 2)]
+    _, client = site.serve()
+    values = [client.act(run["id"], [0, 0, 0, 0], checkpoint="latest")["values"] for run in runs]
+    assert values[0] == values[1] != values[2]

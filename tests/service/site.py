@@ -1,0 +1,140 @@
+"""Drives the real `replayforge` command, in a working folder and a data folder of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from replayforge import Client
+from replayforge._exchange.keys import connect
+from replayforge._service.folder import DataFolder
+from replayforge._service.private_redis import PrivateRedis
+
+USER_CODE = Path(__file__).with_name("user_code")
+PATIENCE_SECONDS = 240
+
+
+def until(condition):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1)
+    return value
+
+
+def tiny_spec(env_steps=400, **env_kwargs):
+    return {
+        "name": "tiny",
+        "env": {"id": "workers:Switch-v0", "kwargs": env_kwargs},
+        "agent": {"type": "dqn", "gamma": 0, "learning_rate": 0.02, "network": {"hidden": [16]}},
+        "replay": {"warmup_steps": 100},
+        "evaluation": {"every_env_steps": 200, "episodes": 4},
+        "stop": {"env_steps": env_steps},
+    }
+
+
+class Site:
+    def __init__(self, root):
+        (root / "tmp").mkdir(parents=True)
+        self.root = root.resolve()
+        self.data = self.root / "data"
+        self.command = [sys.executable, "-m", "replayforge"]
+        self.environment = os.environ | {
+            "REPLAYFORGE_DATA_DIR": str(self.data),
+            "PYTHONPATH": str(USER_CODE),
+            "TMPDIR": str(self.root / "tmp"),
+        }
+        self._started = []
+        self._clients = []
+
+    def spec_file(self, spec):
+        path = self.root / f"{uuid.uuid4().hex}.json"
+        path.write_text(json.dumps(spec))
+        return path
+
+    def start(self, *arguments, output=subprocess.PIPE):
+        process = subprocess.Popen(
+            [*self.command, *map(str, arguments)],
+            cwd=self.root,
+            env=self.environment,
+            stdout=output,
+            stderr=output,
+            text=True,
+        )
+        self._started.append(process)
+        return process
+
+    def finish(self, process, code=0):
+        stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
+        assert process.returncode == code, f"{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+    def cli(self, *arguments, code=0):
+        return self.finish(self.start(*arguments), code)
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.cli(*arguments, "--json", code=code).stdout)
+
+    def serve(self, **settings):
+        """Returns the controller's process and a client. `settings` stay for later commands."""
+        for name, value in ({"allowed_modules": "workers"} | settings).items():
+            self.environment[f"REPLAYFORGE_{name.upper()}"] = str(value)
+        process = self.start("serve", "--port", 0, output=None)
+        return process, self.client_of(process)
+
+    def client_of(self, process):
+        folder = DataFolder(self.data)
+        until(lambda: folder.live_controller() or process.poll() is not None)
+        self._clients.append(Client(folder.live_controller().url, folder.token()))
+        return self._clients[-1]
+
+    def redis_keys(self):
+        with connect(PrivateRedis(self.data / "redis").url) as client:
+            return client.keys()
+
+    def processes(self):
+        """All that was started from here, detached or not, works in a folder below the root."""
+        found = psutil.process_iter(["cwd", "cmdline"])
+        return [p for p in found if Path(p.info["cwd"] or "/").is_relative_to(self.root)]
+
+    def workers(self):
+        return [p for p in self.processes() if "replayforge._workers" in (p.info["cmdline"] or [])]
+
+    def close(self):
+        """Stops the commands as a user would, and returns what they left behind."""
+        for client in self._clients:
+            client.close()
+        for process in self._started:
+            if process.poll() is None:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=PATIENCE_SECONDS)
+        leftovers = self.processes()
+        for process in leftovers:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        return [process.info["cmdline"] for process in leftovers]
+
+
+def reach(client, experiment_id, condition):
+    """Waits for a condition on an experiment, and gives up at once if the experiment fails."""
+
+    def check():
+        experiment = client.get(experiment_id)
+        if condition(experiment):
+            return experiment
+        assert experiment["state"] != "failed", "\n".join(client.logs(experiment_id))
+        return None
+
+    return until(check)
+
+
+def worker(experiment, role):
+    return next((w for w in experiment["workers"] if w["role"] == role), {})

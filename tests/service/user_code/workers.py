@@ -1,0 +1,39 @@
+"""A user's environments, in a module whose name is also that of a folder of ours."""
+
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+
+
+class Switch(gym.Env):
+    """Five steps, each of which pays for the action that the observation shows."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, actor_pause=0.0, actor_error=None, hang=False):
+        is_actor = "actor" in sys.argv  # so that the probe passes
+        self._pause, self._error = (actor_pause, actor_error) if is_actor else (0, None)
+        if hang:
+            time.sleep(3600)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._show(), {}
+
+    def step(self, action):
+        if self._error:
+            raise RuntimeError(self._error)
+        if self._pause:
+            time.sleep(self._pause)
+        reward = float(action == self._shown)
+        return self._show(), reward, False, False, {}
+
+    def _show(self):
+        self._shown = self.np_random.integers(2)
+        return np.array([self._shown], np.float32)
+
+
+gym.register("Switch-v0", Switch, max_episode_steps=5)
