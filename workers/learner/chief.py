@@ -6,7 +6,6 @@ import time
 from replayforge._exchange.messages import RunState, Tally
 from replayforge._workers.context import Context
 from replayforge._workers.learner import checkpoints
-from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.learner.recorder import Recorder
 from replayforge._workers.learner.trainer import Trainer
@@ -26,7 +25,7 @@ class Chief:
     def __init__(
         self,
         context: Context,
-        blueprint: Blueprint,
+        exporter: Exporter,
         trainer: Trainer,
         limiter: Limiter,
         state: RunState,
@@ -36,7 +35,7 @@ class Chief:
         self._spec = context.spec
         self._trainer = trainer
         self._limiter = limiter
-        self._exporter = Exporter(blueprint)
+        self._exporter = exporter
         variables = trainer.variables()
         self._acting = {name: variables[name] for name in self._exporter.weight_names}
         self.recorder = Recorder(context.link, trainer.algorithm, state, start)

@@ -1,11 +1,25 @@
 """The devices and processes that share one batch."""
 
+import os
+
 import numpy as np
 import tensorflow as tf
 
+from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.sections import LearnerSpec
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._workers.errors import DevicesMissing
 from replayforge._workers.replay.table import Share
+
+_LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
+
+
+def limit_threads(spec: ExperimentSpec, environment: Environment) -> None:
+    """Small matrix products lose more by being split over threads than they gain."""
+    largest = spec.steps_per_batch * max(spec.agent.network.hidden, default=1) ** 2
+    has_images = any(leaf.kind == "image" for leaf in environment.observations)
+    if largest < _LEAST_PRODUCT_WORTH_THREADS and not has_images:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 class Devices:

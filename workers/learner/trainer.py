@@ -54,7 +54,18 @@ class Trainer:
         self.updates_per_call = blueprint.updates_per_call(algorithm)
         self.batch_size = options.batch_size // devices.share.processes  # this process's
         self._metric_names: list[str] = []
-        self.compiled = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
+        # Traced here for one set of shapes, so that no later call can trace or compile again.
+        leading = (self.updates_per_call, self.batch_size)
+        self._blank = {
+            name: np.zeros((*leading, *column.shape[1:]), column.dtype)
+            for name, column in blueprint.blank_windows(1).items()
+        }
+        loop = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
+        self._compiled = loop.get_concrete_function(
+            {name: tf.TensorSpec(x.shape, x.dtype) for name, x in self._blank.items()},
+            tf.TensorSpec(leading),
+            tf.TensorSpec([2], tf.int64),
+        )
 
     def variables(self) -> dict[str, keras.Variable]:
         return self.algorithm.variables() | {
@@ -63,10 +74,15 @@ class Trainer:
             for index, variable in enumerate(optimizer.state)
         }
 
+    def compile(self) -> Outcome:
+        """A call of no updates, which pays for compilation."""
+        return self.train(self._blank, np.zeros(self._blank["first"].shape[:2], np.float32), 0, 0)
+
     def train(self, windows: Columns, weights: np.ndarray, first: int, count: int) -> Outcome:
         """Makes updates `first` to `first + count`. The arrays always hold `updates_per_call`
-        batches, since each new shape would be compiled anew."""
-        priorities, metrics = self.compiled(windows, weights, np.array([first, count], np.int64))
+        batches, of which the first `count` are used."""
+        arguments = (windows, weights, np.array([first, count], np.int64))
+        priorities, metrics = self._compiled(*tf.nest.map_structure(tf.constant, arguments))
         columns = metrics.numpy()[:count].T
         return Outcome(
             priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from replayforge._workers.errors import Interrupted
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.chief import Chief
-from replayforge._workers.learner.devices import Devices
+from replayforge._workers.learner.devices import Devices, limit_threads
+from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.learner.trainer import Outcome, Trainer
 from replayforge._workers.replay.follower import Follower
 from replayforge._workers.replay.limiter import Limiter
@@ -47,11 +50,16 @@ class Learner:
         spec, link = context.spec, context.link
         self._context = context
         share = Share() if context.lockstep else Share(link.worker.rank, spec.learner.replicas)
+        limit_threads(spec, context.environment)
         self._devices = Devices.claim(spec.learner, share)
         blueprint = Blueprint(spec, context.environment)
         self._trainer = trainer = Trainer(blueprint, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables())
         self._updates = start.updates  # counting those of the call in flight
+        self._executor = ThreadPoolExecutor(1)
+        compiling = self._submit(trainer.compile)
+        exporter = Exporter(blueprint) if share.rank == 0 else None
+        compiling.result()
 
         state = link.state()
         store = RowStore(blueprint.schema, spec.replay.capacity)
@@ -60,13 +68,12 @@ class Learner:
         self._limiter = Limiter(spec, state, trainer.updates_per_call)
         self._rng = np.random.default_rng(context.seed(0))
         self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
-        self._executor = ThreadPoolExecutor(1)
         self._call: Call | None = None
         self._agreed = Stance(0, 0, False, True, True, True)
         self._housekept = time.monotonic()
         self._chief: Chief | None = None
-        if share.rank == 0:
-            self._chief = Chief(context, blueprint, trainer, self._limiter, state, start)
+        if exporter:
+            self._chief = Chief(context, exporter, trainer, self._limiter, state, start)
         log.info("ready at update %d, %d per call", start.updates, trainer.updates_per_call)
 
     def step(self) -> bool:
@@ -133,14 +140,16 @@ class Learner:
             return
         exponent = self._context.spec.replay.importance_exponent.at(self._follower.env_steps)
         weights = importance_weights(sample.probabilities, agreed[len(stance) :], exponent)
-        arguments = (sample.windows, weights, self._updates, count)
-        if self._context.lockstep:  # in this thread, where a debugger can follow
-            outcome: Future[Outcome] = Future()
-            outcome.set_result(self._trainer.train(*arguments))
-        else:
-            outcome = self._executor.submit(self._trainer.train, *arguments)
-        self._call = Call(sample.ids[:count], outcome)
+        train = partial(self._trainer.train, sample.windows, weights, self._updates, count)
+        self._call = Call(sample.ids[:count], self._submit(train))
         self._updates += count
+
+    def _submit(self, work: Callable[[], Outcome]) -> Future[Outcome]:
+        if not self._context.lockstep:
+            return self._executor.submit(work)
+        done: Future[Outcome] = Future()
+        done.set_result(work())  # in this thread, where a debugger can follow
+        return done
 
     def _learn_from(self, ids: np.ndarray, outcome: Outcome) -> None:
         if self._context.spec.replay.priority_exponent:
