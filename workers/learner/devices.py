@@ -1,6 +1,7 @@
 """The devices and processes that share one batch."""
 
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +10,7 @@ from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.sections import LearnerSpec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._workers.errors import DevicesMissing
-from replayforge._workers.learner.loopback import confine_when_open
+from replayforge._workers.learner.loopback import loopback_only
 from replayforge._workers.replay.table import Share
 
 _LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
@@ -49,9 +50,8 @@ class Devices:
             host, _, port = (
                 cluster.cluster_spec().task_address("worker", share.rank).rpartition(":")
             )
-            if host == "127.0.0.1":
-                confine_when_open(int(port))
-            return cls(tf.distribute.MultiWorkerMirroredStrategy(cluster), share)
+            with loopback_only(int(port)) if host == "127.0.0.1" else nullcontext():
+                return cls(tf.distribute.MultiWorkerMirroredStrategy(cluster), share)
         if spec.gpus > 1:
             return cls(tf.distribute.MirroredStrategy(), share)
         return cls(tf.distribute.get_strategy(), share)

@@ -1,51 +1,57 @@
 """Keeps the port between replicas on one machine away from the network.
 
 TensorFlow's gRPC server runs any operation for anyone, and listens on every interface whatever
-host TF_CONFIG names. It has no setting for this, so its socket is tied to the loopback device as
-soon as it opens.
+host TF_CONFIG names. It has no setting for this.
 """
 
+import errno
 import ipaddress
-import logging
 import os
 import socket
 import sys
-import threading
-import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
-from replayforge._exchange.messages import ExitCode
 from replayforge._workers.errors import DevicesMissing
 
-log = logging.getLogger(__name__)
 
+@contextmanager
+def loopback_only(port: int) -> Iterator[None]:
+    """Ties the server that the body starts to the loopback device.
 
-def confine_when_open(port: int) -> None:
-    """Returns at once, since TensorFlow opens the port and then waits for the other replicas."""
+    The body opens the port and then holds the interpreter until every replica has joined. For
+    that time, sockets that never accept stand on the machine's other addresses: Linux prefers
+    them to the server's wildcard.
+    """
     if sys.platform != "linux":
         raise DevicesMissing("several learner replicas on one machine need Linux")
-    threading.Thread(target=_confine_or_exit, args=(port,), daemon=True).start()
+    os.environ["TF_GRPC_REUSE_PORT"] = "true"
+    with ExitStack() as blockers:
+        for family, address in _outside_addresses(port):
+            try:
+                blockers.enter_context(
+                    socket.create_server(address, family=family, reuse_port=True)
+                )
+            except OSError as error:
+                if error.errno != errno.EADDRNOTAVAIL:  # then nothing can reach it either
+                    raise
+        yield
+        wildcards = [("::", port), ("0.0.0.0", port)]
+        for connection in psutil.Process().net_connections("tcp"):
+            if connection.status == psutil.CONN_LISTEN and connection.laddr in wildcards:
+                with socket.socket(fileno=os.dup(connection.fd)) as listener:
+                    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
 
 
-def _confine_or_exit(port: int) -> None:
-    try:
-        confine(port)
-    except OSError as error:
-        log.error("could not keep the replicas' port %d off the network: %s", port, error)
-        os._exit(ExitCode.UNRECOVERABLE)
-
-
-def confine(port: int) -> None:
-    def sockets(status: str) -> list:
-        connections = psutil.Process().net_connections("tcp")
-        return [c for c in connections if c.laddr.port == port and c.status == status]
-
-    while not sockets(psutil.CONN_LISTEN):
-        time.sleep(0.001)
-    for listening in sockets(psutil.CONN_LISTEN):
-        with socket.socket(fileno=os.dup(listening.fd)) as listener:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-    for accepted in sockets(psutil.CONN_ESTABLISHED):
-        if not ipaddress.ip_address(accepted.raddr.ip.removeprefix("::ffff:")).is_loopback:
-            raise ConnectionError(f"{accepted.raddr.ip} connected to it first")
+def _outside_addresses(port: int) -> set[tuple[socket.AddressFamily, tuple]]:
+    hosts = [
+        entry.address
+        for entries in psutil.net_if_addrs().values()
+        for entry in entries
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
+        and not ipaddress.ip_address(entry.address).is_loopback
+    ]
+    found = (socket.getaddrinfo(host, port, flags=socket.AI_NUMERICHOST)[0] for host in hosts)
+    return {(family, address) for family, _, _, _, address in found}
