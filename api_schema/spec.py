@@ -23,7 +23,9 @@ MAX_NAME_LENGTH = 128
 
 
 def _check_name(name: str) -> str:
-    if not name.strip() or not name.isprintable():
+    # No-break spaces and joiners belong to ordinary French, Persian and emoji.
+    visible = name.translate(dict.fromkeys(map(ord, "\u00a0\u202f\u200c\u200d")))
+    if not visible.strip() or not visible.isprintable():
         raise ValueError("should be one line of printable text")
     return name
 
