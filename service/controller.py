@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import Timeout
 from sqlalchemy.exc import OperationalError
 
+from replayforge._api_schema.status import State
 from replayforge._exchange.keys import connect
 from replayforge._service.api.context import Context
 from replayforge._service.backends.base import Backend
@@ -27,8 +28,8 @@ from replayforge._service.store.database import open_database
 from replayforge._service.store.store import Store
 
 BackendFactory = Callable[[Settings, str], Backend]
-_SHORT_PAUSE_SECONDS = 0.05
-_LONG_PAUSE_SECONDS = 0.2  # while nothing is about to change, leave the cores to the workers
+_SHORT_PAUSE_SECONDS = 0.1
+_LONG_PAUSE_SECONDS = 0.5  # while runs only train, leave the cores to them
 
 logger = logging.getLogger(__name__)
 
@@ -50,13 +51,13 @@ class Controller:
     def run_pass(self, only_id: str | None = None) -> float:
         """Returns how long to pause before the next one."""
         try:
-            self.ensure_redis()
             records = self._reconciler.run_pass(only_id)
+            self.ensure_redis()  # second, so that runs can be stopped even if it will not start
         except (OperationalError, OSError) as error:
             logger.warning("Will try again after %r", error)
             return 1.0
-        is_changing = any(r.ending or (r.state in ACTIVE and len(r.workers) == 1) for r in records)
-        return _SHORT_PAUSE_SECONDS if is_changing else _LONG_PAUSE_SECONDS
+        is_steady = {record.state for record in records} - {State.QUEUED} == {State.RUNNING}
+        return _LONG_PAUSE_SECONDS if is_steady else _SHORT_PAUSE_SECONDS
 
     def ensure_redis(self) -> None:
         if self._private_redis:

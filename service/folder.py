@@ -1,13 +1,14 @@
 """The data folder: its token, and the address of its live controller."""
 
+import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from replayforge._service.files import private_folder, write_private
+from replayforge._service.files import write_private
 from replayforge._service.processes import ProcessRef
 
 
@@ -23,8 +24,15 @@ class DataFolder:
         self.token_file = path / "token"
         self._address_file = path / "controller.json"
 
+    def create(self) -> Path:
+        """A folder that already holds files, such as a home folder, keeps its mode."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.path.stat().st_uid == os.getuid() and not any(self.path.iterdir()):
+            self.path.chmod(0o700)
+        return self.path
+
     def lock(self, name: str) -> BaseFileLock:
-        return FileLock(private_folder(self.path) / f"{name}.lock")
+        return FileLock(self.create() / f"{name}.lock")
 
     def ensure_token(self) -> str:
         with self.lock("token"):
@@ -42,9 +50,10 @@ class DataFolder:
         self._address_file.unlink(missing_ok=True)
 
     def live_controller(self) -> Address | None:
-        """Never a dead one's address, since anyone may have taken over its port."""
-        with suppress(FileNotFoundError):
+        """The token goes there, so never another user's, nor a dead one's, whose port is free."""
+        with suppress(FileNotFoundError, ValidationError):  # a power cut can leave it empty
             address = Address.model_validate_json(self._address_file.read_bytes())
-            if address.process.is_alive():
+            is_ours = self._address_file.stat().st_uid == os.getuid()
+            if is_ours and address.process.is_alive():
                 return address
         return None

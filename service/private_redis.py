@@ -74,7 +74,9 @@ class PrivateRedis:
 
     def ensure_running(self) -> None:
         """Adopts the folder's server, or starts one. The URL stays the same."""
-        write_private(self._folder / "owner", str(ProcessRef.of(os.getpid())))
+        owner = self._find("owner")
+        if owner is None or owner.pid != os.getpid():
+            write_private(self._folder / "owner", str(ProcessRef.of(os.getpid())))
         server = self._find("server")
         if server is None:
             self._end("watchdog")

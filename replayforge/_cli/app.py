@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that `--help` answers at once."""
 
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -182,6 +183,8 @@ def export(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         app(prog_name="replayforge")
     except Exception as error:

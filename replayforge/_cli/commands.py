@@ -47,7 +47,7 @@ def validate_spec(spec: Document, as_json: bool) -> None:
     if as_json:
         display.print_json(result)
     else:
-        YAML().dump(result["spec"], sys.stdout)
+        YAML().dump(result["spec"], sys.stdout.buffer)  # as UTF-8, whatever the locale
 
 
 def list_experiments(states: Sequence[str] | None, name: str | None, as_json: bool) -> None:

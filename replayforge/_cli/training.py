@@ -147,5 +147,5 @@ def _policy_path(settings: Settings, client: Client, experiment_id: str) -> Path
     stored = Path(settings.artifacts_location, "experiments", experiment_id, "policies", "best.zip")
     if stored.exists():
         return stored
-    downloads = private_folder(settings.data_dir) / "downloads"
+    downloads = DataFolder(settings.data_dir).create() / "downloads"
     return client.export(experiment_id, private_folder(downloads) / f"{experiment_id}-best.zip")

@@ -13,6 +13,7 @@ from replayforge._cli.display import printable
 from replayforge._cli.specs import apply_overrides
 from replayforge._service.api.server import serving_folder
 from replayforge._service.controller import idle_context
+from replayforge._service.folder import DataFolder
 from replayforge._service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
@@ -32,7 +33,10 @@ def test_commands_work_with_no_server(site):
 
 
 def test_validate_prints_a_spec_that_resolves_to_itself(site):
-    printed = site.cli("validate", site.spec_file(SPEC), "--set", "name='1e5'").stdout
+    site.environment["PYTHONIOENCODING"] = "ascii"
+    spec = site.spec_file(SPEC | {"name": "Zoë"})
+    printed = site.cli("validate", spec, "--set", "env.kwargs.text='1e5'").stdout
+    assert parse_document(printed)["name"] == "Zoë"
     (site.root / "resolved.yaml").write_text(printed)
     assert site.json("validate", "resolved.yaml")["spec"] == parse_document(printed)
 
@@ -67,6 +71,16 @@ def test_help_loads_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"fastapi", "httpx", "numpy", "pydantic", "sqlalchemy"}
+
+
+def test_a_data_folder_that_holds_other_files_keeps_its_mode(tmp_path):
+    empty, used = tmp_path / "empty", tmp_path / "used"
+    for folder in (empty, used):
+        folder.mkdir()
+        folder.chmod(0o755)
+    (used / "notes").touch()
+    modes = [stat.S_IMODE(DataFolder(folder).create().stat().st_mode) for folder in (empty, used)]
+    assert modes == [0o700, 0o755]
 
 
 def test_the_folders_token_is_private_and_goes_to_its_own_controller_alone(tmp_path, monkeypatch):
