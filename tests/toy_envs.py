@@ -90,6 +90,22 @@ class MemoryChain(gymnasium.Env):
         return {"cue": np.array([cue], np.float32), "clock": self.steps, "action_mask": self.mask}
 
 
+def memory_task(recurrent=True):
+    """Rainbow for `MemoryChain`: prioritized, n-step and masked, and with memory or without."""
+    network = {"hidden": [32], "recurrent": {"units": 32} if recurrent else None}
+    return {
+        "agent": {
+            "type": "rainbow",
+            "learning_rate": 3e-3,
+            "distribution": {"atoms": 11},
+            "network": network,
+        },
+        "replay": {"sequence_length": 10, "burn_in": 2} if recurrent else {},
+        "evaluation": {"every_env_steps": 1000, "episodes": 100},
+        "stop": {"env_steps": 30_000 if recurrent else 10_000, "mean_return": 1},
+    }
+
+
 class FarFromZero(gymnasium.Env):
     """One step. The sign of a small deviation from 1000 says which action pays."""
 

@@ -39,9 +39,7 @@ class AgentOptions(SpecModel):
     network: NetworkSpec = Field(default_factory=NetworkSpec, description="The networks' shape.")
     optimizer: Literal["adam", "sgd"] = Field("adam", description="One is kept per network.")
     adam_epsilon: Positive = Field(1e-8, description="Added to the denominator of Adam's step.")
-    l2: NonNegative = Field(
-        0.0, description="Weight of the kernels' squared sum in the loss."
-    )
+    l2: NonNegative = Field(0.0, description="Weight of the kernels' squared sum in the loss.")
     reward_scale: Positive = Field(
         1.0, description="Multiplies rewards for learning. Returns and values stay in reward units."
     )

@@ -70,6 +70,7 @@ class Learner:
         self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
         self._call: Call | None = None
         self._agreed = Stance(0, 0, False, True, True, True)
+        self._ended_together = False
         self._housekept = time.monotonic()
         self._chief: Chief | None = None
         if exporter:
@@ -102,6 +103,8 @@ class Learner:
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
+        if self._ended_together:  # TensorFlow aborts a replica whose peer leaves before it is done
+            self._devices.gather(np.zeros(1))
 
     def _position(self, state: RunState) -> Tally:
         assert self._chief
@@ -195,6 +198,7 @@ class Learner:
         if self._chief:
             self._chief.checkpoint(self._position(state))
             self._record(state)
+        self._ended_together = True
         if self._agreed.is_unfinished:
             raise Interrupted("it was told to" if state.has_controller else "no controller is left")
         return True

@@ -1,5 +1,6 @@
 """Randomness for algorithms, which never draw their own."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import tensorflow as tf
@@ -30,15 +31,18 @@ class SeededNoise:
         self._requests = 0
 
     def normal(self, size: int) -> tf.Tensor:
-        shape = [self._replicas, self._rows, size]
-        return tf.random.stateless_normal(shape, self._next_seed(), alg="philox")[self._replica]
+        return self._per_row(tf.random.stateless_normal, size)
 
     def uniform(self, size: int) -> tf.Tensor:
-        shape = [self._replicas, self._rows, size]
-        return tf.random.stateless_uniform(shape, self._next_seed(), alg="philox")[self._replica]
+        return self._per_row(tf.random.stateless_uniform, size)
 
     def for_weights(self, size: int) -> tf.Tensor:
         return tf.random.stateless_normal([size], self._next_seed(), alg="philox")
+
+    def _per_row(self, draw: Callable[..., tf.Tensor], size: int) -> tf.Tensor:
+        # Drawn flat, because XLA orders its numbers by the shape.
+        flat = draw([self._replicas * self._rows * size], self._next_seed(), alg="philox")
+        return tf.reshape(flat, [self._replicas, self._rows, size])[self._replica]
 
     def _next_seed(self) -> tf.Tensor:
         self._requests += 1

@@ -1,0 +1,1 @@
+"""Measurements of Replayforge beside its peers. Run them on an otherwise idle machine."""

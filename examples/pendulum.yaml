@@ -1,0 +1,10 @@
+# Soft actor-critic, for continuous actions.
+name: pendulum
+env:
+  id: Pendulum-v1
+agent:
+  type: sac
+evaluation:
+  episodes: 50
+stop:
+  env_steps: 20000

@@ -1,0 +1,18 @@
+# DQN with a few of Rainbow's parts. Taxi's action mask is found and obeyed by itself.
+name: taxi
+env:
+  id: Taxi-v4
+agent:
+  type: dqn
+  double: true
+  dueling: true
+  gamma: 0.95
+  learning_rate: 2e-3
+  network:
+    hidden: [128]
+replay:
+  priority_exponent: 0.5
+evaluation:
+  episodes: 50
+stop:
+  env_steps: 60000

@@ -1,0 +1,111 @@
+"""Builds single parts of a run, for tests that look inside one."""
+
+from functools import cache
+
+import numpy as np
+import tensorflow as tf
+
+from replayforge._api_schema.status import Role
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.devices import Devices
+from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.link import Link
+from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge._workers.replay.follower import Follower
+from replayforge._workers.replay.store import RowStore, WindowShape
+from replayforge._workers.replay.table import PrioritizedTable, Share
+
+SCHEMA = {
+    "lane": ((), np.int32),
+    "position": ((), np.int64),
+    "action": ((), np.int32),
+    "reward": ((), np.float32),
+    "terminal": ((), np.bool_),
+    "last": ((), np.bool_),
+    "observation_0": ((1,), np.float32),
+}
+TRANSITION = WindowShape(burn_in=0, length=1, lookahead=1, frame_stack=1)
+WHOLE = Share()
+
+
+def chunk_of(rows, schema=SCHEMA):
+    columns = allocate(schema, len(rows))
+    for index, row in enumerate(rows):
+        for name, value in row.items():
+            columns[name][index] = value
+    return Chunk.from_rows(columns)
+
+
+def episode(steps, schema=SCHEMA):
+    return chunk_of([{"position": i, "last": i == steps} for i in range(steps + 1)], schema)
+
+
+def new_table(capacity, shape=TRANSITION, exponent=1.0, share=WHOLE, schema=SCHEMA):
+    return PrioritizedTable(RowStore(schema, capacity), shape, exponent, share)
+
+
+def add(table, chunk):
+    table.insert(table.store.end, chunk)
+
+
+def items(table):
+    ids = np.arange(table.store.oldest, table.store.end)
+    return ids[table.weights(ids) > 0]
+
+
+def schema_of(run):
+    return row_schema(run.environment, run.spec.agent.network.core_state_size)
+
+
+def follow(run, share=WHOLE, link=None):
+    """A new learner's view of the run's replay. Its attempt replaces the one before."""
+    replay = run.spec.replay
+    shape = WindowShape.of(run.spec)
+    table = new_table(replay.capacity, shape, replay.priority_exponent, share, schema_of(run))
+    link = link or Link(run.client, run.assign(Role.LEARNER, share.rank))
+    return Follower(link, table, run.state.origin_env_steps), table
+
+
+def warm_up(run):
+    """Lets the actors take their random steps, with no learner."""
+    run.probe()
+    for rank in range(run.spec.actors.count):
+        run.launch(Role.ACTOR, rank)
+    return run.until(lambda state: state.env_steps == run.spec.replay.warmup_steps)
+
+
+def stream(run):
+    """Every row in Redis, in the stream's order."""
+    key = Link(run.client, run.assign(Role.PROBE)).keys.chunks
+    chunks = [Chunk.decode(fields[b"chunk"]).columns for _, fields in run.client.xrange(key)]
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+@cache
+def two_devices():
+    """One for the process: a second strategy would reuse the first one's collective keys."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+def new_trainer(run, strategy=None):
+    devices = Devices(strategy or tf.distribute.get_strategy(), WHOLE)
+    return Trainer(Blueprint(run.spec, run.environment), devices)
+
+
+def fixed_batches(run, trainer):
+    """Windows from the warm-up, with uneven weights and recurrent states that are not zero."""
+    rng = np.random.default_rng(0)
+    _, table = follow(run)
+    sample = table.sample(rng, trainer.updates_per_call, run.spec.agent.batch_size)
+    if "state" in sample.windows:
+        sample.windows["state"][:] = rng.uniform(-1, 1, sample.windows["state"].shape)
+    return sample.windows, rng.uniform(0.1, 1, sample.ids.shape).astype(np.float32)
+
+
+def values_of(trainer):
+    return {name: np.array(variable.numpy()) for name, variable in trainer.variables().items()}
+
+
+def assign(trainer, values):
+    for name, variable in trainer.variables().items():
+        variable.assign(values[name])

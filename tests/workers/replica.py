@@ -1,0 +1,45 @@
+"""One of several learner processes: trains on its part of the batches in a folder."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from replayforge._exchange.messages import Assignment
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.devices import Devices
+from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.replay.table import Share
+
+UPDATES = 3
+
+
+def results_of(trainer, windows, weights):
+    outcome = trainer.train(windows, weights, 0, UPDATES)
+    variables = {name: np.array(variable.numpy()) for name, variable in trainer.variables().items()}
+    return variables | outcome.metrics | {"priorities": outcome.priorities}
+
+
+def devices_listened_on():
+
+    for connection in psutil.Process().net_connections("tcp"):
+        if connection.status == psutil.CONN_LISTEN:
+            with socket.socket(fileno=os.dup(connection.fd)) as listener:
+                yield listener.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+
+
+if __name__ == "__main__":
+    folder, rank = Path(sys.argv[1]), int(sys.argv[2])
+    assignment = Assignment.model_validate_json((folder / "assignment.json").read_text())
+    devices = Devices.claim(assignment.spec.learner, Share(rank, 2))
+    assert list(devices_listened_on()) == [b"lo\0"]
+    trainer = Trainer(Blueprint(assignment.spec, assignment.environment), devices)
+    mine = {
+        name: np.split(x, 2, axis=1)[rank] for name, x in np.load(folder / "batches.npz").items()
+    }
+    weights = mine.pop("weights")
+    np.savez(folder / f"results-{rank}.npz", **results_of(trainer, mine, weights))
+    assert devices.gather(np.array([rank + 5.0])).tolist() == [[5], [6]]

@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import ExitCode
+from replayforge._workers.context import derive_seed
+from replayforge._workers.runner import Runner
+from tests.lockstep import RunFailed
+from tests.workers.parts import stream, warm_up
+
+
+def test_no_step_joins_two_episodes_and_resets_are_not_counted(new_run):
+    run = new_run("Count", {"lengths": [3, 5]}, actors={"envs": 2}, replay={"warmup_steps": 200})
+    rows = stream(warm_up(run))
+    lengths = set()
+    for lane in range(2):
+        mine = {name: column[rows["lane"] == lane] for name, column in rows.items()}
+        episodes, steps = mine["observation_0"].T
+        assert steps.tolist() == mine["position"].tolist()
+        assert mine["reward"].tolist() == (steps > 0).tolist()
+        assert (np.diff(episodes) == mine["last"][:-1]).all()
+        lengths |= set(steps[mine["last"]].tolist())  # the true last observation is kept
+    assert lengths == {3, 5}
+    assert not rows["terminal"].any()
+    assert run.state.env_steps == rows["reward"].sum() == 200
+    assert run.state.episodes == rows["last"].sum()
+
+
+def test_every_environment_has_a_stream_of_its_own_that_the_seed_reproduces(new_run):
+    def first_observations(seed):
+        actors = {"count": 3, "envs": 2}
+        run = new_run("CartPole-v1", seed=seed, actors=actors, replay={"warmup_steps": 0}).probe()
+        for rank in (0, 1, 2, 0):  # the first is restarted
+            run.launch(Role.ACTOR, rank).step()
+        return [tuple(observation) for observation in stream(run)["observation_0"]]
+
+    first, second = first_observations(0), first_observations(1)
+    assert len(set(first + second)) == 16
+    assert first_observations(0) == first
+
+
+def test_no_two_roles_ranks_or_runs_share_a_seed():
+    paths = [(), (0,), (0, 0), (0, 1), (1, 0), (0, 1, 0), (0, 1, 1, 0)]
+    seeds = [derive_seed(seed, role, *path) for seed in range(3) for role in Role for path in paths]
+    assert len(set(seeds)) == len(seeds)
+
+
+def test_a_nan_reward_names_the_actor_and_the_step_and_never_enters_replay(new_run):
+    run = new_run("Count", {"lengths": [100]}, replay={"warmup_steps": 500}).probe()
+    run.spec.env.kwargs["nan_at"] = 50  # the probe would have met it first
+    run.launch(Role.ACTOR)
+    with pytest.raises(RunFailed, match=r"actor-0: environment 0 failed at step 50 .* is nan"):
+        run.finish()
+    assert np.isfinite(stream(run)["reward"]).all()
+
+
+def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
+    run = new_run("Count", actors={"count": 2}, replay={"warmup_steps": 64}).probe()
+    run.spec.env.kwargs["seconds_per_step"] = 0.6
+    slow = Runner(run.assign(Role.ACTOR), run.redis_url, run.artifacts_url)
+    slow.step()
+    slow.step()
+    assert 0 < run.state.env_steps <= 2
+    run.spec.env.kwargs["seconds_per_step"] = 0
+    run.launch(Role.ACTOR, 1)
+    assert run.until(lambda state: state.env_steps >= 60).state.env_steps < 64
+    slow.interrupt()
+    assert slow.step() == ExitCode.INTERRUPTED
+    run.until(lambda state: state.env_steps == 64)
+
+
+def test_random_actions_are_legal_and_cover_the_space(new_run):
+    rows = stream(warm_up(new_run("Shapes", {"masked": True})))  # it refuses an illegal action
+    assert set(rows["action"][rows["position"] > 0].tolist()) == {0, 1, 2}
+
+
+def test_only_the_learner_loads_tensorflow():
+    modules = ["runner", "actor", "evaluator", "probe"]
+    imports = "; ".join(f"import replayforge._workers.{module}" for module in modules)
+    check = "import sys; assert not {'tensorflow', 'keras'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

@@ -1,0 +1,140 @@
+"""The limiter, and how a run ends, with real workers in lock step."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import ExitCode, RunState
+from replayforge._workers.replay.limiter import Limiter
+from tests.workers.parts import stream
+
+
+@given(
+    ratio=st.sampled_from([0.01, 0.3, 1, 7, 32, 1000]),
+    batch_size=st.integers(1, 512),
+    updates_per_call=st.integers(1, 32),
+    warmup=st.integers(0, 300),
+    origin=st.sampled_from([0, 12345]),
+    turns=st.lists(st.tuples(st.booleans(), st.integers(1, 10_000)), min_size=30, max_size=60),
+)
+def test_the_limiter_never_leaves_both_sides_waiting(
+    ratio, batch_size, updates_per_call, warmup, origin, turns
+):
+    spec = ExperimentSpec.model_validate(
+        {
+            "env": {"id": "Any-v0"},
+            "agent": {"type": "dqn", "batch_size": batch_size},
+            "replay": {"samples_per_insert": ratio, "warmup_steps": warmup},
+            "stop": {"seconds": 1},
+        }
+    )
+    steps = updates = origin
+    state = RunState(origin_env_steps=origin, origin_updates=origin)
+    limiter = Limiter(spec, state, updates_per_call)
+    for actors_turn, speed in turns:
+        room = limiter.step_limit(steps, updates, starved=False) - steps
+        owed = limiter.updates_owed(steps, updates)
+        assert room > 0 or owed > 0
+        steps += min(room, speed) if actors_turn else 0
+        updates += 0 if actors_turn else min(owed, updates_per_call)
+        fair = max(0, steps - origin - warmup) * ratio / batch_size
+        lead = 2 * updates_per_call + (64 + 2) * ratio / batch_size
+        assert fair - lead <= updates - origin <= fair + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("actors", "warmup", "budget", "n_step"),
+    [
+        ({"envs": 1}, 50, 301, 1),
+        ({"envs": 256}, 10, 1500, 5),  # no window is whole until long after the warm-up
+        ({"count": 3, "envs": 4}, 0, 7, 3),  # less than a chunk, and than one round of steps
+    ],
+)
+def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
+    new_run, actors, warmup, budget, n_step
+):
+    run = new_run(
+        "Count",
+        {"lengths": [20]},
+        agent={"n_step": n_step, "batch_size": 8},
+        actors=actors,
+        replay={"warmup_steps": warmup, "samples_per_insert": 3},
+        stop={"env_steps": budget},
+    )
+    state = run.start().finish().state
+    assert (state.env_steps, state.stop) == (budget, "env_steps")
+    assert state.updates == (budget - warmup) * 3 // 8
+    assert np.count_nonzero(stream(run)["position"]) == budget
+    assert run.artifacts.resume_point().updates == state.updates
+    assert len(run.reports("concluded")) == 1
+
+
+def test_periods_in_updates_are_exact(new_run):
+    run = new_run("Count", evaluation={"every_updates": 45}, stop={"updates": 100})
+    state = run.start().finish().state
+    assert (state.updates, state.env_steps, state.stop) == (100, 1000 + 2 * 100, "updates")
+    assert [report.position.updates for report in run.reports("scored")] == [45, 90, 100]
+
+
+def test_without_the_limiter_the_learner_trains_alone_until_time_is_up(new_run):
+    run = new_run("Count", replay={"samples_per_insert": None}, stop={"seconds": 2}).start()
+    run.until(lambda state: state.updates > 0)
+    actor = run.workers.pop((Role.ACTOR, 0))
+    before = run.state
+    run.until(lambda state: state.stop)
+    assert run.state.updates > before.updates
+    assert run.state.env_steps == before.env_steps
+    run.workers[Role.ACTOR, 0] = actor
+    assert run.finish().state.stop == "seconds"
+
+
+def test_every_wait_has_a_reason_and_ends_when_the_worker_is_told_to(new_run):
+    run = new_run("Count", evaluation={"every_env_steps": 100}, replay={"warmup_steps": 50}).probe()
+
+    def waits_after_rounds(count):
+        for _ in range(count):
+            run.round()
+        return run.state.waiting
+
+    run.launch(Role.ACTOR)
+    assert waits_after_rounds(3) == {"actor-0": "the first policy"}
+    actor = run.workers.pop((Role.ACTOR, 0))
+    learner = run.launch(Role.LEARNER)
+    assert waits_after_rounds(3)["learner-0"] == "the actors"
+    run.workers[Role.ACTOR, 0] = actor
+    assert waits_after_rounds(30) == {"actor-0": "the learner", "learner-0": "the evaluator"}
+    assert (len(run.artifacts.snapshots()), run.state.env_steps) == (2, 300)
+    for worker in (actor, learner):
+        worker.interrupt()
+        assert worker.step() == ExitCode.INTERRUPTED
+    assert run.artifacts.resume_point().updates == 125
+
+
+def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run):
+    run = new_run(
+        "Count",
+        {"lengths": [7]},
+        replay={"warmup_steps": 100},
+        evaluation={"every_env_steps": 200, "episodes": 1},
+        checkpoint={"every_seconds": 1e6},
+    ).start()
+    run.until(lambda state: state.env_steps >= 300)
+    run.launch(Role.ACTOR)  # killed with steps unsent
+    run.launch(Role.LEARNER)  # killed before any checkpoint, so its versions start again
+    run.until(lambda state: state.policy_version.startswith("2:") and state.env_steps >= 500)
+    assert np.count_nonzero(stream(run)["position"]) == run.state.env_steps
+
+    run.workers[Role.LEARNER, 0].interrupt()
+    run.round()
+    saved = run.artifacts.resume_point()
+    assert saved.updates > 0
+    run.open()  # replay is lost
+    state = run.start().finish().state
+    assert state.env_steps == 1000
+    assert state.updates == saved.updates + math.floor((1000 - saved.env_steps - 100) / 2)
+    assert run.reports("measured")[-1].point.values["epsilon"] == pytest.approx(0.05)

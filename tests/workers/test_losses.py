@@ -1,0 +1,215 @@
+"""The algorithms' own losses, against RLax, worked numbers and a NumPy reference."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from replayforge._api_schema.agents.categorical import CategoricalSpec
+from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.networks.heads import ActionValueHead, NoisyDense
+from replayforge._workers.networks.torso import Moment
+from replayforge._workers.ops.actions import squashed_gaussian
+from replayforge._workers.ops.losses import aggregate, window_priorities
+from replayforge._workers.ops.noise import FedNoise, SeededNoise
+from replayforge._workers.ops.values import Categorical
+from tests.workers.parts import follow, warm_up
+
+GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("rlax.json").read_text())
+SEVEN_ATOMS = {"atoms": 7, "v_min": -3, "v_max": 3}
+
+
+def q_learning_on_tables(new_run, tables, mask=None, **options):
+    """The real algorithm on real windows, but its heads look their outputs up in `tables`."""
+    run = new_run("Shapes", {"masked": mask is not None}, agent={"gamma": 0.9, **options}).probe()
+    blueprint = Blueprint(run.spec, run.environment)
+    algorithm, step = blueprint.build(), GOLDEN["step"]
+    rows = blueprint.blank_windows(8)
+    rows["observation_0"][..., 0] = np.arange(16).reshape(2, 8).T  # now 0 to 7, later 8 to 15
+    rows["action"][:, 1], rows["reward"][:, 1] = step["action"], step["reward"]
+    rows["terminal"][:, 1], rows["advances"][:] = np.equal(step["discount"], 0), True
+    if mask is not None:
+        rows["action_mask"][:, 0], rows["action_mask"][:, 1] = True, mask
+
+    def head(later):
+        outputs = tf.reshape(tf.constant([*tables["now"], *later], tf.float32), [16, 3, -1])
+        return lambda features, noise: tf.gather(outputs, tf.cast(features[:, 0], tf.int32))
+
+    algorithm.head, algorithm.target_head = (
+        head(tables["later_online"]),
+        head(tables["later_target"]),
+    )
+    return algorithm.td_loss(blueprint.window(tf.nest.map_structure(tf.constant, rows)), None)
+
+
+@pytest.mark.parametrize(
+    ("section", "options", "output", "expected"),
+    [
+        ("scalar", {}, "errors", "error"),
+        ("scalar", {"double": True}, "errors", "double_error"),
+        ("scalar", {}, "steps", "huber"),
+        ("scalar", {"loss": "squared"}, "steps", "squared"),
+        ("categorical", {"distribution": SEVEN_ATOMS}, "steps", "loss"),
+        ("categorical", {"distribution": SEVEN_ATOMS, "double": True}, "steps", "double_loss"),
+    ],
+)
+def test_q_learning_agrees_with_rlax(new_run, section, options, output, expected):
+    loss = q_learning_on_tables(new_run, GOLDEN[section], **options)
+    assert getattr(loss, output).numpy() == pytest.approx(GOLDEN[section][expected], abs=1e-4)
+
+
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("section", ["scalar", "categorical"])
+def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, double):
+    options = {"double": double, "distribution": SEVEN_ATOMS if section == "categorical" else None}
+    mask = np.outer(np.not_equal(GOLDEN["step"]["discount"], 0), [1, 0, 1])  # none at the end
+    tempting = {name: np.array(table) for name, table in GOLDEN[section].items()}
+    for name in ("later_online", "later_target"):
+        tempting[name].reshape(8, 3, -1)[:, 1, -1] = 1e6
+    plain = q_learning_on_tables(new_run, GOLDEN[section], mask, **options).steps.numpy()
+    assert np.isfinite(plain).all()
+    assert q_learning_on_tables(new_run, tempting, mask, **options).steps.numpy() == pytest.approx(
+        plain
+    )
+    assert q_learning_on_tables(new_run, tempting, **options).steps.numpy() != pytest.approx(plain)
+
+
+@pytest.mark.parametrize("agent", ["dqn", "rainbow"])
+def test_exploration_picks_every_legal_action_and_no_other(new_run, agent):
+    run = new_run("Shapes", {"masked": True}, agent={"type": agent, "epsilon": 1}).probe()
+    algorithm = Blueprint(run.spec, run.environment).build()
+    rng, ones = np.random.default_rng(0), tf.ones(2000)
+    noise = FedNoise(2000, {"uniform": tf.constant(rng.random((2000, 4), np.float32))})
+    moment = Moment([], tf.constant([[True, False, True]] * 2000), None, None)
+    choice = algorithm.choose(tf.zeros([2000, 3]), moment, Exploration(ones, ones, ones), noise)
+    assert np.bincount(choice.action) == pytest.approx([1000, 0, 1000], rel=0.1)
+
+
+def test_the_projection_matches_a_worked_example():
+    values = Categorical(CategoricalSpec(atoms=3, v_min=-1, v_max=1), reward_scale=1)
+    projected, _ = values.project(tf.constant([[0, 0.5, 1]]), tf.constant([[0.2, 0.5, 0.3]]))
+    assert projected.numpy()[0] == pytest.approx([0, 0.45, 0.55])
+
+
+@pytest.mark.parametrize(("reward", "atom", "clipped"), [(0, 5, 0), (5, 10, 0), (100, 10, 1)])
+def test_a_return_on_an_atom_or_past_the_end_keeps_its_mass(reward, atom, clipped):
+    values = Categorical(CategoricalSpec(atoms=11, v_min=-5, v_max=5), reward_scale=1)
+    projected, share = values.project(tf.fill([1, 11], float(reward)), tf.fill([1, 11], 1 / 11))
+    assert projected.numpy()[0] == pytest.approx(np.eye(11)[atom])
+    assert share.numpy()[0] == pytest.approx(clipped)
+
+
+@given(st.floats(-8, 8), st.floats(0, 1), st.integers(2, 51))
+def test_the_projection_keeps_the_mass_and_the_clipped_mean(reward, discount, atoms):
+    values = Categorical(CategoricalSpec(atoms=atoms, v_min=-5, v_max=5), reward_scale=1)
+    support = np.linspace(-5, 5, atoms)
+    mass = np.random.default_rng(atoms).dirichlet(np.ones(atoms))
+    returns = reward + discount * support
+    projected = values.project(*tf.constant(np.float32([[returns], [mass]])))[0].numpy()[0]
+    assert projected.sum() == pytest.approx(1, abs=1e-5)
+    assert projected @ support == pytest.approx(mass @ returns.clip(-5, 5), abs=1e-4)
+
+
+def test_steps_are_summed_windows_averaged_and_nan_is_masked():
+    losses = tf.constant([[1, 2, np.nan], [4, 5, 6], [np.nan, 0, 0]])
+    valid = tf.constant([[True, True, False], [True] * 3, [True] * 3])
+    assert aggregate(losses, valid, tf.constant([1, 0.5, 0]), global_batch_size=6) == 1.75
+    assert window_priorities(-losses[:2], valid[:2]).numpy() == pytest.approx([1.95, 5.9])
+    with pytest.raises(ValueError, match="incompatible"):
+        aggregate(losses, valid, tf.ones([3, 1]), 3)
+
+
+def test_dueling_advantages_are_centred_for_each_atom():
+    head = ActionValueHead([], actions=3, width=5, dueling=True, noisy_sigma=None)
+    features = tf.constant([[1.0, -2.0]])
+    outputs = head(features, None).numpy()[0]
+    streams = (features @ head.weights[0].value).numpy().reshape(4, 5)
+    assert outputs == pytest.approx(streams[0] + streams[1:] - streams[1:].mean(axis=0), abs=1e-6)
+
+
+def test_a_noisy_layer_follows_its_formula_with_shared_noise_and_with_noise_per_row():
+    rng, layer = np.random.default_rng(0), NoisyDense(3, sigma=0.5)
+    inputs, normal = rng.normal(size=(2, 4)).astype("f"), rng.normal(size=7).astype("f")
+    shared, per_row = layer(inputs, normal), layer(inputs, np.tile(normal, (2, 1)))
+    kernel, bias, kernel_sigma, _ = layer.get_weights()
+    factors = np.sign(normal) * np.sqrt(np.abs(normal))
+    expected = inputs @ (kernel + 0.25 * np.outer(factors[:4], factors[4:])) + bias
+    assert (kernel_sigma == 0.25).all()
+    assert shared.numpy() == pytest.approx(expected + 0.25 * factors[4:], abs=1e-6)
+    assert per_row.numpy() == pytest.approx(shared.numpy(), abs=1e-6)
+
+
+def test_training_noise_is_fresh_for_each_pass_and_each_update():
+    def passes(update):
+        noise = SeededNoise(tf.constant([7, update], tf.int64), 1, tf.constant(0), 1)
+        return [float(noise.for_weights(1)[0]) for _ in range(3)]
+
+    assert len({*passes(0), *passes(1), *passes(2)}) == 9
+    assert passes(1) == passes(1)
+
+
+def reference_sample(outputs, draws):
+    mean, log_std = np.split(np.float64(outputs), 2, axis=-1)
+    unsquashed = mean + np.exp(log_std) * draws
+    log_density = stats.norm.logpdf(unsquashed, mean, np.exp(log_std))
+    return np.tanh(unsquashed), (log_density + 2 * np.log(np.cosh(unsquashed))).sum(axis=-1)
+
+
+def test_the_squashed_density_is_right_even_where_tanh_saturates():
+    outputs, draws = np.float32([[0.3, -1], [30, 0]]), np.float32([[0.5], [1]])
+    action, log_density = squashed_gaussian(tf.constant(outputs), FedNoise(2, {"normal": draws}))
+    expected_action, expected_density = reference_sample(outputs, draws)
+    assert action.numpy() == pytest.approx(expected_action)
+    assert log_density.numpy() == pytest.approx(expected_density, rel=1e-5)
+
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_sac_agrees_with_a_numpy_reference(new_run, n):
+    options = {"type": "sac", "gamma": 0.9, "n_step": n, "temperature": 0.3, "reward_scale": 2}
+    run = warm_up(new_run("Shapes", {"actions": "continuous"}, agent=options))
+    blueprint, rng = Blueprint(run.spec, run.environment), np.random.default_rng(0)
+    sac = blueprint.build()
+    for variable in sac.target_critics.weights:
+        variable.assign(rng.normal(0, 0.3, variable.shape))
+    rows = {name: column[0] for name, column in follow(run)[1].sample(rng, 1, 200).windows.items()}
+    draws = rng.normal(size=(200, 4)).astype("f")
+    window = blueprint.window(tf.nest.map_structure(tf.constant, rows))
+
+    def mlp(weights, inputs):
+        first, first_bias, second, second_bias = (variable.numpy() for variable in weights)
+        return np.maximum(inputs @ first + first_bias, 0) @ second + second_bias
+
+    def twins(critics, step, action):
+        inputs = np.hstack([rows["observation_0"][:, step], action])
+        return np.array([mlp(critics.weights[i : i + 4], inputs)[:, 0] for i in (0, 4)])
+
+    def sample(step, draws):
+        return reference_sample(mlp(sac.policy.weights, rows["observation_0"][:, step]), draws)
+
+    action, log_density = sample(n, draws[:, :2])
+    later = (twins(sac.target_critics, n, action).min(axis=0) - 0.3 * log_density) * ~rows[
+        "terminal"
+    ][:, n]
+    target = 2 * rows["reward"][:, 1] + 0.9 * later
+    if n == 2:
+        second = 2 * rows["reward"][:, 2] - 0.3 * sample(1, draws[:, 2:])[1] + 0.9 * later
+        target = np.where(rows["advances"][:, 1], 2 * rows["reward"][:, 1] + 0.9 * second, target)
+    errors = twins(sac.critics, 0, rows["action"][:, 1]) - target
+    loss = sac.critic_loss(window, FedNoise(200, {"normal": draws}))
+    assert rows["terminal"].any()
+    assert loss.steps.numpy() == pytest.approx(0.5 * (errors**2).sum(axis=0), abs=1e-3)
+    assert loss.errors.numpy() == pytest.approx(np.abs(errors).mean(axis=0), abs=1e-4)
+
+    action, log_density = sample(0, draws[:, :2])
+    with tf.GradientTape() as tape:
+        steps = sac.policy_loss(window, FedNoise(200, {"normal": draws})).steps
+    expected = 0.3 * log_density - twins(sac.critics, 0, action).min(axis=0)
+    assert steps.numpy() == pytest.approx(expected, abs=1e-4)
+    slope = tape.gradient(steps, sac.log_temperature.value)
+    assert float(slope) == pytest.approx((-log_density + 2).sum(), rel=1e-4)

@@ -1,0 +1,113 @@
+"""Replay on a real Redis."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.keys import Keys
+from replayforge._workers.errors import Interrupted
+from replayforge._workers.link import Link
+from replayforge._workers.replay.table import Share
+from replayforge._workers.replay.writer import ChunkWriter
+from tests.workers.parts import episode, follow, items, schema_of
+
+
+@pytest.fixture
+def run(new_run):
+    replay = {"capacity": 200, "warmup_steps": 100, "priority_exponent": 0.5}
+    return new_run("Count", replay=replay, actors={"count": 2}, stop={"updates": 1}).probe()
+
+
+def new_writer(run, rank=0):
+    return ChunkWriter(Link(run.client, run.assign(Role.ACTOR, rank)), run.spec)
+
+
+def send(run, writer, steps, wanted=0):
+    return writer.exchange(episode(steps, schema_of(run)), [float(steps)], wanted)
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_rebuilt_replicas_draw_in_proportion_to_the_stored_priorities(run, replicas):
+    writer, rng = new_writer(run), np.random.default_rng(0)
+    for _ in range(6):
+        send(run, writer, 20)
+    priorities = rng.uniform(0.01, 10, 126)
+    for rank in range(2):
+        follower, table = follow(run, Share(rank, 2))
+        follower.update_priorities(items(table), priorities[items(table)])
+        follower.save_priorities()
+
+    seen = []
+    for rank in range(replicas):
+        _, table = follow(run, Share(rank, replicas))
+        ids = items(table)
+        chances = np.sqrt(priorities[ids]) / np.sqrt(priorities[ids]).sum()
+        sample = table.sample(rng, updates=100_000, batch_size=1)  # 1: draws are independent
+        counts = np.bincount(sample.ids.ravel(), minlength=126)[ids]
+        assert stats.chisquare(counts, chances * 100_000).pvalue > 0.001
+        wrong = priorities[ids] ** 0.45 / (priorities[ids] ** 0.45).sum()
+        assert stats.chisquare(counts, wrong * 100_000).pvalue < 0.001  # the test can tell
+        reported = chances[np.searchsorted(ids, sample.ids[:100])] / replicas
+        assert sample.probabilities[:100] == pytest.approx(reported, rel=1e-5)
+        seen += ids.tolist()
+    assert sorted(seen) == [row for row in range(126) if row % 21 != 20]
+
+
+def test_a_later_attempts_priorities_win(run):
+    send(run, new_writer(run), 4)
+    for priority in [*range(1, 11), 16]:  # attempt 11 sorts before attempt 2 as text
+        follower, table = follow(run)
+        follower.update_priorities(items(table), np.full(4, float(priority)))
+        follower.save_priorities()
+    _, table = follow(run)
+    assert table.weights(items(table)).tolist() == [4] * 4
+
+
+def test_trimming_frees_only_what_is_evicted(run):
+    writer, keys = new_writer(run), Keys.of(run.id)
+    follower, table = follow(run)
+    for _ in range(200):
+        send(run, writer, 49)
+        follower.follow(0)
+        follower.update_priorities(items(table), items(table).astype(float))
+        follower.save_priorities()
+    follower.trim(table.store.oldest)
+    assert (run.client.xlen(keys.chunks), run.client.hlen(keys.priorities)) == (4, 1)
+    rebuilt, rebuilt_table = follow(run)
+    assert rebuilt.env_steps == follower.env_steps == 200 * 49
+    assert items(rebuilt_table).tolist() == items(table).tolist()
+    assert rebuilt_table.weights(items(table)) == pytest.approx(table.weights(items(table)))
+
+
+def test_a_retried_insert_counts_once(run, monkeypatch):
+    evalsha = run.client.evalsha
+    writer = new_writer(run)
+    send(run, writer, 1)
+    monkeypatch.setattr(run.client, "evalsha", lambda *words: evalsha(*words) and evalsha(*words))
+    grant = send(run, writer, 5, wanted=10)
+    assert (run.state.env_steps, run.state.episodes, run.state.return_sum) == (6, 2, 6)
+    assert (grant.steps, grant.first_step) == (10, 6)
+    assert follow(run)[1].store.steps == 6
+
+
+def test_a_replaced_worker_cannot_write_and_its_reservation_is_freed(run):
+    stale, other = new_writer(run), new_writer(run, rank=1)
+    stale_follower, _ = follow(run)
+    assert stale.exchange(None, [], 70).steps == 70
+    assert other.exchange(None, [], 70).steps == 30
+    fresh = new_writer(run)
+    follow(run)
+    for write in (lambda: send(run, stale, 5), stale_follower.save_priorities):
+        with pytest.raises(Interrupted, match="replaced"):
+            write()
+    assert run.state.env_steps == 0
+    assert fresh.exchange(None, [], 100).steps == 70
+
+
+def test_nothing_can_be_written_to_a_closed_run(run):
+    writer = new_writer(run)
+    run.control.close()
+    with pytest.raises(Interrupted):
+        send(run, writer, 5)
+    assert run.client.exists(*Keys.of(run.id).all()) == 0

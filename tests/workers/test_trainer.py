@@ -1,0 +1,126 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from replayforge._api_schema.agents.q_learning import DqnOptions
+from replayforge._exchange.messages import Tally
+from replayforge._workers.errors import CheckpointMismatch, Diverged
+from replayforge._workers.learner import checkpoints
+from replayforge._workers.learner.optimizer import Optimizer
+from tests.lockstep import RunFailed
+from tests.workers.parts import assign, fixed_batches, new_trainer, values_of, warm_up
+
+PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
+
+
+def assert_same(first, second, tolerance=0.0):
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], 0, tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("adam", lambda: keras.optimizers.Adam(0.01, epsilon=1e-12, global_clipnorm=2.0)),
+        ("sgd", lambda: keras.optimizers.SGD(0.01, global_clipnorm=2.0)),
+    ],
+)
+def test_the_optimizers_agree_with_keras(name, reference):
+    rng = np.random.default_rng(0)
+    ours, theirs = ([keras.Variable(np.ones(size, "f")) for size in (2, 3)] for _ in range(2))
+    options = {"learning_rate": 0.01, "adam_epsilon": 1e-12, "max_gradient_norm": 2}
+    optimizer = Optimizer(ours, DqnOptions(type="dqn", optimizer=name, **options))
+    keras_optimizer = reference()
+    for _ in range(20):
+        gradients = [tf.constant(rng.normal(size=size), tf.float32) for size in (2, 3)]
+        optimizer.apply(gradients)
+        keras_optimizer.apply(gradients, theirs)
+    assert np.concatenate(ours) == pytest.approx(np.concatenate(theirs), abs=1e-5)
+
+
+def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty(new_run):
+    run = warm_up(new_run("Shapes", agent=PLAIN_SGD | {"l2": 0.25}))
+    trainer = new_trainer(run)
+    (windows, weights), start = fixed_batches(run, trainer), values_of(trainer)
+
+    def update_with(weight):
+        assign(trainer, start)
+        priorities = trainer.train(windows, np.full_like(weights, weight), 0, 1).priorities
+        return priorities, {name: value - start[name] for name, value in values_of(trainer).items()}
+
+    (priorities, whole), (same, tenth), (_, penalty) = (update_with(w) for w in (1, 0.1, 0))
+    assert priorities.tolist() == same.tolist()
+    assert penalty["q/0"] == pytest.approx(-0.1 * 2 * 0.25 * start["q/0"], abs=1e-6)
+    assert not penalty["q/1"].any()  # a bias
+    assert np.abs(whole["q/1"]).max() > 1e-4
+    assert tenth["q/1"] == pytest.approx(whole["q/1"] / 10, abs=1e-7)
+
+
+def test_how_updates_are_grouped_into_calls_changes_nothing(new_run):
+    run = warm_up(new_run("Shapes", agent={"type": "rainbow", "target_every_updates": 3}))
+    trainer = new_trainer(run)
+    batches, start = fixed_batches(run, trainer), values_of(trainer)
+    together = trainer.train(*batches, 0, 5)
+    expected = values_of(trainer)
+    assign(trainer, start)
+    for update in range(5):
+        ahead = tf.nest.map_structure(lambda x, by=update: np.roll(x, -by, axis=0), batches)
+        alone = trainer.train(*ahead, update, 1)
+        assert alone.priorities[0].tolist() == together.priorities[update].tolist()
+        now = values_of(trainer)
+        assert (now["target_q/0"] == now["q/0"]).all() == (update == 2)
+        assert (now["target_q/0"] == start["q/0"]).all() == (update < 2)
+    assert_same(values_of(trainer), expected)
+
+
+def test_an_update_with_one_nan_changes_nothing(new_run):
+    run = warm_up(new_run("Shapes", agent={"type": "rainbow"}))
+    trainer = new_trainer(run)
+    windows, weights = fixed_batches(run, trainer)
+    trainer.train(windows, weights, 0, 2)
+    before = values_of(trainer)
+    windows["observation_0"][0, 3, 0, 1] = np.nan
+    outcome = trainer.train(windows, weights, 2, 1)
+    assert np.isnan(outcome.metrics["q_gradient_norm"]).all()
+    assert_same(values_of(trainer), before)
+
+
+def test_a_run_that_diverges_says_so_and_stores_no_nan(new_run):
+    run = new_run("Shapes", agent=PLAIN_SGD | {"learning_rate": 1e12, "loss": "squared"})
+    with pytest.raises(RunFailed, match=r"lower agent\.learning_rate") as raised:
+        run.start().finish()
+    assert (raised.value.failure.reason, raised.value.failure.retry) == ("diverged", False)
+    assert run.artifacts.checkpoints() == []
+
+
+def test_a_checkpoint_brings_back_the_very_next_update(new_run):
+    run = warm_up(new_run("Shapes", {"actions": "continuous"}, agent={"type": "sac"}))
+    unbroken, resumed = new_trainer(run), new_trainer(run)
+    batches = fixed_batches(run, unbroken)
+    start = values_of(unbroken)
+    for first in (0, 3, 6):
+        unbroken.train(*batches, first, 3)
+        checkpoints.save(run.artifacts, unbroken.variables(), Tally(updates=first + 3))
+    assert len(run.artifacts.checkpoints()) == checkpoints.KEPT
+    assert all((value != start[name]).any() for name, value in values_of(unbroken).items())
+    assert checkpoints.restore(run.artifacts, resumed.variables()).updates == 9
+    for trainer in (unbroken, resumed):
+        trainer.train(*batches, 9, 1)
+    assert_same(values_of(resumed), values_of(unbroken))
+
+
+def test_a_checkpoint_is_whole_finite_and_of_the_same_network(new_run, monkeypatch):
+    artifacts = new_run("Count").artifacts
+    variables = {"a": keras.Variable([1.0, 2.0])}
+    checkpoints.save(artifacts, variables, Tally(updates=1))
+    with pytest.raises(Diverged):
+        checkpoints.save(artifacts, {"a": keras.Variable([1.0, np.nan])}, Tally(updates=2))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("os.fsync", lambda _: 1 / 0)  # dies with the bytes written
+        checkpoints.save(artifacts, variables, Tally(updates=3))
+    assert checkpoints.restore(artifacts, variables).updates == 1
+    for other in ({"a": keras.Variable([1.0])}, variables | {"b": keras.Variable(1.0)}):
+        with pytest.raises(CheckpointMismatch, match="does not fit"):
+            checkpoints.restore(artifacts, other)
