@@ -19,7 +19,7 @@ SETTINGS: dict[str, Any] = {
     "learning_rate": 5e-4,
     "samples_per_insert": 32,
     "warmup_steps": 1000,
-    "env_steps": 50_000,
+    "env_steps": 20_000,
 }
 REPEATS = 3
 LEAST_RATIO = 2.5
