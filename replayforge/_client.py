@@ -143,7 +143,10 @@ class Client:
             self._reaching(),
             self._http.stream("GET", path, params=query, timeout=timeout) as reply,
         ):
-            yield from _checked(reply).iter_lines()
+            rest = ""
+            for text in _checked(reply).iter_text():  # `iter_lines` would split at a bare \r too
+                *lines, rest = (rest + text).split("\n")
+                yield from lines
 
     def export(
         self, experiment_id: str, path: str | os.PathLike[str], *, checkpoint: PolicyChoice = "best"

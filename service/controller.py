@@ -67,8 +67,11 @@ class Controller:
         """Brings about one experiment's wish, and leaves the others as they are."""
         while True:
             pause = self.run_pass(experiment_id)  # also takes it over, if its owner has died
-            if not any(r.id == experiment_id and r.wish for r in self._reconciler.own_records()):
+            record = {r.id: r for r in self._reconciler.own_records()}.get(experiment_id)
+            if not (record and record.wish):
                 return
+            if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
+                raise OSError(record.fault)
             time.sleep(pause)
 
     def drain(self, pause: Callable[[float], None] = time.sleep) -> None:

@@ -16,12 +16,12 @@ from replayforge._cli import display, progress
 from replayforge._cli.connection import (
     connect,
     find,
-    has_controller,
     has_lasting_controller,
+    is_attended,
     settle,
 )
 from replayforge._cli.specs import apply_overrides
-from replayforge._client import Client, Document
+from replayforge._client import AT_REST, Client, Document
 from replayforge._service.settings import Settings
 
 
@@ -60,12 +60,14 @@ def list_experiments(states: Sequence[str] | None, name: str | None, as_json: bo
 
 
 def status(reference: str, as_json: bool) -> None:
-    with connect(Settings.from_environment()) as client:
+    settings = Settings.from_environment()
+    with connect(settings) as client:
         experiment = find(client, reference)
         if as_json:
             display.print_json(experiment)
         else:
             display.print_status(experiment, client.events(experiment["id"]))
+    _say_if_unattended(settings, experiment)
 
 
 def watch(reference: str, as_json: bool) -> int:
@@ -81,8 +83,12 @@ def watch(reference: str, as_json: bool) -> int:
 
 
 def logs(reference: str, worker: str | None, follow: bool, as_json: bool) -> None:
-    with connect(Settings.from_environment()) as client:
-        for line in client.logs(find(client, reference)["id"], worker=worker, follow=follow):
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment = find(client, reference)
+        if follow:
+            _say_if_unattended(settings, experiment)
+        for line in client.logs(experiment["id"], worker=worker, follow=follow):
             if as_json:
                 name, _, text = line.partition(" | ")
                 line = json.dumps({"worker": name, "line": text})
@@ -149,5 +155,9 @@ def _print_experiment(experiment: Document, as_json: bool) -> None:
 
 
 def _say_if_unattended(settings: Settings, experiment: Document) -> None:
-    if experiment["state"] == "queued" and not has_controller(settings):
-        print("No controller is running. It starts with `replayforge serve`.", file=sys.stderr)
+    if experiment["state"] in AT_REST or is_attended(settings, experiment["id"]):
+        return
+    advice = "It starts with `replayforge serve`."
+    if experiment["state"] != "queued":
+        advice = "This state is the last one seen, until `replayforge serve` takes the run over."
+    print(f"No controller is running. {advice}", file=sys.stderr)

@@ -23,6 +23,17 @@ def has_lasting_controller(settings: Settings) -> bool:
     return bool(settings.url or (address and not address.is_temporary))
 
 
+def is_attended(settings: Settings, experiment_id: str) -> bool:
+    """Whether the folder's controller, or a command that runs it by itself, is alive."""
+    if has_controller(settings):
+        return True
+    from replayforge._service.controller import idle_context
+
+    with idle_context(settings) as context:
+        owner = context.store.get(experiment_id).owner
+    return owner is not None and owner.is_alive()
+
+
 @contextmanager
 def connect(settings: Settings) -> Iterator[Client]:
     """Without a lasting controller, serves the folder's records for the length of the command."""

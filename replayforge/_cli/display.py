@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.table import Table
@@ -38,8 +38,8 @@ def styled(text: str, kind: str | None = None) -> Text:
     return Text(printable(text), style=_STYLES.get(kind or text, ""))
 
 
-def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2))
+def print_json(document: Any, file: TextIO | None = None) -> None:
+    print(json.dumps(document, indent=2), file=file, flush=True)
 
 
 def number(value: float | None) -> str:

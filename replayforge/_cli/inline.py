@@ -34,6 +34,7 @@ class InlineBackend:
         self._told_to_stop: set[WorkerId] = set()
         self._logger = logging.getLogger("replayforge._workers")
         self._logger.setLevel(logging.INFO)
+        self._logger.propagate = False  # TensorFlow gives the root logger a handler on the terminal
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
         """Never waits, unless for GPUs. One learner takes the whole batch."""
@@ -57,11 +58,8 @@ class InlineBackend:
             if not self._launched:
                 time.sleep(seconds)
             for worker in order:
-                if launched := self._launched.get(worker):
-                    with self._logging_to(launched.log):
-                        exit_code = launched.worker.step()
-                    if exit_code is not None:
-                        self.stop(worker, force=True)
+                if worker in self._launched and not self._step(self._launched[worker]):
+                    self.stop(worker, force=True)
 
     def observe(self, worker: WorkerId) -> Sighting:
         if worker in self._launched:
@@ -82,6 +80,15 @@ class InlineBackend:
 
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
+
+    def _step(self, launched: _Launched) -> bool:
+        """Whether the worker goes on."""
+        with self._logging_to(launched.log):
+            try:
+                return launched.worker.step() is None
+            except SystemExit:  # from an environment: it ends its worker, not the command
+                self._logger.exception("it called sys.exit")
+                return False
 
     @contextmanager
     def _logging_to(self, log: logging.Handler) -> Iterator[None]:

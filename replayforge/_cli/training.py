@@ -1,12 +1,14 @@
 """`run` and `serve`: the commands that keep a controller going."""
 
 import logging
+import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from replayforge._api_schema.problems import validate
 from replayforge._api_schema.spec import ExperimentSpec
@@ -63,6 +65,7 @@ def serve(host: str, port: int) -> None:
 
 def run(document: Document, as_json: bool, inline: bool) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
+    output = _reserve_stdout() if inline and as_json else sys.stdout
     with ExitStack() as stack:
         interruption = _Interruption()
         if inline or not has_lasting_controller(settings):
@@ -89,10 +92,17 @@ def run(document: Document, as_json: bool, inline: bool) -> int:
         if experiment["state"] == "succeeded":
             console.print(f"Policy: {_policy_path(settings, client, experiment_id)}")
     if as_json:
-        display.print_json(experiment)
+        display.print_json(experiment, output)
     if experiment["state"] == "succeeded":
         return 0
     return _INTERRUPTED if interruption.is_asked else 1
+
+
+def _reserve_stdout() -> TextIO:
+    """From here on, what an environment prints, even from C or at exit, goes to standard error."""
+    reserved = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return reserved
 
 
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:

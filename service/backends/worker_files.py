@@ -39,7 +39,7 @@ class WorkerFiles:
                 file.seek(offsets.get(log.stem, 0))
                 while line := file.readline(_MAX_LINE_BYTES):
                     offsets[log.stem] = file.tell()
-                    yield log.stem, line.decode(errors="replace").rstrip("\n")
+                    yield log.stem, line.decode(errors="replace").rstrip("\r\n")
 
     def remove(self, experiment_id: str) -> None:
         shutil.rmtree(self._root / experiment_id, ignore_errors=True)

@@ -111,7 +111,7 @@ class Reconciler:
             logger.warning("Experiment %s: will try again after %r", record.id, error)
         except Exception as error:
             fault = f"The controller could not go on: {type(error).__name__}: {error}"
-            if fault == record.fault:
+            if fault == record.fault and record.state != State.QUEUED:  # a resume meets it anew
                 return
             logger.exception("Experiment %s: %s", record.id, fault)
             for stored in self._store.unsettled():

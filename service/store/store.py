@@ -55,7 +55,10 @@ class Store:
         except sa.exc.IntegrityError:
             if idempotency_key is None:
                 raise
-            [earlier] = self._rows(experiments.select().filter_by(idempotency_key=idempotency_key))
+            rows = self._rows(experiments.select().filter_by(idempotency_key=idempotency_key))
+            if not rows:  # deleted just now
+                return self.add(record, idempotency_key)
+            [earlier] = rows
             if earlier.submitted_digest != digest:
                 raise invalid("Idempotency-Key", "was already used for another spec") from None
             return Record.model_validate_json(earlier.record)
@@ -72,6 +75,8 @@ class Store:
         """False, with nothing written, if the record has changed since it was read."""
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
         unchanged = experiments.update().filter_by(id=record.id, version=record.version)
+        if record.wish == Wish.DELETE:  # callers see it as gone, though its workers may linger
+            unchanged = unchanged.values(idempotency_key=None)
         with self._engine.begin() as connection:
             if not connection.execute(unchanged.values(_columns(saved))).rowcount:
                 return False

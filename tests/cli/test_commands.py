@@ -1,4 +1,5 @@
 import http.server
+import os
 import stat
 import subprocess
 import sys
@@ -9,11 +10,15 @@ import pytest
 from replayforge import ApiError, Client, UnreachableError
 from replayforge._api_schema.documents import parse_document
 from replayforge._api_schema.problems import InvalidInput
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._cli import commands
 from replayforge._cli.display import printable
 from replayforge._cli.specs import apply_overrides
 from replayforge._service.api.server import serving_folder
 from replayforge._service.controller import idle_context
 from replayforge._service.folder import DataFolder
+from replayforge._service.processes import ProcessRef
+from replayforge._service.records import Record
 from replayforge._service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
@@ -30,6 +35,32 @@ def test_commands_work_with_no_server(site):
     assert resumed["spec"]["stop"].items() >= {"env_steps": 5000, "seconds": 60}.items()
     site.cli("delete", name)
     assert "no experiment has" in site.cli("status", name, code=1).stderr
+
+
+def stored(**fields):
+    with idle_context(Settings()) as context:
+        return context.store.add(Record(spec=ExperimentSpec.model_validate(SPEC), **fields)).id
+
+
+@pytest.mark.parametrize("state", ["queued", "running", "succeeded"])
+@pytest.mark.parametrize("owner", ["none", "dead", "alive"])
+def test_status_says_when_nothing_attends_to_a_run(tmp_path, monkeypatch, capsys, state, owner):
+    monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path))
+    owners = {
+        "none": None,
+        "dead": ProcessRef(os.getpid(), -1),
+        "alive": ProcessRef.of(os.getpid()),
+    }
+    commands.status(stored(state=state, owner=owners[owner]), as_json=True)
+    is_said = "No controller is running" in capsys.readouterr().err
+    assert is_said == (state != "succeeded" and owner != "alive")
+
+
+def test_a_delete_that_cannot_erase_the_files_says_why(tmp_path, monkeypatch):
+    monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path))
+    monkeypatch.setenv("REPLAYFORGE_ARTIFACTS_URL", "misspelt://bucket")
+    with pytest.raises(OSError, match="misspelt"):
+        commands.delete(stored(state="failed"), as_json=False)
 
 
 def test_validate_prints_a_spec_that_resolves_to_itself(site):

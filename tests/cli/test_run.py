@@ -52,10 +52,20 @@ def test_an_inline_run_is_recorded_beside_a_live_controller(site):
     workers = reach(client, run, lambda experiment: len(experiment["workers"]) > 1)["workers"]
     assert [worker["role"] for worker in workers] == ["probe", "actor", "learner", "evaluator"]
     assert site.workers() == []
-    assert json.loads(site.finish(process).stdout)["progress"]["final_return"] == 5
+    result = site.finish(process)
+    assert json.loads(result.stdout)["progress"]["final_return"] == 5
+    assert "learner-0 finished" not in result.stderr
     assert "learner-0 finished" in site.cli("logs", "tiny", "--worker", "learner").stdout
     assert load_policy(Path(site.json("export", "tiny")["path"])).act([1])[0] == 1
     assert "workers is not allowed" in site.cli("run", spec, code=1).stderr
+
+
+def test_an_environment_that_prints_and_exits_fails_an_inline_run_in_plain_json(site):
+    spec = site.spec_file(tiny_spec(says="Hello", quits=True))
+    result = site.cli("run", spec, "--inline", "--json", code=1)
+    assert json.loads(result.stdout)["state"] == "failed"
+    assert result.stderr.count("Hello") == 2
+    assert "SystemExit" in site.cli("logs", "tiny").stdout
 
 
 @pytest.mark.exhaustive

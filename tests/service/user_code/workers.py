@@ -1,5 +1,6 @@
 """A user's environments, in a module whose name is also that of a folder of ours."""
 
+import os
 import sys
 import time
 
@@ -13,7 +14,12 @@ class Switch(gym.Env):
     observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, actor_pause=0.0, actor_error=None, hang=False):
+    def __init__(self, actor_pause=0.0, actor_error=None, hang=False, says=None, quits=False):
+        if says:
+            print(says)
+            os.write(1, says.encode())  # as a C library would
+        if quits:
+            sys.exit(0)
         is_actor = "actor" in sys.argv  # so that the probe passes
         self._pause, self._error = (actor_pause, actor_error) if is_actor else (0, None)
         if hang:
