@@ -73,7 +73,10 @@ class ActReply(BaseModel):
 
 class Support(BaseModel):
     actions: list[ActionKind]
-    action_masks: bool
+    features: list[str] = Field(
+        description="These work with it, in any combination.", examples=[["recurrence", "images"]]
+    )
+    unsupported: dict[str, str] = Field(description="Why each other feature is refused.")
 
 
 class AgentType(BaseModel):

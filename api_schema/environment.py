@@ -53,7 +53,7 @@ class ContinuousActions(BaseModel):
 
 
 class RewardRange(BaseModel):
-    """Rewards seen in a short run of random actions. Each figure is 0 if there was none."""
+    """Rewards, after any clipping, in a short random run. A figure is 0 if there was none."""
 
     lowest: float = Field(description="The lowest on a step that did not terminate.")
     highest: float

@@ -70,8 +70,13 @@ class EnvSpec(SpecModel):
     )
     kwargs: Kwargs = Field({}, description="Passed to `gymnasium.make`.")
     wrappers: list[WrapperSpec] = Field([], max_length=32, description="Innermost first.")
-    frame_stack: Annotated[int, Bounds(ge=1, le=64)] = Field(
-        1, description="How many of the latest observations the policy sees."
+    preprocessing: Literal["atari"] | None = Field(
+        None,
+        description="`atari`: up to 30 no-ops at reset, 4 frames per action, and 84 x 84 grey "
+        "images, before `wrappers`. It also brings 4 stacked frames and clipped rewards.",
+    )
+    frame_stack: Annotated[int, Bounds(ge=1, le=64)] = derived(
+        1, "How many of the latest observations the policy sees. Default: 1; 4 for Atari."
     )
 
 
@@ -94,13 +99,13 @@ class ReplaySpec(SpecModel):
     samples_per_insert: Annotated[float, Bounds(ge=1e-3, le=1e9)] | None = derived(
         None,
         "Trained steps per collected step; null lets both sides run freely. Default: an update "
-        "every 2 steps (Q-learning) or every step (SAC), and a quarter as often if recurrent.",
+        "every step or two, by agent type, and a quarter as often if recurrent.",
     )
     priority_exponent: Fraction = derived(
-        0.0, "How strongly errors steer sampling; 0 is uniform. Default: 0.5 for rainbow, else 0."
+        0.0, "How strongly errors steer sampling; 0 is uniform. Default: by agent type."
     )
     importance_exponent: ImportanceSchedule = Field(
-        default_factory=ImportanceSchedule, description="Default: 0.4 rising to 1."
+        default_factory=ImportanceSchedule, description="Default: 0.4 rising to 1; 0.6 for r2d2."
     )
     sequence_length: Annotated[int, Bounds(ge=1, le=1024)] = derived(
         1, "Trained steps per window. Default: 1; 16 if recurrent."

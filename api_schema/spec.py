@@ -1,11 +1,13 @@
 """The experiment spec. Validating one resolves its defaults and refuses what cannot work."""
 
+import copy
 import math
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from replayforge._api_schema.agents import AgentSpec
+from replayforge._api_schema.agents.support import check_support
 from replayforge._api_schema.base import Bounds, SpecModel, conflict, derived
 from replayforge._api_schema.sections import (
     ActorsSpec,
@@ -20,6 +22,7 @@ from replayforge._api_schema.sections import (
 
 DEFAULT_HORIZON_ENV_STEPS = 100_000  # what schedules span when no count limits the run
 MAX_NAME_LENGTH = 128
+_QUEUED_UPDATES = 256  # four times as many as the actors can be ahead by
 
 
 def _check_name(name: str) -> str:
@@ -77,11 +80,15 @@ class ExperimentSpec(SpecModel):
             f"env.wrappers.{index}.import": wrapper.path
             for index, wrapper in enumerate(self.env.wrappers)
         }
+        paths |= {f"agent.{field}": path for field, path in self.agent.import_paths().items()}
         return {field: path.partition(":")[0] for field, path in paths.items() if ":" in path}
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         self.fill(name=f"{self.agent.type}-{self.env.id.rpartition(':')[2]}"[:MAX_NAME_LENGTH])
+        if self.env.preprocessing == "atari":
+            self.env.fill(frame_stack=4)
+            self.agent.fill(reward_clip=1.0)
         self.agent.fill_batch_size(self.learner.devices)
         self._fill_replay()
         horizon = self._horizon_env_steps()
@@ -89,12 +96,16 @@ class ExperimentSpec(SpecModel):
         self.replay.importance_exponent.fill(over_env_steps=horizon)
         if self.evaluation.every_updates is None:
             self.evaluation.fill(every_env_steps=min(max(horizon // 10, 100), 25_000))
+        check_support(self.agent, self.replay)
         self._check_windows()
         self._check_flow()
+        if self.agent.reads_each_step_once:
+            self._check_queue()
         return self
 
     def _fill_replay(self) -> None:
         agent, replay = self.agent, self.replay
+        replay.fill(**copy.deepcopy(agent.default_replay))
         env_steps_per_update = agent.default_env_steps_per_update
         if agent.network.recurrent:
             replay.fill(sequence_length=16)
@@ -102,7 +113,6 @@ class ExperimentSpec(SpecModel):
             env_steps_per_update *= 4
         replay.fill(
             capacity=min(max(replay.capacity, replay.warmup_steps, self._least_capacity()), 10**9),
-            priority_exponent=agent.default_priority_exponent,
             samples_per_insert=self.steps_per_batch / env_steps_per_update,
         )
         replay.fill(warmup_steps=min(2000, replay.capacity, self.stop.env_steps or 2000) // 2)
@@ -155,4 +165,20 @@ class ExperimentSpec(SpecModel):
                 "replay.capacity",
                 f"must be at least {self._least_capacity()}, to hold two windows from each of the "
                 f"{self.actors.count * self.actors.envs} environments",
+            )
+
+    def _check_queue(self) -> None:
+        """Each update takes a batch of windows from the queue, and must keep up with the actors."""
+        replay = self.replay
+        if (replay.samples_per_insert or 0) < replay.sequence_length:
+            raise conflict(
+                "replay.samples_per_insert",
+                f"must be at least {replay.sequence_length}, since {self.agent.type} has to read "
+                "every step",
+            )
+        assert replay.samples_per_insert
+        least = math.ceil(_QUEUED_UPDATES * self.steps_per_batch / replay.samples_per_insert)
+        if replay.capacity < least:
+            raise conflict(
+                "replay.capacity", f"must be at least {least}, or steps could be evicted unread"
             )

@@ -26,6 +26,7 @@ class Actor:
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
         self._chunk_steps = self._wanted_steps = chunk_steps(spec)
+        self._rng = np.random.default_rng(context.seed(0))
         self._collector = Collector(
             environment,
             self._envs,
@@ -33,8 +34,8 @@ class Actor:
             first_lane=first_lane,
             core_state_size=spec.agent.network.core_state_size,
             max_steps=self._chunk_steps,
+            rng=self._rng,
         )
-        self._rng = np.random.default_rng(context.seed(0))
         self._writer = ChunkWriter(context.link, spec)
         self._graph: ActingGraph | None = None
         self._version = b""
@@ -95,8 +96,8 @@ class Actor:
             if (warmup_left := context.spec.replay.warmup_steps - env_steps) > 0:
                 graph, most = None, min(most, warmup_left)
             elif graph:
-                graph.explore(self._rng, env_steps, self._ranks)
-            done += self._collector.step(graph, self._rng, most, must_pause)
+                graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)
+            done += self._collector.step(graph, most, must_pause)
         if not context.lockstep:  # a slow actor must not sit on steps that others could take
             affordable = done * _FLUSH_SECONDS / (time.monotonic() - started)
             self._wanted_steps = min(self._chunk_steps, max(1, int(affordable)))

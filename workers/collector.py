@@ -21,10 +21,13 @@ class Collector:
         first_lane: int,
         core_state_size: int,
         max_steps: int,
+        rng: np.random.Generator,
     ) -> None:
         """`take_chunk` must be called at least every `max_steps` steps."""
         self._environment = environment
         self._envs = envs
+        self._rng = rng
+        self.episode_draws = np.zeros(len(envs), np.float32)
         self._first_lane = first_lane
         self._core_state_size = core_state_size
         self._memory = Memory(environment, len(envs), core_state_size)
@@ -39,14 +42,16 @@ class Collector:
     def step(
         self,
         graph: ActingGraph | None,
-        rng: np.random.Generator,
         most_steps: int,
         must_pause: Callable[[], bool],
     ) -> int:
         """Steps each environment once at most, at random without a graph. Returns how many."""
         memory = self._memory
         if graph is None:
-            actions, states = random_actions(self._environment, memory.mask, rng), memory.state
+            actions, states = (
+                random_actions(self._environment, memory.mask, self._rng),
+                memory.state,
+            )
         else:
             if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
                 memory.state = np.zeros((len(self._envs), graph.state_size), np.float32)
@@ -80,6 +85,7 @@ class Collector:
 
     def _begin_episode(self, index: int, seed: int | None) -> None:
         arrival = self._envs[index].reset(seed)
+        self.episode_draws[index] = self._rng.random(dtype=np.float32)
         self._memory.begin(index, arrival.observation, arrival.mask)
         self._record(index, arrival, 0)
 

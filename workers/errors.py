@@ -25,6 +25,10 @@ class EnvironmentFault(WorkerError):
     retry = True  # simulators fail now and then
 
 
+class PluginInvalid(WorkerError):
+    reason = "plugin_invalid"
+
+
 class Diverged(WorkerError):
     reason = "diverged"
 

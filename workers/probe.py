@@ -80,6 +80,7 @@ class Probe:
         env = CheckedEnv(self._env, environment, 0)
         rng = np.random.default_rng(self._context.seed(1))
         everything = np.ones(environment.actions.size, bool)
+        clip = self._context.spec.agent.reward_clip or np.inf
         ongoing: list[float] = []
         terminal: list[float] = []
         arrival = env.reset(self._context.seed(0))
@@ -88,7 +89,9 @@ class Probe:
             mask = everything if arrival.mask is None else arrival.mask
             actions = random_actions(environment, mask[None], rng)
             arrival = env.step(decode_actions(environment, actions)[0])
-            (terminal if arrival.terminated else ongoing).append(arrival.reward)
+            (terminal if arrival.terminated else ongoing).append(
+                max(-clip, min(arrival.reward, clip))
+            )
             if time.monotonic() > deadline:
                 break
             if arrival.ended:

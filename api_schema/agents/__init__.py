@@ -2,14 +2,29 @@
 
 from typing import Annotated, get_args
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from replayforge._api_schema.agents import ensemble, linucb, momentum, munchausen, q_learning, sac
 from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.agents.q_learning import C51Options, DqnOptions, RainbowOptions
-from replayforge._api_schema.agents.sac import SacOptions
+from replayforge._api_schema.agents.support import check_options
 
-_AnyOptions = DqnOptions | C51Options | RainbowOptions | SacOptions
-AgentSpec = Annotated[_AnyOptions, Field(discriminator="type")]
+_AnyOptions = (
+    q_learning.DqnOptions
+    | q_learning.C51Options
+    | q_learning.QrDqnOptions
+    | q_learning.RainbowOptions
+    | q_learning.ApeXOptions
+    | q_learning.R2d2Options
+    | munchausen.MunchausenOptions
+    | momentum.MomentumOptions
+    | ensemble.BootstrappedOptions
+    | ensemble.DqnIdsOptions
+    | ensemble.C51IdsOptions
+    | ensemble.QrDqnIdsOptions
+    | linucb.LinUcbOptions
+    | sac.SacOptions
+)
+AgentSpec = Annotated[_AnyOptions, Field(discriminator="type"), BeforeValidator(check_options)]
 
 AGENT_TYPES: dict[str, type[AgentOptions]] = {
     get_args(options.model_fields["type"].annotation)[0]: options

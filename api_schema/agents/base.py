@@ -1,6 +1,6 @@
 """Options that every agent has, and the questions that the rest of the project asks of one."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -17,7 +17,6 @@ from replayforge._api_schema.network import NetworkSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
-RECURRENT_BATCH_SIZE = 32
 
 
 class AgentOptions(SpecModel):
@@ -27,14 +26,15 @@ class AgentOptions(SpecModel):
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     default_batch_size: ClassVar[int]
     default_env_steps_per_update: ClassVar[float]
-    default_priority_exponent: ClassVar[float] = 0.0
+    default_recurrent_batch_size: ClassVar[int] = 32
+    default_replay: ClassVar[dict[str, Any]] = {}
 
     type: str
     gamma: Fraction = Field(0.99, description="The discount per step.")
     n_step: NStep = Field(1, description="Rewards summed before the target bootstraps.")
     learning_rate: Positive = Field(1e-3, description="The optimizer's step size.")
     batch_size: BatchSize = derived(
-        1, "Windows per update, over all replicas. Default: by agent type; 32 if recurrent."
+        1, "Windows per update, over all replicas. Default: by agent type."
     )
     network: NetworkSpec = Field(default_factory=NetworkSpec, description="The networks' shape.")
     optimizer: Literal["adam", "sgd"] = Field("adam", description="One is kept per network.")
@@ -43,13 +43,34 @@ class AgentOptions(SpecModel):
     reward_scale: Positive = Field(
         1.0, description="Multiplies rewards for learning. Returns and values stay in reward units."
     )
+    reward_clip: Positive | None = derived(
+        None, "Limits each reward's size for learning. Default: 1 with Atari preprocessing."
+    )
     max_gradient_norm: Positive | None = Field(
         10.0, description="Clips each network's gradient to this norm. Null turns clipping off."
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """A preset restates an option only to change its default, so it keeps the description."""
+        for name, field in cls.model_fields.items():
+            inherited = getattr(cls.__base__, "model_fields", {}).get(name)
+            if inherited and not field.description:
+                field.description = inherited.description
+        cls.model_rebuild(force=True)
+
     @property
     def uses_action_masks(self) -> bool:
         return False
+
+    @property
+    def reads_each_step_once(self) -> bool:
+        """Whether its statistics take every step exactly once, from a queue beside replay."""
+        return False
+
+    def import_paths(self) -> dict[str, str]:
+        """The user's code that it names, by the field below `agent` that names it."""
+        return {}
 
     def resolve(self, horizon_env_steps: int) -> None:
         """Fills the defaults that follow from the spec. Doing it twice changes nothing."""
@@ -58,5 +79,6 @@ class AgentOptions(SpecModel):
         """Fills the defaults that follow from the environment; `ValueError` if it cannot."""
 
     def fill_batch_size(self, devices: int) -> None:
-        wanted = RECURRENT_BATCH_SIZE if self.network.recurrent else self.default_batch_size
+        recurrent = self.network.recurrent
+        wanted = self.default_recurrent_batch_size if recurrent else self.default_batch_size
         self.fill(batch_size=-(-wanted // devices) * devices)

@@ -1,79 +1,50 @@
 """DQN, and the presets that switch on parts of it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions, NStep
-from replayforge._api_schema.agents.categorical import CategoricalSpec
-from replayforge._api_schema.base import (
-    Bounds,
-    Fraction,
-    Positive,
-    PositiveCount,
-    Schedule,
-    conflict,
-    derived,
+from replayforge._api_schema.agents.base import NStep
+from replayforge._api_schema.agents.distributions import (
+    CategoricalSpec,
+    Distribution,
+    QuantileSpec,
+    distribution_of,
 )
+from replayforge._api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
+from replayforge._api_schema.base import Fraction, conflict, derived
 from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.network import RecurrentSpec
+from replayforge._api_schema.sections import ImportanceSchedule
 
-_EXPLORING_SHARE = 0.2
-_DOUBLE = "Let the online network choose the action that the target network values."
-_DUELING = "Split action values into a state value and advantages."
-_NOISY = "Explore through learned noise in the head's last two layers."
-_DISTRIBUTION = "Learn the distribution of returns. Null learns their mean."
-
-
-class EpsilonSchedule(Schedule):
-    """The chance of a random legal action. By default it falls over a fifth of the run."""
-
-    start: Fraction = Field(1.0, description="At the run's first step.")
-    end: Fraction = Field(0.05, description="From `over_env_steps` on.")
+CategoricalFirst = Annotated[Distribution | None, distribution_of("categorical")]
+QuantileFirst = Annotated[Distribution | None, distribution_of("quantile")]
 
 
-class QOptions(AgentOptions):
+class QOptions(QLearnerOptions):
     algorithm = "q_learning:QLearning"
-    action_kinds = ("discrete",)
-    default_batch_size = 64
-    default_env_steps_per_update = 2
 
-    learning_rate: Positive = Field(5e-4, description="The optimizer's step size.")
-    double: bool = Field(False, description=_DOUBLE)
-    dueling: bool = Field(False, description=_DUELING)
-    noisy: bool = Field(False, description=_NOISY)
-    noisy_sigma: Positive = Field(0.5, description="The initial noise scale of noisy layers.")
-    distribution: CategoricalSpec | None = Field(None, description=_DISTRIBUTION)
-    loss: Literal["huber", "squared"] | None = derived(
-        None,
-        "On the TD error. Default: huber; null with a distribution, which has its own.",
+    double: bool = Field(False, description="The online network picks the action to bootstrap.")
+    distribution: CategoricalFirst = Field(
+        None, description="Learn the distribution of returns, `categorical` or `quantile`."
     )
-    epsilon: EpsilonSchedule = Field(
-        default_factory=EpsilonSchedule, description="Default: 1 falling to 0.05; 0 if noisy."
-    )
-    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
-    target_every_updates: PositiveCount = Field(
-        100, description="How often the target network moves."
-    )
-    tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        1.0, description="How far it moves towards the online network; 1 is a copy."
+    value_rescaling: bool = derived(
+        False, "Learn roughly the square root of values, for large rewards. Default: in r2d2."
     )
 
     @model_validator(mode="after")
-    def _check_loss(self) -> Self:
+    def _check_distribution(self) -> Self:
         if self.distribution and self.loss:
-            raise conflict("loss", "a categorical agent learns by cross-entropy; leave this out")
-        if not self.distribution:
-            self.loss = self.loss or "huber"
+            raise conflict("loss", "a distribution has a loss of its own; leave this out")
+        if self.distribution and self.value_rescaling:
+            raise conflict("value_rescaling", "applies to a mean value, not to a distribution")
         return self
 
     @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
-    def resolve(self, horizon_env_steps: int) -> None:
-        if self.noisy:
-            self.fill(epsilon=EpsilonSchedule(start=0.0, end=0.0))
-        self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon_env_steps)))
+    def default_loss(self) -> Literal["huber", "squared"] | None:
+        if self.distribution:
+            return None
+        return "squared" if self.value_rescaling else "huber"
 
     def fit(self, environment: Environment) -> None:
         if self.distribution:
@@ -90,21 +61,58 @@ class C51Options(QOptions):
     """DQN that learns a histogram of returns instead of their mean."""
 
     type: Literal["c51"]
-    distribution: CategoricalSpec | None = Field(
-        default_factory=CategoricalSpec, description=_DISTRIBUTION
-    )
+    distribution: CategoricalFirst = CategoricalSpec()
+
+
+class QrDqnOptions(QOptions):
+    """DQN that learns quantiles of the return, and so needs no bounds on it."""
+
+    type: Literal["qr_dqn"]
+    distribution: QuantileFirst = QuantileSpec()
 
 
 class RainbowOptions(QOptions):
     """C51 with double, dueling, noisy, 3-step and prioritized learning. The first choice."""
 
-    default_priority_exponent = 0.5
+    default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.5}
 
     type: Literal["rainbow"]
-    n_step: NStep = Field(3, description="Rewards summed before the target bootstraps.")
-    double: bool = Field(True, description=_DOUBLE)
-    dueling: bool = Field(True, description=_DUELING)
-    noisy: bool = Field(True, description=_NOISY)
-    distribution: CategoricalSpec | None = Field(
-        default_factory=CategoricalSpec, description=_DISTRIBUTION
-    )
+    n_step: NStep = 3
+    double: bool = True
+    dueling: bool = True
+    noisy: bool = True
+    distribution: CategoricalFirst = CategoricalSpec()
+
+
+class ApeXOptions(QOptions):
+    """Double, dueling, 3-step, prioritized DQN with an epsilon ladder, for many environments."""
+
+    default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.6}
+
+    type: Literal["ape_x"]
+    n_step: NStep = 3
+    double: bool = True
+    dueling: bool = True
+    epsilon_ladder: EpsilonLadder | None = EpsilonLadder()
+
+
+class R2d2Options(QOptions):
+    """Ape-X with a recurrent network and value rescaling, for tasks that need memory."""
+
+    default_replay: ClassVar[dict[str, Any]] = {
+        "priority_exponent": 0.9,
+        "importance_exponent": ImportanceSchedule(start=0.6, end=0.6),
+    }
+
+    type: Literal["r2d2"]
+    gamma: Fraction = 0.997
+    n_step: NStep = 5
+    double: bool = True
+    dueling: bool = True
+    epsilon_ladder: EpsilonLadder | None = EpsilonLadder()
+
+    @model_validator(mode="after")
+    def _fill_preset(self) -> Self:
+        self.network.fill(recurrent=RecurrentSpec(), hidden=[128])
+        self.fill(value_rescaling=not self.distribution)
+        return self

@@ -19,9 +19,7 @@ class SacOptions(AgentOptions):
 
     type: Literal["sac"]
     loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
-    max_gradient_norm: Positive | None = Field(
-        None, description="Clips each network's gradient to this norm. Null turns clipping off."
-    )
+    max_gradient_norm: Positive | None = None
     tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
         0.005, description="How far the target critics move towards the critics at each update."
     )

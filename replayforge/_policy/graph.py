@@ -48,10 +48,13 @@ class ActingGraph:
         for name, value in safetensors.numpy.load(weights).items():
             self._interpreter.set_tensor(self._inputs[name], value)
 
-    def explore(self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray) -> None:
+    def explore(
+        self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray, episode_draws: np.ndarray
+    ) -> None:
         """Draws noise for the next call. `ranks` places each row among all envs, in [0, 1]."""
-        exploration = np.empty((len(ranks), 3), np.float32)
-        exploration[:, 0], exploration[:, 1], exploration[:, 2] = 1, env_steps, ranks
+        exploration = np.empty((len(ranks), 4), np.float32)
+        exploration[:, :2] = 1, env_steps
+        exploration[:, 2], exploration[:, 3] = ranks, episode_draws
         noise = {"exploration": exploration}
         if "normal" in self._inputs:
             noise["normal"] = rng.standard_normal(self._shapes["normal"], np.float32)

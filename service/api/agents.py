@@ -6,6 +6,7 @@ from functools import cache
 from fastapi import APIRouter
 
 from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.support import FEATURES, unsupported_by
 from replayforge._api_schema.bodies import AgentType, Page, Support
 from replayforge._api_schema.spec import DEFAULT_HORIZON_ENV_STEPS, ExperimentSpec
 from replayforge._service.api.errors import documented
@@ -35,6 +36,8 @@ def _describe(name: str) -> AgentType:
         options=options.model_json_schema(),
         defaults=spec.model_dump(mode="json", include={"agent", "replay"}),
         supports=Support(
-            actions=list(options.action_kinds), action_masks=spec.agent.uses_action_masks
+            actions=list(options.action_kinds),
+            features=[feature for feature in FEATURES if feature not in unsupported_by(name)],
+            unsupported=unsupported_by(name),
         ),
     )

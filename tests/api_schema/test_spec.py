@@ -3,10 +3,14 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.support import FEATURES, UNSUPPORTED
 from replayforge._api_schema.documents import parse_document
+from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.spec import ExperimentSpec
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+BANDIT = {"type": "neural_linucb"}
 RECURRENT = {"network": {"recurrent": {}}}
 
 
@@ -33,6 +37,13 @@ def resolve(agent=None, **sections):
             "target_entropy",
         ),
         ({"stop": {}}, ""),
+        ({"agent": {"value_rescaling": True}}, "value_rescaling"),
+        ({"agent": {"epsilon": 0.1, "epsilon_ladder": {}}}, "epsilon"),
+        ({"agent": {"auxiliary": [{"type": "reward"}] * 2}}, "auxiliary.1.name"),
+        ({"agent": {"auxiliary": [{}]}}, ""),
+        ({"agent": {"type": "momentum_dqn", "beta": 0.5, "stage_env_steps": 9}}, "stage_env_steps"),
+        ({"agent": BANDIT, "replay": {"samples_per_insert": None}}, "replay.samples_per_insert"),
+        ({"agent": BANDIT, "replay": {"capacity": 100}}, "replay.capacity"),
     ],
 )
 def test_settings_that_would_hang_or_mean_nothing_are_refused(sections, field):
@@ -75,3 +86,60 @@ def test_rainbow_is_dqn_with_its_options_on():
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_example_is_a_valid_spec(path):
     assert ExperimentSpec.model_validate(parse_document(path.read_bytes())).name == path.stem
+
+
+def test_every_agent_has_an_example():
+    specs = (parse_document(path.read_bytes()) for path in EXAMPLES.glob("*.yaml"))
+    assert {spec["agent"]["type"] for spec in specs} == set(AGENT_TYPES)
+
+
+SWITCHES = {
+    "recurrence": {"agent": RECURRENT},
+    "priorities": {"replay": {"priority_exponent": 0.5}},
+    "n_step": {"agent": {"n_step": 3}},
+    "discounting": {"agent": {"gamma": 0.9}},
+    "action_masks": {"agent": {"action_masks": True}},
+    "auxiliary_losses": {"agent": {"auxiliary": [{"type": "reward"}]}},
+    "replicas": {"learner": {"replicas": 2}},
+    "dict_observations": {},
+    "images": {},
+}
+
+
+@pytest.mark.parametrize("agent", AGENT_TYPES)
+def test_a_pair_is_refused_with_its_reason_exactly_when_the_table_says_so(agent):
+    for feature in FEATURES:
+        document = {"env": {"id": "Any-v0"}, "stop": {"updates": 1}} | SWITCHES[feature]
+        document["agent"] = {"type": agent} | document.get("agent", {})
+        if reason := UNSUPPORTED.get((agent, feature)):
+            with pytest.raises(InvalidInput) as raised:
+                validate(ExperimentSpec, document)
+            (fault,) = raised.value.faults
+            assert fault.field == FEATURES[feature].field
+            assert fault.message.endswith(reason)
+        else:
+            resolved = validate(ExperimentSpec, document).model_dump()
+            assert validate(ExperimentSpec, resolved).model_dump() == resolved
+
+
+def test_presets_keep_their_parts_when_a_spec_sets_a_neighbour():
+    r2d2 = resolve({"type": "r2d2", "network": {"hidden": [8]}})
+    assert (r2d2.agent.network.recurrent.cell, r2d2.agent.value_rescaling) == ("lstm", True)
+    assert (r2d2.agent.loss, r2d2.agent.epsilon, r2d2.replay.burn_in) == ("squared", None, 4)
+    assert resolve({"type": "ape_x", "epsilon": 0.1}).agent.epsilon_ladder is None
+    assert (
+        resolve({"type": "qr_dqn", "distribution": {"quantiles": 5}}).agent.distribution.quantiles
+        == 5
+    )
+    atari = resolve(env={"id": "ALE/Pong-v5", "preprocessing": "atari"})
+    assert (atari.env.frame_stack, atari.agent.reward_clip) == (4, 1)
+
+
+def test_an_imported_auxiliary_loss_is_subject_to_the_allow_list():
+    spec = resolve({"auxiliary": [{"type": "reward"}, {"import": "lab.losses:Smooth"}]})
+    assert spec.imported_modules() == {"agent.auxiliary.1.import": "lab.losses"}
+
+
+def test_a_ridge_of_zero_is_refused():
+    with pytest.raises(ValidationError, match="ridge"):
+        resolve(BANDIT | {"ridge": 0})

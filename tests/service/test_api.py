@@ -170,6 +170,20 @@ def test_an_idempotency_key_makes_one_experiment(client):
         client.submit(SPEC, idempotency_key="k")
 
 
+def test_deleting_an_experiment_frees_its_idempotency_key(client):
+    deleted = client.submit(SPEC, idempotency_key="freed")["id"]
+    client.delete(deleted)
+    assert client.get(client.submit(SPEC, idempotency_key="freed")["id"])["id"] != deleted
+
+
+def test_every_log_line_names_its_worker(client, context):
+    experiment_id = client.submit(SPEC)["id"]
+    folder = context.settings.data_dir / "workers" / experiment_id
+    folder.mkdir(parents=True)
+    (folder / "actor-0.log").write_bytes(b"10%\r20%\x0c\r\nunfinished")
+    assert list(client.logs(experiment_id)) == ["actor-0 | 10%\r20%\x0c", "actor-0 | unfinished"]
+
+
 def test_lists_are_filtered_and_paged_newest_first(http, client, context):
     ids = [client.submit(SPEC | {"name": "paged"})["id"] for _ in range(5)]
     put_in_state(context, ids[2], State.FAILED)
@@ -216,7 +230,14 @@ def test_a_policy_that_does_not_exist_yet_is_a_conflict(client, tmp_path):
 
 def test_each_agent_type_has_defaults_that_can_be_submitted(client):
     agents = {agent["type"]: agent for agent in client.agents()}
-    assert agents["sac"]["supports"] == {"actions": ["continuous"], "action_masks": False}
+    assert agents["sac"]["supports"]["actions"] == ["continuous"]
+    bandit = agents["neural_linucb"]["supports"]
+    assert "recurrence" in bandit["features"]
+    assert "priorities" not in bandit["features"]
+    with pytest.raises(ApiError, match=bandit["unsupported"]["priorities"]):
+        client.submit(
+            SPEC | {"agent": {"type": "neural_linucb"}, "replay": {"priority_exponent": 1}}
+        )
     assert agents["rainbow"]["defaults"]["agent"]["n_step"] == 3
     for agent in agents.values():
         assert set(agent["defaults"]["agent"]) == set(agent["options"]["properties"])

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.lockstep import Run
+from benchmarks.lockstep import Run
 
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # test processes run side by side
 

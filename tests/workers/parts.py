@@ -3,13 +3,16 @@
 from functools import cache
 
 import numpy as np
+import safetensors.numpy
 import tensorflow as tf
 
 from replayforge._api_schema.status import Role
+from replayforge._exchange.artifacts import unpack
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.learner.trainer import Batches, Trainer
 from replayforge._workers.link import Link
+from replayforge._workers.ops.window import Clock
 from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge._workers.replay.follower import Follower
 from replayforge._workers.replay.store import RowStore, WindowShape
@@ -74,13 +77,6 @@ def warm_up(run):
     return run.until(lambda state: state.env_steps == run.spec.replay.warmup_steps)
 
 
-def stream(run):
-    """Every row in Redis, in the stream's order."""
-    key = Link(run.client, run.assign(Role.PROBE)).keys.chunks
-    chunks = [Chunk.decode(fields[b"chunk"]).columns for _, fields in run.client.xrange(key)]
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-
-
 @cache
 def two_devices():
     """One for the process: a second strategy would reuse the first one's collective keys."""
@@ -99,7 +95,9 @@ def fixed_batches(run, trainer):
     sample = table.sample(rng, trainer.updates_per_call, run.spec.agent.batch_size)
     if "state" in sample.windows:
         sample.windows["state"][:] = rng.uniform(-1, 1, sample.windows["state"].shape)
-    return sample.windows, rng.uniform(0.1, 1, sample.ids.shape).astype(np.float32)
+    weights = rng.uniform(0.1, 1, sample.ids.shape).astype(np.float32)
+    queued = sample.windows if run.spec.agent.reads_each_step_once else {}
+    return Batches(sample.windows, weights, queued)
 
 
 def values_of(trainer):
@@ -109,3 +107,16 @@ def values_of(trainer):
 def assign(trainer, values):
     for name, variable in trainer.variables().items():
         variable.assign(values[name])
+
+
+def trained_algorithm(run):
+    """With the weights of the run's last checkpoint."""
+    algorithm = Blueprint(run.spec, run.environment).build()
+    files = unpack(run.artifacts.read(run.artifacts.checkpoints()[-1]))
+    assign(algorithm, safetensors.numpy.load(files["variables.safetensors"]))
+    return algorithm
+
+
+def window_from(blueprint, rows, env_steps=0):
+    clock = Clock(*tf.constant([0, env_steps], tf.int64))
+    return blueprint.window(tf.nest.map_structure(tf.constant, rows), clock)

@@ -11,14 +11,14 @@ import psutil
 from replayforge._exchange.messages import Assignment
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.learner.trainer import Batches, Trainer
 from replayforge._workers.replay.table import Share
 
 UPDATES = 3
 
 
-def results_of(trainer, windows, weights):
-    outcome = trainer.train(windows, weights, 0, UPDATES)
+def results_of(trainer, batches):
+    outcome = trainer.train(batches, 0, UPDATES)
     variables = {name: np.array(variable.numpy()) for name, variable in trainer.variables().items()}
     return variables | outcome.metrics | {"priorities": outcome.priorities}
 
@@ -41,5 +41,6 @@ if __name__ == "__main__":
         name: np.split(x, 2, axis=1)[rank] for name, x in np.load(folder / "batches.npz").items()
     }
     weights = mine.pop("weights")
-    np.savez(folder / f"results-{rank}.npz", **results_of(trainer, mine, weights))
+    batches = Batches(mine, weights, mine if assignment.spec.agent.reads_each_step_once else {})
+    np.savez(folder / f"results-{rank}.npz", **results_of(trainer, batches))
     assert devices.gather(np.array([rank + 5.0])).tolist() == [[5], [6]]

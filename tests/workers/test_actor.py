@@ -4,17 +4,17 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import ExitCode
 from replayforge._workers.context import derive_seed
 from replayforge._workers.runner import Runner
-from tests.lockstep import RunFailed
-from tests.workers.parts import stream, warm_up
+from tests.workers.parts import warm_up
 
 
 def test_no_step_joins_two_episodes_and_resets_are_not_counted(new_run):
     run = new_run("Count", {"lengths": [3, 5]}, actors={"envs": 2}, replay={"warmup_steps": 200})
-    rows = stream(warm_up(run))
+    rows = warm_up(run).rows()
     lengths = set()
     for lane in range(2):
         mine = {name: column[rows["lane"] == lane] for name, column in rows.items()}
@@ -35,7 +35,7 @@ def test_every_environment_has_a_stream_of_its_own_that_the_seed_reproduces(new_
         run = new_run("CartPole-v1", seed=seed, actors=actors, replay={"warmup_steps": 0}).probe()
         for rank in (0, 1, 2, 0):  # the first is restarted
             run.launch(Role.ACTOR, rank).step()
-        return [tuple(observation) for observation in stream(run)["observation_0"]]
+        return [tuple(observation) for observation in run.rows()["observation_0"]]
 
     first, second = first_observations(0), first_observations(1)
     assert len(set(first + second)) == 16
@@ -54,7 +54,7 @@ def test_a_nan_reward_names_the_actor_and_the_step_and_never_enters_replay(new_r
     run.launch(Role.ACTOR)
     with pytest.raises(RunFailed, match=r"actor-0: environment 0 failed at step 50 .* is nan"):
         run.finish()
-    assert np.isfinite(stream(run)["reward"]).all()
+    assert np.isfinite(run.rows()["reward"]).all()
 
 
 def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
@@ -73,7 +73,7 @@ def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
 
 
 def test_random_actions_are_legal_and_cover_the_space(new_run):
-    rows = stream(warm_up(new_run("Shapes", {"masked": True})))  # it refuses an illegal action
+    rows = warm_up(new_run("Shapes", {"masked": True})).rows()  # it refuses an illegal action
     assert set(rows["action"][rows["position"] > 0].tolist()) == {0, 1, 2}
 
 

@@ -11,7 +11,6 @@ from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import ExitCode, RunState
 from replayforge._workers.replay.limiter import Limiter
-from tests.workers.parts import stream
 
 
 @given(
@@ -69,7 +68,7 @@ def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
     state = run.start().finish().state
     assert (state.env_steps, state.stop) == (budget, "env_steps")
     assert state.updates == (budget - warmup) * 3 // 8
-    assert np.count_nonzero(stream(run)["position"]) == budget
+    assert np.count_nonzero(run.rows()["position"]) == budget
     assert run.artifacts.resume_point().updates == state.updates
     assert len(run.reports("concluded")) == 1
 
@@ -127,7 +126,7 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run)
     run.launch(Role.ACTOR)  # killed with steps unsent
     run.launch(Role.LEARNER)  # killed before any checkpoint, so its versions start again
     run.until(lambda state: state.policy_version.startswith("2:") and state.env_steps >= 500)
-    assert np.count_nonzero(stream(run)["position"]) == run.state.env_steps
+    assert np.count_nonzero(run.rows()["position"]) == run.state.env_steps
 
     run.workers[Role.LEARNER, 0].interrupt()
     run.round()

@@ -10,42 +10,60 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from replayforge._api_schema.agents.categorical import CategoricalSpec
+from replayforge._api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.algorithms.ids import information_ratios
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.networks.heads import ActionValueHead, NoisyDense
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.actions import squashed_gaussian
 from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import FedNoise, SeededNoise
-from replayforge._workers.ops.values import Categorical
-from tests.workers.parts import follow, warm_up
+from replayforge._workers.ops.values import Categorical, Quantiles
+from tests.workers.parts import chunk_of, follow, new_table, warm_up, window_from
 
 GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("rlax.json").read_text())
+SEVEN_QUANTILES = {"type": "quantile", "quantiles": 7}
+SEVEN_HEADS = {"heads": 7, "prior_scale": 0, "bootstrap_probability": 1}
 SEVEN_ATOMS = {"atoms": 7, "v_min": -3, "v_max": 3}
 
 
-def q_learning_on_tables(new_run, tables, mask=None, **options):
-    """The real algorithm on real windows, but its heads look their outputs up in `tables`."""
+class TableHead:
+    """Stands in for a head. An observation's first number is its row in the table."""
+
+    def __init__(self, *tables):
+        rows = [row for table in tables for row in table]
+        self._outputs = tf.reshape(tf.constant(np.float32(rows)), [len(rows), len(rows[0]), -1])
+
+    def embed(self, features, noise):
+        return features
+
+    def read(self, features, noise):
+        return tf.gather(self._outputs, tf.cast(features[:, 0], tf.int32))
+
+    __call__ = read
+
+
+def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
+    """The real algorithm and a real window, but its heads look their outputs up in `tables`."""
     run = new_run("Shapes", {"masked": mask is not None}, agent={"gamma": 0.9, **options}).probe()
-    blueprint = Blueprint(run.spec, run.environment)
-    algorithm, step = blueprint.build(), GOLDEN["step"]
-    rows = blueprint.blank_windows(8)
-    rows["observation_0"][..., 0] = np.arange(16).reshape(2, 8).T  # now 0 to 7, later 8 to 15
+    blueprint, size = Blueprint(run.spec, run.environment), len(step["action"])
+    algorithm, rows = blueprint.build(), blueprint.blank_windows(size)
+    rows["observation_0"][..., 0] = np.arange(2 * size).reshape(2, size).T  # now, then later
     rows["action"][:, 1], rows["reward"][:, 1] = step["action"], step["reward"]
     rows["terminal"][:, 1], rows["advances"][:] = np.equal(step["discount"], 0), True
     if mask is not None:
         rows["action_mask"][:, 0], rows["action_mask"][:, 1] = True, mask
-
-    def head(later):
-        outputs = tf.reshape(tf.constant([*tables["now"], *later], tf.float32), [16, 3, -1])
-        return lambda features, noise: tf.gather(outputs, tf.cast(features[:, 0], tf.int32))
-
-    algorithm.head, algorithm.target_head = (
-        head(tables["later_online"]),
-        head(tables["later_target"]),
+    algorithm.head = TableHead(tables["now"], tables["later_online"])
+    algorithm.target_head = TableHead(
+        tables.get("now_target", tables["now"]), tables["later_target"]
     )
-    return algorithm.td_loss(blueprint.window(tf.nest.map_structure(tf.constant, rows)), None)
+    return algorithm, window_from(blueprint, rows, env_steps=250)
+
+
+def q_learning_on_tables(*arguments, **options):
+    algorithm, window = on_tables(*arguments, **options)
+    return algorithm.loss(window, None)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +75,20 @@ def q_learning_on_tables(new_run, tables, mask=None, **options):
         ("scalar", {"loss": "squared"}, "steps", "squared"),
         ("categorical", {"distribution": SEVEN_ATOMS}, "steps", "loss"),
         ("categorical", {"distribution": SEVEN_ATOMS, "double": True}, "steps", "double_loss"),
+        ("quantile", {"distribution": SEVEN_QUANTILES}, "steps", "loss"),
+        ("quantile", {"distribution": SEVEN_QUANTILES, "double": True}, "errors", "double_loss"),
+        (
+            "quantile",
+            {"distribution": SEVEN_QUANTILES | {"huber_threshold": 0}},
+            "steps",
+            "exact_loss",
+        ),
+        (
+            "quantile",
+            {"distribution": SEVEN_QUANTILES | {"huber_threshold": 2}},
+            "steps",
+            "wide_loss",
+        ),
     ],
 )
 def test_q_learning_agrees_with_rlax(new_run, section, options, output, expected):
@@ -64,10 +96,115 @@ def test_q_learning_agrees_with_rlax(new_run, section, options, output, expected
     assert getattr(loss, output).numpy() == pytest.approx(GOLDEN[section][expected], abs=1e-4)
 
 
-@pytest.mark.parametrize("double", [False, True])
-@pytest.mark.parametrize("section", ["scalar", "categorical"])
-def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, double):
-    options = {"double": double, "distribution": SEVEN_ATOMS if section == "categorical" else None}
+def test_the_quantile_loss_matches_a_worked_example():
+    values = Quantiles(QuantileSpec(quantiles=2))
+    fit = values.fit(tf.constant([[0.0, 1]]), tf.zeros(1), tf.ones(1), tf.constant([[0.5, 3]]))
+    assert float(fit.loss[0]) == 0.90625
+
+
+def test_rescaled_n_step_learning_agrees_with_rlax(new_run):
+    golden = GOLDEN["sequence"]
+    options = {"type": "r2d2", "gamma": 0.9, "n_step": 3, "network": {"recurrent": None}}
+    run = new_run("Shapes", agent=options, replay={"sequence_length": 9}).probe()
+    blueprint = Blueprint(run.spec, run.environment)
+    rows = [{"position": index, "observation_0": index} for index in range(10)]
+    for row, action, reward in zip(rows[1:], golden["actions"], golden["rewards"], strict=True):
+        row |= {"action": action, "reward": reward}
+    rows[-1] |= {"last": True, "terminal": True}
+    table = new_table(100, blueprint.shape, schema=blueprint.schema)
+    table.insert(0, chunk_of(rows, blueprint.schema))
+    algorithm = blueprint.build()
+    algorithm.head, algorithm.target_head = TableHead(golden["online"]), TableHead(golden["target"])
+    window = window_from(blueprint, table.store.windows(np.array([0]), blueprint.shape))
+    loss = algorithm.loss(window, None)
+    assert loss.errors.numpy() == pytest.approx(golden["errors"], abs=1e-4)
+    assert loss.steps.numpy() == pytest.approx(np.square(golden["errors"]) / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("agent", ["bootstrapped_dqn", "dqn_ids"])
+def test_each_head_of_an_ensemble_agrees_with_rlax(new_run, agent):
+    errors = np.array(GOLDEN["quantile"]["head_errors"])
+    options = SEVEN_HEADS | {"type": agent, "loss": "squared", "bootstrap_probability": 0.5}
+    algorithm, window = on_tables(new_run, GOLDEN["quantile"], **options)
+    loss, learns = algorithm.loss(window, None), window.coin_flips(7, 0.5).numpy()
+    assert 0 < learns.mean() < 1
+    assert loss.errors.numpy() == pytest.approx(np.abs(errors).mean(axis=1), abs=1e-4)
+    assert loss.steps.numpy() == pytest.approx((learns * errors**2 / 2).sum(axis=1), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("agent", "section", "distribution"),
+    [("c51_ids", "categorical", SEVEN_ATOMS), ("qr_dqn_ids", "quantile", SEVEN_QUANTILES)],
+)
+def test_the_noise_head_of_ids_agrees_with_rlax(new_run, agent, section, distribution):
+    options = SEVEN_HEADS | {"type": agent, "distribution": distribution}
+    algorithm, window = on_tables(new_run, GOLDEN["quantile"], **options)
+    algorithm.z = TableHead(GOLDEN[section]["now"], GOLDEN[section]["later_online"])
+    algorithm.target_z = TableHead(GOLDEN[section]["now"], GOLDEN[section]["later_target"])
+    loss = algorithm.loss(window, None)
+    assert loss.metrics["distribution_loss"].numpy() == pytest.approx(
+        GOLDEN[section]["loss"], abs=1e-4
+    )
+    ensemble_errors = np.abs(GOLDEN["quantile"]["head_errors"]).mean(axis=1)
+    assert loss.errors.numpy() == pytest.approx(ensemble_errors, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("variances", "ratios"), [(None, [16.064, 4.312]), ([1, 19, 1e6], [4.078, 7.915])]
+)
+def test_information_ratios_match_a_worked_example_whatever_an_illegal_action_holds(
+    variances, ratios
+):
+    heads = tf.constant([[[0.9, 1.1], [0.5, 1.3], [100, 200]]])
+    variances = variances and tf.constant([variances], tf.float32)
+    found = information_ratios(heads, variances, tf.constant([[True, True, False]]), optimism=1)
+    assert found.numpy()[0, :2] == pytest.approx(ratios, abs=1e-3)
+    assert np.isfinite(information_ratios(tf.ones([1, 3, 2]), tf.zeros([1, 3]), None, 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("now_target", "discount", "target"),
+    [([1, 0.5, -9], 0.99, 0.560586), ([1, 0.5, -9], 0, -0.45), ([1, -5, -9], 0, -0.9)],
+)
+def test_the_munchausen_target_matches_worked_examples(new_run, now_target, discount, target):
+    tables = {"now": [[0, 0, 0]], "later_online": [[0, 0, 0]], "later_target": [[1, 1, 50]]}
+    step = {"action": [1], "reward": [0], "discount": [discount]}
+    options = {"type": "munchausen_dqn", "gamma": 0.99}
+    loss = q_learning_on_tables(
+        new_run, tables | {"now_target": [now_target]}, [1, 1, 0], step, **options
+    )
+    assert float(loss.errors[0]) == pytest.approx(target, abs=1e-5)
+
+
+@pytest.mark.parametrize(("options", "beta"), [({"beta": 0}, 0), ({"stage_env_steps": 100}, 2 / 3)])
+def test_momentum_averages_the_whole_target_that_rlax_gives(new_run, options, beta):
+    golden, taken = GOLDEN["scalar"], (np.arange(8), np.int32(GOLDEN["step"]["action"]))
+    average, old_average = np.random.default_rng(0).normal(size=(2, 8, 3))
+    tables = golden | {"later_online": np.zeros((8, 3))}  # Q chooses nothing: the target H does
+    algorithm, window = on_tables(new_run, tables, type="momentum_dqn", loss="squared", **options)
+    algorithm.average = TableHead(average)
+    algorithm.target_average = TableHead(old_average, golden["later_online"])
+    loss = algorithm.loss(window, None)
+    q_target = golden["double_error"] + np.array(golden["now"])[taken]
+    h_error = beta * old_average[taken] + (1 - beta) * q_target - average[taken]
+    assert loss.errors.numpy() == pytest.approx(golden["double_error"], abs=1e-4)
+    expected = (np.square(golden["double_error"]) + h_error**2) / 2
+    assert loss.steps.numpy() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("section", "options"),
+    [
+        ("scalar", {}),
+        ("scalar", {"double": True}),
+        ("scalar", {"type": "munchausen_dqn"}),
+        ("categorical", {"distribution": SEVEN_ATOMS}),
+        ("categorical", {"distribution": SEVEN_ATOMS, "double": True}),
+        ("quantile", {"distribution": SEVEN_QUANTILES}),
+        ("quantile", {"type": "dqn_ids"} | SEVEN_HEADS),
+    ],
+)
+def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, options):
     mask = np.outer(np.not_equal(GOLDEN["step"]["discount"], 0), [1, 0, 1])  # none at the end
     tempting = {name: np.array(table) for name, table in GOLDEN[section].items()}
     for name in ("later_online", "later_target"):
@@ -80,14 +217,14 @@ def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, double):
     assert q_learning_on_tables(new_run, tempting, **options).steps.numpy() != pytest.approx(plain)
 
 
-@pytest.mark.parametrize("agent", ["dqn", "rainbow"])
+@pytest.mark.parametrize("agent", ["dqn", "rainbow", "c51_ids", "neural_linucb"])
 def test_exploration_picks_every_legal_action_and_no_other(new_run, agent):
     run = new_run("Shapes", {"masked": True}, agent={"type": agent, "epsilon": 1}).probe()
     algorithm = Blueprint(run.spec, run.environment).build()
     rng, ones = np.random.default_rng(0), tf.ones(2000)
     noise = FedNoise(2000, {"uniform": tf.constant(rng.random((2000, 4), np.float32))})
-    moment = Moment([], tf.constant([[True, False, True]] * 2000), None, None)
-    choice = algorithm.choose(tf.zeros([2000, 3]), moment, Exploration(ones, ones, ones), noise)
+    moment = Moment([tf.zeros([2000, 1, 3])], tf.constant([[True, False, True]] * 2000), None, None)
+    choice = algorithm.choose(tf.zeros([2000, 3]), moment, Exploration(*[ones] * 4), noise)
     assert np.bincount(choice.action) == pytest.approx([1000, 0, 1000], rel=0.1)
 
 
@@ -179,7 +316,7 @@ def test_sac_agrees_with_a_numpy_reference(new_run, n):
         variable.assign(rng.normal(0, 0.3, variable.shape))
     rows = {name: column[0] for name, column in follow(run)[1].sample(rng, 1, 200).windows.items()}
     draws = rng.normal(size=(200, 4)).astype("f")
-    window = blueprint.window(tf.nest.map_structure(tf.constant, rows))
+    window = window_from(blueprint, rows)
 
     def mlp(weights, inputs):
         first, first_bias, second, second_bias = (variable.numpy() for variable in weights)

@@ -1,11 +1,11 @@
 import pytest
 
-from replayforge._api_schema.agents.categorical import CategoricalSpec, estimate_support
+from benchmarks.lockstep import RunFailed
+from replayforge._api_schema.agents.distributions import CategoricalSpec, estimate_support
 from replayforge._api_schema.sections import EnvSpec
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.errors import EnvironmentUnavailable
 from replayforge._workers.probe import reward_range
-from tests.lockstep import RunFailed
 
 
 @pytest.mark.parametrize(

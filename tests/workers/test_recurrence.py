@@ -6,7 +6,7 @@ from replayforge._api_schema.status import Role
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import FedNoise
-from tests.workers.parts import follow, items
+from tests.workers.parts import follow, items, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones
 
@@ -40,7 +40,7 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     blueprint, store, ids = Blueprint(run.spec, run.environment), table.store, items(table)
     algorithm = blueprint.build()
     rows = store.windows(ids, blueprint.shape)
-    window = blueprint.window(tf.nest.map_structure(tf.constant, rows))
+    window = window_from(blueprint, rows)
     valid = window.acts().numpy().reshape(len(ids), 8)
     assert {1, 3, 8} <= set(valid.sum(axis=1).tolist())  # short episodes train too
     assert not rows["state"][rows["first"][:, 0]].any()
@@ -60,8 +60,8 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     assert features(2).numpy()[ends_next] == pytest.approx(features(1).numpy()[ends_next])
 
     def loss_and_priorities(rows):
-        window = blueprint.window(tf.nest.map_structure(tf.constant, rows))
-        loss = algorithm.td_loss(window, FedNoise(window.size, {}))
+        window = window_from(blueprint, rows)
+        loss = algorithm.loss(window, FedNoise(window.size, {}))
         steps, errors = (tf.reshape(x, valid.shape) for x in (loss.steps, loss.errors))
         total = aggregate(steps, tf.constant(valid), tf.ones(len(ids)), len(ids))
         return [float(total), *window_priorities(errors, valid).numpy()]

@@ -36,7 +36,7 @@ def on_one_device(new_run, case):
     run = warm_up(new_run("Shapes", **case, learner={"replicas": 2}))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
-    results = results_of(trainer, *batches)
+    results = results_of(trainer, batches)
     assert (
         max(np.abs(results[name] - start[name]).max() for name in start if "opt" not in name) > 1e-3
     )
@@ -52,7 +52,7 @@ def assert_close(actual, expected):
 def on_two_devices(run, batches):
     strategy = two_devices()
     trainer = new_trainer(run, strategy)
-    results = results_of(trainer, *batches)
+    results = results_of(trainer, batches)
     for variable in trainer.variables().values():
         np.testing.assert_array_equal(*strategy.experimental_local_results(variable.value))
     return results
@@ -61,7 +61,7 @@ def on_two_devices(run, batches):
 def in_two_processes(run, batches, folder):
     assignment = Assignment(spec=run.spec, environment=run.environment)
     (folder / "assignment.json").write_text(assignment.model_dump_json())
-    np.savez(folder / "batches.npz", **batches[0], weights=batches[1])
+    np.savez(folder / "batches.npz", **batches.sampled, weights=batches.weights)
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{free.getsockname()[1]}" for free in (a, b)]}
     processes = []

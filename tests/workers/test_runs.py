@@ -123,16 +123,6 @@ def test_sac_values_a_reward_and_its_entropy_bonus_exactly(new_run):
     assert value == pytest.approx(2 + 0.69, abs=0.1)
 
 
-def test_sac_swings_up_the_pendulum(new_run):
-    run = new_run(
-        "Pendulum-v1",
-        agent={"type": "sac", "network": {}},
-        evaluation={"every_env_steps": 1000, "episodes": 50},
-        stop={"env_steps": 20_000, "mean_return": -175},
-    )
-    assert run.start().finish().final_return >= -200
-
-
 @pytest.mark.exhaustive
 def test_the_memory_task_is_solved_on_two_devices_of_one_process(new_run, monkeypatch):
     monkeypatch.setattr(Devices, "claim", lambda spec, share: Devices(two_devices(), share))

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.agents.q_learning import DqnOptions
 from replayforge._exchange.messages import Tally
 from replayforge._workers.errors import CheckpointMismatch, Diverged
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.optimizer import Optimizer
-from tests.lockstep import RunFailed
 from tests.workers.parts import assign, fixed_batches, new_trainer, values_of, warm_up
 
 PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
@@ -43,11 +43,12 @@ def test_the_optimizers_agree_with_keras(name, reference):
 def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty(new_run):
     run = warm_up(new_run("Shapes", agent=PLAIN_SGD | {"l2": 0.25}))
     trainer = new_trainer(run)
-    (windows, weights), start = fixed_batches(run, trainer), values_of(trainer)
+    batches, start = fixed_batches(run, trainer), values_of(trainer)
 
     def update_with(weight):
         assign(trainer, start)
-        priorities = trainer.train(windows, np.full_like(weights, weight), 0, 1).priorities
+        batches.weights[:] = weight
+        priorities = trainer.train(batches, 0, 1).priorities
         return priorities, {name: value - start[name] for name, value in values_of(trainer).items()}
 
     (priorities, whole), (same, tenth), (_, penalty) = (update_with(w) for w in (1, 0.1, 0))
@@ -62,12 +63,12 @@ def test_how_updates_are_grouped_into_calls_changes_nothing(new_run):
     run = warm_up(new_run("Shapes", agent={"type": "rainbow", "target_every_updates": 3}))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
-    together = trainer.train(*batches, 0, 5)
+    together = trainer.train(batches, 0, 5)
     expected = values_of(trainer)
     assign(trainer, start)
     for update in range(5):
         ahead = tf.nest.map_structure(lambda x, by=update: np.roll(x, -by, axis=0), batches)
-        alone = trainer.train(*ahead, update, 1)
+        alone = trainer.train(ahead, update, 1)
         assert alone.priorities[0].tolist() == together.priorities[update].tolist()
         now = values_of(trainer)
         assert (now["target_q/0"] == now["q/0"]).all() == (update == 2)
@@ -78,11 +79,11 @@ def test_how_updates_are_grouped_into_calls_changes_nothing(new_run):
 def test_an_update_with_one_nan_changes_nothing(new_run):
     run = warm_up(new_run("Shapes", agent={"type": "rainbow"}))
     trainer = new_trainer(run)
-    windows, weights = fixed_batches(run, trainer)
-    trainer.train(windows, weights, 0, 2)
+    batches = fixed_batches(run, trainer)
+    trainer.train(batches, 0, 2)
     before = values_of(trainer)
-    windows["observation_0"][0, 3, 0, 1] = np.nan
-    outcome = trainer.train(windows, weights, 2, 1)
+    batches.sampled["observation_0"][0, 3, 0, 1] = np.nan
+    outcome = trainer.train(batches, 2, 1)
     assert np.isnan(outcome.metrics["q_gradient_norm"]).all()
     assert_same(values_of(trainer), before)
 
@@ -101,13 +102,13 @@ def test_a_checkpoint_brings_back_the_very_next_update(new_run):
     batches = fixed_batches(run, unbroken)
     start = values_of(unbroken)
     for first in (0, 3, 6):
-        unbroken.train(*batches, first, 3)
+        unbroken.train(batches, first, 3)
         checkpoints.save(run.artifacts, unbroken.variables(), Tally(updates=first + 3))
     assert len(run.artifacts.checkpoints()) == checkpoints.KEPT
     assert all((value != start[name]).any() for name, value in values_of(unbroken).items())
     assert checkpoints.restore(run.artifacts, resumed.variables()).updates == 9
     for trainer in (unbroken, resumed):
-        trainer.train(*batches, 9, 1)
+        trainer.train(batches, 9, 1)
     assert_same(values_of(resumed), values_of(unbroken))
 
 

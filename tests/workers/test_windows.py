@@ -10,9 +10,10 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from replayforge._api_schema.agents.q_learning import DqnOptions
 from replayforge._workers.ops.window import Window
 from replayforge._workers.replay.store import WindowShape
-from tests.workers.parts import SCHEMA, add, chunk_of, follow, items, new_table, warm_up
+from tests.workers.parts import SCHEMA, TRANSITION, add, chunk_of, follow, items, new_table, warm_up
 
 GAMMA = 0.5
 WITH_STATE = SCHEMA | {"state": ((1,), np.float32)}
@@ -26,7 +27,7 @@ class Episode:
 
 def window_of(table, ids, shape, gamma=GAMMA):
     rows = tf.nest.map_structure(tf.constant, table.store.windows(ids, shape))
-    return Window(rows, shape, gamma, reward_scale=1.0)
+    return Window(rows, shape, DqnOptions(type="dqn", gamma=gamma), clock=None)
 
 
 def play(events, table, capacity):
@@ -174,3 +175,14 @@ def test_n_step_targets_agree_with_rlax(ending):
     window = window_of(table, items(table), shape, gamma=0.9)
     targets = window.reward + window.discount * window.frames(4, 1)[0][:, 0, 0]
     assert targets.numpy() == pytest.approx(golden["episode"][ending], abs=1e-5)
+
+
+def test_coin_flips_are_fair_independent_and_fixed_for_each_step():
+    table = new_table(20_000)
+    add(table, chunk_of([{"position": index} for index in range(20_001)]))
+    flips = window_of(table, items(table), TRANSITION).coin_flips(10, 0.3).numpy()
+    assert flips.mean(axis=0) == pytest.approx([0.3] * 10, abs=0.015)
+    neighbours = np.hstack([flips[:-1], flips[1:]])
+    assert np.corrcoef(neighbours.T) == pytest.approx(np.eye(20), abs=0.035)
+    again = window_of(table, np.array([7, 3]), TRANSITION).coin_flips(10, 0.3).numpy()
+    assert again.tolist() == flips[[7, 3]].tolist()

@@ -10,11 +10,12 @@ import tensorflow as tf
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._exchange.messages import Noted
+from replayforge._workers.networks.encoder import Encoder
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.normalizer import Normalizer
-from replayforge._workers.networks.torso import Moment, Torso, make_torso
+from replayforge._workers.networks.torso import Moment, RecurrentTorso, Torso
 from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge._workers.ops.window import Clock, Window
 
 
 class Loss(NamedTuple):
@@ -23,6 +24,10 @@ class Loss(NamedTuple):
     steps: tf.Tensor
     errors: tf.Tensor | None = None  # one objective gives these, and they become priorities
     metrics: Mapping[str, tf.Tensor] = {}
+    penalty: tf.Tensor | float = 0.0  # a scalar that depends on no batch
+
+
+Condition = Callable[[Clock], tf.Tensor]
 
 
 class Objective(NamedTuple):
@@ -31,6 +36,7 @@ class Objective(NamedTuple):
     name: str  # of its loss among the metrics
     loss: Callable[[Window, Noise], Loss]
     trains: Sequence[str]  # networks, each with an optimizer of its own
+    when: Condition | None = None  # at other updates its networks and optimizers rest
 
 
 class TargetLink(NamedTuple):
@@ -49,12 +55,21 @@ class Statistic(Protocol):
         """Takes the sum of what every replica measured."""
 
 
+class Accumulation(NamedTuple):
+    """At updates when it is not due, the statistic absorbs zeros."""
+
+    statistic: Statistic
+    when: Condition | None = None
+    from_queue: bool = False  # sees each step exactly once, if the options say so too
+
+
 class Exploration(NamedTuple):
     """Each `[B]`. All are 0, as is all noise, when a policy is evaluated or served."""
 
     enabled: tf.Tensor
     env_steps: tf.Tensor
     rank: tf.Tensor  # the environment's place among all of the run's, from 0 to 1
+    episode_draw: tf.Tensor  # uniform in [0, 1), and the same all through an episode
 
 
 class Choice(NamedTuple):
@@ -72,15 +87,21 @@ class Algorithm(ABC):
         self.options = options
         self.environment = environment
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
-        self.statistics: list[Statistic] = []
+        self.accumulations: list[Accumulation] = []
         self._normalizer: Normalizer | None = None
         has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
         if options.network.normalize_observations and has_vectors:
             self._normalizer = self.networks["normalizer"] = Normalizer(environment)
-            self.statistics.append(self._normalizer)
+            self.accumulations.append(Accumulation(self._normalizer))
+
+    def new_encoder(self) -> Encoder:
+        return Encoder(self.environment, self._normalizer)
 
     def new_torso(self) -> Torso:
-        return make_torso(self.options.network, self.environment, self._normalizer)
+        network, encoder = self.options.network, self.new_encoder()
+        if network.recurrent:
+            return RecurrentTorso(encoder, network, self.environment)
+        return Torso(encoder)
 
     @abstractmethod
     def choose(

@@ -2,20 +2,37 @@
 
 import copy
 import importlib
+import importlib.util
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 
 from replayforge._api_schema.sections import EnvSpec
 from replayforge._workers.errors import EnvironmentUnavailable
 
+# An id's prefix: the module to import, the function in it to call, and the extra that has it.
+_FAMILIES = {
+    "ALE/": ("ale_py", None, "atari"),
+    "MinAtar/": ("minatar.gym", "register_envs", "minatar"),
+    "popgym-": ("popgym", None, "popgym"),
+}
+
 
 def make_env(spec: EnvSpec) -> gymnasium.Env:
     spec = copy.deepcopy(spec)  # an environment may change its kwargs
     building = f"env.id {spec.id}"
     try:
+        _register_family(spec.id)
         # Our own checks run on every step, and name the array at fault.
-        env = gymnasium.make(spec.id, **{"disable_env_checker": True, **spec.kwargs})  # type: ignore[arg-type]
+        kwargs: dict[str, Any] = {"disable_env_checker": True}
+        if spec.preprocessing == "atari":
+            kwargs["frameskip"] = 1  # the wrapper skips frames, and takes the brighter of two
+        kwargs |= spec.kwargs
+        env = gymnasium.make(spec.id, **kwargs)
+        if spec.preprocessing == "atari":
+            building = "env.preprocessing"
+            env = gymnasium.wrappers.AtariPreprocessing(env)
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"
             env = _import_wrapper(wrapper.path)(env, **wrapper.kwargs)
@@ -26,6 +43,17 @@ def make_env(spec: EnvSpec) -> gymnasium.Env:
             f"could not build {building}: {type(error).__name__}: {error}"
         ) from error
     return env
+
+
+def _register_family(env_id: str) -> None:
+    """Well-known suites need no module in front of their ids, and no entry in an allow-list."""
+    for prefix, (module, function, extra) in _FAMILIES.items():
+        if env_id.startswith(prefix) and not any(x.startswith(prefix) for x in gymnasium.registry):
+            if importlib.util.find_spec(module.partition(".")[0]) is None:
+                raise ModuleNotFoundError(f"it needs Replayforge's `{extra}` extra")
+            imported = importlib.import_module(module)
+            if function:
+                getattr(imported, function)()
 
 
 def _import_wrapper(path: str) -> Callable[..., gymnasium.Env]:

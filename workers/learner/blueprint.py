@@ -14,7 +14,7 @@ from replayforge._workers import algorithms
 from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.context import derive_seed
 from replayforge._workers.ops.noise import FedNoise
-from replayforge._workers.ops.window import Window
+from replayforge._workers.ops.window import Clock, Window
 from replayforge._workers.replay.chunk import Columns, row_schema
 from replayforge._workers.replay.store import RowStore, WindowShape
 
@@ -34,8 +34,9 @@ class Blueprint:
     def blank_windows(self, count: int) -> Columns:
         return RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
 
-    def window(self, rows: dict[str, tf.Tensor]) -> Window:
-        return Window(rows, self.shape, self.spec.agent.gamma, self.spec.agent.reward_scale)
+    def window(self, rows: dict[str, tf.Tensor], clock: Clock | None = None) -> Window:
+        clock = clock or Clock(*tf.zeros(2, tf.int64))
+        return Window(rows, self.shape, self.spec.agent, clock)
 
     def build(self) -> Algorithm:
         """With its initial weights, which depend on the run's seed alone."""

@@ -8,7 +8,6 @@ from replayforge._workers.context import Context
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.learner.recorder import Recorder
-from replayforge._workers.learner.trainer import Trainer
 from replayforge._workers.replay.limiter import UNLIMITED, Limiter
 
 log = logging.getLogger(__name__)
@@ -26,19 +25,19 @@ class Chief:
         self,
         context: Context,
         exporter: Exporter,
-        trainer: Trainer,
+        variables: checkpoints.Variables,
+        recorder: Recorder,
         limiter: Limiter,
         state: RunState,
         start: Tally,
     ) -> None:
         self._context = context
         self._spec = context.spec
-        self._trainer = trainer
+        self._variables = variables
         self._limiter = limiter
         self._exporter = exporter
-        variables = trainer.variables()
         self._acting = {name: variables[name] for name in self._exporter.weight_names}
-        self.recorder = Recorder(context.link, trainer.algorithm, state, start)
+        self.recorder = recorder
         self._checkpointed = self._published = start
         self._snapshot: tuple[int, int] | None = None
         self._steered: tuple[int, ...] = ()
@@ -66,7 +65,7 @@ class Chief:
         unpublished = position.updates - self._published.updates
         if unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up):
             self._publish(position)
-        if position.seconds - self._checkpointed.seconds >= self._spec.checkpoint.every_seconds:
+        if self._is_checkpoint_due(position):
             self.checkpoint(position)
         at_steps = position.env_steps >= self._evaluation_env_steps and is_caught_up
         is_due = at_steps or position.updates >= self._evaluation_updates
@@ -110,9 +109,17 @@ class Chief:
 
     def checkpoint(self, position: Tally) -> None:
         self._save_latest(position)
-        checkpoints.save(self._context.artifacts, self._trainer.variables(), position)
+        checkpoints.save(self._context.artifacts, self._variables, position)
         self._checkpointed = position
         log.info("checkpoint at %d updates, %d steps", position.updates, position.env_steps)
+
+    def _is_checkpoint_due(self, position: Tally) -> bool:
+        spec, last = self._spec, self._checkpointed
+        # A restarted learner must still find in replay the steps that its checkpoint has not read.
+        nears_eviction = position.env_steps - last.env_steps >= spec.replay.capacity / 4
+        if nears_eviction and spec.agent.reads_each_step_once:
+            return True
+        return position.seconds - last.seconds >= spec.checkpoint.every_seconds
 
     def _save_latest(self, position: Tally) -> bytes:
         content = self._exporter.archive(checkpoints.read_values(self._acting), position)

@@ -95,7 +95,7 @@ class Exporter:
             inputs.get("state"),
         )
         rows = tf.shape(moment.frames[0])[0]
-        settings = inputs["exploration"] if "exploration" in inputs else tf.zeros([rows, 3])
+        settings = inputs.get("exploration", tf.zeros([rows, len(Exploration._fields)]))
         noise = FedNoise(rows, inputs)
         features, core_state = algorithm.torso.step(moment)
         choice = algorithm.choose(

@@ -28,15 +28,15 @@ class Optimizer:
     def state(self) -> list[keras.Variable]:
         return [self._steps, *self._means, *self._squares]
 
-    def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
-        """Returns the norm before clipping. If that is not finite, nothing changes."""
+    def apply(self, gradients: list[tf.Tensor], is_due: tf.Tensor | bool = True) -> tf.Tensor:
+        """Returns the norm before clipping. Nothing changes unless it is finite, and due."""
         options = self._options
-        norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(gradient)) for gradient in gradients]))
-        finite = tf.math.is_finite(norm)
-        taken = tf.cast(finite, tf.float32)
+        norm = tf.sqrt(sum((tf.reduce_sum(tf.square(gradient)) for gradient in gradients), 0.0))
+        proceeds = tf.math.is_finite(norm) & is_due
+        taken = tf.cast(proceeds, tf.float32)
         limit = options.max_gradient_norm
         scale = limit / tf.maximum(norm, limit) if limit else 1.0
-        gradients = [tf.where(finite, gradient * scale, 0.0) for gradient in gradients]
+        gradients = [tf.where(proceeds, gradient * scale, 0.0) for gradient in gradients]
         steps = self._steps + taken  # stalls at 2**24, long after the corrections have reached 1
         self._steps.assign(steps)
         if options.optimizer == "sgd":

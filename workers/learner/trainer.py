@@ -10,25 +10,35 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.status import Role
-from replayforge._workers.algorithms.base import Objective
+from replayforge._workers.algorithms.base import Accumulation, Objective
 from replayforge._workers.context import derive_seed
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
 from replayforge._workers.learner.optimizer import Optimizer
 from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import SeededNoise
+from replayforge._workers.ops.window import Clock
 from replayforge._workers.replay.chunk import Columns
 
 Tensors = dict[str, tf.Tensor]
 
 
-class Batch(NamedTuple):
+class Batches(NamedTuple):
+    """This process's input to one call. Every array is `[updates_per_call, B, ...]`."""
+
+    sampled: Columns
+    weights: np.ndarray  # of the sampled windows
+    queued: Columns  # empty unless the agent reads each step once
+
+
+class Part(NamedTuple):
     """One device's part of one update."""
 
-    rows: Tensors
-    weights: tf.Tensor  # [B]
+    sampled: Tensors
+    weights: tf.Tensor
+    queued: Tensors
     replica: tf.Tensor
-    update: tf.Tensor  # how many came before it
+    clock: Clock
 
 
 class Outcome(NamedTuple):
@@ -56,15 +66,16 @@ class Trainer:
         self._metric_names: list[str] = []
         # Traced here for one set of shapes, so that no later call can trace or compile again.
         leading = (self.updates_per_call, self.batch_size)
-        self._blank = {
+        blank = {
             name: np.zeros((*leading, *column.shape[1:]), column.dtype)
             for name, column in blueprint.blank_windows(1).items()
         }
+        queued = blank if options.reads_each_step_once else {}
+        self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
         loop = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
         self._compiled = loop.get_concrete_function(
-            {name: tf.TensorSpec(x.shape, x.dtype) for name, x in self._blank.items()},
-            tf.TensorSpec(leading),
-            tf.TensorSpec([2], tf.int64),
+            tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), self._blank),
+            tf.TensorSpec([3], tf.int64),
         )
 
     def variables(self) -> dict[str, keras.Variable]:
@@ -76,43 +87,36 @@ class Trainer:
 
     def compile(self) -> Outcome:
         """A call of no updates, which pays for compilation."""
-        return self.train(self._blank, np.zeros(self._blank["first"].shape[:2], np.float32), 0, 0)
+        return self.train(self._blank, 0, 0)
 
-    def train(self, windows: Columns, weights: np.ndarray, first: int, count: int) -> Outcome:
-        """Makes updates `first` to `first + count`. The arrays always hold `updates_per_call`
-        batches, of which the first `count` are used."""
-        arguments = (windows, weights, np.array([first, count], np.int64))
+    def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> Outcome:
+        """Makes updates `first` to `first + count`, from the first `count` of the batches."""
+        arguments = (batches, np.array([first, count, env_steps], np.int64))
         priorities, metrics = self._compiled(*tf.nest.map_structure(tf.constant, arguments))
         columns = metrics.numpy()[:count].T
         return Outcome(
             priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))
         )
 
-    def _loop(self, windows: Tensors, weights: tf.Tensor, span: tf.Tensor) -> list[tf.Tensor]:
+    def _loop(self, batches: Batches, span: tf.Tensor) -> list[tf.Tensor]:
         strategy, local_count = self._devices.strategy, self._devices.local_count
         rows_each = self.batch_size // local_count
 
-        def update(index: tf.Tensor, *results: tf.TensorArray) -> tuple[Any, ...]:
-            def part_for(context: tf.distribute.experimental.ValueContext) -> Batch:
+        def update(index: tf.Tensor, priorities: tf.TensorArray, metrics: tf.TensorArray) -> tuple:
+            clock = Clock(span[0] + tf.cast(index, tf.int64), span[2])
+
+            def part_for(context: tf.distribute.experimental.ValueContext) -> Part:
                 replica = context.replica_id_in_sync_group
                 start = replica % local_count * rows_each
-                rows, row_weights = tf.nest.map_structure(
-                    lambda column: column[index][start : start + rows_each], (windows, weights)
-                )
-                return Batch(
-                    rows, row_weights, tf.constant(replica), span[0] + tf.cast(index, "int64")
-                )
+                mine = tf.nest.map_structure(lambda x: x[index][start : start + rows_each], batches)
+                return Part(mine.sampled, mine.weights, mine.queued, tf.constant(replica), clock)
 
-            batch = strategy.experimental_distribute_values_from_function(part_for)
-            local = strategy.experimental_local_results(strategy.run(self._update, (batch,)))
-            priorities = tf.concat([priorities for priorities, _ in local], axis=0)
-            return (
-                index + 1,
-                results[0].write(index, priorities),
-                results[1].write(index, local[0][1]),
-            )
+            part = strategy.experimental_distribute_values_from_function(part_for)
+            local = strategy.experimental_local_results(strategy.run(self._update, (part,)))
+            joined = tf.concat([each for each, _ in local], axis=0)
+            return index + 1, priorities.write(index, joined), metrics.write(index, local[0][1])
 
-        size, count = weights.shape[0], tf.cast(span[1], tf.int32)
+        size, count = self.updates_per_call, tf.cast(span[1], tf.int32)
         _, *results = tf.while_loop(
             lambda index, *_: index < count,
             update,
@@ -121,33 +125,40 @@ class Trainer:
         )
         return [result.stack() for result in results]
 
-    def _update(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+    def _update(self, part: Part) -> tuple[tf.Tensor, tf.Tensor]:
         """One update on one device."""
-        for statistic in self.algorithm.statistics:
-            measured = statistic.measure(self._blueprint.window(batch.rows))
-            statistic.absorb(self._sum_over_devices([measured])[0])
-        priorities = tf.ones_like(batch.weights)
+        for accumulation in self.algorithm.accumulations:
+            measured = self._piece(partial(self._measure, accumulation))(part)
+            self._piece(accumulation.statistic.absorb)(self._sum_over_devices(measured))
+        priorities = tf.ones_like(part.weights)
         metrics: Tensors = {}
         for index, objective in enumerate(self.algorithm.objectives):
-            gradients, sums, errors = self._piece(partial(self._gradients, index))(batch)
+            gradients, sums, errors = self._piece(partial(self._gradients, index))(part)
             gradients, sums = self._sum_over_devices((gradients, sums))
-            metrics |= self._piece(self._apply)(gradients)
+            metrics |= self._piece(partial(self._apply, objective))(gradients, part.clock)
             steps = sums.pop("steps")
             metrics[objective.name] = sums.pop(objective.name)
             metrics |= {name: total / steps for name, total in sums.items()}
             priorities = priorities if errors is None else errors
-        self._piece(self._move_targets)(batch.update + 1)
+        self._piece(self._move_targets)(part.clock.updates + 1)
         self._metric_names = list(metrics)
         return priorities, tf.stack(list(metrics.values()))
 
+    def _measure(self, accumulation: Accumulation, part: Part) -> tf.Tensor:
+        rows = part.queued if accumulation.from_queue else part.sampled
+        measured = accumulation.statistic.measure(self._blueprint.window(rows, part.clock))
+        if accumulation.when is None:
+            return measured
+        return tf.where(accumulation.when(part.clock), measured, tf.zeros_like(measured))
+
     def _gradients(
-        self, index: int, batch: Batch
+        self, index: int, part: Part
     ) -> tuple[dict[str, list[tf.Tensor]], Tensors, tf.Tensor | None]:
         objective = self.algorithm.objectives[index]
-        window = self._blueprint.window(batch.rows)
+        window = self._blueprint.window(part.sampled, part.clock)
         stream = derive_seed(self._blueprint.spec.seed, Role.LEARNER, index)
-        seed = tf.stack([tf.constant(stream, tf.int64), batch.update])
-        noise = SeededNoise(seed, window.size, batch.replica, self._devices.count)
+        seed = tf.stack([tf.constant(stream, tf.int64), part.clock.updates])
+        noise = SeededNoise(seed, window.size, part.replica, self._devices.count)
         by_window = partial(tf.reshape, shape=[window.batch_size, window.shape.length])
         valid = by_window(window.acts())
         trained = {
@@ -156,8 +167,8 @@ class Trainer:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
             loss = objective.loss(window, noise)
-            total = aggregate(by_window(loss.steps), valid, batch.weights, self._options.batch_size)
-            total += self._penalty(objective) / self._devices.count
+            total = aggregate(by_window(loss.steps), valid, part.weights, self._options.batch_size)
+            total += (loss.penalty + self._penalty(objective)) / self._devices.count
         gradients = tape.gradient(total, trained, unconnected_gradients="zero")
         per_step = {**loss.metrics, "steps": tf.ones(window.size)}
         sums = {
@@ -173,9 +184,12 @@ class Trainer:
         kernels = [weight for weight in weights if weight.name.endswith("kernel")]
         return self._options.l2 * sum(tf.reduce_sum(tf.square(kernel)) for kernel in kernels)
 
-    def _apply(self, gradients: dict[str, list[tf.Tensor]]) -> Tensors:
+    def _apply(
+        self, objective: Objective, gradients: dict[str, list[tf.Tensor]], clock: Clock
+    ) -> Tensors:
+        is_due = objective.when(clock) if objective.when else True
         return {
-            f"{name}_gradient_norm": self._optimizers[name].apply(gradient)
+            f"{name}_gradient_norm": self._optimizers[name].apply(gradient, is_due)
             for name, gradient in gradients.items()
         }
 

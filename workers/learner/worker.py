@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
+import keras
 import numpy as np
 
 from replayforge._api_schema.status import Role
@@ -18,9 +19,11 @@ from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.chief import Chief
 from replayforge._workers.learner.devices import Devices, limit_threads
 from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.learner.trainer import Outcome, Trainer
+from replayforge._workers.learner.recorder import Recorder
+from replayforge._workers.learner.trainer import Batches, Outcome, Trainer
 from replayforge._workers.replay.follower import Follower
 from replayforge._workers.replay.limiter import Limiter
+from replayforge._workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge._workers.replay.store import RowStore
 from replayforge._workers.replay.table import PrioritizedTable, Sample, Share, importance_weights
 
@@ -33,6 +36,8 @@ class Stance(NamedTuple):
     """What a replica could do next. All act on the least of each field, or one would hang."""
 
     updates: int
+    env_steps: int
+    queued_windows: int
     oldest_row: int
     has_items: bool
     may_get_items: bool
@@ -54,7 +59,9 @@ class Learner:
         self._devices = Devices.claim(spec.learner, share)
         blueprint = Blueprint(spec, context.environment)
         self._trainer = trainer = Trainer(blueprint, self._devices)
-        start = checkpoints.restore(context.artifacts, trainer.variables())
+        self._queue_cursor = keras.Variable(BEFORE_ALL, dtype="int64", trainable=False)
+        variables = trainer.variables() | {"queue_cursor": self._queue_cursor}
+        start = checkpoints.restore(context.artifacts, variables)
         self._updates = start.updates  # counting those of the call in flight
         self._executor = ThreadPoolExecutor(1)
         compiling = self._submit(trainer.compile)
@@ -64,17 +71,22 @@ class Learner:
         state = link.state()
         store = RowStore(blueprint.schema, spec.replay.capacity)
         self._table = PrioritizedTable(store, blueprint.shape, spec.replay.priority_exponent, share)
-        self._follower = Follower(link, self._table, state.origin_env_steps)
+        self._queue: WindowQueue | None = None
+        if spec.agent.reads_each_step_once:
+            cursor = tuple(self._queue_cursor.numpy().tolist())
+            self._queue = WindowQueue(store, blueprint.shape, share, cursor)
+        self._follower = Follower(link, self._table, state.origin_env_steps, self._queue)
         self._limiter = Limiter(spec, state, trainer.updates_per_call)
         self._rng = np.random.default_rng(context.seed(0))
         self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
         self._call: Call | None = None
-        self._agreed = Stance(0, 0, False, True, True, True)
+        self._agreed = Stance(0, 0, 0, 0, False, True, True, True)
         self._ended_together = False
         self._housekept = time.monotonic()
         self._chief: Chief | None = None
         if exporter:
-            self._chief = Chief(context, exporter, trainer, self._limiter, state, start)
+            recorder = Recorder(link, trainer.algorithm, state, start)
+            self._chief = Chief(context, exporter, variables, recorder, self._limiter, state, start)
         log.info("ready at update %d, %d per call", start.updates, trainer.updates_per_call)
 
     def step(self) -> bool:
@@ -83,10 +95,8 @@ class Learner:
         drained = self._actors <= state.finished  # known before reading, so no chunk is missed
         self._follower.follow(0.0 if self._call else context.wait_seconds / 4)
         if drained:
-            self._table.truncate_open_episodes()
-        owed = self._limiter.updates_owed(self._follower.env_steps, self._updates)
-        if drained and not self._limiter.is_on:
-            owed = 0
+            self._follower.truncate_open_episodes()
+        owed = self._updates_owed(drained)
         sample = None
         if owed and self._table.has_items:
             sample = self._table.sample(self._rng, trainer.updates_per_call, trainer.batch_size)
@@ -105,6 +115,15 @@ class Learner:
         self._executor.shutdown(wait=False)
         if self._ended_together:  # TensorFlow aborts a replica whose peer leaves before it is done
             self._devices.gather(np.zeros(1))
+
+    def _updates_owed(self, drained: bool) -> int:
+        if drained and not self._limiter.is_on:
+            return 0
+        owed = self._limiter.updates_owed(self._follower.env_steps, self._updates)
+        has_unread = self._queue and self._queue.waiting
+        if drained and has_unread and self._updates < self._limiter.last_update:
+            return max(owed, 1)
+        return owed
 
     def _position(self, state: RunState) -> Tally:
         assert self._chief
@@ -125,6 +144,8 @@ class Learner:
                 is_unfinished = not chief.snapshot(position)
         return Stance(
             updates,
+            self._follower.env_steps,
+            self._queue.waiting if self._queue else 0,
             self._table.store.oldest,
             self._table.has_items,
             self._table.has_items or not drained,
@@ -141,9 +162,14 @@ class Learner:
         count = self._agreed.updates
         if not (count and sample and self._agreed.is_uninterrupted):
             return
-        exponent = self._context.spec.replay.importance_exponent.at(self._follower.env_steps)
+        env_steps, queued = self._agreed.env_steps, {}
+        exponent = self._context.spec.replay.importance_exponent.at(env_steps)
         weights = importance_weights(sample.probabilities, agreed[len(stance) :], exponent)
-        train = partial(self._trainer.train, sample.windows, weights, self._updates, count)
+        if self._queue:
+            queued = self._queue.take(self._agreed.queued_windows, count, weights.shape)
+            self._queue_cursor.assign(self._queue.cursor)
+        batches = Batches(sample.windows, weights, queued)
+        train = partial(self._trainer.train, batches, self._updates, count, env_steps)
         self._call = Call(sample.ids[:count], self._submit(train))
         self._updates += count
 

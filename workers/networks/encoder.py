@@ -28,13 +28,20 @@ class Encoder(Module):
 
     def __call__(self, frames: list[tf.Tensor]) -> tf.Tensor:
         """From `[N, frame_stack, ...]` per leaf to `[N, F]`."""
+        return self._encode(frames, self._convolutions)
+
+    def flatten(self, frames: list[tf.Tensor]) -> tf.Tensor:
+        """The same without the convolutions, so it depends on no learnt layer."""
+        return self._encode(frames, {})
+
+    def _encode(self, frames: list[tf.Tensor], convolutions: dict[int, list]) -> tf.Tensor:
         parts = [self._normalizer(frames)] if self._normalizer else []
         for index, (leaf, stack) in enumerate(zip(self._leaves, frames, strict=True)):
             if leaf.kind == "categorical":
                 parts.append(_one_hot(leaf, stack))
             elif leaf.kind == "image":
                 features = tf.cast(channels_last(leaf, stack), tf.float32) * leaf.scale
-                for convolution in self._convolutions[index]:
+                for convolution in convolutions.get(index, []):
                     features = convolution(features)
                 parts.append(features)
             elif not self._normalizer:

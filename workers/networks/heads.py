@@ -1,12 +1,17 @@
 """From features to an algorithm's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
 
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import Noise
+
+
+def _fan_in_uniform() -> keras.Initializer:
+    """Uniform within 1 / sqrt(fan-in), as in the papers' own code."""
+    return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
 
 
 class NoisyDense(keras.Layer):
@@ -40,46 +45,58 @@ class Mlp(Module):
     """ReLU layers and a linear output. With `noisy_sigma`, the last two layers are noisy."""
 
     def __init__(
-        self, hidden: Sequence[int], outputs: int, noisy_sigma: float | None = None
+        self,
+        hidden: Sequence[int],
+        outputs: int,
+        noisy_sigma: float | None = None,
+        initializer: Callable[[], keras.Initializer] = _fan_in_uniform,
     ) -> None:
         widths = [*hidden, outputs]
         self._layers = [
             NoisyDense(width, noisy_sigma)
             if noisy_sigma and index >= len(widths) - 2
-            else keras.layers.Dense(width, kernel_initializer=_fan_in_uniform())
+            else keras.layers.Dense(width, kernel_initializer=initializer())
             for index, width in enumerate(widths)
         ]
         super().__init__(*self._layers)
 
     def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
-        for index, layer in enumerate(self._layers):
-            if index:
-                features = tf.nn.relu(features)
-            if isinstance(layer, NoisyDense):
-                features = layer(features, noise.for_weights(features.shape[-1] + layer.units))
-            else:
-                features = layer(features)
+        return self.read(self.embed(features, noise), noise)
+
+    def embed(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
+        """The last hidden layer."""
+        for layer in self._layers[:-1]:
+            features = tf.nn.relu(_apply(layer, features, noise))
         return features
 
+    def read(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+        return _apply(self._layers[-1], embedding, noise)
 
-class ActionValueHead(Module):
-    """`[N, A, width]`: a value representation's outputs for each discrete action."""
+
+def _apply(layer: keras.Layer, inputs: tf.Tensor, noise: Noise) -> tf.Tensor:
+    if isinstance(layer, NoisyDense):
+        return layer(inputs, noise.for_weights(inputs.shape[-1] + layer.units))
+    return layer(inputs)
+
+
+class ActionValueHead(Mlp):
+    """`[N, A, width]`: several outputs for each discrete action."""
 
     def __init__(
         self,
         hidden: Sequence[int],
         actions: int,
         width: int,
-        dueling: bool,
-        noisy_sigma: float | None,
+        dueling: bool = False,
+        noisy_sigma: float | None = None,
+        initializer: Callable[[], keras.Initializer] = _fan_in_uniform,
     ) -> None:
+        super().__init__(hidden, (actions + dueling) * width, noisy_sigma, initializer)
         self._shape = [-1, actions + dueling, width]
         self._dueling = dueling
-        self._mlp = Mlp(hidden, (actions + dueling) * width, noisy_sigma)
-        super().__init__(self._mlp)
 
-    def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
-        outputs = tf.reshape(self._mlp(features, noise), self._shape)
+    def read(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+        outputs = tf.reshape(super().read(embedding, noise), self._shape)
         if not self._dueling:
             return outputs
         value, advantages = outputs[:, :1], outputs[:, 1:]
@@ -97,8 +114,3 @@ class TwinCritics(Module):
         """Each `[N, 1]`."""
         inputs = tf.concat([features, action], axis=-1)
         return [twin(inputs, noise) for twin in self._twins]
-
-
-def _fan_in_uniform() -> keras.Initializer:
-    """Uniform within 1 / sqrt(fan-in), as in the papers' own code."""
-    return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")

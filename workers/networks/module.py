@@ -1,5 +1,7 @@
 """A group of Keras layers that is trained, copied and saved as one."""
 
+from typing import Any
+
 import keras
 
 
@@ -9,7 +11,7 @@ class Module:
     def __init__(self, *parts: "Module | keras.Layer | keras.Variable") -> None:
         self._parts = list(parts)
 
-    def own(self, part: keras.Layer) -> keras.Layer:
+    def own(self, part: keras.Layer | keras.Variable) -> Any:
         self._parts.append(part)
         return part
 

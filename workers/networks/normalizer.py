@@ -36,8 +36,9 @@ class Normalizer(Module):
     def absorb(self, measured: tf.Tensor) -> None:
         moments = self._moments + measured
         count, total, squares = tf.unstack(moments)
-        mean = total / count
-        variance = tf.maximum(squares / count - tf.square(mean), _VARIANCE_FLOOR)
+        mean = tf.math.divide_no_nan(total, count)
+        variance = tf.where(count > 0, squares / count - tf.square(mean), tf.ones_like(mean))
+        variance = tf.maximum(variance, _VARIANCE_FLOOR)
         self._moments.assign(moments)
         self._mean.assign(tf.cast(mean, tf.float32))
         self._scale.assign(tf.cast(tf.math.rsqrt(variance), tf.float32))

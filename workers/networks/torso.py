@@ -11,7 +11,6 @@ from replayforge._api_schema.environment import DiscreteActions, Environment
 from replayforge._api_schema.network import NetworkSpec
 from replayforge._workers.networks.encoder import Encoder
 from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.normalizer import Normalizer
 from replayforge._workers.ops.window import Window
 
 Features = Callable[[int], tf.Tensor]  # [N, F], that many steps ahead of each trained step
@@ -34,11 +33,11 @@ class Torso(Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self._encoder = encoder
+        self.encoder = encoder
 
     def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor | None]:
         """`[B, F]` features, and what `carry` needs."""
-        return self._encoder(moment.frames), None
+        return self.encoder(moment.frames), None
 
     def carry(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor | None:
         """The next moment's state."""
@@ -46,7 +45,7 @@ class Torso(Module):
 
     def unroll(self, window: Window) -> Features:
         start, length = window.shape.burn_in, window.shape.length
-        return cache(lambda ahead: self._encoder(window.frames(start + ahead, length)))
+        return cache(lambda ahead: self.encoder(window.frames(start + ahead, length)))
 
 
 class RecurrentTorso(Torso):
@@ -115,7 +114,7 @@ class RecurrentTorso(Torso):
     def _embed(
         self, frames: list[tf.Tensor], action: tf.Tensor, reward: tf.Tensor | None
     ) -> tf.Tensor:
-        parts = [self._encoder(frames), action]
+        parts = [self.encoder(frames), action]
         if self.sees_reward:
             assert reward is not None
             parts.append((tf.sign(reward) * tf.math.log(1 + tf.abs(reward)))[:, None])
@@ -125,8 +124,3 @@ class RecurrentTorso(Torso):
         if isinstance(self._actions, DiscreteActions):
             return tf.one_hot(action, self._actions.count)
         return action
-
-
-def make_torso(spec: NetworkSpec, environment: Environment, normalizer: Normalizer | None) -> Torso:
-    encoder = Encoder(environment, normalizer)
-    return RecurrentTorso(encoder, spec, environment) if spec.recurrent else Torso(encoder)

@@ -4,13 +4,17 @@ from typing import Literal
 
 import tensorflow as tf
 
+RegressionLoss = Literal["huber", "squared"] | None
 _PRIORITY_MAX_SHARE = 0.9  # from R2D2: a mean alone would wash out one surprising step
 
 
-def regression_loss(error: tf.Tensor, kind: Literal["huber", "squared"]) -> tf.Tensor:
-    if kind == "squared":
-        return 0.5 * tf.square(error)
-    return tf.where(tf.abs(error) <= 1, 0.5 * tf.square(error), tf.abs(error) - 0.5)
+def huber(error: tf.Tensor, threshold: float = 1.0) -> tf.Tensor:
+    size = tf.abs(error)
+    return tf.where(size <= threshold, 0.5 * tf.square(error), threshold * (size - threshold / 2))
+
+
+def regression_loss(error: tf.Tensor, kind: RegressionLoss) -> tf.Tensor:
+    return 0.5 * tf.square(error) if kind == "squared" else huber(error)
 
 
 def aggregate(

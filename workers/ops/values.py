@@ -1,15 +1,16 @@
 """How a network's `width` outputs stand for a return, and how they are fitted to a target."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.categorical import CategoricalSpec
+from replayforge._api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge._exchange.messages import Noted
-from replayforge._workers.ops.losses import regression_loss
+from replayforge._workers.ops.losses import RegressionLoss, huber, regression_loss
 
 _CLIPPING_WORTH_A_WARNING = 0.1
+_RESCALING_SLOPE = 1e-3
 
 
 class Fit(NamedTuple):
@@ -35,7 +36,7 @@ class ValueRepresentation(Protocol):
 class Scalar:
     width = 1
 
-    def __init__(self, loss: Literal["huber", "squared"]) -> None:
+    def __init__(self, loss: RegressionLoss) -> None:
         self._loss = loss
 
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
@@ -47,6 +48,53 @@ class Scalar:
         target = reward + tf.math.multiply_no_nan(self.mean(later), discount)
         error = tf.stop_gradient(target) - self.mean(outputs)
         return Fit(regression_loss(error, self._loss), error, {})
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+        return iter(())
+
+
+class RescaledScalar(Scalar):
+    """The output is about the square root of the value (Pohlen et al., 2018)."""
+
+    def mean(self, outputs: tf.Tensor) -> tf.Tensor:
+        squashed = tf.squeeze(outputs, axis=-1)
+        shifted = tf.abs(squashed) + 1 + _RESCALING_SLOPE
+        # The usual form subtracts two numbers near 1, and loses half of float32's digits.
+        root = 2 * shifted / (tf.sqrt(1 + 4 * _RESCALING_SLOPE * shifted) + 1)
+        return tf.sign(squashed) * (tf.square(root) - 1)
+
+    def fit(
+        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
+    ) -> Fit:
+        value = reward + tf.math.multiply_no_nan(self.mean(later), discount)
+        target = tf.sign(value) * (tf.sqrt(tf.abs(value) + 1) - 1) + _RESCALING_SLOPE * value
+        error = tf.stop_gradient(target) - tf.squeeze(outputs, axis=-1)
+        return Fit(regression_loss(error, self._loss), error, {})
+
+
+class Quantiles:
+    """The return's quantiles at evenly spaced levels (Dabney et al., 2018)."""
+
+    def __init__(self, spec: QuantileSpec) -> None:
+        self.width = spec.quantiles
+        self._threshold = spec.huber_threshold
+
+    def mean(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(outputs, axis=-1)
+
+    def variance(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.math.reduce_variance(outputs, axis=-1)
+
+    def fit(
+        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
+    ) -> Fit:
+        targets = reward[:, None] + tf.math.multiply_no_nan(later, discount[:, None])
+        errors = tf.stop_gradient(targets)[:, None, :] - outputs[:, :, None]  # [N, level, target]
+        levels = (tf.range(self.width, dtype=tf.float32)[:, None] + 0.5) / self.width
+        sizes = huber(errors, self._threshold) if self._threshold else tf.abs(errors)
+        weighted = tf.where(errors < 0, 1 - levels, levels) * sizes
+        loss = tf.reduce_sum(weighted, axis=[1, 2]) / self.width
+        return Fit(loss, loss, {})
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
         return iter(())
@@ -65,6 +113,10 @@ class Categorical:
 
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.softmax(outputs) * tf.constant(self._atoms), axis=-1)
+
+    def variance(self, outputs: tf.Tensor) -> tf.Tensor:
+        deviations = tf.constant(self._atoms) - self.mean(outputs)[..., None]
+        return tf.reduce_sum(tf.nn.softmax(outputs) * tf.square(deviations), axis=-1)
 
     def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Shares each return's mass between its two nearest atoms, and sums what lay outside."""
@@ -95,3 +147,7 @@ class Categorical:
                 f"[{self._spec.v_min:g}, {self._spec.v_max:g}] and is clipped, so values are "
                 "distorted; widen agent.distribution.v_min and v_max",
             )
+
+
+def distribution(spec: CategoricalSpec | QuantileSpec, scale: float) -> Categorical | Quantiles:
+    return Categorical(spec, scale) if isinstance(spec, CategoricalSpec) else Quantiles(spec)

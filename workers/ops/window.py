@@ -1,11 +1,20 @@
 """The one batch type. A transition is the shortest window."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._policy.graph import observation_input
 from replayforge._workers.replay.store import WindowShape
+
+
+class Clock(NamedTuple):
+    """Where the run stands, for schedules. Both are int64 scalars."""
+
+    updates: tf.Tensor  # before this one
+    env_steps: tf.Tensor
 
 
 class Window:
@@ -17,14 +26,15 @@ class Window:
     """
 
     def __init__(
-        self, rows: dict[str, tf.Tensor], shape: WindowShape, gamma: float, reward_scale: float
+        self, rows: dict[str, tf.Tensor], shape: WindowShape, options: AgentOptions, clock: Clock
     ) -> None:
         self.rows = rows
+        self.clock = clock
         self.shape = shape
         self.batch_size: int = rows["reward"].shape[0]
         self.size = self.batch_size * shape.length
-        self._gamma = gamma
-        self._reward_scale = reward_scale
+        self._options = options
+        self._gamma = options.gamma
 
     def trained(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
         """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""
@@ -60,14 +70,25 @@ class Window:
     def action(self) -> tf.Tensor:
         return self.trained(self.rows["action"], ahead=1)  # a row holds the action that led to it
 
+    def step_reward(self, ahead: int = 0) -> tf.Tensor:
+        """`[N]`: the reward for one action, clipped and scaled."""
+        reward = self.trained(self.rows["reward"], ahead + 1)
+        if limit := self._options.reward_clip:
+            reward = tf.clip_by_value(reward, -limit, limit)
+        return tf.where(self.acts(ahead), self._options.reward_scale * reward, 0.0)
+
+    def coin_flips(self, count: int, probability: float) -> tf.Tensor:
+        """`[N, count]` booleans that come out the same whenever a step is sampled."""
+        mixed = self.trained(self.rows["id"])[:, None] * count + tf.range(count, dtype=tf.int64)
+        for _ in range(3):  # an integer hash, kept to 32 bits
+            mixed = tf.bitwise.bitwise_and(mixed, 2**32 - 1)
+            mixed = tf.bitwise.bitwise_xor(mixed, tf.bitwise.right_shift(mixed, 16)) * 0x45D9F3B + 1
+        return tf.bitwise.bitwise_and(mixed, 2**32 - 1) < round(probability * 2**32)
+
     @cached_property
     def reward(self) -> tf.Tensor:
-        """`[N]`: the discounted sum of the next n rewards, scaled."""
-        total = tf.zeros(self.size)
-        for ahead in range(self.shape.lookahead):
-            reward = self.trained(self.rows["reward"], ahead + 1)
-            total += tf.where(self.acts(ahead), self._gamma**ahead * reward, 0.0)
-        return self._reward_scale * total
+        """`[N]`: the discounted sum of the next n rewards."""
+        return sum(self._gamma**k * self.step_reward(k) for k in range(self.shape.lookahead))
 
     @cached_property
     def discount(self) -> tf.Tensor:

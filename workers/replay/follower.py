@@ -6,6 +6,7 @@ import numpy as np
 
 from replayforge._workers.link import Command, Link
 from replayforge._workers.replay.chunk import Chunk
+from replayforge._workers.replay.queue import WindowQueue
 from replayforge._workers.replay.table import PrioritizedTable
 
 _ENTRIES_PER_READ = 64
@@ -13,9 +14,16 @@ _PAGE_ROWS = 4096  # weights travel in pages of consecutive ids, named page:atte
 
 
 class Follower:
-    def __init__(self, link: Link, table: PrioritizedTable, origin_env_steps: int) -> None:
+    def __init__(
+        self,
+        link: Link,
+        table: PrioritizedTable,
+        origin_env_steps: int,
+        queue: WindowQueue | None = None,
+    ) -> None:
         self._link = link
         self._table = table
+        self._queue = queue
         self._changed_pages: set[int] = set()
         self.env_steps = origin_env_steps  # the run's count at the newest chunk read
         self.follow(0.0)
@@ -33,9 +41,17 @@ class Follower:
                 chunk = Chunk.decode(fields[b"chunk"])
                 self._table.insert(int(entry_id.partition(b"-")[0]) - chunk.rows, chunk)
                 self.env_steps = int(fields[b"env_steps"])
+                if self._queue:
+                    self._queue.extend(self.env_steps, chunk.rows)
             if len(entries) < _ENTRIES_PER_READ:
                 return
             block = None
+
+    def truncate_open_episodes(self) -> None:
+        """For when no actor is left to go on with them."""
+        self._table.truncate_open_episodes()
+        if self._queue:
+            self._queue.extend(self.env_steps, new_rows=0)
 
     def update_priorities(self, ids: np.ndarray, priorities: np.ndarray) -> None:
         changed = self._table.update(ids, priorities)

@@ -25,7 +25,7 @@ class Limiter:
         ratio = spec.replay.samples_per_insert
         self.first_step = state.origin_env_steps + spec.replay.warmup_steps
         self._first_update = state.origin_updates
-        self._last_update = spec.stop.updates or UNLIMITED
+        self.last_update = spec.stop.updates or UNLIMITED
         self._steps_per_update = spec.steps_per_batch / Fraction(str(ratio)) if ratio else None
         # Enough for one call to run while the next is sampled, and every actor fills a chunk.
         self._slack = spec.actors.count * chunk_steps(spec)
@@ -44,7 +44,7 @@ class Limiter:
     def updates_owed(self, env_steps: int, updates: int) -> int:
         if not self.is_warm(env_steps):
             return 0
-        due = self._last_update
+        due = self.last_update
         if self._steps_per_update:
             earned = (env_steps - self.first_step) // self._steps_per_update
             due = min(due, self._first_update + earned)
@@ -55,7 +55,7 @@ class Limiter:
         would wait for ever if the actors waited for its updates."""
         if starved or not self._steps_per_update:
             return env_steps + self._slack
-        return min(self._steps_for(updates) + self._slack, self._steps_for(self._last_update))
+        return min(self._steps_for(updates) + self._slack, self._steps_for(self.last_update))
 
     def _steps_for(self, updates: int) -> int:
         assert self._steps_per_update

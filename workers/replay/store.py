@@ -101,7 +101,11 @@ class RowStore:
             path.append(self.get("next", path[-1]))
         frame_ids = np.stack(path, axis=1)
         ids = frame_ids[:, shape.frame_stack - 1 :]
-        window = {"advances": ids[:, 1:] != ids[:, :-1], "first": self.get("position", ids) == 0}
+        window = {
+            "id": ids,
+            "advances": ids[:, 1:] != ids[:, :-1],
+            "first": self.get("position", ids) == 0,
+        }
         for name in self._columns:
             if name.startswith("observation"):
                 window[name] = self.get(name, frame_ids)

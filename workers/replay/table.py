@@ -7,6 +7,7 @@ import numpy as np
 from replayforge._workers.replay.chunk import Chunk, Columns
 from replayforge._workers.replay.store import RowStore, WindowShape
 from replayforge._workers.replay.sum_tree import SumTree
+from replayforge._workers.replay.whole_windows import WholeWindows
 
 PRIORITY_FLOOR = 1e-6
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -40,7 +41,7 @@ class PrioritizedTable:
         self._exponent = exponent
         self._share = share
         self._tree = SumTree(store.size)
-        self._incomplete = np.empty(0, np.int64)
+        self._items = WholeWindows(store, shape, shape.stride, share.owns)
         self._largest_weight = 1.0
 
     @property
@@ -56,13 +57,11 @@ class PrioritizedTable:
             older, weights = np.arange(store.oldest, first_id), self._tree.leaves
             self._tree = SumTree(store.size)
             self._tree.set(older % store.size, weights[older % size])
-        starts = ids[chunk.columns["position"] % self._shape.stride == 0]
-        self._incomplete = np.concatenate([self._incomplete, starts[self._share.owns(starts)]])
-        self._admit()
+        self._admit(ids)
 
     def truncate_open_episodes(self) -> None:
         self.store.truncate_open_episodes()
-        self._admit()
+        self._admit(np.empty(0, np.int64))
 
     def sample(self, rng: np.random.Generator, updates: int, batch_size: int) -> Sample:
         """Each batch is stratified: one draw from each equal slice of the total weight."""
@@ -97,22 +96,9 @@ class PrioritizedTable:
         self._tree.set(ids % self.store.size, weights)
         self._largest_weight = float(weights.max(initial=self._largest_weight))
 
-    def _admit(self) -> None:
+    def _admit(self, new_rows: np.ndarray) -> None:
         """Items whose windows are now whole get the largest weight seen."""
-        store = self.store
-        starts = self._incomplete[self._incomplete >= store.oldest]
-        starts = starts[~store.get("last", starts)]  # no step leaves an episode's last row
-        ends = starts
-        for _ in range(self._shape.rows_after):
-            ends = store.get("next", ends)
-        reach = store.get("position", ends) - store.get("position", starts)
-        whole = (reach == self._shape.rows_after) | store.get("last", ends)
-        self._incomplete = starts[~whole]
-        starts = earlier = starts[whole]
-        for _ in range(self._shape.rows_before):
-            earlier = store.get("previous", earlier)
-            starts, earlier = starts[earlier >= store.oldest], earlier[earlier >= store.oldest]
-        self._tree.set(starts % store.size, self._largest_weight)
+        self._tree.set(self._items.after(new_rows) % self.store.size, self._largest_weight)
 
     def _evict(self, ids: np.ndarray) -> None:
         """Drops these items, and the later ones whose burn-in or frames they held."""

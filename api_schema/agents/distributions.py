@@ -1,10 +1,10 @@
-"""The support of a categorical value distribution, and its default."""
+"""The ways to learn a distribution of returns, and a categorical one's default support."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from replayforge._api_schema.base import Bounds, Real, SpecModel, conflict
+from replayforge._api_schema.base import Bounds, NonNegative, Real, SpecModel, conflict
 from replayforge._api_schema.environment import RewardRange
 
 _LONGEST_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
@@ -36,6 +36,29 @@ class CategoricalSpec(SpecModel):
             self.v_min = low if self.v_max is None or low < self.v_max else self.v_max - high + low
         if self.v_max is None:
             self.v_max = high if high > self.v_min else self.v_min + high - low
+
+
+class QuantileSpec(SpecModel):
+    """Learns evenly spaced quantiles of the return, which need no bounds."""
+
+    type: Literal["quantile"] = "quantile"
+    quantiles: Annotated[int, Bounds(ge=2, le=1000)] = Field(32, description="How many.")
+    huber_threshold: NonNegative = Field(
+        1.0, description="Smaller errors are squared, which narrows the spread. 0 fits exactly."
+    )
+
+    def fit(self, rewards: RewardRange, gamma: float) -> None:
+        pass
+
+
+def distribution_of(default_type: str) -> BeforeValidator:
+    """Lets a spec set a distribution's options without repeating the agent's own type of it."""
+    return BeforeValidator(
+        lambda given: {"type": default_type} | given if isinstance(given, dict) else given
+    )
+
+
+Distribution = Annotated[CategoricalSpec | QuantileSpec, Field(discriminator="type")]
 
 
 def estimate_support(rewards: RewardRange, gamma: float) -> tuple[float, float]:

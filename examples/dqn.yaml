@@ -1,5 +1,5 @@
 # DQN with a few of Rainbow's parts. Taxi's action mask is found and obeyed by itself.
-name: taxi
+name: dqn
 env:
   id: Taxi-v4
 agent:

@@ -1,5 +1,5 @@
 # Soft actor-critic, for continuous actions.
-name: pendulum
+name: sac
 env:
   id: Pendulum-v1
 agent:

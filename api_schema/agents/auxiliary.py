@@ -1,0 +1,34 @@
+"""Extra losses that shape a Q learner's last hidden layer."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from replayforge._api_schema.base import NonNegative, SpecModel, conflict, derived
+from replayforge._api_schema.sections import ImportPath, Kwargs
+
+
+class AuxiliarySpec(SpecModel):
+    """A built-in loss by `type`, or your own by `import`."""
+
+    type: Literal["reward", "observation_change"] | None = Field(
+        None, description="Predict the `reward`, or the `observation_change`, given the action."
+    )
+    path: ImportPath | None = Field(
+        None, alias="import", description="`module:Class`, a `replayforge.AuxiliaryLoss`."
+    )
+    kwargs: Kwargs = Field({}, description="Passed to an imported class.")
+    coefficient: NonNegative = Field(1.0, description="Multiplies the loss and its regulariser.")
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,64}$")] = derived(
+        "", "In its metrics, `aux_NAME_loss` and `aux_NAME_regularizer`. Default: type or class."
+    )
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if bool(self.type) == bool(self.path):
+            raise conflict("", "needs either `type` or `import`")
+        if self.type and self.kwargs:
+            raise conflict("kwargs", "a built-in loss takes none")
+        default = self.type or str(self.path).partition(":")[2]
+        self.fill(name=default.encode("ascii", "replace").decode().replace("?", "_")[:64])
+        return self

@@ -1,0 +1,74 @@
+"""Agents that explore by the disagreement within an ensemble of Q heads."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from replayforge._api_schema.agents.distributions import (
+    CategoricalSpec,
+    Distribution,
+    QuantileSpec,
+    distribution_of,
+)
+from replayforge._api_schema.agents.q_base import QLearnerOptions
+from replayforge._api_schema.base import Bounds, NonNegative
+from replayforge._api_schema.environment import Environment
+
+
+class EnsembleOptions(QLearnerOptions):
+    explores_by_itself = True
+
+    heads: Annotated[int, Bounds(ge=2, le=256)] = Field(10, description="On one shared trunk.")
+    bootstrap_probability: Annotated[float, Bounds(gt=0, le=1)] = Field(
+        0.5, description="The chance that a head learns from a step, drawn once for each."
+    )
+    prior_scale: NonNegative = Field(
+        3.0, description="The weight of the fixed random network added to the heads. 0 is none."
+    )
+
+
+class BootstrappedOptions(EnsembleOptions):
+    """An ensemble with priors that follows one head per episode, for deep exploration."""
+
+    algorithm = "bootstrapped:Bootstrapped"
+
+    type: Literal["bootstrapped_dqn"]
+
+
+class IdsOptions(EnsembleOptions):
+    algorithm = "ids:InformationDirected"
+
+    optimism: NonNegative = Field(
+        3.0, description="Deviations of the ensemble that bound a value. The paper's 0.1 is greedy."
+    )
+    distribution: Annotated[Distribution | None, distribution_of("categorical")] = Field(
+        None, description="A head that learns how noisy each action's return is."
+    )
+
+    def fit(self, environment: Environment) -> None:
+        if self.distribution:
+            self.distribution.fit(environment.rewards, self.gamma)
+
+
+class DqnIdsOptions(IdsOptions):
+    """An ensemble that picks the action with the least regret for what it would learn."""
+
+    type: Literal["dqn_ids"]
+
+
+class C51IdsOptions(IdsOptions):
+    """DQN-IDS that avoids actions whose returns are merely noisy, by a histogram of them."""
+
+    type: Literal["c51_ids"]
+    distribution: Annotated[Distribution | None, distribution_of("categorical")] = CategoricalSpec()
+
+    @property
+    def default_loss(self) -> Literal["huber", "squared"]:
+        return "squared"
+
+
+class QrDqnIdsOptions(IdsOptions):
+    """DQN-IDS that avoids actions whose returns are merely noisy, by their quantiles."""
+
+    type: Literal["qr_dqn_ids"]
+    distribution: Annotated[Distribution | None, distribution_of("quantile")] = QuantileSpec()

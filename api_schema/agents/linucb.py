@@ -1,0 +1,54 @@
+"""Neural LinUCB."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.base import Bounds, Count, Fraction, NonNegative, Positive
+from replayforge._api_schema.environment import Environment
+
+_MAX_MATRIX_ENTRIES = 2**24
+
+
+class LinUcbOptions(AgentOptions):
+    """A contextual bandit: trains an encoder, freezes it, then runs LinUCB on its features."""
+
+    algorithm = "linucb:NeuralLinUcb"
+    action_kinds = ("discrete",)
+    default_batch_size = default_recurrent_batch_size = 64
+    default_env_steps_per_update = 2
+
+    type: Literal["neural_linucb"]
+    gamma: Fraction = 0.0
+    learning_rate: Positive = 3e-3
+    encoder_updates: Count = Field(1000, description="Updates before the encoder is frozen.")
+    epsilon: Fraction = Field(0.1, description="The chance of a random action until then.")
+    alpha: NonNegative = Field(1.0, description="The width of the confidence bound; 0 is greedy.")
+    ridge: Positive = Field(1.0, description="Added to the diagonal of each arm's matrix.")
+    forgetting: Annotated[float, Bounds(gt=0, le=1)] = Field(
+        1.0, description="Multiplies the statistics at each update, for rewards that drift."
+    )
+    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+
+    @model_validator(mode="after")
+    def _fill_preset(self) -> Self:
+        self.network.fill(hidden=[64, 32])  # each update factorises a matrix of the last width
+        return self
+
+    @property
+    def uses_action_masks(self) -> bool:
+        return self.action_masks
+
+    @property
+    def reads_each_step_once(self) -> bool:
+        return True
+
+    def fit(self, environment: Environment) -> None:
+        inputs = sum(sum(leaf.sizes) or leaf.size for leaf in environment.observations)
+        width = self.network.hidden[-1] if self.network.hidden else inputs
+        if environment.actions.size * width**2 > _MAX_MATRIX_ENTRIES:
+            raise ValueError(
+                f"{environment.actions.size} arms with {width} features each need more than "
+                f"{_MAX_MATRIX_ENTRIES} matrix entries; narrow the last hidden layer"
+            )

@@ -1,0 +1,35 @@
+"""Momentum DQN."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from replayforge._api_schema.agents.q_base import QLearnerOptions
+from replayforge._api_schema.base import Bounds, PositiveCount, conflict
+
+_STAGES_PER_RUN = 20
+
+
+class MomentumOptions(QLearnerOptions):
+    """DQN that acts on a running average of its past Q functions, which averages their errors."""
+
+    algorithm = "momentum:Momentum"
+
+    type: Literal["momentum_dqn"]
+    beta: Annotated[float, Bounds(ge=0, lt=1)] | None = Field(
+        None, description="A constant weight for the old average. Null: 0, 1/2, 2/3, ... by stage."
+    )
+    stage_env_steps: PositiveCount | None = Field(
+        None, description="The length of each stage. Default: a twentieth of the run."
+    )
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if self.beta is not None and self.stage_env_steps:
+            raise conflict("stage_env_steps", "has no effect while beta is a constant")
+        return self
+
+    def resolve(self, horizon_env_steps: int) -> None:
+        super().resolve(horizon_env_steps)
+        if self.beta is None and self.stage_env_steps is None:
+            self.stage_env_steps = max(1, horizon_env_steps // _STAGES_PER_RUN)

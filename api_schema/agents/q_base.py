@@ -1,0 +1,96 @@
+"""Options that every learner of discrete action values has."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
+from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.base import (
+    Bounds,
+    Fraction,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Schedule,
+    SpecModel,
+    conflict,
+    derived,
+)
+
+_EXPLORING_SHARE = 0.2
+
+
+class EpsilonSchedule(Schedule):
+    """The chance of a random legal action. By default it falls over a fifth of the run."""
+
+    start: Fraction = Field(1.0, description="At the run's first step.")
+    end: Fraction = Field(0.05, description="From `over_env_steps` on.")
+
+
+class EpsilonLadder(SpecModel):
+    """Environment i of n, over all actors, keeps base ^ (1 + exponent x i / (n - 1))."""
+
+    base: Annotated[float, Bounds(gt=0, le=1)] = Field(0.4, description="The first one's epsilon.")
+    exponent: NonNegative = Field(7.0, description="How fast it falls from there.")
+
+
+class QLearnerOptions(AgentOptions):
+    action_kinds = ("discrete",)
+    default_batch_size = 64
+    default_env_steps_per_update = 2
+    explores_by_itself: ClassVar[bool] = False
+
+    learning_rate: Positive = 5e-4
+    dueling: bool = Field(False, description="Split action values into a value and advantages.")
+    noisy: bool = Field(False, description="Explore through learned noise in the last two layers.")
+    noisy_sigma: Positive = Field(0.5, description="The initial noise scale of noisy layers.")
+    loss: Literal["huber", "squared"] | None = derived(
+        None, "On the TD error. Default: huber, or squared where the paper has it."
+    )
+    epsilon: EpsilonSchedule | None = derived(
+        None, "Default: 1 falling to 0.05; 0 if the agent explores otherwise; null with a ladder."
+    )
+    epsilon_ladder: EpsilonLadder | None = Field(
+        None, description="A fixed epsilon for each environment, in place of `epsilon`."
+    )
+    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+    target_every_updates: PositiveCount = Field(100, description="How often the target moves.")
+    tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
+        1.0, description="How far it moves towards the online network; 1 is a copy."
+    )
+    auxiliary: list[AuxiliarySpec] = Field(
+        [], max_length=8, description="Losses added to the TD loss, but not to priorities."
+    )
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        if self.epsilon:
+            self.fill(epsilon_ladder=None)
+        if self.epsilon and self.epsilon_ladder:
+            raise conflict("epsilon", "cannot be set together with epsilon_ladder")
+        names = [loss.name for loss in self.auxiliary]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise conflict(f"auxiliary.{index}.name", f"{name} is taken; give it another")
+        return self
+
+    @property
+    def uses_action_masks(self) -> bool:
+        return self.action_masks
+
+    @property
+    def default_loss(self) -> Literal["huber", "squared"] | None:
+        return "huber"
+
+    def import_paths(self) -> dict[str, str]:
+        losses = enumerate(self.auxiliary)
+        return {f"auxiliary.{index}.import": loss.path for index, loss in losses if loss.path}
+
+    def resolve(self, horizon_env_steps: int) -> None:
+        self.loss = self.loss or self.default_loss
+        if not self.epsilon and not self.epsilon_ladder:
+            greedy = self.noisy or self.explores_by_itself
+            self.epsilon = EpsilonSchedule(start=0.0, end=0.0) if greedy else EpsilonSchedule()
+        if self.epsilon:
+            self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon_env_steps)))

@@ -1,0 +1,237 @@
+"""What each agent exists for, beside a baseline that lacks it, and the mark that it must meet."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.lockstep import Run
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.q_base import QLearnerOptions
+from replayforge._api_schema.documents import parse_document
+from replayforge._policy.policy import answer_for
+
+Spec = dict[str, Any]
+Scores = dict[str, list[float]]  # by arm, in the order of the seeds
+EXAMPLES = Path(__file__).parents[1] / "examples"
+VALUE_LEARNERS = [name for name, kind in AGENT_TYPES.items() if issubclass(kind, QLearnerOptions)]
+
+
+class Task(NamedTuple):
+    arms: Callable[[int], dict[str, Spec]]  # from a seed
+    measure: Callable[[Run], float]
+    mark: str
+    is_met: Callable[[Scores], bool]
+
+
+def example(name: str, **changes: Spec) -> Spec:
+    spec = parse_document((EXAMPLES / f"{name}.yaml").read_bytes())
+    return spec | {section: spec.get(section, {}) | new for section, new in changes.items()}
+
+
+def _env(name: str, **kwargs: Any) -> Spec:
+    return {"id": f"benchmarks.envs:{name}-v0", "kwargs": kwargs}
+
+
+def final_return(run: Run) -> float:
+    return run.final_return
+
+
+def deep_sea(seed: int) -> dict[str, Spec]:
+    agent = {
+        "network": {"hidden": [50, 50]},
+        "learning_rate": 1e-3,
+        "batch_size": 128,
+        "target_every_updates": 4,
+    }
+    return {
+        name: {
+            "env": _env("DeepSea", size=14, layout=seed),
+            "agent": {"type": name, **agent},
+            "actors": {"envs": 1},
+            "replay": {"warmup_steps": 140, "samples_per_insert": 128},
+            "evaluation": {"every_env_steps": 700, "episodes": 1},
+            "stop": {"env_steps": 14 * 1000, "mean_return": 0.98},
+        }
+        for name in ("bootstrapped_dqn", "dqn_ids", "c51_ids", "qr_dqn_ids", "dqn")
+    }
+
+
+def noisy_arm(seed: int) -> dict[str, Spec]:
+    return {
+        name: {
+            "env": _env("Arms", means=[0, 0], deviations=[0.1, 3]),
+            "agent": {"type": name, "network": {"hidden": [50, 50]}, "learning_rate": 1e-3},
+            "actors": {"envs": 1},
+            "replay": {"warmup_steps": 100, "samples_per_insert": 64},
+            "evaluation": {"every_env_steps": None, "episodes": 1},
+            "stop": {"env_steps": 3000},
+        }
+        for name in ("c51_ids", "qr_dqn_ids", "dqn_ids")
+    }
+
+
+def noisy_share(run: Run) -> float:
+    rows = run.rows()
+    return float(rows["action"][rows["position"] > 0][run.spec.replay.warmup_steps :].mean())
+
+
+def action_gap(seed: int) -> dict[str, Spec]:
+    agent = {"network": {"hidden": [16]}, "epsilon": 1, "target_every_updates": 10}
+    return {
+        name: {
+            "env": _env("Arms", means=[0.05, 0], deviations=[0, 0]),
+            "agent": {"type": name, "learning_rate": 1e-3, **agent},
+            "evaluation": {"every_env_steps": None, "episodes": 1},
+            "stop": {"env_steps": 5000},
+        }
+        for name in ("munchausen_dqn", "dqn")
+    }
+
+
+def gap(run: Run) -> float:
+    better, worse = answer_for(run.policy("latest"), 0, None, None, None).values
+    return better - worse
+
+
+def noisy_values(seed: int) -> dict[str, Spec]:
+    agent = {"network": {"hidden": [16]}, "epsilon": 1, "learning_rate": 3e-3, "loss": "squared"}
+    return {
+        name: {
+            "env": _env("Arms", means=[0, 0.1, 0.2, 0.3, 0.4], deviations=[1] * 5),
+            "agent": {"type": name, **agent},
+            "replay": {"capacity": 200, "warmup_steps": 100},
+            "evaluation": {"every_env_steps": 200, "episodes": 1},
+            "stop": {"env_steps": 20_000},
+        }
+        for name in ("momentum_dqn", "dqn")
+    }
+
+
+def late_accuracy(run: Run) -> float:
+    rates = [report.score.success_rate for report in run.reports("scored")]
+    return float(np.mean(rates[len(rates) // 2 :]))
+
+
+def repeat_previous(seed: int) -> dict[str, Spec]:
+    spec = example("r2d2")
+    network = spec["agent"].get("network", {}) | {"recurrent": None}
+    baseline = example("r2d2", agent={"network": network}, stop={"env_steps": 30_000})
+    return {"r2d2": spec, "feed-forward": baseline | {"replay": {}}}
+
+
+def taxi(seed: int) -> dict[str, Spec]:
+    guard = {"wrappers": [{"import": "benchmarks.envs:RefuseIllegal"}]}
+    return {
+        "masked": example("dqn", env=guard),
+        "unmasked": example("dqn", agent={"action_masks": False}),
+    }
+
+
+def wheel(seed: int) -> dict[str, Spec]:
+    return {
+        name: {
+            "env": _env("Wheel"),
+            "agent": {"type": "neural_linucb", "alpha": alpha},
+            "evaluation": {"every_env_steps": None, "episodes": 1},
+            "stop": {"env_steps": 10_000},
+        }
+        for name, alpha in (("alpha 10", 10), ("greedy", 0))
+    }
+
+
+def regret_per_step(run: Run) -> float:
+    return 0.64 * 1.2 + 0.36 * 50 - run.state.return_sum / run.state.env_steps
+
+
+def previous_context(seed: int) -> dict[str, Spec]:
+    """It is scored once, at the end, so the score is LinUCB's and not its first phase's."""
+    agent = {"type": "neural_linucb", "batch_size": 64, "encoder_updates": 300, "reward_scale": 19}
+    shared = {
+        "env": _env("PreviousContext"),
+        "evaluation": {"every_env_steps": None, "episodes": 50},
+        "stop": {"updates": 600},
+    }
+    network = {"hidden": [16], "recurrent": {"units": 16}}
+    return {
+        "recurrent": shared
+        | {"agent": agent | {"network": network}, "replay": {"sequence_length": 4}},
+        "feed-forward": shared | {"agent": agent},
+    }
+
+
+def cartpole(seed: int) -> dict[str, Spec]:
+    return {
+        name: {"env": {"id": "CartPole-v1"}, "agent": {"type": name}, "stop": {"env_steps": 50_000}}
+        for name in VALUE_LEARNERS
+    }
+
+
+def _all_but(scores: Scores, baseline: str) -> list[list[float]]:
+    return [values for arm, values in scores.items() if arm != baseline]
+
+
+TASKS = {
+    "deep-sea": Task(
+        deep_sea,
+        final_return,
+        "every ensemble run returns 0.99, and no epsilon-greedy one does",
+        lambda s: min(map(min, _all_but(s, "dqn"))) > 0.98 > max(s["dqn"]),
+    ),
+    "noisy-arm": Task(
+        noisy_arm,
+        noisy_share,
+        "each distributional agent's median share of noisy pulls is below DQN-IDS's",
+        lambda s: max(map(median, _all_but(s, "dqn_ids"))) < median(s["dqn_ids"]),
+    ),
+    "action-gap": Task(
+        action_gap,
+        gap,
+        "the gap is within 10% of 0.5 for Munchausen, and of 0.05 for DQN",
+        lambda s: np.allclose(s["munchausen_dqn"], 0.5, 0.1) and np.allclose(s["dqn"], 0.05, 0.1),
+    ),
+    "noisy-values": Task(
+        noisy_values,
+        late_accuracy,
+        "in the run's second half, Momentum's greedy arm is the best one more often than DQN's",
+        lambda s: median(s["momentum_dqn"]) > median(s["dqn"]),
+    ),
+    "repeat-previous": Task(
+        repeat_previous,
+        final_return,
+        "every R2D2 run returns at least 0.9, and no feed-forward one more than 0",
+        lambda s: min(s["r2d2"]) >= 0.9 and max(s["feed-forward"]) < 0,
+    ),
+    "taxi": Task(
+        taxi,
+        final_return,
+        "every masked run returns at least 7, with no illegal action",
+        lambda s: min(s["masked"]) >= 7,
+    ),
+    "wheel": Task(
+        wheel,
+        regret_per_step,
+        "every run with a confidence bound has less regret than every greedy one",
+        lambda s: max(s["alpha 10"]) < min(s["greedy"]),
+    ),
+    "previous-context": Task(
+        previous_context,
+        final_return,
+        "every recurrent run returns at least 0.9, and no feed-forward one more than 0.45",
+        lambda s: min(s["recurrent"]) >= 0.9 and max(s["feed-forward"]) < 0.45,
+    ),
+    "cartpole": Task(
+        cartpole,
+        final_return,
+        "every value learner returns at least 400, given only its type and 50,000 steps",
+        lambda s: min(map(min, s.values())) >= 400,
+    ),
+    "pendulum": Task(
+        lambda seed: {"sac": example("sac", stop={"mean_return": -170})},
+        final_return,
+        "SAC returns at least -200 within 20,000 steps",
+        lambda s: min(s["sac"]) >= -200,
+    ),
+}

@@ -1,0 +1,9 @@
+# Each episode follows one of ten heads, in place of random actions.
+name: bootstrapped_dqn
+env:
+  id: Acrobot-v1
+agent:
+  type: bootstrapped_dqn
+  n_step: 3
+stop:
+  env_steps: 50000

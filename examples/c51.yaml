@@ -1,0 +1,9 @@
+# C51, with the range of its returns given. Leave it out, and it is estimated.
+name: c51
+env:
+  id: CartPole-v1
+agent:
+  type: c51
+  distribution: {v_min: -5, v_max: 105}
+stop:
+  env_steps: 50000

@@ -1,0 +1,8 @@
+# Munchausen DQN. Its temperature presumes rewards near 1.
+name: munchausen_dqn
+env:
+  id: CartPole-v1
+agent:
+  type: munchausen_dqn
+stop:
+  env_steps: 50000

@@ -1,0 +1,175 @@
+"""Every agent with every feature on and off, and every two features in all four ways."""
+
+import itertools
+
+import gymnasium
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from replayforge import load_policy
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.support import UNSUPPORTED
+from replayforge._policy import codec
+from replayforge._policy.policy import answer_for
+from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.devices import Devices
+from replayforge._workers.networks.torso import Moment
+from replayforge._workers.ops.noise import FedNoise
+from tests.workers.exports import export, serve_as_tf_serving_does
+from tests.workers.parts import (
+    chunk_of,
+    follow,
+    items,
+    new_table,
+    trained_algorithm,
+    two_devices,
+    values_of,
+    window_from,
+)
+
+# Without "images", observations are a Dict of every kind of leaf.
+FEATURES = [
+    "recurrence",
+    "priorities",
+    "action_masks",
+    "images",
+    "replicas",
+    "n_step",
+    "auxiliary_losses",
+    "frame_stack",
+]
+STEPS = 4
+IN_THE_QUICK_SUITE = {
+    ("c51_ids", "recurrence"),
+    ("sac", "images"),
+}
+
+
+def cases():
+    """For each agent, a pattern of features and its complement."""
+    rng = np.random.default_rng(0)
+    for agent in AGENT_TYPES:
+        pattern = dict(zip(FEATURES, rng.permutation([True, False] * 4), strict=True))
+        for side in (True, False):
+            yield (
+                agent,
+                [f for f in FEATURES if pattern[f] == side and (agent, f) not in UNSUPPORTED],
+            )
+
+
+def test_the_cases_cover_every_pair():
+    for agent, feature in itertools.product(AGENT_TYPES, FEATURES):
+        seen = {feature in on for name, on in cases() if name == agent}
+        assert seen == {False, (agent, feature) not in UNSUPPORTED}
+    for first, second in itertools.combinations(FEATURES, 2):
+        assert len({(first in on, second in on) for _, on in cases()}) == 4
+
+
+def parameters():
+    for agent, on in cases():
+        is_quick = any((agent, feature) in IN_THE_QUICK_SUITE for feature in on)
+        marks = () if is_quick else pytest.mark.exhaustive
+        yield pytest.param(agent, on, id="-".join([agent, *on]), marks=marks)
+
+
+@pytest.mark.parametrize(("agent", "on"), list(parameters()))
+def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, agent, on):
+    kwargs = {
+        "observations": "image" if "images" in on else "nested",
+        "actions": AGENT_TYPES[agent].action_kinds[0],
+        "masked": "action_masks" in on,
+    }
+    cell = {"cell": "gru" if "n_step" in on else "lstm", "units": 8, "sees_reward": True}
+    network = {"hidden": [8], "recurrent": cell if "recurrence" in on else None}
+    options = {"type": agent, "batch_size": 4, "network": network, "n_step": 1 + ("n_step" in on)}
+    if "auxiliary_losses" in on:
+        options["auxiliary"] = [{"type": "reward"}, {"type": "observation_change"}]
+    if "encoder_updates" in AGENT_TYPES[agent].model_fields:
+        options["encoder_updates"] = 5
+    if "replicas" in on:
+        monkeypatch.setattr(Devices, "claim", lambda spec, share: Devices(two_devices(), share))
+    replay = {
+        "sequence_length": STEPS,
+        "warmup_steps": 60,
+        "priority_exponent": 0.5 * ("priorities" in on),
+    }
+    frame_stack = 1 + ("frame_stack" in on)
+    run = new_run("Shapes", kwargs, frame_stack, agent=options, replay=replay, stop={"updates": 40})
+    run.start().finish()
+
+    losses = [r.point.values["loss"] for r in run.reports("measured") if "loss" in r.point.values]
+    assert losses
+    assert np.isfinite(losses).all()
+    assert "update_skipped" not in [note.reason for note in run.reports("noted")]
+
+    initial, algorithm = Blueprint(run.spec, run.environment).build(), trained_algorithm(run)
+    before, after = values_of(initial), values_of(algorithm)
+    changed = {name.partition("/")[0] for name in before if (before[name] != after[name]).any()}
+    assert changed >= {name for objective in algorithm.objectives for name in objective.trains}
+    assert "prior" not in changed
+
+    _, table = follow(run)
+    assert (len(set(table.weights(items(table)))) > 10) == ("priorities" in on)
+
+    env = gymnasium.make("tests.toy_envs:Shapes-v0", **kwargs)
+    check_export(run, algorithm, env, tmp_path)
+
+
+def check_export(run, algorithm, env, folder):
+    """One episode through LiteRT, step by step; the SavedModel; and the learner's unroll."""
+    policy, serve = load_policy(export(run, folder)), serve_as_tf_serving_does(folder)
+    environment, stack = run.environment, run.environment.frame_stack
+    (observation, info), reward, state = env.reset(seed=0), 0.0, None
+    rows, answers, frames, served = [{}], [], [], {}
+    for position in range(STEPS):
+        mask = info.get("action_mask")
+        answer = answer_for(policy, observation, state, mask, reward)
+        leaves = codec.encode_observation(environment, observation)
+        frames = [*(frames or [leaves] * stack)[1:], leaves]
+        inputs = {
+            f"observation_{index}": np.array(leaf)[None] if stack > 1 else np.array(leaf)
+            for index, leaf in enumerate(zip(*frames, strict=True))
+        }
+        if mask is not None:
+            inputs["action_mask"], rows[-1]["action_mask"] = [mask], mask
+            assert [value is not None for value in answer.values] == mask.tolist()
+        if size := algorithm.torso.state_size:
+            inputs |= {
+                "state": served.get("state", np.zeros((1, size))),
+                "previous_reward": [reward],
+            }
+        served = serve(**inputs)
+        assert served["action"][0] == pytest.approx(answer.action, abs=1e-4)
+        assert served["state_value"][0] == pytest.approx(answer.state_value, abs=1e-4)
+        rows[-1] |= {f"observation_{index}": leaf for index, leaf in enumerate(leaves)}
+        answers.append(answer)
+        observation, reward, _, _, info = env.step(answer.action)
+        state = answer.state
+        rows.append(
+            {"position": position + 1, "action": stored(env, answer.action), "reward": reward}
+        )
+
+    blueprint = Blueprint(run.spec, environment)
+    table = new_table(100, blueprint.shape, schema=blueprint.schema)
+    table.insert(0, chunk_of(rows, blueprint.schema))
+    window = window_from(blueprint, table.store.windows(np.array([0]), blueprint.shape))
+    moment = Moment(window.frames(blueprint.shape.burn_in, STEPS), window.mask(), None, None)
+    features, calm = algorithm.torso.unroll(window)(0), Exploration(*tf.zeros([4, STEPS]))
+    choice = algorithm.choose(features, moment, calm, FedNoise(STEPS, {}))
+    assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
+    assert choice.state_value.numpy() == pytest.approx([a.state_value for a in answers], abs=1e-4)
+
+    good = {"observation": observation, "action_mask": info.get("action_mask"), "reward": 0}
+    bad = {"observation": [[1, 2], [3]], "state": "AAAA", "action_mask": [0, 0, 0]}
+    for field, value in bad.items():
+        with pytest.raises(codec.InputError, match=f"^{field}"):
+            policy.act(**good | {"state": state, field: value})
+
+
+def stored(env, action):
+    space = env.action_space
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return action - space.start
+    return (2 * (action - space.low) / (space.high - space.low) - 1).ravel()

@@ -1,0 +1,42 @@
+"""One seed of each benchmark task. The quick ones are in `make test`."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from benchmarks.lockstep import Run
+from benchmarks.tasks import TASKS
+from tests.workers.parts import trained_algorithm
+
+QUICK = ("action-gap", "wheel", "pendulum")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *QUICK,
+        *(
+            pytest.param(name, marks=pytest.mark.exhaustive)
+            for name in ("deep-sea", "previous-context", "taxi")
+        ),
+    ],
+)
+def test_an_agent_does_what_it_exists_for(redis_url, tmp_path, name):
+    task, scores = TASKS[name], {}
+    for arm, spec in task.arms(0).items():
+        run = Run(redis_url, str(tmp_path), spec).start().finish()
+        scores[arm] = [task.measure(run)]
+        run.control.close()
+    assert task.is_met(scores), f"{scores}, but the mark is: {task.mark}"
+
+
+@pytest.mark.exhaustive
+def test_quantiles_learn_a_normal_reward_that_no_support_was_given_for(new_run):
+    agent = {"type": "qr_dqn", "learning_rate": 0.01, "epsilon": 1}
+    agent["distribution"] = {"quantiles": 3, "huber_threshold": 0}
+    kwargs = {"means": [20, 0], "deviations": [10, 1]}
+    run = new_run("benchmarks.envs:Arms-v0", kwargs, agent=agent, stop={"env_steps": 10_000})
+    quantiles = trained_algorithm(run.start().finish()).head(tf.ones([1, 1]), None).numpy()[0]
+    sixth = 0.967  # standard deviations below the mean
+    assert quantiles[0] == pytest.approx(20 + 10 * np.array([-sixth, 0, sixth]), abs=1)
+    assert quantiles[1] == pytest.approx([-sixth, 0, sixth], abs=0.2)

@@ -1,0 +1,74 @@
+"""Auxiliary losses: the built-in ones, and how any joins a TD loss."""
+
+import importlib
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+
+from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
+from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
+from replayforge._workers.algorithms.base import Loss
+from replayforge._workers.errors import PluginInvalid
+from replayforge._workers.networks.module import Module
+
+_HIDDEN_UNITS = 64
+_TARGETS: dict[str, Callable[[AuxiliaryBatch], tf.Tensor]] = {
+    "reward": lambda batch: batch.reward[:, None],
+    "observation_change": lambda batch: batch.next_observation - batch.observation,
+}
+
+
+class Prediction(AuxiliaryLoss):
+    """Predicts a target from the features and the action, by mean squared error."""
+
+    def __init__(self, target: str, example: AuxiliaryBatch) -> None:
+        super().__init__()
+        self._target = target
+        self._hidden = keras.layers.Dense(_HIDDEN_UNITS, activation="relu")
+        self._output = keras.layers.Dense(_TARGETS[target](example).shape[-1])
+
+    def call(self, batch: AuxiliaryBatch) -> tf.Tensor:
+        predicted = self._output(self._hidden(tf.concat([batch.features, batch.action], axis=-1)))
+        return tf.reduce_mean(tf.square(predicted - _TARGETS[self._target](batch)), axis=-1)
+
+
+class AuxiliaryLosses(Module):
+    def __init__(self, specs: list[AuxiliarySpec]) -> None:
+        super().__init__()
+        self._specs = specs
+        self._layers: dict[str, AuxiliaryLoss] = {}
+
+    def add_to(self, loss: Loss, batch: AuxiliaryBatch) -> Loss:
+        """The errors, and so the priorities, stay those of the TD loss."""
+        steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
+        for index, spec in enumerate(self._specs):
+            try:
+                if spec.name not in self._layers:
+                    self._layers[spec.name] = self.own(_make(spec, batch))
+                layer = self._layers[spec.name]
+                extra, regularizer = layer(batch), tf.cast(layer.regularizer(), tf.float32)
+                if extra.shape != steps.shape or regularizer.shape.rank:
+                    raise ValueError(
+                        f"it gave a loss of shape {extra.shape} and a regularizer of shape "
+                        f"{regularizer.shape}, but must give one loss per step and a scalar"
+                    )
+            except Exception as error:
+                raise PluginInvalid(
+                    f"agent.auxiliary.{index} ({spec.name}): {type(error).__name__}: {error}"
+                ) from error
+            steps += spec.coefficient * extra
+            penalty += spec.coefficient * regularizer
+            metrics[f"aux_{spec.name}_loss"] = extra
+            metrics[f"aux_{spec.name}_regularizer"] = tf.fill(steps.shape, regularizer)
+        return Loss(steps, loss.errors, metrics, penalty)
+
+
+def _make(spec: AuxiliarySpec, example: AuxiliaryBatch) -> AuxiliaryLoss:
+    if spec.type:
+        return Prediction(spec.type, example)
+    module, _, name = str(spec.path).partition(":")
+    found = getattr(importlib.import_module(module), name)
+    if not (isinstance(found, type) and issubclass(found, AuxiliaryLoss)):
+        raise TypeError(f"{spec.path} is not a subclass of replayforge.AuxiliaryLoss")
+    return found(**spec.kwargs)
