@@ -88,13 +88,13 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[lis
         if models and isinstance(part, str):
             fields = {field.alias or name: field for name, field in models[0].model_fields.items()}
             keys = list(fields)
-            models = _models_in(fields[part].annotation) if part in fields else []
+            models = models_in(fields[part].annotation) if part in fields else []
     return path, keys
 
 
-def _models_in(annotation: Any) -> list[type[BaseModel]]:
+def models_in(annotation: Any) -> list[type[BaseModel]]:
     if arguments := get_args(annotation):
-        return [model for argument in arguments for model in _models_in(argument)]
+        return [model for argument in arguments for model in models_in(argument)]
     is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
     return [annotation] if is_model else []
 

@@ -149,7 +149,10 @@ class ExperimentSpec(SpecModel):
             )
 
     def _check_flow(self) -> None:
-        replay, budget = self.replay, self.stop.env_steps
+        replay, budget, evaluation = self.replay, self.stop.env_steps, self.evaluation
+        is_evaluated = evaluation.every_env_steps or evaluation.every_updates
+        if self.stop.mean_return is not None and not is_evaluated:
+            raise conflict("stop.mean_return", "could never be met, since evaluation has no period")
         if replay.warmup_steps > replay.capacity:
             raise conflict(
                 "replay.warmup_steps",

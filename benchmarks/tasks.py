@@ -131,14 +131,15 @@ def taxi(seed: int) -> dict[str, Spec]:
 
 
 def wheel(seed: int) -> dict[str, Spec]:
+    """The first phase is short, so that it leaves something to explore."""
+    bounded = example("neural_linucb", evaluation={"every_env_steps": None, "episodes": 1})
+    return {"alpha 10": bounded, "greedy": bounded | {"agent": bounded["agent"] | {"alpha": 0}}}
+
+
+def wheel_after_long_first_phase(seed: int) -> dict[str, Spec]:
     return {
-        name: {
-            "env": _env("Wheel"),
-            "agent": {"type": "neural_linucb", "alpha": alpha},
-            "evaluation": {"every_env_steps": None, "episodes": 1},
-            "stop": {"env_steps": 10_000},
-        }
-        for name, alpha in (("alpha 10", 10), ("greedy", 0))
+        arm: spec | {"agent": spec["agent"] | {"encoder_updates": 1000}, "replay": {}}
+        for arm, spec in wheel(seed).items()
     }
 
 
@@ -215,6 +216,12 @@ TASKS = {
         regret_per_step,
         "every run with a confidence bound has less regret than every greedy one",
         lambda s: max(s["alpha 10"]) < min(s["greedy"]),
+    ),
+    "wheel-long-first-phase": Task(
+        wheel_after_long_first_phase,
+        regret_per_step,
+        "both have under a quarter of the regret of always pulling arm 0",
+        lambda s: max(map(max, s.values())) < 17.57 / 4,
     ),
     "previous-context": Task(
         previous_context,

@@ -2,37 +2,39 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.support import FEATURES, UNSUPPORTED
+from replayforge._api_schema.problems import models_in
 from replayforge._api_schema.spec import ExperimentSpec
 
+Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent
+_CLASSES = {base.__name__: base for kind in AGENT_TYPES.values() for base in kind.__mro__}
 _BLOCK = re.compile(r"(<!-- generated: (?P<name>.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def _models_in(annotation: Any) -> list[type[BaseModel]]:
-    if arguments := get_args(annotation):
-        return [model for argument in arguments for model in _models_in(argument)]
-    return (
-        [annotation] if isinstance(annotation, type) and issubclass(annotation, BaseModel) else []
-    )
-
-
-def settings(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str, str]]:
-    """Each setting's path, default and meaning. A default that follows others is in the meaning."""
+def settings(model: type[BaseModel], prefix: str = "") -> Iterator[Setting]:
+    """A default that follows other settings is left blank, and told in the meaning."""
     for name, field in model.model_fields.items():
-        path, nested = prefix + (field.alias or name), _models_in(field.annotation)
+        path = prefix + (field.alias or name)
         if path in ("agent", "type"):
             continue
         if field.description:
-            has_default = not field.is_required() and field.default_factory is None
-            yield path, f"`{json.dumps(field.default)}`" if has_default else "", field.description
-        for inner in nested:
+            is_fixed = not field.is_required() and field.default_factory is None
+            default = f"`{json.dumps(field.default, default=_non_null)}`" if is_fixed else ""
+            yield path, default, field.description
+        for inner in models_in(field.annotation):
             yield from settings(inner, f"{path}.")
+
+
+def _non_null(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(exclude_none=True)
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -40,12 +42,24 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def settings_table(rows: Iterator[tuple[str, str, str]]) -> str:
+def settings_table(rows: Iterable[Setting]) -> str:
     return table(["Setting", "Default", "Meaning"], [[f"`{path}`", *rest] for path, *rest in rows])
 
 
 def block(name: str) -> str:
-    return settings_table(settings(ExperimentSpec))
+    match name.split():
+        case ["spec"]:
+            return settings_table(settings(ExperimentSpec))
+        case ["unsupported"]:
+            rows = [
+                [f"`{agent}`", f"`{FEATURES[feature].field}`", why[0].upper() + why[1:]]
+                for (agent, feature), why in UNSUPPORTED.items()
+            ]
+            return table(["Agent", "Refuses", "Why"], rows)
+        case [options, *shown_above]:  # the settings of a class that those above it lack
+            known = {path for above in shown_above for path, *_ in settings(_CLASSES[above])}
+            return settings_table(row for row in settings(_CLASSES[options]) if row[0] not in known)
+    raise ValueError(f"no such block: {name}")
 
 
 def render(page: Path) -> str:

@@ -5,6 +5,9 @@ env:
 agent:
   type: neural_linucb
   alpha: 10
+  encoder_updates: 50
+replay:
+  warmup_steps: 100
 evaluation:
   episodes: 500
 stop:

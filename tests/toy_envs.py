@@ -190,6 +190,14 @@ class Shapes(gymnasium.Env):
         return {"action_mask": self.mask} if self.masked else {}
 
 
-for _env in (Count, MemoryChain, FarFromZero, Trap, Shapes):
+class LateMask(Shapes):
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], {}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": self.mask}
+
+
+for _env in (Count, MemoryChain, FarFromZero, Trap, Shapes, LateMask):
     gymnasium.register(f"{_env.__name__}-v0", _env)
 gymnasium.register("Endless-v0", Endless, max_episode_steps=5)

@@ -14,7 +14,7 @@ from replayforge._policy.graph import ActingGraph
 from replayforge._policy.memory import Memory
 from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge._workers.errors import EnvironmentMismatch, Interrupted
 
 log = logging.getLogger(__name__)
@@ -94,9 +94,7 @@ class Evaluator:
         if self._context.spec.evaluation.metric == "return":
             return score.mean_return
         if score.success_rate is None:
-            raise EnvironmentMismatch(
-                "evaluation.metric is success, but no episode's last info has is_success or success"
-            )
+            raise EnvironmentMismatch(NO_SUCCESS)
         return score.success_rate
 
     def _play(self, files: dict[str, bytes], round_: int) -> list[Outcome]:
@@ -122,8 +120,7 @@ class Evaluator:
             actions, memory.state, _, _ = memory.decide(graph)
             arrival = env.step(decode_actions(context.environment, actions)[0])
             memory.advance(0, arrival.observation, arrival.mask, arrival.reward)
-        success = arrival.info.get("is_success", arrival.info.get("success"))
-        return env.episode_return, env.episode_steps, None if success is None else bool(success)
+        return env.episode_return, env.episode_steps, arrival.success
 
 
 def _summarise(outcomes: list[Outcome]) -> Score:

@@ -4,15 +4,17 @@ import logging
 import time
 from collections.abc import Mapping
 
+import gymnasium
 import numpy as np
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge._api_schema.agents import AGENT_TYPES
 from replayforge._api_schema.environment import MASK_KEY, Environment, RewardRange
-from replayforge._exchange.messages import Probed
+from replayforge._exchange.messages import Noted, Probed
 from replayforge._policy.codec import decode_actions
 from replayforge._workers.context import Context
 from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import CheckedEnv, random_actions
+from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv, random_actions
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
 from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
 
@@ -37,6 +39,7 @@ class Probe:
             rewards=reward_range([], []),
         )
         self._check_actions(environment)
+        self._warn_of_running_statistics()
         if spec.agent.uses_action_masks:
             self._find_mask(environment)
         environment.rewards = self._sample_rewards(environment)
@@ -80,11 +83,13 @@ class Probe:
         env = CheckedEnv(self._env, environment, 0)
         rng = np.random.default_rng(self._context.seed(1))
         everything = np.ones(environment.actions.size, bool)
-        clip = self._context.spec.agent.reward_clip or np.inf
+        spec = self._context.spec
+        clip = spec.agent.reward_clip or np.inf
+        successes: list[bool | None] = []
         ongoing: list[float] = []
         terminal: list[float] = []
         arrival = env.reset(self._context.seed(0))
-        deadline = time.monotonic() + _SAMPLE_SECONDS
+        deadline = time.monotonic() + (np.inf if self._context.lockstep else _SAMPLE_SECONDS)
         for _ in range(_SAMPLE_STEPS):
             mask = everything if arrival.mask is None else arrival.mask
             actions = random_actions(environment, mask[None], rng)
@@ -92,11 +97,34 @@ class Probe:
             (terminal if arrival.terminated else ongoing).append(
                 max(-clip, min(arrival.reward, clip))
             )
+            if spec.agent.uses_action_masks and arrival.mask is None and MASK_KEY in arrival.info:
+                raise EnvironmentMismatch(
+                    "step's info has an action_mask, but reset's has none; add it there, or set "
+                    "agent.action_masks to false"
+                )
+            if arrival.ended:
+                successes.append(arrival.success)
+                arrival = env.reset()
             if time.monotonic() > deadline:
                 break
-            if arrival.ended:
-                arrival = env.reset()
+        if spec.evaluation.metric == "success" and set(successes) == {None}:
+            raise EnvironmentMismatch(NO_SUCCESS)
         return reward_range(ongoing, terminal)
+
+    def _warn_of_running_statistics(self) -> None:
+        env = self._env
+        while isinstance(env, gymnasium.Wrapper):
+            if isinstance(env, NormalizeObservation | NormalizeReward):
+                message = (
+                    f"{type(env).__name__} keeps separate statistics in every environment, and the "
+                    "exported policy has none; use agent.network.normalize_observations or "
+                    "agent.reward_scale"
+                )
+                log.warning("%s", message)
+                self._context.link.report(
+                    Noted(level="warning", reason="stateful_wrapper", message=message)
+                )
+            env = env.env
 
 
 def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:

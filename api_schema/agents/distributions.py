@@ -42,7 +42,7 @@ class QuantileSpec(SpecModel):
     """Learns evenly spaced quantiles of the return, which need no bounds."""
 
     type: Literal["quantile"] = "quantile"
-    quantiles: Annotated[int, Bounds(ge=2, le=1000)] = Field(32, description="How many.")
+    quantiles: Annotated[int, Bounds(ge=2, le=1000)] = Field(32, description="How many quantiles.")
     huber_threshold: NonNegative = Field(
         1.0, description="Smaller errors are squared, which narrows the spread. 0 fits exactly."
     )

@@ -35,6 +35,8 @@ def _numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
 
 def _encode_leaf(leaf: ObservationLeaf, observation: Any) -> np.ndarray:
     for key in leaf.path:
+        if isinstance(observation, Mapping) and key not in observation:
+            key = str(key)  # JSON has made an integer key text
         try:
             observation = observation[key]
         except (KeyError, IndexError, TypeError):

@@ -37,6 +37,7 @@ def resolve(agent=None, **sections):
             "target_entropy",
         ),
         ({"stop": {}}, ""),
+        ({"stop": {"mean_return": 5}, "evaluation": {"every_env_steps": None}}, "stop.mean_return"),
         ({"agent": {"value_rescaling": True}}, "value_rescaling"),
         ({"agent": {"epsilon": 0.1, "epsilon_ladder": {}}}, "epsilon"),
         ({"agent": {"auxiliary": [{"type": "reward"}] * 2}}, "auxiliary.1.name"),

@@ -139,13 +139,21 @@ def test_errors_fail_their_own_run_with_the_cause(site):
 
 
 @pytest.mark.exhaustive
-def test_two_replicas_run_on_two_cores_and_restart_together(site):
+def test_two_replicas_run_on_two_cores_and_restart_and_suspend_together(site):
     _, client = site.serve(cores=2)
     run = client.submit(tiny_spec(1500, actor_pause=0.005) | {"learner": {"replicas": 2}})["id"]
     training = reach(client, run, lambda e: e["progress"]["updates"] > 0)
     psutil.Process(worker(training, "learner")["pid"]).kill()
-    done = reach(client, run, lambda e: e["state"] == "succeeded")
-    assert [w["restarts"] for w in done["workers"] if w["role"] == "learner"] == [1, 1]
+    steps = reach(client, run, lambda e: worker(e, "learner")["restarts"])["progress"]["env_steps"]
+    again = reach(client, run, lambda e: e["progress"]["env_steps"] > steps + 300)
+    assert [w["restarts"] for w in again["workers"] if w["role"] == "learner"] == [1, 1]
+    client.suspend(run)
+    reach(client, run, lambda e: e["state"] == "suspended")
+    assert (
+        max(saved["updates"] for saved in client.checkpoints(run)) >= again["progress"]["updates"]
+    )
+    client.resume(run, learner={"replicas": 1})
+    assert reach(client, run, lambda e: e["state"] == "succeeded")["progress"]["env_steps"] == 1500
 
 
 @pytest.mark.exhaustive

@@ -1,8 +1,10 @@
 """One of several learner processes: trains on its part of the batches in a folder."""
 
 import os
+import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +36,11 @@ def devices_listened_on():
 if __name__ == "__main__":
     folder, rank = Path(sys.argv[1]), int(sys.argv[2])
     assignment = Assignment.model_validate_json((folder / "assignment.json").read_text())
+    told_to_stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: told_to_stop.set())
     devices = Devices.claim(assignment.spec.learner, Share(rank, 2))
+    signal.raise_signal(signal.SIGTERM)
+    assert told_to_stop.is_set()
     assert list(devices_listened_on()) == [b"lo\0"]
     trainer = Trainer(Blueprint(assignment.spec, assignment.environment), devices)
     mine = {

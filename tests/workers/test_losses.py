@@ -237,9 +237,17 @@ def test_the_projection_matches_a_worked_example():
 @pytest.mark.parametrize(("reward", "atom", "clipped"), [(0, 5, 0), (5, 10, 0), (100, 10, 1)])
 def test_a_return_on_an_atom_or_past_the_end_keeps_its_mass(reward, atom, clipped):
     values = Categorical(CategoricalSpec(atoms=11, v_min=-5, v_max=5), reward_scale=1)
-    projected, share = values.project(tf.fill([1, 11], float(reward)), tf.fill([1, 11], 1 / 11))
+    projected, metrics = values.project(tf.fill([1, 11], float(reward)), tf.fill([1, 11], 1 / 11))
     assert projected.numpy()[0] == pytest.approx(np.eye(11)[atom])
-    assert share.numpy()[0] == pytest.approx(clipped)
+    assert float(metrics["clipped_target_share"][0]) == pytest.approx(clipped)
+    assert float(metrics["clipped_target_distance"][0]) == pytest.approx(9.5 * clipped)
+
+
+@pytest.mark.parametrize(("rare_reward", "warnings"), [(1.06, 0), (10, 1)])
+def test_a_rare_reward_far_past_the_support_is_worth_a_warning(rare_reward, warnings):
+    values = Categorical(CategoricalSpec(v_min=-0.05, v_max=1.05), reward_scale=1)
+    _, metrics = values.project(tf.constant([[0.0]] * 29 + [[rare_reward]]), tf.ones([30, 1]))
+    assert len(list(values.warnings({k: np.mean(v) for k, v in metrics.items()}))) == warnings
 
 
 @given(st.floats(-8, 8), st.floats(0, 1), st.integers(2, 51))

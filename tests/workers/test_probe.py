@@ -1,9 +1,12 @@
 import pytest
+from gymnasium.spaces import Dict, Discrete
 
 from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.agents.distributions import CategoricalSpec, estimate_support
 from replayforge._api_schema.sections import EnvSpec
+from replayforge._policy.codec import encode_observation
 from replayforge._workers.envs.build import make_env
+from replayforge._workers.envs.spaces import describe_observations
 from replayforge._workers.errors import EnvironmentUnavailable
 from replayforge._workers.probe import reward_range
 
@@ -18,6 +21,7 @@ from replayforge._workers.probe import reward_range
         ("Shapes", {"observations": "text"}, "dqn", "observation.note is a Text"),
         ("Shapes", {"actions": "multi"}, "dqn", "must be Discrete or Box, not MultiDiscrete"),
         ("Shapes", {"actions": "unbounded"}, "sac", "need finite bounds"),
+        ("LateMask", {}, "dqn", "step's info has an action_mask, but reset's has none"),
         ("Count", {"nan_at": 3}, "dqn", "at step 3 of its episode: reward is nan"),
     ],
 )
@@ -35,6 +39,28 @@ def test_an_environment_that_does_not_fit_fails_with_the_cause(
 def test_masks_are_found_unless_switched_off(new_run, env_id, use_masks, source):
     run = new_run(env_id, agent={"action_masks": use_masks}).probe()
     assert run.environment.mask_source == source
+
+
+def test_ranking_by_success_needs_an_environment_that_reports_it(new_run):
+    new_run("MemoryChain", evaluation={"metric": "success"}).probe()
+    with pytest.raises(RunFailed, match=r"probe-0: evaluation\.metric is success"):
+        new_run("Count", evaluation={"metric": "success"}).probe()
+
+
+def test_a_wrapper_whose_statistics_no_export_would_hold_brings_a_warning(new_run):
+    run = new_run("Count")
+    run.spec.env = EnvSpec(
+        id="CartPole-v1", wrappers=[{"import": "gymnasium.wrappers:NormalizeObservation"}]
+    )
+    assert [note.reason for note in run.probe().reports("noted")] == ["stateful_wrapper"]
+
+
+def test_a_dict_with_integer_keys_can_come_as_json(new_run):
+    leaves = describe_observations(Dict({3: Discrete(2)}))
+    environment = new_run("Count").probe().environment.model_copy(update={"observations": leaves})
+    assert (
+        encode_observation(environment, {3: 1}) == encode_observation(environment, {"3": 1}) == [1]
+    )
 
 
 def test_wrappers_apply_in_order_with_their_arguments():

@@ -1,7 +1,10 @@
 """Whole runs in lock step: scoring, warnings, repeatability, and what they learn."""
 
+import gc
+
 import pytest
 
+from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.status import Role
 from replayforge._exchange.artifacts import unpack
 from replayforge._policy import archive
@@ -78,8 +81,11 @@ def test_nothing_is_traced_or_loaded_again_as_schedules_move(new_run, monkeypatc
         evaluation={"every_env_steps": None},
         stop={"env_steps": 50_001},
     ).start()
-    versions, steps = set(), set()
+    versions, steps, objects = set(), set(), {}
     while run.state.stop is None:
+        if (ten_thousands := run.state.env_steps // 10_000) not in objects:
+            gc.collect()
+            objects[ten_thousands] = len(gc.get_objects())
         before = run.state.updates
         run.round()
         versions.add(run.state.policy_version)
@@ -88,6 +94,12 @@ def test_nothing_is_traced_or_loaded_again_as_schedules_move(new_run, monkeypatc
     assert len(steps) > 1  # calls differ in their number of updates
     assert sorted(calls) == ["__init__", "_update"]
     assert run.state.replay_size <= 5000
+    assert objects[4] - objects[1] < 200  # less than one for each chunk in between
+
+
+def test_a_learner_never_falls_back_on_the_cpu(new_run):
+    with pytest.raises(RunFailed, match="is 16, but TensorFlow sees"):
+        new_run("Count", learner={"gpus": 16}).start().finish()
 
 
 def test_an_endless_reward_past_the_support_brings_a_warning(new_run):

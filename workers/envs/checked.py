@@ -9,6 +9,8 @@ from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Envir
 from replayforge._policy import codec
 from replayforge._workers.errors import EnvironmentFault
 
+NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_success or success"
+
 
 class Arrival(NamedTuple):
     """An observation, and what came with it."""
@@ -19,6 +21,11 @@ class Arrival(NamedTuple):
     terminated: bool
     ended: bool  # terminated or truncated
     info: dict[str, Any]
+
+    @property
+    def success(self) -> bool | None:
+        reported = self.info.get("is_success", self.info.get("success"))
+        return None if reported is None else bool(reported)
 
 
 class CheckedEnv:

@@ -1,6 +1,7 @@
 """The devices and processes that share one batch."""
 
 import os
+import signal
 from contextlib import nullcontext
 
 import numpy as np
@@ -51,7 +52,10 @@ class Devices:
                 cluster.cluster_spec().task_address("worker", share.rank).rpartition(":")
             )
             with loopback_only(int(port)) if host == "127.0.0.1" else nullcontext():
-                return cls(tf.distribute.MultiWorkerMirroredStrategy(cluster), share)
+                strategy = tf.distribute.MultiWorkerMirroredStrategy(cluster)
+            # TensorFlow has taken SIGTERM for itself, and the learner would never checkpoint.
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            return cls(strategy, share)
         if spec.gpus > 1:
             return cls(tf.distribute.MirroredStrategy(), share)
         return cls(tf.distribute.get_strategy(), share)

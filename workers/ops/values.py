@@ -9,7 +9,8 @@ from replayforge._api_schema.agents.distributions import CategoricalSpec, Quanti
 from replayforge._exchange.messages import Noted
 from replayforge._workers.ops.losses import RegressionLoss, huber, regression_loss
 
-_CLIPPING_WORTH_A_WARNING = 0.1
+_MOST_CLIPPED_SHARE = 0.1
+_MOST_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here
 _RESCALING_SLOPE = 1e-3
 
 
@@ -118,14 +119,17 @@ class Categorical:
         deviations = tf.constant(self._atoms) - self.mean(outputs)[..., None]
         return tf.reduce_sum(tf.nn.softmax(outputs) * tf.square(deviations), axis=-1)
 
-    def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Shares each return's mass between its two nearest atoms, and sums what lay outside."""
+    def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, dict]:
+        """Shares each return's mass between its two nearest atoms, and measures what it clips."""
         places = (returns - self._low) / self._spacing  # [N, from], in atoms
         inside = tf.clip_by_value(places, 0.0, self.width - 1.0)
         distances = tf.abs(inside[:, :, None] - tf.range(self.width, dtype=tf.float32))
         projected = tf.reduce_sum(mass[:, :, None] * tf.maximum(1 - distances, 0.0), axis=1)
-        outside = tf.abs(places - inside) > 1e-3  # more than rounding
-        return projected, tf.reduce_sum(tf.where(outside, mass, 0.0), axis=-1)
+        moved = tf.abs(places - inside)
+        return projected, {
+            "clipped_target_share": tf.reduce_sum(tf.where(moved > 1e-3, mass, 0.0), axis=-1),
+            "clipped_target_distance": tf.reduce_sum(mass * moved, axis=-1) / (self.width - 1),
+        }
 
     def fit(
         self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
@@ -136,14 +140,15 @@ class Categorical:
         cross_entropy = -tf.reduce_sum(target * tf.nn.log_softmax(outputs), axis=-1)
         # Unlike the cross-entropy, the divergence is 0 for a noisy return that has been learnt.
         divergence = cross_entropy + tf.reduce_sum(tf.math.xlogy(target, target), axis=-1)
-        return Fit(cross_entropy, divergence, {"clipped_target_share": clipped})
+        return Fit(cross_entropy, divergence, clipped)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
-        if (share := metrics["clipped_target_share"]) > _CLIPPING_WORTH_A_WARNING:
+        share, distance = metrics["clipped_target_share"], metrics["clipped_target_distance"]
+        if share > _MOST_CLIPPED_SHARE or distance > _MOST_CLIPPED_DISTANCE:
             yield Noted(
                 level="warning",
                 reason="support_clipped",
-                message=f"{share:.0%} of the target lies outside the support "
+                message=f"{share:.1%} of the target lies outside the support "
                 f"[{self._spec.v_min:g}, {self._spec.v_max:g}] and is clipped, so values are "
                 "distorted; widen agent.distribution.v_min and v_max",
             )
