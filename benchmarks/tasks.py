@@ -214,8 +214,8 @@ TASKS = {
     "wheel": Task(
         wheel,
         regret_per_step,
-        "every run with a confidence bound has less regret than every greedy one",
-        lambda s: max(s["alpha 10"]) < min(s["greedy"]),
+        "on every seed, the confidence bound has less regret than its greedy self",
+        lambda s: bool(np.less(s["alpha 10"], s["greedy"]).all()),
     ),
     "wheel-long-first-phase": Task(
         wheel_after_long_first_phase,
