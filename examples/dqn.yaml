@@ -13,6 +13,6 @@ agent:
 replay:
   priority_exponent: 0.5
 evaluation:
-  episodes: 50
+  episodes: 100
 stop:
   env_steps: 60000

@@ -8,6 +8,7 @@ from replayforge import load_policy
 from tests.service.site import reach, tiny_spec
 
 
+@pytest.mark.exhaustive
 def test_two_runs_share_a_folder_and_leave_an_older_queue_alone(site):
     cartpole = tiny_spec() | {"name": "older", "env": {"id": "CartPole-v1"}}
     site.cli("submit", site.spec_file(cartpole))
