@@ -7,8 +7,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from replayforge._api_schema.agents import AgentSpec
+from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.agents.support import check_support
-from replayforge._api_schema.base import Bounds, SpecModel, conflict, derived
+from replayforge._api_schema.base import MAX_COUNT, Bounds, SpecModel, conflict, derived
 from replayforge._api_schema.sections import (
     ActorsSpec,
     CheckpointSpec,
@@ -22,7 +23,7 @@ from replayforge._api_schema.sections import (
 
 DEFAULT_HORIZON_ENV_STEPS = 100_000  # what schedules span when no count limits the run
 MAX_NAME_LENGTH = 128
-_QUEUED_UPDATES = 256  # four times as many as the actors can be ahead by
+_QUEUED_UPDATES = 128  # twice as many as the actors can be ahead by
 
 
 def _check_name(name: str) -> str:
@@ -91,16 +92,15 @@ class ExperimentSpec(SpecModel):
             self.agent.fill(reward_clip=1.0)
         self.agent.fill_batch_size(self.learner.devices)
         self._fill_replay()
-        horizon = self._horizon_env_steps()
+        horizon = self._horizon()
         self.agent.resolve(horizon)
-        self.replay.importance_exponent.fill(over_env_steps=horizon)
+        self.replay.importance_exponent.fill(over_env_steps=horizon.env_steps)
         if self.evaluation.every_updates is None:
-            self.evaluation.fill(every_env_steps=min(max(horizon // 10, 100), 25_000))
+            self.evaluation.fill(every_env_steps=min(max(horizon.env_steps // 10, 100), 25_000))
         check_support(self.agent, self.replay)
         self._check_windows()
         self._check_flow()
-        if self.agent.reads_each_step_once:
-            self._check_queue()
+        self._check_queue()
         return self
 
     def _fill_replay(self) -> None:
@@ -111,11 +111,25 @@ class ExperimentSpec(SpecModel):
             replay.fill(sequence_length=16)
             replay.fill(burn_in=replay.sequence_length // 4)
             env_steps_per_update *= 4
+        ratio = self.steps_per_batch / env_steps_per_update
         replay.fill(
-            capacity=min(max(replay.capacity, replay.warmup_steps, self._least_capacity()), 10**9),
-            samples_per_insert=self.steps_per_batch / env_steps_per_update,
+            samples_per_insert=max(ratio, self._least_ratio()),
+            warmup_steps=min(2000, replay.capacity, self.stop.env_steps or 2000) // 2,
         )
-        replay.fill(warmup_steps=min(2000, replay.capacity, self.stop.env_steps or 2000) // 2)
+        needs = (replay.warmup_steps, self._least_capacity(), self._least_queue_capacity())
+        replay.fill(capacity=min(max(replay.capacity, *needs), 10**9))
+
+    def _least_ratio(self) -> float:
+        """An update takes a batch of windows from the queue, and must outrun the actors."""
+        return 2.0 * self.replay.sequence_length if self.agent.reads_each_step_once else 0.0
+
+    def _least_queue_capacity(self) -> int:
+        """Half of replay holds the longest queue; the rest covers eviction and a restart."""
+        ratio = self.replay.samples_per_insert
+        if not (self.agent.reads_each_step_once and ratio):
+            return 0
+        ahead = math.ceil(_QUEUED_UPDATES * self.steps_per_batch / ratio)
+        return 2 * (self.replay.warmup_steps + ahead)
 
     def _least_capacity(self) -> int:
         """Below this, a window's first step could be evicted before its last one arrives."""
@@ -123,12 +137,18 @@ class ExperimentSpec(SpecModel):
         window = self.env.frame_stack + replay.burn_in + replay.sequence_length + self.agent.n_step
         return 2 * self.actors.count * self.actors.envs * window
 
-    def _horizon_env_steps(self) -> int:
-        limits = [self.stop.env_steps] if self.stop.env_steps else []
-        if self.stop.updates and self.replay.samples_per_insert:
-            trained = self.stop.updates * self.steps_per_batch / self.replay.samples_per_insert
-            limits.append(min(self.replay.warmup_steps + math.ceil(trained), 10**12))
-        return min(limits, default=DEFAULT_HORIZON_ENV_STEPS)
+    def _horizon(self) -> Horizon:
+        stop, warmup, ratio = self.stop, self.replay.warmup_steps, self.replay.samples_per_insert
+        env_steps = [stop.env_steps] if stop.env_steps else []
+        updates = [stop.updates] if stop.updates else []
+        if ratio and stop.updates:
+            trained = math.ceil(stop.updates * self.steps_per_batch / ratio)
+            env_steps.append(min(warmup + trained, MAX_COUNT))
+        if ratio and stop.env_steps:
+            updates.append(max(0, int((stop.env_steps - warmup) * ratio / self.steps_per_batch)))
+        return Horizon(
+            min(env_steps, default=DEFAULT_HORIZON_ENV_STEPS), min(updates, default=None)
+        )
 
     def _check_windows(self) -> None:
         agent, replay, devices = self.agent, self.replay, self.learner.devices
@@ -171,17 +191,8 @@ class ExperimentSpec(SpecModel):
             )
 
     def _check_queue(self) -> None:
-        """Each update takes a batch of windows from the queue, and must keep up with the actors."""
-        replay = self.replay
-        if (replay.samples_per_insert or 0) < replay.sequence_length:
-            raise conflict(
-                "replay.samples_per_insert",
-                f"must be at least {replay.sequence_length}, since {self.agent.type} has to read "
-                "every step",
-            )
-        assert replay.samples_per_insert
-        least = math.ceil(_QUEUED_UPDATES * self.steps_per_batch / replay.samples_per_insert)
-        if replay.capacity < least:
-            raise conflict(
-                "replay.capacity", f"must be at least {least}, or steps could be evicted unread"
-            )
+        replay, why = self.replay, f"since {self.agent.type} has to read every step"
+        if (replay.samples_per_insert or 0) < (least := self._least_ratio()):
+            raise conflict("replay.samples_per_insert", f"must be at least {least:g}, {why}")
+        if replay.capacity < (least := self._least_queue_capacity()):
+            raise conflict("replay.capacity", f"must be at least {least}, {why}")

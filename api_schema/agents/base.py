@@ -1,6 +1,6 @@
 """Options that every agent has, and the questions that the rest of the project asks of one."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -17,6 +17,13 @@ from replayforge._api_schema.network import NetworkSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
+
+
+class Horizon(NamedTuple):
+    """How long a run is expected to be, for defaults that are a share of it."""
+
+    env_steps: int
+    updates: int | None  # None unless the spec's limits fix it
 
 
 class AgentOptions(SpecModel):
@@ -72,7 +79,7 @@ class AgentOptions(SpecModel):
         """The user's code that it names, by the field below `agent` that names it."""
         return {}
 
-    def resolve(self, horizon_env_steps: int) -> None:
+    def resolve(self, horizon: Horizon) -> None:
         """Fills the defaults that follow from the spec. Doing it twice changes nothing."""
 
     def fit(self, environment: Environment) -> None:

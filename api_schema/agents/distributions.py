@@ -51,14 +51,14 @@ class QuantileSpec(SpecModel):
         pass
 
 
-def distribution_of(default_type: str) -> BeforeValidator:
-    """Lets a spec set a distribution's options without repeating the agent's own type of it."""
-    return BeforeValidator(
-        lambda given: {"type": default_type} | given if isinstance(given, dict) else given
-    )
+def _categorical_unless_told(given: object) -> object:
+    return {"type": "categorical"} | given if isinstance(given, dict) else given
 
 
-Distribution = Annotated[CategoricalSpec | QuantileSpec, Field(discriminator="type")]
+Distribution = Annotated[
+    Annotated[CategoricalSpec | QuantileSpec, Field(discriminator="type")] | None,
+    BeforeValidator(_categorical_unless_told),
+]
 
 
 def estimate_support(rewards: RewardRange, gamma: float) -> tuple[float, float]:

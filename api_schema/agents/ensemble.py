@@ -8,7 +8,6 @@ from replayforge._api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
     QuantileSpec,
-    distribution_of,
 )
 from replayforge._api_schema.agents.q_base import QLearnerOptions
 from replayforge._api_schema.base import Bounds, NonNegative
@@ -41,7 +40,7 @@ class IdsOptions(EnsembleOptions):
     optimism: NonNegative = Field(
         3.0, description="Deviations of the ensemble that bound a value. The paper's 0.1 is greedy."
     )
-    distribution: Annotated[Distribution | None, distribution_of("categorical")] = Field(
+    distribution: Distribution = Field(
         None, description="A head that learns how noisy each action's return is."
     )
 
@@ -60,7 +59,7 @@ class C51IdsOptions(IdsOptions):
     """DQN-IDS that avoids actions whose returns are merely noisy, by a histogram of them."""
 
     type: Literal["c51_ids"]
-    distribution: Annotated[Distribution | None, distribution_of("categorical")] = CategoricalSpec()
+    distribution: CategoricalSpec = CategoricalSpec()
 
     @property
     def default_loss(self) -> Literal["huber", "squared"]:
@@ -71,4 +70,4 @@ class QrDqnIdsOptions(IdsOptions):
     """DQN-IDS that avoids actions whose returns are merely noisy, by their quantiles."""
 
     type: Literal["qr_dqn_ids"]
-    distribution: Annotated[Distribution | None, distribution_of("quantile")] = QuantileSpec()
+    distribution: QuantileSpec = QuantileSpec()

@@ -4,11 +4,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.base import Bounds, Count, Fraction, NonNegative, Positive
-from replayforge._api_schema.environment import Environment
-
-_MAX_MATRIX_ENTRIES = 2**24
+from replayforge._api_schema.agents.base import AgentOptions, Horizon
+from replayforge._api_schema.base import (
+    Bounds,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    conflict,
+    derived,
+)
 
 
 class LinUcbOptions(AgentOptions):
@@ -22,7 +27,9 @@ class LinUcbOptions(AgentOptions):
     type: Literal["neural_linucb"]
     gamma: Fraction = 0.0
     learning_rate: Positive = 3e-3
-    encoder_updates: Count = Field(1000, description="Updates before the encoder is frozen.")
+    encoder_updates: Count = derived(
+        1000, "Updates before the encoder is frozen. Default: 1,000, or a quarter of a short run."
+    )
     epsilon: Fraction = Field(0.1, description="The chance of a random action until then.")
     alpha: NonNegative = Field(1.0, description="The width of the confidence bound; 0 is greedy.")
     ridge: Positive = Field(1.0, description="Added to the diagonal of each arm's matrix.")
@@ -44,11 +51,10 @@ class LinUcbOptions(AgentOptions):
     def reads_each_step_once(self) -> bool:
         return True
 
-    def fit(self, environment: Environment) -> None:
-        inputs = sum(sum(leaf.sizes) or leaf.size for leaf in environment.observations)
-        width = self.network.hidden[-1] if self.network.hidden else inputs
-        if environment.actions.size * width**2 > _MAX_MATRIX_ENTRIES:
-            raise ValueError(
-                f"{environment.actions.size} arms with {width} features each need more than "
-                f"{_MAX_MATRIX_ENTRIES} matrix entries; narrow the last hidden layer"
+    def resolve(self, horizon: Horizon) -> None:
+        self.fill(encoder_updates=min(1000, (horizon.updates or 4000) // 4))
+        if horizon.updates and self.encoder_updates >= horizon.updates:
+            raise conflict(
+                "agent.encoder_updates",
+                f"uses up all {horizon.updates} updates of the run, so LinUCB would never start",
             )

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.agents.q_base import QLearnerOptions
 from replayforge._api_schema.base import Bounds, PositiveCount, conflict
 
@@ -29,7 +30,7 @@ class MomentumOptions(QLearnerOptions):
             raise conflict("stage_env_steps", "has no effect while beta is a constant")
         return self
 
-    def resolve(self, horizon_env_steps: int) -> None:
-        super().resolve(horizon_env_steps)
+    def resolve(self, horizon: Horizon) -> None:
+        super().resolve(horizon)
         if self.beta is None and self.stage_env_steps is None:
-            self.stage_env_steps = max(1, horizon_env_steps // _STAGES_PER_RUN)
+            self.stage_env_steps = max(1, horizon.env_steps // _STAGES_PER_RUN)

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
-from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.agents.base import AgentOptions, Horizon
 from replayforge._api_schema.base import (
     Bounds,
     Fraction,
@@ -87,10 +87,10 @@ class QLearnerOptions(AgentOptions):
         losses = enumerate(self.auxiliary)
         return {f"auxiliary.{index}.import": loss.path for index, loss in losses if loss.path}
 
-    def resolve(self, horizon_env_steps: int) -> None:
+    def resolve(self, horizon: Horizon) -> None:
         self.loss = self.loss or self.default_loss
         if not self.epsilon and not self.epsilon_ladder:
             greedy = self.noisy or self.explores_by_itself
             self.epsilon = EpsilonSchedule(start=0.0, end=0.0) if greedy else EpsilonSchedule()
         if self.epsilon:
-            self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon_env_steps)))
+            self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon.env_steps)))

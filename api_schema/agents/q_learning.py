@@ -1,6 +1,6 @@
 """DQN, and the presets that switch on parts of it."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,7 +9,6 @@ from replayforge._api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
     QuantileSpec,
-    distribution_of,
 )
 from replayforge._api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
 from replayforge._api_schema.base import Fraction, conflict, derived
@@ -17,15 +16,12 @@ from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.network import RecurrentSpec
 from replayforge._api_schema.sections import ImportanceSchedule
 
-CategoricalFirst = Annotated[Distribution | None, distribution_of("categorical")]
-QuantileFirst = Annotated[Distribution | None, distribution_of("quantile")]
-
 
 class QOptions(QLearnerOptions):
     algorithm = "q_learning:QLearning"
 
     double: bool = Field(False, description="The online network picks the action to bootstrap.")
-    distribution: CategoricalFirst = Field(
+    distribution: Distribution = Field(
         None, description="Learn the distribution of returns, `categorical` or `quantile`."
     )
     value_rescaling: bool = derived(
@@ -61,14 +57,14 @@ class C51Options(QOptions):
     """DQN that learns a histogram of returns instead of their mean."""
 
     type: Literal["c51"]
-    distribution: CategoricalFirst = CategoricalSpec()
+    distribution: CategoricalSpec = CategoricalSpec()
 
 
 class QrDqnOptions(QOptions):
     """DQN that learns quantiles of the return, and so needs no bounds on it."""
 
     type: Literal["qr_dqn"]
-    distribution: QuantileFirst = QuantileSpec()
+    distribution: QuantileSpec = QuantileSpec()
 
 
 class RainbowOptions(QOptions):
@@ -81,7 +77,7 @@ class RainbowOptions(QOptions):
     double: bool = True
     dueling: bool = True
     noisy: bool = True
-    distribution: CategoricalFirst = CategoricalSpec()
+    distribution: Distribution = CategoricalSpec()
 
 
 class ApeXOptions(QOptions):

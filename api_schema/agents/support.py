@@ -60,5 +60,7 @@ def check_options(agent: object) -> object:
             feature = FEATURES[name]
             option = feature.field.removeprefix("agent.")
             if not feature.is_on and option in agent:
-                raise conflict(option, refusal(agent_type, name))
+                if agent[option]:
+                    raise conflict(option, refusal(agent_type, name))
+                agent = {key: value for key, value in agent.items() if key != option}  # it is off
     return agent

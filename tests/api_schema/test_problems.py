@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from replayforge._api_schema.agents import AGENT_TYPES
@@ -55,6 +55,7 @@ OPTIONS = [
 
 @given(st.sampled_from(list(AGENT_TYPES)), st.lists(st.sampled_from(OPTIONS)))
 def test_resolving_a_resolved_spec_changes_nothing(agent_type, options):
+    assume(agent_type != "neural_linucb" or "replay.samples_per_insert=null" not in options)
     resolved = resolve(f"agent.type={agent_type}", *options).model_dump(mode="json")
     assert validate(ExperimentSpec, resolved).model_dump(mode="json") == resolved
 

@@ -37,6 +37,11 @@ def resolve(agent=None, **sections):
             "target_entropy",
         ),
         ({"stop": {}}, ""),
+        ({"agent": BANDIT, "replay": {"capacity": 1000, "warmup_steps": 1000}}, "replay.capacity"),
+        (
+            {"agent": BANDIT | {"encoder_updates": 9}, "stop": {"updates": 9}},
+            "agent.encoder_updates",
+        ),
         ({"stop": {"mean_return": 5}, "evaluation": {"every_env_steps": None}}, "stop.mean_return"),
         ({"agent": {"value_rescaling": True}}, "value_rescaling"),
         ({"agent": {"epsilon": 0.1, "epsilon_ladder": {}}}, "epsilon"),
@@ -144,3 +149,11 @@ def test_an_imported_auxiliary_loss_is_subject_to_the_allow_list():
 def test_a_ridge_of_zero_is_refused():
     with pytest.raises(ValidationError, match="ridge"):
         resolve(BANDIT | {"ridge": 0})
+
+
+def test_a_bandits_defaults_make_room_for_its_queue_and_its_second_phase():
+    assert resolve(BANDIT | {"batch_size": 1}).replay.samples_per_insert == 2
+    assert (
+        resolve(BANDIT, replay={"warmup_steps": 10**5}, stop={"seconds": 1}).replay.capacity > 2e5
+    )
+    assert resolve(BANDIT | {"auxiliary": []}, stop={"updates": 500}).agent.encoder_updates == 125

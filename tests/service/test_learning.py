@@ -5,8 +5,10 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from replayforge import load_policy
+from replayforge._exchange.artifacts import Artifacts, unpack
 from tests.service.site import reach
 from tests.toy_envs import memory_task
 
@@ -63,3 +65,13 @@ def test_the_demo_ends_in_a_policy_that_balances_the_pole(site):
             observation, _, *ends, _ = env.step(policy.act(observation)[0])
             steps, over = steps + 1, any(ends)
     assert min(steps / 50, experiment["progress"]["final_return"]) >= 475
+
+
+@pytest.mark.exhaustive
+def test_two_replicas_of_a_bandit_count_each_step_once(site, client):
+    agent = {"type": "neural_linucb", "encoder_updates": 0}
+    spec = {"env": {"id": "tests.toy_envs:Count-v0"}, "agent": agent, "learner": {"replicas": 2}}
+    experiment = train(client, spec | {"stop": {"env_steps": 1501}})
+    artifacts = Artifacts(str(site.data / "artifacts"), experiment["id"])
+    saved = unpack(artifacts.read(artifacts.checkpoints()[-1]))["variables.safetensors"]
+    assert safetensors.numpy.load(saved)["regression/0"][:, -1, -1].sum() == 1501

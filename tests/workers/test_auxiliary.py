@@ -31,6 +31,14 @@ class Reduced(replayforge.AuxiliaryLoss):
         return tf.reduce_mean(batch.values)
 
 
+class Direction(replayforge.AuxiliaryLoss):
+    """It is NaN where the observation does not change."""
+
+    def call(self, batch):
+        change = batch.next_observation - batch.observation
+        return tf.reduce_sum(batch.features, -1) * change[:, 1] / tf.norm(change, axis=-1)
+
+
 class Watcher(replayforge.AuxiliaryLoss):
     def call(self, batch):
         Watcher.seen = batch
@@ -80,7 +88,7 @@ def test_a_loss_sees_one_step_even_when_the_target_looks_further(new_run):
     assert (batch.features.shape, batch.values.shape) == ((16, 16), (16, 2))
 
 
-def test_predicting_the_change_trains_the_q_network_even_with_no_reward(new_run):
+def test_the_prediction_error_falls_even_with_no_reward(new_run):
     agent = {"learning_rate": 3e-3, "auxiliary": [{"type": "observation_change"}]}
     run = warm_up(new_run("CartPole-v1", agent=agent))
     trainer = new_trainer(run)
@@ -91,6 +99,23 @@ def test_predicting_the_change_trains_the_q_network_even_with_no_reward(new_run)
         for call in range(10)
     ]
     assert errors[-1].mean() < errors[0][0] / 50
+
+
+def test_a_loss_shapes_the_q_network_and_never_sees_padding(new_run):
+    agent = {"type": "r2d2", "auxiliary": [imported("Direction")]}
+    run = warm_up(new_run("Count", agent=agent))
+    blueprint = Blueprint(run.spec, run.environment)
+    algorithm, rows = (
+        blueprint.build(),
+        follow(run)[1].sample(np.random.default_rng(0), 1, 4).windows,
+    )
+    window = window_from(blueprint, {name: column[0] for name, column in rows.items()})
+    with tf.GradientTape() as tape:
+        steps = algorithm.loss(window, None).metrics["aux_Direction_loss"]
+    slope = tape.gradient(steps, algorithm.head.weights[0].value).numpy()
+    assert not window.acts().numpy().all()
+    assert np.isfinite(slope).all()
+    assert slope.any()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from replayforge._api_schema.status import Role
 from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.errors import EnvironmentMismatch
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.noise import FedNoise
@@ -118,7 +119,7 @@ def test_a_killed_learner_still_counts_every_step_exactly_once(new_run):
         "Count",
         {"lengths": [1, 3, 20]},
         agent=LINEAR | {"batch_size": 8},
-        replay={"warmup_steps": 50, "capacity": 600, "sequence_length": 2},
+        replay={"warmup_steps": 50, "capacity": 700, "sequence_length": 2},
         checkpoint={"every_seconds": 1e6},
         stop={"env_steps": 1501},
     ).start()
@@ -146,3 +147,8 @@ def test_the_encoder_and_its_normaliser_freeze_when_the_statistics_start(new_run
     for name, value in at_the_switch.items():
         assert (value == at_the_end[name]).all() == (not name.startswith("regression")), name
     assert not at_the_switch["regression/0"].any()
+
+
+def test_matrices_that_would_not_fit_are_refused(new_run):
+    with pytest.raises(EnvironmentMismatch, match="3 arms with 4096 features"):
+        linear_bandit(new_run, network={"hidden": [4096]})

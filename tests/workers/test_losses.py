@@ -53,7 +53,8 @@ def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
     rows["action"][:, 1], rows["reward"][:, 1] = step["action"], step["reward"]
     rows["terminal"][:, 1], rows["advances"][:] = np.equal(step["discount"], 0), True
     if mask is not None:
-        rows["action_mask"][:, 0], rows["action_mask"][:, 1] = True, mask
+        rows["action_mask"][:, 1] = mask
+        rows["action_mask"][:, 0] = mask if "now_target" in tables else True
     algorithm.head = TableHead(tables["now"], tables["later_online"])
     algorithm.target_head = TableHead(
         tables.get("now_target", tables["now"]), tables["later_target"]
@@ -63,6 +64,8 @@ def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
 
 def q_learning_on_tables(*arguments, **options):
     algorithm, window = on_tables(*arguments, **options)
+    algorithm.average = algorithm.z = algorithm.head  # for the agents that have these too
+    algorithm.target_average = algorithm.target_z = algorithm.target_head
     return algorithm.loss(window, None)
 
 
@@ -164,7 +167,7 @@ def test_information_ratios_match_a_worked_example_whatever_an_illegal_action_ho
 
 @pytest.mark.parametrize(
     ("now_target", "discount", "target"),
-    [([1, 0.5, -9], 0.99, 0.560586), ([1, 0.5, -9], 0, -0.45), ([1, -5, -9], 0, -0.9)],
+    [([1, 0.5, 50], 0.99, 0.560586), ([1, 0.5, 50], 0, -0.45), ([1, -5, 50], 0, -0.9)],
 )
 def test_the_munchausen_target_matches_worked_examples(new_run, now_target, discount, target):
     tables = {"now": [[0, 0, 0]], "later_online": [[0, 0, 0]], "later_target": [[1, 1, 50]]}
@@ -201,7 +204,8 @@ def test_momentum_averages_the_whole_target_that_rlax_gives(new_run, options, be
         ("categorical", {"distribution": SEVEN_ATOMS}),
         ("categorical", {"distribution": SEVEN_ATOMS, "double": True}),
         ("quantile", {"distribution": SEVEN_QUANTILES}),
-        ("quantile", {"type": "dqn_ids"} | SEVEN_HEADS),
+        ("scalar", {"type": "momentum_dqn"}),
+        ("quantile", {"type": "qr_dqn_ids", "distribution": SEVEN_QUANTILES} | SEVEN_HEADS),
     ],
 )
 def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, options):

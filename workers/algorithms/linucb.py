@@ -15,6 +15,7 @@ from replayforge._workers.algorithms.base import (
     Loss,
     Objective,
 )
+from replayforge._workers.errors import EnvironmentMismatch
 from replayforge._workers.networks.heads import Mlp
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.torso import Moment
@@ -22,6 +23,7 @@ from replayforge._workers.ops.actions import epsilon_greedy, mask_values, pick
 from replayforge._workers.ops.noise import FedNoise, Noise
 from replayforge._workers.ops.window import Clock, Window
 
+_MAX_MATRIX_ENTRIES = 2**24
 _RELATIVE_JITTER = 1e-12  # keeps a tiny ridge above the rounding of a large matrix
 
 
@@ -40,6 +42,11 @@ class RidgeRegression(Module):
         def zeros(*shape: int, dtype: str = "float32") -> keras.Variable:
             return self.own(keras.Variable("zeros", shape, dtype, trainable=False))
 
+        if self._arms * width**2 > _MAX_MATRIX_ENTRIES:
+            raise EnvironmentMismatch(
+                f"{self._arms} arms with {width} features each need more than "
+                f"{_MAX_MATRIX_ENTRIES} matrix entries; end agent.network.hidden in a narrow layer"
+            )
         if not self.weights:
             # Sums of [features, reward, 1] times itself: A, b and the count, in one matrix.
             self.moments = zeros(self._arms, width + 2, width + 2, dtype="float64")
@@ -83,7 +90,9 @@ class NeuralLinUcb(Algorithm):
     def __init__(self, options: LinUcbOptions, environment: Environment) -> None:
         super().__init__(options, environment)
         arms = environment.actions.size
-        self.torso, self.head = self.new_torso(), Mlp(options.network.hidden, arms)
+        self.torso = self.new_torso()
+        # The regressions have no intercept, so the features must learn to do without one.
+        self.head = Mlp(options.network.hidden, arms, output_bias=False)
         self.regression = RidgeRegression(options, arms, self.encode)
         self.networks |= {"encoder": Module(self.torso, self.head), "regression": self.regression}
 

@@ -91,6 +91,8 @@ class QLearner(Algorithm):
         )
         action = tf.one_hot(window.action, self.environment.actions.size)
         batch = AuxiliaryBatch(passes.embedding, values, action, window.step_reward(), now, after)
+        if window.shape.length > 1:  # a loss may be NaN on a step that never happened
+            batch = tf.nest.map_structure(window.without_padding, batch)
         return self._auxiliary.add_to(loss, batch)
 
     def choose(

@@ -50,12 +50,15 @@ class Mlp(Module):
         outputs: int,
         noisy_sigma: float | None = None,
         initializer: Callable[[], keras.Initializer] = _fan_in_uniform,
+        output_bias: bool = True,
     ) -> None:
         widths = [*hidden, outputs]
         self._layers = [
             NoisyDense(width, noisy_sigma)
             if noisy_sigma and index >= len(widths) - 2
-            else keras.layers.Dense(width, kernel_initializer=initializer())
+            else keras.layers.Dense(
+                width, use_bias=output_bias or index < len(hidden), kernel_initializer=initializer()
+            )
             for index, width in enumerate(widths)
         ]
         super().__init__(*self._layers)

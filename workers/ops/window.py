@@ -77,6 +77,13 @@ class Window:
             reward = tf.clip_by_value(reward, -limit, limit)
         return tf.where(self.acts(ahead), self._options.reward_scale * reward, 0.0)
 
+    def without_padding(self, steps: tf.Tensor) -> tf.Tensor:
+        """Puts each window's first step in place of its padding, in an `[N, ...]` tensor."""
+        indices = tf.range(self.size)
+        return tf.gather(
+            steps, tf.where(self.acts(), indices, indices - indices % self.shape.length)
+        )
+
     def coin_flips(self, count: int, probability: float) -> tf.Tensor:
         """`[N, count]` booleans that come out the same whenever a step is sampled."""
         mixed = self.trained(self.rows["id"])[:, None] * count + tf.range(count, dtype=tf.int64)

@@ -1,4 +1,4 @@
-"""Hands out every step exactly once, over all replicas and across restarts."""
+"""Hands out every step exactly once, over all replicas, and across restarts that keep replay."""
 
 from collections import deque
 
