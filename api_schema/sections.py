@@ -141,7 +141,7 @@ class EvaluationSpec(SpecModel):
     """Scoring without exploration. The policy at the end of a run is scored too."""
 
     every_env_steps: PositiveCount | None = derived(
-        None, "Default, unless `every_updates` is set: a tenth of the run, from 100 to 25,000."
+        None, "Default, unless `every_updates` is set: a 20th of the run, from 100 to 25,000."
     )
     every_updates: PositiveCount | None = Field(None, description="Also score on this period.")
     episodes: Annotated[int, Bounds(ge=1, le=10_000)] = Field(10, description="Per score.")

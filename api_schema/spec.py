@@ -96,7 +96,7 @@ class ExperimentSpec(SpecModel):
         self.agent.resolve(horizon)
         self.replay.importance_exponent.fill(over_env_steps=horizon.env_steps)
         if self.evaluation.every_updates is None:
-            self.evaluation.fill(every_env_steps=min(max(horizon.env_steps // 10, 100), 25_000))
+            self.evaluation.fill(every_env_steps=min(max(horizon.env_steps // 20, 100), 25_000))
         check_support(self.agent, self.replay)
         self._check_windows()
         self._check_flow()

@@ -44,6 +44,7 @@ def deep_sea(seed: int) -> dict[str, Spec]:
         "network": {"hidden": [50, 50]},
         "learning_rate": 1e-3,
         "batch_size": 128,
+        "n_step": 1,
         "target_every_updates": 4,
     }
     return {
@@ -97,7 +98,8 @@ def gap(run: Run) -> float:
 
 
 def noisy_values(seed: int) -> dict[str, Spec]:
-    agent = {"network": {"hidden": [16]}, "epsilon": 1, "learning_rate": 3e-3, "loss": "squared"}
+    agent = {"network": {"hidden": [16]}, "epsilon": 1, "learning_rate": 3e-3}
+    agent["target_every_updates"] = 100
     return {
         name: {
             "env": _env("Arms", means=[0, 0.1, 0.2, 0.3, 0.4], deviations=[1] * 5),

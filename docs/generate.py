@@ -16,6 +16,15 @@ from replayforge._api_schema.spec import ExperimentSpec
 Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent
 _CLASSES = {base.__name__: base for kind in AGENT_TYPES.values() for base in kind.__mro__}
+_PRESET_PATHS = [
+    "gamma",
+    "n_step",
+    "learning_rate",
+    "batch_size",
+    "target_every_updates",
+    "samples_per_insert",
+    "priority_exponent",
+]
 _BLOCK = re.compile(r"(<!-- generated: (?P<name>.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -46,6 +55,14 @@ def settings_table(rows: Iterable[Setting]) -> str:
     return table(["Setting", "Default", "Meaning"], [[f"`{path}`", *rest] for path, *rest in rows])
 
 
+def _presets() -> Iterator[list[str]]:
+    for name in AGENT_TYPES:
+        document = {"env": {"id": "Any-v0"}, "agent": {"type": name}, "stop": {"seconds": 1}}
+        spec = ExperimentSpec.model_validate(document)
+        values = spec.agent.model_dump() | spec.replay.model_dump()
+        yield [name, *(f"{values[path]:g}" if path in values else "" for path in _PRESET_PATHS)]
+
+
 def block(name: str) -> str:
     match name.split():
         case ["spec"]:
@@ -56,6 +73,8 @@ def block(name: str) -> str:
                 for (agent, feature), why in UNSUPPORTED.items()
             ]
             return table(["Agent", "Refuses", "Why"], rows)
+        case ["defaults"]:
+            return table(["Agent", *(f"`{path}`" for path in _PRESET_PATHS)], list(_presets()))
         case [options, *shown_above]:  # the settings of a class that those above it lack
             known = {path for above in shown_above for path, *_ in settings(_CLASSES[above])}
             return settings_table(row for row in settings(_CLASSES[options]) if row[0] not in known)

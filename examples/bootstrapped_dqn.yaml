@@ -4,6 +4,5 @@ env:
   id: Acrobot-v1
 agent:
   type: bootstrapped_dqn
-  n_step: 3
 stop:
   env_steps: 50000

@@ -7,12 +7,13 @@ agent:
   double: true
   dueling: true
   gamma: 0.95
-  learning_rate: 2e-3
+  loss: huber
   network:
     hidden: [128]
 replay:
   priority_exponent: 0.5
 evaluation:
+  every_env_steps: 6000
   episodes: 100
 stop:
   env_steps: 60000

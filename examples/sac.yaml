@@ -5,6 +5,7 @@ env:
 agent:
   type: sac
 evaluation:
+  every_env_steps: 1000
   episodes: 50
 stop:
   env_steps: 20000

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from replayforge._api_schema.agents.base import NStep
 from replayforge._api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
@@ -17,6 +18,7 @@ from replayforge._api_schema.environment import Environment
 class EnsembleOptions(QLearnerOptions):
     explores_by_itself = True
 
+    n_step: NStep = 5
     heads: Annotated[int, Bounds(ge=2, le=256)] = Field(10, description="On one shared trunk.")
     bootstrap_probability: Annotated[float, Bounds(gt=0, le=1)] = Field(
         0.5, description="The chance that a head learns from a step, drawn once for each."
@@ -60,10 +62,6 @@ class C51IdsOptions(IdsOptions):
 
     type: Literal["c51_ids"]
     distribution: CategoricalSpec = CategoricalSpec()
-
-    @property
-    def default_loss(self) -> Literal["huber", "squared"]:
-        return "squared"
 
 
 class QrDqnIdsOptions(IdsOptions):

@@ -17,6 +17,7 @@ class MomentumOptions(QLearnerOptions):
     algorithm = "momentum:Momentum"
 
     type: Literal["momentum_dqn"]
+    target_every_updates: PositiveCount = 50
     beta: Annotated[float, Bounds(ge=0, lt=1)] | None = Field(
         None, description="A constant weight for the old average. Null: 0, 1/2, 2/3, ... by stage."
     )

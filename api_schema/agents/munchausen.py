@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._api_schema.base import Bounds, Positive
+from replayforge._api_schema.base import Bounds, Positive, PositiveCount
 
 
 class MunchausenOptions(QLearnerOptions):
@@ -14,6 +14,7 @@ class MunchausenOptions(QLearnerOptions):
     algorithm = "munchausen:Munchausen"
 
     type: Literal["munchausen_dqn"]
+    target_every_updates: PositiveCount = 50
     temperature: Positive = Field(0.03, description="Of the softmax policy; for rewards near 1.")
     alpha: Annotated[float, Bounds(ge=0, le=1)] = Field(
         0.9, description="The weight of the log-policy bonus. 0 is soft Q-learning."

@@ -41,12 +41,12 @@ class QLearnerOptions(AgentOptions):
     default_env_steps_per_update = 2
     explores_by_itself: ClassVar[bool] = False
 
-    learning_rate: Positive = 5e-4
+    learning_rate: Positive = 2e-3
     dueling: bool = Field(False, description="Split action values into a value and advantages.")
     noisy: bool = Field(False, description="Explore through learned noise in the last two layers.")
     noisy_sigma: Positive = Field(0.5, description="The initial noise scale of noisy layers.")
     loss: Literal["huber", "squared"] | None = derived(
-        None, "On the TD error. Default: huber, or squared where the paper has it."
+        None, "On the TD error. Default: squared, since huber underrates rare large errors."
     )
     epsilon: EpsilonSchedule | None = derived(
         None, "Default: 1 falling to 0.05; 0 if the agent explores otherwise; null with a ladder."
@@ -81,7 +81,7 @@ class QLearnerOptions(AgentOptions):
 
     @property
     def default_loss(self) -> Literal["huber", "squared"] | None:
-        return "huber"
+        return "squared"
 
     def import_paths(self) -> dict[str, str]:
         losses = enumerate(self.auxiliary)

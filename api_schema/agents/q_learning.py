@@ -11,7 +11,7 @@ from replayforge._api_schema.agents.distributions import (
     QuantileSpec,
 )
 from replayforge._api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
-from replayforge._api_schema.base import Fraction, conflict, derived
+from replayforge._api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.network import RecurrentSpec
 from replayforge._api_schema.sections import ImportanceSchedule
@@ -38,9 +38,7 @@ class QOptions(QLearnerOptions):
 
     @property
     def default_loss(self) -> Literal["huber", "squared"] | None:
-        if self.distribution:
-            return None
-        return "squared" if self.value_rescaling else "huber"
+        return None if self.distribution else super().default_loss
 
     def fit(self, environment: Environment) -> None:
         if self.distribution:
@@ -57,6 +55,7 @@ class C51Options(QOptions):
     """DQN that learns a histogram of returns instead of their mean."""
 
     type: Literal["c51"]
+    learning_rate: Positive = 5e-4
     distribution: CategoricalSpec = CategoricalSpec()
 
 
@@ -64,6 +63,7 @@ class QrDqnOptions(QOptions):
     """DQN that learns quantiles of the return, and so needs no bounds on it."""
 
     type: Literal["qr_dqn"]
+    learning_rate: Positive = 5e-4
     distribution: QuantileSpec = QuantileSpec()
 
 
@@ -73,6 +73,7 @@ class RainbowOptions(QOptions):
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.5}
 
     type: Literal["rainbow"]
+    learning_rate: Positive = 5e-4
     n_step: NStep = 3
     double: bool = True
     dueling: bool = True
@@ -86,6 +87,7 @@ class ApeXOptions(QOptions):
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.6}
 
     type: Literal["ape_x"]
+    target_every_updates: PositiveCount = 50
     n_step: NStep = 3
     double: bool = True
     dueling: bool = True
@@ -101,6 +103,7 @@ class R2d2Options(QOptions):
     }
 
     type: Literal["r2d2"]
+    learning_rate: Positive = 5e-4
     gamma: Fraction = 0.997
     n_step: NStep = 5
     double: bool = True

@@ -73,7 +73,7 @@ def test_munchausen_can_sample_its_softmax(new_run):
 
 
 def test_the_trunk_learns_from_the_heads_mean_and_not_from_the_noise_head(new_run):
-    options = {"type": "c51_ids", "heads": 4, "bootstrap_probability": 1, "gamma": 0}
+    options = {"type": "c51_ids", "heads": 4, "bootstrap_probability": 1, "gamma": 0, "n_step": 1}
     run = warm_up(new_run("Shapes", agent=options))
     blueprint = Blueprint(run.spec, run.environment)
     ids = blueprint.build()
@@ -91,7 +91,7 @@ def test_the_trunk_learns_from_the_heads_mean_and_not_from_the_noise_head(new_ru
 
 
 def test_the_prior_is_in_the_target_too(new_run):
-    options = {"type": "bootstrapped_dqn", "gamma": 1, "prior_scale": 100}
+    options = {"type": "bootstrapped_dqn", "gamma": 1, "n_step": 1, "prior_scale": 100}
     run = new_run("Endless", agent=options).probe()
     blueprint = Blueprint(run.spec, run.environment)
     algorithm, rows = blueprint.build(), blueprint.blank_windows(2)

@@ -46,7 +46,9 @@ class TableHead:
 
 def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
     """The real algorithm and a real window, but its heads look their outputs up in `tables`."""
-    run = new_run("Shapes", {"masked": mask is not None}, agent={"gamma": 0.9, **options}).probe()
+    run = new_run(
+        "Shapes", {"masked": mask is not None}, agent={"gamma": 0.9, "n_step": 1, **options}
+    ).probe()
     blueprint, size = Blueprint(run.spec, run.environment), len(step["action"])
     algorithm, rows = blueprint.build(), blueprint.blank_windows(size)
     rows["observation_0"][..., 0] = np.arange(2 * size).reshape(2, size).T  # now, then later
@@ -74,7 +76,7 @@ def q_learning_on_tables(*arguments, **options):
     [
         ("scalar", {}, "errors", "error"),
         ("scalar", {"double": True}, "errors", "double_error"),
-        ("scalar", {}, "steps", "huber"),
+        ("scalar", {"loss": "huber"}, "steps", "huber"),
         ("scalar", {"loss": "squared"}, "steps", "squared"),
         ("categorical", {"distribution": SEVEN_ATOMS}, "steps", "loss"),
         ("categorical", {"distribution": SEVEN_ATOMS, "double": True}, "steps", "double_loss"),
