@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-all lint benchmark
+.PHONY: setup demo test test-all lint benchmark benchmark-learning
 
 setup: .venv/.synced
 
@@ -31,3 +31,6 @@ lint: setup
 
 benchmark: setup
 	$(BIN)/python -m benchmarks.throughput
+
+benchmark-learning: setup
+	$(BIN)/python -m benchmarks.learning

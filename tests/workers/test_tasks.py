@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.lockstep import Run
-from benchmarks.tasks import TASKS
+from benchmarks.tasks import TASKS, example
+from replayforge._api_schema.agents import AGENT_TYPES
 from tests.workers.parts import trained_algorithm
 
 QUICK = ("action-gap", "wheel", "pendulum")
@@ -28,6 +29,16 @@ def test_an_agent_does_what_it_exists_for(redis_url, tmp_path, name):
         scores[arm] = [task.measure(run)]
         run.control.close()
     assert task.is_met(scores), f"{scores}, but the mark is: {task.mark}"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", AGENT_TYPES)
+def test_each_agents_example_runs(redis_url, tmp_path, name):
+    spec = example(name, evaluation={"episodes": 1}) | {"stop": {"updates": 60}}
+    run = Run(redis_url, str(tmp_path), spec).start().finish()
+    assert (run.spec.agent.type, run.state.updates) == (name, 60)
+    assert run.reports("noted") == []
+    run.control.close()
 
 
 @pytest.mark.exhaustive
