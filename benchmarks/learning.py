@@ -7,11 +7,12 @@ Each result is saved under its resolved spec, so an interrupted benchmark carrie
 import argparse
 import hashlib
 import json
+import multiprocessing
 import os
 import sys
 import tempfile
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.pool import AsyncResult
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -56,25 +57,33 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         redis = PrivateRedis(Path(folder))
         redis.ensure_running()
-        pool = ProcessPoolExecutor(arguments.jobs, max_tasks_per_child=_RUNS_PER_PROCESS)
         try:
-            met = [_run(task, arguments.seeds, pool, redis.url) for task in arguments.tasks]
+            with multiprocessing.get_context("spawn").Pool(
+                arguments.jobs, maxtasksperchild=_RUNS_PER_PROCESS
+            ) as pool:
+                pending = {
+                    name: [
+                        (
+                            arm,
+                            seed,
+                            pool.apply_async(result_of, (name, spec | {"seed": seed}, redis.url)),
+                        )
+                        for seed in arguments.seeds
+                        for arm, spec in TASKS[name].arms(seed).items()
+                    ]
+                    for name in arguments.tasks
+                }
+                met = [_report(name, runs) for name, runs in pending.items()]
         finally:
-            pool.shutdown(cancel_futures=True)
             redis.stop()
     return 0 if all(met) else 1
 
 
-def _run(name: str, seeds: list[int], pool: ProcessPoolExecutor, redis_url: str) -> bool:
+def _report(name: str, pending: list[tuple[str, int, AsyncResult]]) -> bool:
     task = TASKS[name]
-    pending = [
-        (arm, seed, pool.submit(result_of, name, spec | {"seed": seed}, redis_url))
-        for seed in seeds
-        for arm, spec in task.arms(seed).items()
-    ]
     scores: Scores = defaultdict(list)
     for arm, seed, future in pending:
-        result = future.result()
+        result = future.get()
         scores[arm].append(result["score"])
         last = f"last evaluation {result['evaluations'][-1]:.4g} at {result['env_steps']} steps"
         print(f"{name}, {arm}, seed {seed}: {result['score']:.4g} ({last})", flush=True)
