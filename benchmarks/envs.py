@@ -63,11 +63,14 @@ class Arms(gymnasium.Env):
 
 
 class Wheel(gymnasium.Env):
-    """Riquelme et al.'s bandit. Arm 0 pays 1.2 and the others 1, but near the rim the arm of the
-    context's quadrant pays 50. The best mean reward is 18.77."""
+    """Riquelme et al.'s bandit. Arm 0 pays 1.2 and the others 1, but beyond the radius `rim` the
+    arm of the context's quadrant pays 50."""
 
     observation_space = spaces.Box(-1, 1, (2,))
     action_space = spaces.Discrete(5)
+
+    def __init__(self, rim: float = 0.8) -> None:
+        self._rim = rim
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Start:
         super().reset(seed=seed)
@@ -77,7 +80,7 @@ class Wheel(gymnasium.Env):
         return self._context, {}
 
     def step(self, action: int) -> Step:
-        is_jackpot = self._radius > 0.8 and action == 1 + int(4 * self._turn)
+        is_jackpot = self._radius > self._rim and action == 1 + int(4 * self._turn)
         mean = 50 if is_jackpot else 1.2 if action == 0 else 1
         return self._context, self.np_random.normal(mean, 0.01), True, False, {}
 

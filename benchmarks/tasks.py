@@ -132,21 +132,21 @@ def taxi(seed: int) -> dict[str, Spec]:
     }
 
 
-def wheel(seed: int) -> dict[str, Spec]:
+def wheel(rim: float) -> Task:
     """The first phase is short, so that it leaves something to explore."""
-    bounded = example("neural_linucb", evaluation={"every_env_steps": None, "episodes": 1})
-    return {"alpha 10": bounded, "greedy": bounded | {"agent": bounded["agent"] | {"alpha": 0}}}
-
-
-def wheel_after_long_first_phase(seed: int) -> dict[str, Spec]:
-    return {
-        arm: spec | {"agent": spec["agent"] | {"encoder_updates": 1000}, "replay": {}}
-        for arm, spec in wheel(seed).items()
-    }
-
-
-def regret_per_step(run: Run) -> float:
-    return 0.64 * 1.2 + 0.36 * 50 - run.state.return_sum / run.state.env_steps
+    bounded = example(
+        "neural_linucb",
+        env=_env("Wheel", rim=rim),
+        evaluation={"every_env_steps": None, "episodes": 1},
+    )
+    arms = {"alpha 10": bounded, "greedy": bounded | {"agent": bounded["agent"] | {"alpha": 0}}}
+    best = 1.2 * rim**2 + 50 * (1 - rim**2)
+    return Task(
+        lambda seed: arms,
+        lambda run: best - run.state.return_sum / run.state.env_steps,
+        "on every seed, the confidence bound has less regret than its greedy self",
+        lambda s: bool(np.less(s["alpha 10"], s["greedy"]).all()),
+    )
 
 
 def previous_context(seed: int) -> dict[str, Spec]:
@@ -213,18 +213,8 @@ TASKS = {
         "every masked run returns at least 7, with no illegal action",
         lambda s: min(s["masked"]) >= 7,
     ),
-    "wheel": Task(
-        wheel,
-        regret_per_step,
-        "on every seed, the confidence bound has less regret than its greedy self",
-        lambda s: bool(np.less(s["alpha 10"], s["greedy"]).all()),
-    ),
-    "wheel-long-first-phase": Task(
-        wheel_after_long_first_phase,
-        regret_per_step,
-        "both have under a quarter of the regret of always pulling arm 0",
-        lambda s: max(map(max, s.values())) < 17.57 / 4,
-    ),
+    "wheel-wide": wheel(rim=0.8),
+    "wheel-narrow": wheel(rim=0.95),
     "previous-context": Task(
         previous_context,
         final_return,

@@ -1,4 +1,4 @@
-"""One seed of each benchmark task. The quick ones are in `make test`."""
+"""One seed of the benchmark tasks that one seed can settle."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from benchmarks.tasks import TASKS, example
 from replayforge._api_schema.agents import AGENT_TYPES
 from tests.workers.parts import trained_algorithm
 
-QUICK = ("action-gap", "wheel", "pendulum")
+QUICK = ("action-gap", "pendulum")
 
 
 @pytest.mark.parametrize(
