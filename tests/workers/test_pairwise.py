@@ -43,7 +43,6 @@ FEATURES = [
 STEPS = 4
 IN_THE_QUICK_SUITE = {
     ("c51_ids", "recurrence"),
-    ("sac", "images"),
 }
 
 
