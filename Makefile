@@ -18,7 +18,7 @@ demo: setup
 	$(BIN)/replayforge run examples/cartpole.yaml
 
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m "not exhaustive"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not exhaustive and not reliability"
 
 test-all: setup
 	$(BIN)/pytest -n 2 --dist worksteal

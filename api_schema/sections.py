@@ -47,6 +47,7 @@ EnvId = Annotated[
         rf"({_MODULE}:)?([\w-]+/)?[\w.-]+", "an id like CartPole-v1 or my_package.envs:Warehouse-v0"
     ),
 ]
+DatasetId = Annotated[str, _matching(r"[a-z0-9][a-z0-9_-]{0,63}", "the id of an uploaded dataset")]
 ImportPath = Annotated[
     str,
     Field(max_length=256),
@@ -116,7 +117,25 @@ class ReplaySpec(SpecModel):
 
 
 class DataSpec(SpecModel):
-    """Datasets to learn from. No current agent takes one."""
+    """Datasets to learn from, each by the id that its upload returned."""
+
+    offline: DatasetId | None = Field(
+        None, description="Takes the place of replay. There are no actors, and updates count."
+    )
+    demonstrations: DatasetId | None = Field(
+        None, description="Fills a share of every batch, and is never evicted."
+    )
+    demonstration_share: Annotated[float, Bounds(gt=0, lt=1)] | None = Field(
+        None, description="That share. Default: a quarter; a half for sqil."
+    )
+    examples: DatasetId | None = Field(
+        None, description="Observations that count as success, for rce and sqil."
+    )
+
+    def ids(self) -> dict[str, str]:
+        """The datasets that it names, by the field that names each."""
+        named = self.model_dump(include={"offline", "demonstrations", "examples"})
+        return {f"data.{field}": id_ for field, id_ in named.items() if id_}
 
 
 class ActorsSpec(SpecModel):

@@ -35,6 +35,7 @@ class AgentOptions(SpecModel):
     default_env_steps_per_update: ClassVar[float]
     default_recurrent_batch_size: ClassVar[int] = 32
     default_replay: ClassVar[dict[str, Any]] = {}
+    uses_rewards: ClassVar[bool] = True
 
     type: str
     gamma: Fraction = Field(0.99, description="The discount per step.")

@@ -43,6 +43,7 @@ class Artifacts:
     """Names are relative to the experiment's folder. A missing one is a `FileNotFoundError`."""
 
     def __init__(self, url: str, experiment_id: str) -> None:
+        self.url = url
         self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)
         self._root = f"{root}/experiments/{experiment_id}"
 
