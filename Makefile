@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-all lint benchmark benchmark-learning
+.PHONY: setup demo test test-reliability test-all lint benchmark benchmark-learning
 
 setup: .venv/.synced
 
@@ -19,6 +19,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -n 2 --dist worksteal -m "not exhaustive and not reliability"
+
+test-reliability: setup
+	$(BIN)/pytest -n 2 --dist worksteal -m "reliability and not exhaustive"
 
 test-all: setup
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -11,11 +11,21 @@ import gymnasium
 from replayforge._api_schema.sections import EnvSpec
 from replayforge._workers.errors import EnvironmentUnavailable
 
+_ROBOTICS = (
+    "PointMaze_",
+    "AntMaze_",
+    "Fetch",
+    "HandReach",
+    "HandManipulate",
+    "Adroit",
+    "FrankaKitchen",
+)
 # An id's prefix: the module to import, the function in it to call, and the extra that has it.
 _FAMILIES = {
     "ALE/": ("ale_py", None, "atari"),
     "MinAtar/": ("minatar.gym", "register_envs", "minatar"),
     "popgym-": ("popgym", None, "popgym"),
+    **dict.fromkeys(_ROBOTICS, ("gymnasium_robotics", None, "robotics")),
 }
 
 
@@ -47,6 +57,8 @@ def make_env(spec: EnvSpec) -> gymnasium.Env:
 
 def _register_family(env_id: str) -> None:
     """Well-known suites need no module in front of their ids, and no entry in an allow-list."""
+    if ":" in env_id:  # a user's module, whatever its name begins with
+        return
     for prefix, (module, function, extra) in _FAMILIES.items():
         if env_id.startswith(prefix) and not any(x.startswith(prefix) for x in gymnasium.registry):
             if importlib.util.find_spec(module.partition(".")[0]) is None:
