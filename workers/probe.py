@@ -17,6 +17,7 @@ from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv, random_actions
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
 from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
+from replayforge._workers.replay.datasets import load_datasets
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Probe:
             spec.agent.fit(environment)
         except ValueError as error:
             raise EnvironmentMismatch(str(error)) from error
+        self._check_datasets(environment)
         if spec.evaluation.max_episode_steps is None:
             own_limit = self._env.spec and self._env.spec.max_episode_steps
             spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
@@ -66,6 +68,12 @@ class Probe:
                 f"{spec.env.id} has {kind} ones, {self._env.action_space}; "
                 f"agents that fit: {', '.join(others)}"
             )
+
+    def _check_datasets(self, environment: Environment) -> None:
+        context = self._context
+        for warning in load_datasets(context.artifacts.url, context.spec, environment).warnings:
+            log.warning("%s", warning.message)
+            context.link.report(warning)
 
     def _find_mask(self, environment: Environment) -> None:
         try:

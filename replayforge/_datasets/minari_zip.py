@@ -1,0 +1,124 @@
+"""Reads a zipped Minari dataset, one episode at a time."""
+
+import io
+import json
+import math
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import h5py
+import numpy as np
+from minari.dataset._storages.hdf5_storage import HDF5Storage
+from minari.dataset.minari_storage import is_image_space
+from minari.serialization import deserialize_space
+from PIL import Image
+
+from replayforge._api_schema.environment import MASK_KEY
+from replayforge._datasets.hdf5_audit import audit
+from replayforge._datasets.limits import Allowance, BadDataset
+from replayforge._datasets.stored import Arrays
+
+_MAIN = "main_data.hdf5"
+_METADATA = "metadata.json"
+_MAX_METADATA_BYTES = 64 * 2**20  # an image space lists two bounds for every pixel
+
+
+def read_minari(archive: zipfile.ZipFile, scratch: Path, max_bytes: int) -> Iterator[Arrays]:
+    """A table of transitions for each episode."""
+    metadata = _extract(archive, scratch, Allowance(max_bytes))
+    # `MinariStorage.read` would build the environment that the file names, were a space missing.
+    for key in ("observation_space", "action_space"):
+        if not isinstance(metadata.get(key), str):
+            raise BadDataset(f"{_METADATA} has no {key}; save the dataset with Minari 0.5 or later")
+    observation_space = deserialize_space(metadata["observation_space"])
+    action_space = deserialize_space(metadata["action_space"])
+    if action_space.shape is None or is_image_space(action_space):
+        raise BadDataset(f"actions must be Discrete or Box, not {str(action_space)[:200]}")
+    allowance = Allowance(max_bytes)
+    with h5py.File(scratch / _MAIN, "r") as file:
+        audit(file, allowance)
+        episodes = range(sum(key.startswith("episode_") for key in file))
+        has_jpeg = [
+            _audit_images(file[f"episode_{index}/observations"], observation_space, allowance)
+            for index in episodes
+        ]
+    if metadata.get("total_episodes", len(episodes)) != len(episodes):
+        raise BadDataset(
+            f"{_METADATA} counts {metadata['total_episodes']} episodes, but {_MAIN} holds "
+            f"{len(episodes)}"
+        )
+    storage = HDF5Storage(scratch, observation_space, action_space, jpeg_encoding=any(has_jpeg))
+    for episode in storage.get_episodes(episodes):
+        if len(episode["rewards"]):
+            yield _transitions(episode)
+
+
+def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> dict[str, Any]:
+    """Copies the data to a name of our own, so a member's name never becomes a path."""
+    members = {PurePosixPath(item.filename.replace("\\", "/")): item for item in archive.infolist()}
+    found = [path for path in members if path.name == _METADATA and "__MACOSX" not in path.parts]
+    whole = [path for path in found if path.with_name(_MAIN) in members]
+    if len(whole) > 1:
+        raise BadDataset(f"the zip holds {len(whole)} Minari datasets; upload one at a time")
+    if not whole:
+        if any(path.suffix in (".arrow", ".parquet") for path in members):
+            raise BadDataset("only Minari's hdf5 format is read, not arrow or parquet")
+        raise BadDataset(
+            f"the zip holds neither .npy arrays, nor a Minari dataset's {_METADATA} and {_MAIN} "
+            "in one folder"
+        )
+    metadata, main = members[whole[0]], members[whole[0].with_name(_MAIN)]
+    if metadata.file_size > _MAX_METADATA_BYTES:
+        raise BadDataset(f"{_METADATA} is larger than {_MAX_METADATA_BYTES} bytes")
+    allowance.charge(_MAIN, main.file_size)  # zipfile yields no more than a member declares
+    with archive.open(main) as source, (scratch / _MAIN).open("wb") as target:
+        shutil.copyfileobj(source, target)
+    with archive.open(metadata) as source:
+        return dict(json.loads(source.read(_MAX_METADATA_BYTES)))
+
+
+def _audit_images(item: Any, space: Any, allowance: Allowance) -> bool:
+    """Whether frames are JPEG files, which older datasets do not say. Checks their headers."""
+    if isinstance(item, h5py.Group):
+        parts = space.spaces
+        if not isinstance(parts, Mapping):
+            parts = {f"_index_{index}": part for index, part in enumerate(parts)}
+        return True in [_audit_images(item[key], parts[key], allowance) for key in item]
+    if not is_image_space(space) or item.shape[1:] == space.shape:
+        return False
+    allowance.charge(item.name.lstrip("/"), len(item) * math.prod(space.shape))
+    for frame in item[()]:
+        with Image.open(io.BytesIO(frame), formats=["JPEG"]) as image:
+            if image.height * image.width * len(image.getbands()) != math.prod(space.shape):
+                raise BadDataset(
+                    f"{item.name.lstrip('/')} has a frame of {image.height} by {image.width} "
+                    f"pixels, but its space has shape {space.shape}"
+                )
+    return True
+
+
+def _transitions(episode: dict[str, Any]) -> Arrays:
+    table = {name: episode[name] for name in ("actions", "rewards", "terminations", "truncations")}
+    steps = len(episode["rewards"])
+    for name, values in _leaves("observations", episode["observations"]):
+        if len(values) != steps + 1:
+            raise BadDataset(
+                f"episode_{episode['id']}/{name} has shape {values.shape}, but should have "
+                f"{steps + 1} entries, one more than rewards"
+            )
+        table |= {name: values[:-1], f"next_{name}": values[1:]}
+    masks = (episode["infos"] or {}).get(MASK_KEY)
+    if isinstance(masks, np.ndarray) and masks.shape[:1] == (steps + 1,):
+        table |= {"action_masks": masks[:-1], "next_action_masks": masks[1:]}
+    return table
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, dict | tuple):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{name}/{key}", part)
+    elif isinstance(value, np.ndarray) and value.size:  # text is of no use to training
+        yield name, value

@@ -1,0 +1,83 @@
+"""Stores tables of transitions in parts of bounded size, and sums up what they held."""
+
+import numpy as np
+
+from replayforge._api_schema.datasets import ArraySummary, DatasetSummary, ReturnSummary
+from replayforge._datasets.limits import BadDataset
+from replayforge._datasets.stored import Arrays, Manifest, StoredDataset
+
+PART_BYTES = 16 * 2**20  # a reader holds one at a time; a longer episode is a part of its own
+
+
+class Writer:
+    def __init__(self, target: StoredDataset, source_format: str) -> None:
+        self._target = target
+        self._format = source_format
+        self._arrays: dict[str, ArraySummary] = {}
+        self._returns: list[np.ndarray] = []
+        self._pending: list[Arrays] = []
+        self._pending_bytes = self._stored_bytes = self._parts = self._steps = self._episodes = 0
+
+    def add(self, table: Arrays, rows: Arrays) -> None:
+        """`rows` are those of `table`."""
+        self._describe(table)
+        position = rows["position"]
+        starts = np.flatnonzero(position == 0)
+        has_steps = np.diff(starts, append=len(position)) > 1
+        self._steps += int(np.count_nonzero(position))
+        self._episodes += int(has_steps.sum())
+        if "rewards" in rows:
+            with np.errstate(all="ignore"):
+                sums = np.add.reduceat(rows["rewards"].ravel().astype(np.float64), starts)
+            self._returns.append(sums[has_steps])
+        row_bytes = sum(column[:1].nbytes for column in rows.values())
+        cuts = starts[np.diff(starts * row_bytes // PART_BYTES, prepend=-1) > 0]
+        for begin, end in zip(cuts, [*cuts[1:], len(position)], strict=True):
+            if self._pending_bytes + (end - begin) * row_bytes > PART_BYTES:
+                self._flush()
+            self._pending.append({name: column[begin:end] for name, column in rows.items()})
+            self._pending_bytes += (end - begin) * row_bytes
+
+    def publish(self) -> DatasetSummary:
+        self._flush()
+        if not self._parts:
+            raise BadDataset("it holds no step")
+        summary = DatasetSummary(
+            format=self._format,
+            steps=self._steps,
+            episodes=self._episodes,
+            returns=self._summarize_returns(),
+            arrays=self._arrays,
+            stored_bytes=self._stored_bytes,
+        )
+        self._target.publish(Manifest(parts=self._parts, summary=summary))
+        return summary
+
+    def _describe(self, table: Arrays) -> None:
+        if self._arrays and (odd := self._arrays.keys() ^ table.keys()):
+            raise BadDataset(f"{min(odd)} is in some episodes, but not in all")
+        for name, array in table.items():
+            empty = ArraySummary(shape=[0, *array.shape[1:]], dtype=array.dtype.name)
+            known = self._arrays.setdefault(name, empty)
+            if known.shape[1:] != empty.shape[1:]:
+                raise BadDataset(
+                    f"an entry of {name} has shape {tuple(known.shape[1:])} in one episode, and "
+                    f"{array.shape[1:]} in another"
+                )
+            known.shape[0] += len(array)
+            known.dtype = np.result_type(known.dtype, array.dtype).name
+
+    def _flush(self) -> None:
+        if pending := self._pending:
+            rows = {name: np.concatenate([piece[name] for piece in pending]) for name in pending[0]}
+            self._stored_bytes += self._target.write_part(self._parts, rows)
+            self._parts += 1
+            self._pending, self._pending_bytes = [], 0
+
+    def _summarize_returns(self) -> ReturnSummary | None:
+        returns = np.concatenate([np.zeros(0), *self._returns])
+        if not returns.size or not (np.abs(returns) < 1e100).all():  # false for NaN too
+            return None
+        return ReturnSummary(
+            mean=returns.mean(), std=returns.std(), min=returns.min(), max=returns.max()
+        )

@@ -1,0 +1,158 @@
+"""Episodes from real environments, as an actor writes them and as people save them."""
+
+import shutil
+import uuid
+from dataclasses import dataclass
+
+import gymnasium
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from replayforge._api_schema.environment import MASK_KEY, Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._datasets.ingest import ingest
+from replayforge._workers.collector import Collector
+from replayforge._workers.envs.build import make_env
+from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.envs.spaces import describe_actions, describe_observations
+from replayforge._workers.probe import reward_range
+from replayforge._workers.replay.datasets import load_datasets
+
+
+class Diary(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.episodes = []
+
+    def reset(self, **arguments):
+        observation, info = self.env.reset(**arguments)
+        self.episodes.append({"seen": [observation], "masks": [info.get(MASK_KEY)], "steps": []})
+        return observation, info
+
+    def step(self, action):
+        observation, *outcome, info = self.env.step(action)
+        episode = self.episodes[-1]
+        episode["seen"].append(observation)
+        episode["masks"].append(info.get(MASK_KEY))
+        episode["steps"].append((action, *outcome))
+        return observation, *outcome, info
+
+
+def stacked(values):
+    if isinstance(values[0], dict):
+        return {key: stacked([value[key] for value in values]) for key in values[0]}
+    if isinstance(values[0], tuple):
+        return tuple(stacked(part) for part in zip(*values, strict=True))
+    return np.array(values)
+
+
+def flat(name, value):
+    if isinstance(value, np.ndarray):
+        return {name: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, part in parts for k, v in flat(f"{name}/{key}", part).items()}
+
+
+STEP_ARRAYS = ("actions", "rewards", "terminations", "truncations")
+
+
+@dataclass
+class Sample:
+    spec: ExperimentSpec
+    environment: Environment
+    env: Diary
+    rows: dict  # what the collector wrote
+
+    def table(self):
+        episodes = self.env.episodes
+        steps = [step for episode in episodes for step in episode["steps"]]
+        table = dict(zip(STEP_ARRAYS, stacked(steps), strict=True))
+        for prefix, part in (("", slice(None, -1)), ("next_", slice(1, None))):
+            seen = [one for episode in episodes for one in episode["seen"][part]]
+            table |= flat(f"{prefix}observations", stacked(seen))
+            if self.environment.mask_source == "info":
+                masks = [one for episode in episodes for one in episode["masks"][part]]
+                table[f"{prefix}action_masks"] = np.array(masks)
+        return table
+
+    def minari(self, folder, jpeg=False):
+        """Writes it with Minari's own storage, and returns the dataset's folder."""
+        folder.mkdir(parents=True)
+        spaces = self.env.observation_space, self.env.action_space
+        storage = MinariStorage.new(folder / "data", *spaces, jpeg_encoding=jpeg)
+        storage.update_episodes(
+            EpisodeBuffer(
+                observations=stacked(episode["seen"]),
+                infos={MASK_KEY: np.array(episode["masks"])}
+                if self.environment.mask_source == "info"
+                else None,
+                **dict(zip(STEP_ARRAYS, stacked(episode["steps"]), strict=True)),
+            )
+            for episode in self.env.episodes
+        )
+        return folder
+
+    def load(self, path, field="demonstrations"):
+        dataset_id, url = uuid.uuid4().hex, str(path.parent / "artifacts")
+        ingest(path, url, dataset_id)
+        spec = self.spec.model_copy(deep=True)
+        setattr(spec.data, field, dataset_id)
+        return load_datasets(url, spec, self.environment)
+
+
+def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
+    """Random steps. The last episode is cut off wherever they run out."""
+    env_id = env_id if "-v" in env_id else f"tests.toy_envs:{env_id}-v0"
+    document = {"env": {"id": env_id, "kwargs": kwargs or {}}, "stop": {"env_steps": 1000}}
+    spec = ExperimentSpec.model_validate(
+        document | {"agent": {"type": "dqn", "network": network or {}}}
+    )
+    env = Diary(make_env(spec.env))
+    environment = Environment(
+        observations=describe_observations(env.observation_space),
+        actions=describe_actions(env.action_space),
+        rewards=reward_range([], []),
+    )
+    observation, info = env.env.reset(seed=seed)
+    if isinstance(observation, dict) and MASK_KEY in observation:
+        environment.mask_source = "observation"
+    elif MASK_KEY in info:
+        environment.mask_source = "info"
+    state_size, rng = spec.agent.network.core_state_size, np.random.default_rng(seed)
+    collector = Collector(
+        environment, [CheckedEnv(env, environment, 0)], [seed], 0, state_size, steps, rng
+    )
+    for _ in range(steps):
+        collector.step(None, 1, lambda: False)
+    rows = collector.take_chunk()[0].columns
+    if not env.episodes[-1]["steps"]:
+        env.episodes.pop()
+        rows = {name: column[:-1] for name, column in rows.items()}
+    rows["last"][-1] = True
+    return Sample(spec, environment, env, rows)
+
+
+def npz(folder, table, compressed=False):
+    path = folder / f"{uuid.uuid4().hex}.npz"
+    (np.savez_compressed if compressed else np.savez)(path, **table)
+    return path
+
+
+def zipped(folder, root=None):
+    """A zip beside `folder`, whose names are relative to `root`."""
+    root = root or folder
+    name = root.parent / uuid.uuid4().hex
+    return root.parent / shutil.make_archive(name, "zip", root, folder.relative_to(root))
+
+
+def joined(episodes):
+    chunks = [chunk.columns for chunk in episodes.chunks()]
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def assert_same_rows(found, wanted):
+    assert found.keys() == wanted.keys()
+    for name, column in wanted.items():
+        assert (found[name].dtype, found[name].shape) == (column.dtype, column.shape), name
+        np.testing.assert_allclose(found[name], column, atol=1e-6, rtol=0, err_msg=name)

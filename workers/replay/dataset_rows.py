@@ -1,0 +1,171 @@
+"""Puts a stored dataset's values in the environment's terms, or says why they do not fit."""
+
+import numpy as np
+
+from replayforge._api_schema.environment import (
+    MASK_KEY,
+    ContinuousActions,
+    DiscreteActions,
+    Environment,
+    ObservationLeaf,
+)
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._datasets.stored import Arrays, StoredDataset, UnknownFormat
+from replayforge._datasets.transitions import trimmed
+from replayforge._exchange.messages import Noted
+from replayforge._policy.graph import observation_input
+from replayforge._workers.errors import WorkerError
+from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+
+_ROUNDING = 1e-6  # of a bound's size: float32 and float64 disagree on where the bound is
+
+
+class DatasetMismatch(WorkerError):
+    reason = "dataset_mismatch"
+
+
+class RowMaker:
+    def __init__(
+        self,
+        field: str,
+        dataset_id: str,
+        stored: StoredDataset,
+        spec: ExperimentSpec,
+        environment: Environment,
+    ) -> None:
+        self._source = f"{field} (dataset {dataset_id})"
+        self._spec = spec
+        self._environment = environment
+        self._clipped = 0
+        try:
+            self._summary = stored.manifest().summary
+        except FileNotFoundError:
+            raise self._mismatch("its files are missing from the artifacts") from None
+        except UnknownFormat as error:
+            raise self._mismatch(str(error)) from None
+
+    def require_steps(self) -> None:
+        actions = self._environment.actions
+        self._require("actions", () if isinstance(actions, DiscreteActions) else actions.shape)
+        if self._spec.agent.uses_rewards:
+            self._require("rewards", ())
+            self._require("terminations", ())
+        if not self._summary.steps:
+            raise self._mismatch(
+                "it has no step: without next_observations, a truncated episode loses its last"
+            )
+
+    def observations(self, part: Arrays) -> list[np.ndarray]:
+        return [self._leaf(part, leaf) for leaf in self._environment.observations]
+
+    def chunk(self, part: Arrays) -> Chunk:
+        last = np.append(part["position"][1:] == 0, True)
+        if (lone := last & (part["position"] == 0)).any():  # an observation without a step
+            part, last = {name: column[~lone] for name, column in part.items()}, last[~lone]
+        environment, is_step = self._environment, part["position"] > 0
+        schema = row_schema(environment, self._spec.agent.network.core_state_size)
+        rows = allocate(schema, len(last))
+        rows["position"][:], rows["terminal"][:] = part["position"], part["terminal"]
+        rows["last"][:] = last
+        for index, leaf in enumerate(self.observations(part)):
+            rows[observation_input(index)] = leaf
+        if "rewards" in part:
+            rows["reward"] = self._as(np.dtype("float32"), "rewards", part["rewards"].ravel())
+        if isinstance(environment.actions, DiscreteActions):
+            rows["action"][is_step] = self._indices(part["actions"][is_step], environment.actions)
+        else:
+            rows["action"][is_step] = self._rescaled(part["actions"][is_step], environment.actions)
+        if environment.mask_source:
+            rows["action_mask"] = self._masks(part, rows["action"], is_step)
+        return Chunk(rows)
+
+    def warnings(self) -> list[Noted]:
+        """About the chunks made so far."""
+        found = {}
+        if self._clipped:
+            found["dataset_actions_clipped"] = (
+                f"{self._clipped} of {self._summary.steps} actions are outside the environment's "
+                "bounds, and were clipped"
+            )
+        if self._environment.mask_source and self._mask_name() not in self._summary.arrays:
+            found["dataset_without_masks"] = (
+                "the environment has action masks and the dataset has none, so every action in it "
+                "counts as legal"
+            )
+        return [
+            Noted(level="warning", reason=reason, message=f"{self._source}: {text}")
+            for reason, text in found.items()
+        ]
+
+    def _leaf(self, part: Arrays, leaf: ObservationLeaf) -> np.ndarray:
+        name = "/".join(["observations", *map(str, leaf.path)])
+        self._require(name, leaf.shape)
+        values = self._as(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
+        if leaf.kind == "categorical":
+            flat = values.reshape(len(values), -1)
+            offsets = flat - np.array(leaf.starts)
+            if (outside := (offsets < 0) | (offsets >= leaf.sizes)).any():
+                raise self._mismatch(f"{name} holds {flat[outside][0]}, which is outside its space")
+        return values
+
+    def _indices(self, given: np.ndarray, space: DiscreteActions) -> np.ndarray:
+        indices = self._as(np.dtype("int64"), "actions", given.ravel()) - space.start
+        if (outside := (indices < 0) | (indices >= space.count)).any():
+            raise self._mismatch(
+                f"actions holds {indices[outside][0] + space.start}, but the environment's go from "
+                f"{space.start} to {space.start + space.count - 1}"
+            )
+        return indices
+
+    def _rescaled(self, given: np.ndarray, space: ContinuousActions) -> np.ndarray:
+        actions = self._as(np.dtype("float64"), "actions", given).reshape(len(given), space.size)
+        low, high = np.array(space.low), np.array(space.high)
+        inside = np.clip(actions, low, high)
+        slack = _ROUNDING * np.maximum(np.abs(low), np.abs(high))
+        self._clipped += int((np.abs(actions - inside) > slack).any(axis=1).sum())
+        return (2 * inside - (low + high)) / np.where(high > low, high - low, 1)
+
+    def _mask_name(self) -> str:
+        in_observation = self._environment.mask_source == "observation"
+        return f"observations/{MASK_KEY}" if in_observation else "action_masks"
+
+    def _masks(self, part: Arrays, actions: np.ndarray, is_step: np.ndarray) -> np.ndarray:
+        name, count = self._mask_name(), self._environment.actions.size
+        if name not in part:
+            return np.ones((len(actions), count), bool)
+        self._require(name, [count])
+        masks = self._as(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
+        steps = np.flatnonzero(is_step)
+        if (illegal := steps[~masks[steps - 1, actions[steps]]]).size:
+            raise self._mismatch(
+                f"actions holds {part['actions'][illegal[0]].item()} at step "
+                f"{part['position'][illegal[0]]} of an episode, where {name} forbids it"
+            )
+        return masks
+
+    def _require(self, name: str, entry_shape: list[int] | tuple[int, ...]) -> None:
+        arrays = self._summary.arrays
+        wanted = (next(iter(arrays.values())).shape[0], *entry_shape)
+        if name not in arrays:
+            raise self._mismatch(
+                f"{name} is missing, and should have shape {wanted}; the dataset has "
+                f"{', '.join(arrays)}"
+            )
+        if trimmed(found := tuple(arrays[name].shape)) != trimmed(wanted):
+            raise self._mismatch(
+                f"{name} has shape {found}, but should have shape {wanted} for {self._spec.env.id}"
+            )
+
+    def _as(self, dtype: np.dtype, name: str, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            converted = values.astype(dtype, copy=False)
+        if not np.isfinite(converted if dtype.kind == "f" else values).all():
+            raise self._mismatch(f"{name} holds NaN, infinity, or a number too large for {dtype}")
+        if dtype.kind != "f" and (odd := converted != values).any():
+            raise self._mismatch(
+                f"{name} holds {values[odd][0]}, but should hold whole numbers that fit in {dtype}"
+            )
+        return converted
+
+    def _mismatch(self, problem: str) -> DatasetMismatch:
+        return DatasetMismatch(f"{self._source}: {problem}")

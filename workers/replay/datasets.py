@@ -1,0 +1,61 @@
+"""Loads the datasets that a spec names, checked against the environment, as replay rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._datasets.stored import StoredDataset
+from replayforge._exchange.messages import Noted
+from replayforge._workers.replay.chunk import Chunk
+from replayforge._workers.replay.dataset_rows import DatasetMismatch, RowMaker
+
+__all__ = ["DatasetMismatch", "Datasets", "Episodes", "load_datasets"]
+
+
+class Episodes:
+    """Checked once when made. It holds no rows, so that a learner has the only copy in memory."""
+
+    def __init__(self, stored: StoredDataset, maker: RowMaker) -> None:
+        self._stored = stored
+        self._maker = maker
+        self.steps = self.rows = 0
+        for chunk in self.chunks():
+            self.steps += chunk.steps
+            self.rows += chunk.rows
+        self.warnings = maker.warnings()
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Whole episodes, as an actor would have sent them from lane 0."""
+        for part in self._stored.parts():
+            if part["position"].any():
+                yield self._maker.chunk(part)
+
+
+@dataclass(frozen=True)
+class Datasets:
+    offline: Episodes | None
+    demonstrations: Episodes | None
+    examples: list[np.ndarray] | None  # `[E, *leaf.shape]` for each observation leaf
+    warnings: list[Noted]
+
+
+def load_datasets(artifacts_url: str, spec: ExperimentSpec, environment: Environment) -> Datasets:
+    """Raises `DatasetMismatch` if one of them does not fit."""
+    episodes: dict[str, Episodes] = {}
+    examples = None
+    for field, dataset_id in spec.data.ids().items():
+        stored = StoredDataset(artifacts_url, dataset_id)
+        maker = RowMaker(field, dataset_id, stored, spec, environment)
+        if field == "data.examples":
+            parts = map(maker.observations, stored.parts())
+            examples = [np.concatenate(leaves) for leaves in zip(*parts, strict=True)]
+        else:
+            maker.require_steps()
+            episodes[field] = Episodes(stored, maker)
+    warnings = [warning for source in episodes.values() for warning in source.warnings]
+    return Datasets(
+        episodes.get("data.offline"), episodes.get("data.demonstrations"), examples, warnings
+    )
