@@ -171,6 +171,28 @@ class Client:
         step = _given(observation=observation, state=state, action_mask=action_mask, reward=reward)
         return self._send("POST", _path(experiment_id, "/act"), step, checkpoint=checkpoint).json()
 
+    def upload_dataset(self, path: str | os.PathLike[str], *, name: str | None = None) -> Document:
+        """Streams an `.npz` or a zipped Minari dataset, and waits while it is converted."""
+        with Path(path).expanduser().open("rb") as file, self._reaching():
+            reply = self._http.post(
+                "/datasets",
+                content=file,
+                headers={"Content-Type": "application/octet-stream"},
+                params=_given(name=name),
+                timeout=httpx.Timeout(_TIMEOUT_SECONDS, read=None),
+            )
+        return _checked(reply).json()
+
+    def datasets(self, *, name: str | None = None) -> list[Document]:
+        """Newest first."""
+        return self._collect("/datasets", name=name)
+
+    def get_dataset(self, dataset_id: str) -> Document:
+        return self._send("GET", f"/datasets/{_segment(dataset_id)}").json()
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self._send("DELETE", f"/datasets/{_segment(dataset_id)}")
+
     def agents(self) -> list[Document]:
         return self._collect("/agents")
 
@@ -210,9 +232,13 @@ class Client:
 
 
 def _path(experiment_id: str, suffix: str = "") -> str:
-    if not experiment_id.strip("."):  # these would address another route
-        raise ValueError(f"{experiment_id!r} is not an experiment's id")
-    return f"/experiments/{quote(experiment_id, safe='')}{suffix}"
+    return f"/experiments/{_segment(experiment_id)}{suffix}"
+
+
+def _segment(text: str) -> str:
+    if not text.strip("."):  # these would address another route
+        raise ValueError(f"{text!r} is not an id")
+    return quote(text, safe="")
 
 
 def _given(**values: Any) -> Document:

@@ -2,21 +2,17 @@
 
 import io
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import replayforge
+from replayforge._cli import dataset_app
+from replayforge._cli.options import AsJson, PolicyChoice
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-class PolicyChoice(StrEnum):
-    BEST = "best"
-    LATEST = "latest"
-
+app.add_typer(dataset_app.app, name="dataset")
 
 Spec = Annotated[
     Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file, or - for standard input.")
@@ -26,7 +22,6 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change the spec, as in agent.gamma=0.9."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -36,7 +31,7 @@ def _print_version(is_asked: bool) -> None:
 
 
 @app.callback()
-def options(
+def main_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,

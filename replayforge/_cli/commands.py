@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from replayforge._api_schema.bodies import DryRun, Resumption
 from replayforge._api_schema.problems import validate
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._cli import display, progress
 from replayforge._cli.connection import (
     connect,
@@ -38,11 +38,16 @@ def submit(spec: Document, as_json: bool) -> None:
 
 def validate_spec(spec: Document, as_json: bool) -> None:
     """Judges as `run` would: the allowed modules count only if a controller is serving."""
-    if has_lasting_controller(Settings.from_environment()):
+    if has_lasting_controller(settings := Settings.from_environment()):
         with Client() as client:
             result = client.submit(spec, dry_run=True)
     else:
-        resolved = validate(ExperimentSpec, spec)
+        resolved, references = read_spec(spec)
+        if references:
+            from replayforge._service.controller import idle_context
+
+            with idle_context(settings) as context:
+                fill_references(resolved, context.store.resolve(references))
         result = DryRun(name=resolved.name, spec=resolved).model_dump(mode="json")
     if as_json:
         display.print_json(result)

@@ -55,13 +55,16 @@ def headline(experiment: Document) -> Text:
 
 
 def counters(experiment: Document) -> str:
-    progress, budget = experiment["progress"], experiment["spec"]["stop"]["env_steps"]
-    parts = [
-        f"{progress['env_steps']:,}{f'/{budget:,}' if budget else ''} steps",
-        f"{progress['updates']:,} updates",
-        f"{progress['episodes']:,} episodes",
-        f"{progress['seconds']:,.0f} s",
-    ]
+    progress, spec = experiment["progress"], experiment["spec"]
+
+    def counted(clock: str, unit: str) -> str:
+        limit = spec["stop"].get(clock)
+        return f"{progress[clock]:,.0f}{f'/{limit:,.0f}' if limit else ''} {unit}"
+
+    parts = [counted("updates", "updates")]
+    if not spec["data"]["offline"]:  # else nothing is collected
+        parts = [counted("env_steps", "steps"), *parts, counted("episodes", "episodes")]
+    parts.append(counted("seconds", "s"))
     if progress["eval_return"] is not None:
         latest, best = number(progress["eval_return"]), number(progress["best_eval_return"])
         parts.append(f"return {latest} (best {best})")
@@ -75,12 +78,13 @@ def print_list(experiments: Sequence[Document]) -> None:
             experiment["name"],
             experiment["state"],
             f"{experiment['progress']['env_steps']:,}",
+            f"{experiment['progress']['updates']:,}",
             number(experiment["progress"]["best_eval_return"]),
-            _local_time(experiment["created_at"]),
+            local_time(experiment["created_at"]),
         )
         for experiment in experiments
     )
-    _print_table(["ID", "NAME", "STATE", "STEPS", "BEST", "CREATED"], rows)
+    print_table(["ID", "NAME", "STATE", "STEPS", "UPDATES", "BEST", "CREATED"], rows)
 
 
 def print_status(experiment: Document, events: Sequence[Document]) -> None:
@@ -93,15 +97,15 @@ def print_status(experiment: Document, events: Sequence[Document]) -> None:
             (f"{w['role']}-{w['index']}", w["state"], w["restarts"], w["pid"], w["waiting_for"])
             for w in experiment["workers"]
         )
-        _print_table(["WORKER", "STATE", "RESTARTS", "PID", "WAITS FOR"], workers)
+        print_table(["WORKER", "STATE", "RESTARTS", "PID", "WAITS FOR"], workers)
     if events:
         print()
         latest = events[-_LATEST_EVENTS:]
-        rows = ((_local_time(e["time"]), e["level"], e["message"]) for e in latest)
-        _print_table(["TIME", "LEVEL", "EVENT"], rows)
+        rows = ((local_time(e["time"]), e["level"], e["message"]) for e in latest)
+        print_table(["TIME", "LEVEL", "EVENT"], rows)
 
 
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         table.add_column(heading, no_wrap=index == 0, overflow="fold")
@@ -110,5 +114,5 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None
     console().print(table, soft_wrap=False)
 
 
-def _local_time(timestamp: str) -> str:
+def local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"

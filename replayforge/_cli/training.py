@@ -10,8 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from replayforge._api_schema.problems import validate
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.references import read_spec
 from replayforge._cli import display, progress
 from replayforge._cli.connection import has_lasting_controller, private_client
 from replayforge._client import Client, Document
@@ -69,7 +68,7 @@ def run(document: Document, as_json: bool, inline: bool) -> int:
     with ExitStack() as stack:
         interruption = _Interruption()
         if inline or not has_lasting_controller(settings):
-            modules = validate(ExperimentSpec, document).imported_modules().values()
+            modules = read_spec(document)[0].imported_modules().values()
             settings.allowed_modules = [*settings.allowed_modules, *modules]
             client, work = (_start_inline if inline else _start_controller)(stack, settings)
         else:

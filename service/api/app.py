@@ -8,10 +8,11 @@ from pydantic.json_schema import models_json_schema
 
 from replayforge._api_schema.bodies import ActRequest, Resumption
 from replayforge._api_schema.problems import Problem
-from replayforge._service.api import agents, experiments, history, monitoring, policies
+from replayforge._service.api import agents, datasets, experiments, history, monitoring, policies
 from replayforge._service.api.context import Context
 from replayforge._service.api.errors import handle_errors
 from replayforge._service.api.security import OPEN_PATHS, RequireToken
+from replayforge._service.api.uploads import Uploads
 
 _DESCRIPTION = """\
 Post an experiment spec, follow its training, and download a policy that acts on its own.
@@ -49,7 +50,8 @@ def create_app(context: Context, token: str) -> FastAPI:
     )
     app.state.context = context
     app.state.registry = monitoring.make_registry(context.store)
-    for routes in (experiments, history, policies, agents, monitoring):
+    app.state.uploads = Uploads(context)
+    for routes in (experiments, history, policies, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(RequireToken, token=token)

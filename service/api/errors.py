@@ -1,27 +1,38 @@
 """Every error leaves as an RFC 9457 problem document."""
 
+import errno
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from replayforge._api_schema.problems import Fault, InvalidInput, Problem
+from replayforge._service.store.datasets import UnknownDataset
+from replayforge._service.store.outages import explain, is_disk_full, is_outage
+from replayforge._service.store.references import InUse
 from replayforge._service.store.store import UnknownExperiment
 
 MEDIA_TYPE = "application/problem+json"
 _MEANINGS = {
     401: "The token is missing or wrong.",
-    404: "There is no such experiment.",
-    409: "The experiment's state does not allow this.",
+    404: "There is no such experiment or dataset.",
+    408: "The upload took too long.",
+    409: "The state of an experiment does not allow this.",
     413: "The body is too large.",
     422: "The input is invalid; `errors` names the fields.",
-    503: "The database or Redis does not answer.",
+    503: "The database, Redis or the artifacts do not answer. Try again later.",
+    507: "A disk is full. Nothing was changed.",
 }
+_DISK_FULL = "is full, so nothing was changed; free some space, and try again"
+
+logger = logging.getLogger(__name__)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -41,8 +52,10 @@ def _to_problem(_: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
-        case UnknownExperiment():
+        case UnknownExperiment() | UnknownDataset():
             return problem(404, str(error))
+        case InUse():
+            return problem(409, str(error))
         case InvalidInput():
             return problem(422, str(error), error.faults)
         case RequestValidationError():
@@ -50,10 +63,20 @@ def _to_problem(_: Request, error: Exception) -> Response:
             return _to_problem(_, InvalidInput(faults))
         case ClientDisconnect():
             return problem(400, "the body was cut short")
+        case SQLAlchemyError() if is_disk_full(error):
+            return problem(507, f"the database's disk {_DISK_FULL}")
+        case SQLAlchemyError() if is_outage(error):
+            logger.warning("The database does not answer: %s", explain(error))
+            return problem(503, "the database does not answer; the controller's log has the cause")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem(507, f"the disk of the data folder or the artifacts {_DISK_FULL}")
+        case SQLAlchemyError() | OSError():  # of the rest, the server logs the traceback
+            logger.error("A request failed", exc_info=error)
     return problem(500, "the controller failed; its log has the cause")
 
 
 def handle_errors(app: FastAPI) -> None:
-    expected = HTTPException, UnknownExperiment, InvalidInput, RequestValidationError
-    for kind in (*expected, ClientDisconnect, Exception):
+    refusals = HTTPException, UnknownExperiment, UnknownDataset, InUse, InvalidInput
+    failures = ClientDisconnect, SQLAlchemyError, OSError, Exception
+    for kind in (*refusals, RequestValidationError, *failures):
         app.add_exception_handler(kind, _to_problem)

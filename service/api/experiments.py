@@ -6,22 +6,34 @@ from fastapi import APIRouter, Header, HTTPException, Query, Response
 
 from replayforge._api_schema.bodies import DryRun, Page, Resumption
 from replayforge._api_schema.problems import validate
+from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Experiment, State
 from replayforge._service.api.context import ContextDep, RecordDep
 from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import JSON, YAML, Cursor, Document, Limit, body_schema
+from replayforge._service.api.inputs import (
+    JSON,
+    YAML,
+    Cursor,
+    Document,
+    Limit,
+    NameFilter,
+    body_schema,
+)
 from replayforge._service.api.security import check_modules
 from replayforge._service.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
 
-router = APIRouter(prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422))
+router = APIRouter(
+    prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422, 503)
+)
 
 
 @router.post(
     "",
     status_code=201,
     response_model=Experiment,
-    responses={200: {"model": DryRun, "description": "The result of a dry run."}} | documented(413),
+    responses={200: {"model": DryRun, "description": "The result of a dry run."}}
+    | documented(413, 507),
     openapi_extra=body_schema(ExperimentSpec, JSON, YAML),
 )
 def submit(
@@ -35,11 +47,12 @@ def submit(
     ] = None,
 ) -> Experiment | Response:
     """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
-    spec = validate(ExperimentSpec, document)
+    spec, references = read_spec(document)
     check_modules(spec, context.settings.allowed_modules)
     if dry_run:
+        fill_references(spec, context.store.resolve(references))
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
-    record = context.store.add(Record(spec=spec, owner=context.owner), idempotency_key)
+    record = context.store.add(Record(spec=spec, owner=context.owner), idempotency_key, references)
     response.headers["Location"] = f"{router.prefix}/{record.id}"
     return record.public()
 
@@ -48,7 +61,7 @@ def submit(
 def list_experiments(
     context: ContextDep,
     state: Annotated[list[State] | None, Query(description="Any of these states.")] = None,
-    name: Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="This name.")] = None,
+    name: NameFilter = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Experiment]:
@@ -63,7 +76,7 @@ def get_experiment(record: RecordDep) -> Experiment:
     return record.public()
 
 
-@router.delete("/{id}", status_code=204, responses=documented(404))
+@router.delete("/{id}", status_code=204, responses=documented(404, 507))
 def delete_experiment(context: ContextDep, record: RecordDep) -> None:
     """Stops it if need be, and erases its record, curves, logs, checkpoints and policies."""
 
@@ -73,7 +86,7 @@ def delete_experiment(context: ContextDep, record: RecordDep) -> None:
     context.store.change(record.id, edit)
 
 
-@router.post("/{id}/suspend", responses=documented(404))
+@router.post("/{id}/suspend", responses=documented(404, 507))
 def suspend(context: ContextDep, record: RecordDep) -> Experiment:
     """Asks it to checkpoint and free its workers. One that is not under way stays as it is."""
 
@@ -84,7 +97,7 @@ def suspend(context: ContextDep, record: RecordDep) -> Experiment:
     return context.store.change(record.id, edit).public()
 
 
-@router.post("/{id}/cancel", responses=documented(404))
+@router.post("/{id}/cancel", responses=documented(404, 507))
 def cancel(context: ContextDep, record: RecordDep) -> Experiment:
     """Asks it to stop for good. One that has ended stays as it is."""
 
@@ -97,7 +110,7 @@ def cancel(context: ContextDep, record: RecordDep) -> Experiment:
 
 @router.post(
     "/{id}/resume",
-    responses=documented(404, 409, 413),
+    responses=documented(404, 409, 413, 507),
     openapi_extra=body_schema(Resumption, JSON, YAML, required=False),
 )
 def resume(context: ContextDep, record: RecordDep, document: Document) -> Experiment:

@@ -21,7 +21,7 @@ _FOLLOW_SECONDS = 0.3
 _LINES_PER_CHUNK = 1000
 
 router = APIRouter(
-    prefix="/v1/experiments/{id}", tags=["History"], responses=documented(401, 404, 422)
+    prefix="/v1/experiments/{id}", tags=["History"], responses=documented(401, 404, 422, 503)
 )
 
 

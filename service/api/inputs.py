@@ -1,5 +1,6 @@
 """Bodies and paging parameters. FastAPI's own body parser has no YAML and no size limit."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Query, Request
@@ -12,13 +13,25 @@ MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
 JSON, YAML = "application/json", "application/yaml"
 
 
+def limited_body(request: Request, limit: int, advice: str = "") -> AsyncIterator[bytes]:
+    """Refuses at once by the declared length, and else as soon as the limit is passed."""
+    too_large = HTTPException(413, f"the body is larger than {limit} bytes{advice}")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+
+    async def chunks() -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                raise too_large
+            yield chunk
+
+    return chunks()
+
+
 async def _read(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"the body is larger than {limit} bytes")
-    return bytes(body)
+    return b"".join([chunk async for chunk in limited_body(request, limit)])
 
 
 async def _document(request: Request) -> Any:
@@ -44,3 +57,4 @@ Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
 ]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]
+NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="This name.")]

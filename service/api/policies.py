@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Choice = Annotated[PolicyChoice, Query(description="The best-scoring policy, or the newest.")]
 
 router = APIRouter(
-    prefix="/v1/experiments/{id}", tags=["Policies"], responses=documented(401, 404, 422)
+    prefix="/v1/experiments/{id}", tags=["Policies"], responses=documented(401, 404, 422, 503)
 )
 
 

@@ -34,11 +34,14 @@ class RequireToken:
         await app(scope, receive, send)
 
 
-def check_modules(spec: ExperimentSpec, allowed: Sequence[str]) -> None:
+def check_modules(
+    spec: ExperimentSpec,
+    allowed: Sequence[str],
+    setting: str = "the controller's REPLAYFORGE_ALLOWED_MODULES",
+) -> None:
     prefixes = tuple(f"{prefix}." for prefix in (*allowed, _ALWAYS_ALLOWED))
-    advice = "add it to the controller's REPLAYFORGE_ALLOWED_MODULES"
     faults = [
-        Fault(field=field, message=f"the module {module} is not allowed; {advice}")
+        Fault(field=field, message=f"the module {module} is not allowed; add it to {setting}")
         for field, module in spec.imported_modules().items()
         if not f"{module}.".startswith(prefixes)
     ]

@@ -1,9 +1,11 @@
-"""Every query. Writers never lock a record: a write counts only if nobody else came first."""
+"""The queries on experiments. A write to a record counts only if nobody else came first."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,12 +13,15 @@ from pydantic import ValidationError
 
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
+from replayforge._api_schema.references import References, fill_references
 from replayforge._api_schema.status import CurvePoint, Event, State
 from replayforge._service.records import UNDER_WAY, Record, Wish, now
+from replayforge._service.store.datasets import DatasetStore
+from replayforge._service.store.queries import EXPERIMENT_IS_VISIBLE, page_of, rows_of, take_turn
+from replayforge._service.store.references import has_needs, resolve
 from replayforge._service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
-_IS_VISIBLE = experiments.c.wish.is_distinct_from(Wish.DELETE.value)
 
 
 class UnknownExperiment(LookupError):
@@ -40,44 +45,64 @@ def _columns(record: Record) -> dict[str, Any]:
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self.datasets = DatasetStore(engine)
         self._unreadable: set[str] = set()
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def add(self, record: Record, idempotency_key: str | None = None) -> Record:
-        """Returns the earlier record instead, if the key was used for the same spec."""
-        digest = hashlib.sha256(record.spec.model_dump_json().encode()).hexdigest()
-        row = _columns(record) | {"idempotency_key": idempotency_key, "submitted_digest": digest}
-        try:
-            with self._engine.begin() as connection:
-                connection.execute(experiments.insert(), row)
-        except sa.exc.IntegrityError:
-            if idempotency_key is None:
-                raise
-            rows = self._rows(experiments.select().filter_by(idempotency_key=idempotency_key))
-            if not rows:  # deleted just now
-                return self.add(record, idempotency_key)
-            [earlier] = rows
-            if earlier.submitted_digest != digest:
-                raise invalid("Idempotency-Key", "was already used for another spec") from None
-            return Record.model_validate_json(earlier.record)
+    def add(
+        self,
+        record: Record,
+        idempotency_key: str | None = None,
+        references: References | None = None,
+    ) -> Record:
+        """Fills in the references. A key that was used for the same spec gives its record."""
+        references = references or record.spec.data.ids()
+        # Of names as they were given, since what they stand for may change before a repeat.
+        submitted = record.spec.model_dump_json() + (json.dumps(references) if references else "")
+        digest = hashlib.sha256(submitted.encode()).hexdigest()
+        with self._engine.begin() as connection:
+            take_turn(connection, "references")
+            repeats = experiments.select().filter_by(idempotency_key=idempotency_key)
+            if idempotency_key is not None and (earlier := connection.execute(repeats).first()):
+                if earlier.submitted_digest != digest:
+                    raise invalid("Idempotency-Key", "was already used for another spec")
+                return Record.model_validate_json(earlier.record)
+            fill_references(record.spec, resolve(connection, references))
+            keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
+            connection.execute(experiments.insert(), _columns(record) | keys)
         return record
 
+    def resolve(self, references: References) -> References:
+        with self._engine.connect() as connection:
+            return resolve(connection, references)
+
     def get(self, experiment_id: str) -> Record:
-        query = experiments.select().filter_by(id=experiment_id).where(_IS_VISIBLE)
-        rows = self._rows(query) if experiment_id.isalnum() else []
+        query = experiments.select().filter_by(id=experiment_id).where(EXPERIMENT_IS_VISIBLE)
+        rows = rows_of(self._engine, query) if experiment_id.isalnum() else []
         if not rows:
             raise UnknownExperiment(f"there is no experiment with the id {experiment_id!r}")
         return Record.model_validate_json(rows[0].record)
 
-    def save(self, record: Record, history: History | None = None) -> bool:
-        """False, with nothing written, if the record has changed since it was read."""
+    def save(
+        self,
+        record: Record,
+        history: History | None = None,
+        check: Callable[[sa.Connection], object] | None = None,
+    ) -> bool:
+        """False, with nothing written, if the record has changed since it was read.
+
+        `check` may refuse the write by raising. No reference comes or goes in between.
+        """
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
         unchanged = experiments.update().filter_by(id=record.id, version=record.version)
         if record.wish == Wish.DELETE:  # callers see it as gone, though its workers may linger
             unchanged = unchanged.values(idempotency_key=None)
         with self._engine.begin() as connection:
+            if check:
+                take_turn(connection, "references")
+                check(connection)
             if not connection.execute(unchanged.values(_columns(saved))).rowcount:
                 return False
             if history:
@@ -86,11 +111,15 @@ class Store:
         return True
 
     def change(self, experiment_id: str, edit: Callable[[Record], None]) -> Record:
+        """Raises `InvalidInput` if the edit revives an experiment whose dataset is gone."""
         while True:
             record = self.get(experiment_id)
             before = record.model_copy(deep=True)
             edit(record)
-            if record == before or self.save(record):
+            check = None
+            if has_needs(record) and not has_needs(before):
+                check = partial(resolve, references=record.spec.data.ids())
+            if record == before or self.save(record, check=check):
                 return record
 
     def remove(self, experiment_id: str) -> None:
@@ -103,24 +132,26 @@ class Store:
         """The records that need a reconciler, longest queued first."""
         # Any wish, spelt out so that the index is used.
         needs_work = experiments.c.state.in_(UNDER_WAY) | experiments.c.wish.in_(list(Wish))
-        records = self._readable(self._rows(experiments.select().where(needs_work)))
+        records = self._readable(rows_of(self._engine, experiments.select().where(needs_work)))
         return sorted(records, key=lambda record: record.queued_at)
 
     def count_by_state(self) -> dict[str, int]:
-        query = sa.select(experiments.c.state, sa.func.count()).where(_IS_VISIBLE)
-        return dict(self._rows(query.group_by(experiments.c.state)))
+        query = sa.select(experiments.c.state, sa.func.count()).where(EXPERIMENT_IS_VISIBLE)
+        return dict(rows_of(self._engine, query.group_by(experiments.c.state)))
 
     def newest(
         self, states: Sequence[State], name: str | None, cursor: int | None, limit: int
     ) -> Page[Record]:
-        query = experiments.select().where(_IS_VISIBLE).order_by(experiments.c.serial.desc())
+        query = (
+            experiments.select().where(EXPERIMENT_IS_VISIBLE).order_by(experiments.c.serial.desc())
+        )
         if states:
             query = query.where(experiments.c.state.in_(states))
         if name is not None:
             query = query.filter_by(name=name)
         if cursor is not None:
             query = query.where(experiments.c.serial < cursor)
-        rows, next_cursor = self._page(query, limit)
+        rows, next_cursor = page_of(self._engine, query, limit)
         return Page(items=self._readable(rows), next_cursor=next_cursor)
 
     def points(self, experiment_id: str, cursor: int | None, limit: int) -> Page[CurvePoint]:
@@ -133,17 +164,11 @@ class Store:
         self, table: sa.Table, model: type[Model], owner_id: str, cursor: int | None, limit: int
     ) -> Page[Model]:
         query = table.select().filter_by(experiment_id=owner_id).order_by(table.c.serial)
-        rows, next_cursor = self._page(query.where(table.c.serial > (cursor or 0)), limit)
+        rows, next_cursor = page_of(
+            self._engine, query.where(table.c.serial > (cursor or 0)), limit
+        )
         items = [model.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
-
-    def _page(self, query: Any, limit: int) -> tuple[Sequence[Any], str | None]:
-        rows = self._rows(query.limit(limit + 1))
-        return rows[:limit], str(rows[limit - 1].serial) if len(rows) > limit else None
-
-    def _rows(self, query: sa.Executable) -> Sequence[Any]:
-        with self._engine.connect() as connection:
-            return connection.execute(query).all()
 
     def _readable(self, rows: Sequence[Any]) -> list[Record]:
         records = []

@@ -49,3 +49,21 @@ events = sa.Table(
     sa.Column("experiment_id", sa.String(32), nullable=False, index=True),
     sa.Column("document", sa.Text, nullable=False),
 )
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    _serial(),
+    sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("name", sa.String(128), index=True),
+    sa.Column("document", sa.Text),
+    # Set while it is uploaded or deleted. It is hidden then, and from that time on it is litter.
+    sa.Column("erase_at", sa.BigInteger),
+)
+
+locks = sa.Table(
+    "locks",
+    metadata,
+    sa.Column("name", sa.String(16), primary_key=True),
+    sa.Column("turn", sa.BigInteger, nullable=False),
+)

@@ -1,0 +1,29 @@
+"""The fields of a spec that name something stored. Until it is submitted, a name will do."""
+
+from functools import reduce
+from typing import Any
+
+from replayforge._api_schema.problems import validate
+from replayforge._api_schema.spec import ExperimentSpec
+
+References = dict[str, str]  # a dotted field to an id or a name
+_FIELDS = ("data.offline", "data.demonstrations", "data.examples")
+_PLACEHOLDER = "0" * 12
+
+
+def read_spec(document: Any) -> tuple[ExperimentSpec, References]:
+    """Validates all but the references, which hold a placeholder until `fill_references`."""
+    references = {}
+    for field in _FIELDS:
+        section, key = field.split(".")
+        values = document.get(section) if isinstance(document, dict) else None
+        if isinstance(values, dict) and isinstance(values.get(key), str):
+            references[field] = values[key]
+            document = document | {section: values | {key: _PLACEHOLDER}}
+    return validate(ExperimentSpec, document), references
+
+
+def fill_references(spec: ExperimentSpec, ids: References) -> None:
+    for field, value in ids.items():
+        *sections, key = field.split(".")
+        setattr(reduce(getattr, sections, spec), key, value)

@@ -1,0 +1,134 @@
+"""The commands that are clients of the dataset routes."""
+
+import os
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from replayforge._api_schema.spec import MAX_NAME_LENGTH
+from replayforge._cli import display
+from replayforge._cli.connection import connect
+from replayforge._client import ApiError, Client, Document
+from replayforge._service.settings import Settings
+
+
+def minari_folder(minari_id: str) -> Path:
+    """Minari's own function for this would create the folder, and import Gymnasium."""
+    root = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
+    return Path(root).expanduser() / minari_id
+
+
+def upload(source: str, name: str | None, as_json: bool) -> None:
+    path = Path(source).expanduser()
+    if path.exists():
+        default = path.stem if path.is_file() else _without_data(path.resolve()).name
+    elif (path := minari_folder(source)).is_dir():
+        default = source
+    else:
+        raise ValueError(f"{source} is neither a file, a folder, nor a Minari dataset in {path}")
+    send(path, default[:MAX_NAME_LENGTH] if name is None else name, as_json)
+
+
+def send(path: Path, name: str, as_json: bool) -> None:
+    """Uploads a file or a Minari folder."""
+    with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
+        if path.is_dir():
+            path = _zip(path, Path(scratch, "dataset.zip"))
+        with connect(Settings.from_environment()) as client:
+            dataset = client.upload_dataset(path, name=name)
+            namesakes = len(client.datasets(name=name))
+    if as_json:
+        display.print_json(dataset)
+    else:
+        print(dataset["id"])
+        print(display.printable(f"{name}: {_totals(dataset)}"), file=sys.stderr)
+    if namesakes > 1:
+        print(f"{namesakes} datasets now have this name, so refer to them by id.", file=sys.stderr)
+
+
+def list_datasets(name: str | None, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        datasets = client.datasets(name=name)
+    if as_json:
+        display.print_json({"items": datasets, "next_cursor": None})
+        return
+    rows = (
+        (
+            dataset["id"],
+            dataset["name"],
+            f"{dataset['steps']:,}",
+            f"{dataset['episodes']:,}",
+            display.number(dataset["returns"] and dataset["returns"]["mean"]),
+            display.local_time(dataset["created_at"]),
+        )
+        for dataset in datasets
+    )
+    display.print_table(["ID", "NAME", "STEPS", "EPISODES", "RETURN", "CREATED"], rows)
+
+
+def inspect(reference: str, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        dataset = _find(client, reference)
+    if as_json:
+        display.print_json(dataset)
+        return
+    print(display.printable(f"{dataset['name']} ({dataset['id']}), from {dataset['format']}"))
+    print(_totals(dataset), end="\n\n")
+    rows = ((name, tuple(a["shape"]), a["dtype"]) for name, a in dataset["arrays"].items())
+    display.print_table(["ARRAY", "SHAPE", "DTYPE"], rows)
+
+
+def delete(reference: str, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        dataset_id = _find(client, reference)["id"]
+        client.delete_dataset(dataset_id)
+    if as_json:
+        display.print_json({"id": dataset_id})
+    else:
+        print(f"Deleted {dataset_id}")
+
+
+def _find(client: Client, reference: str) -> Document:
+    if reference.isalnum():
+        try:
+            return client.get_dataset(reference)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    named = client.datasets(name=reference)
+    if not named:
+        raise ValueError(f"no dataset has the id or the name {reference!r}")
+    if len(named) > 1:
+        choices = ", ".join(match["id"] for match in named[:10])
+        raise ValueError(f"{len(named)} datasets are named {reference!r}; use an id: {choices}")
+    return named[0]
+
+
+def _totals(dataset: Document) -> str:
+    if not dataset["steps"]:
+        entries = next(iter(dataset["arrays"].values()))["shape"][0]
+        return f"{entries:,} observations, and no steps"
+    text = f"{dataset['steps']:,} steps in {dataset['episodes']:,} episodes"
+    if returns := dataset["returns"]:
+        mean, std, low, high = (display.number(returns[k]) for k in ("mean", "std", "min", "max"))
+        text += f", return {mean} (std {std}, from {low} to {high})"
+    return text
+
+
+def _without_data(folder: Path) -> Path:
+    return folder.parent if folder.name == "data" else folder
+
+
+def _zip(folder: Path, target: Path) -> Path:
+    data = folder / "data" if (folder / "data" / "metadata.json").exists() else folder
+    if not (data / "metadata.json").exists():
+        raise ValueError(f"{folder} is not a Minari dataset: it has no data/metadata.json")
+    if not (data / "main_data.hdf5").exists():
+        raise ValueError(f"{data} has no main_data.hdf5, and only Minari's hdf5 format is read")
+    with zipfile.ZipFile(
+        target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
+        for name in ("metadata.json", "main_data.hdf5"):
+            archive.write(data / name, f"data/{name}")
+    return target

@@ -1,0 +1,21 @@
+"""What the controller asks of the process that converts an upload, and what it answers."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from replayforge._api_schema.datasets import DatasetSummary
+
+
+class Job(BaseModel):
+    path: Path
+    artifacts_url: str  # may hold a secret, so a job goes through standard input
+    dataset_id: str
+    max_bytes: int
+
+
+class Outcome(BaseModel):
+    summary: DatasetSummary | None = None
+    refusal: Literal["invalid", "too_large", "disk_full", "not_stored"] | None = None
+    message: str = ""

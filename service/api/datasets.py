@@ -1,0 +1,67 @@
+"""Uploading, listing, inspecting and deleting datasets."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from replayforge._api_schema.bodies import Page
+from replayforge._api_schema.datasets import Dataset
+from replayforge._api_schema.spec import MAX_NAME_LENGTH
+from replayforge._service.api.context import ContextDep
+from replayforge._service.api.errors import documented
+from replayforge._service.api.inputs import Cursor, Limit, NameFilter, limited_body
+
+DatasetId = Annotated[str, Path(description="The dataset's id.")]
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+router = APIRouter(prefix="/v1/datasets", tags=["Datasets"], responses=documented(401, 422, 503))
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses=documented(408, 413, 507),
+    openapi_extra={"requestBody": {"required": True, "content": _FILE}},
+)
+async def upload_dataset(
+    context: ContextDep,
+    request: Request,
+    response: Response,
+    name: Annotated[
+        str | None,
+        Query(
+            min_length=1,
+            max_length=MAX_NAME_LENGTH,
+            pattern=r"^[^\x00-\x1f\x7f-\x9f]*$",
+            description="One line of text. Default: the id.",
+        ),
+    ] = None,
+) -> Dataset:
+    """The body is an `.npz` file or a zipped Minari dataset."""
+    limit = context.settings.max_dataset_bytes
+    body = limited_body(request, limit, " (REPLAYFORGE_MAX_DATASET_BYTES)")
+    dataset = await request.app.state.uploads.receive(body, name)
+    response.headers["Location"] = f"{router.prefix}/{dataset.id}"
+    return dataset
+
+
+@router.get("")
+def list_datasets(
+    context: ContextDep, name: NameFilter = None, cursor: Cursor = None, limit: Limit = 100
+) -> Page[Dataset]:
+    """Newest first."""
+    return context.store.datasets.newest(name, cursor, limit)
+
+
+@router.get("/{id}", responses=documented(404))
+def get_dataset(context: ContextDep, id: DatasetId) -> Dataset:
+    """Its arrays, steps, episodes and returns."""
+    return context.store.datasets.get(id)
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
+def delete_dataset(context: ContextDep, request: Request, id: DatasetId) -> None:
+    """Refused while an experiment that names it is under way or suspended."""
+    datasets = context.store.datasets
+    datasets.withdraw(datasets.get(id).id)
+    request.app.state.uploads.sweep()

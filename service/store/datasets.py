@@ -1,0 +1,75 @@
+"""The queries on datasets. A row comes before the files and outlasts them, so none is forgotten."""
+
+import secrets
+import time
+
+import sqlalchemy as sa
+
+from replayforge._api_schema.bodies import Page
+from replayforge._api_schema.datasets import Dataset
+from replayforge._service.store.queries import DATASET_IS_VISIBLE, page_of, rows_of, take_turn
+from replayforge._service.store.references import InUse, users_of
+from replayforge._service.store.tables import datasets
+
+UPLOAD_SECONDS = 24 * 3600  # after this, an unfinished upload is taken for a killed one
+
+
+class UnknownDataset(LookupError):
+    pass
+
+
+class DatasetStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def reserve(self) -> str:
+        """The id for an upload."""
+        row = {"id": secrets.token_hex(6), "erase_at": int(time.time()) + UPLOAD_SECONDS}
+        with self._engine.begin() as connection:
+            connection.execute(datasets.insert(), row)
+        return str(row["id"])
+
+    def publish(self, dataset: Dataset) -> bool:
+        """False if its reservation has run out."""
+        reserved = datasets.update().filter_by(id=dataset.id)
+        reserved = reserved.where(datasets.c.erase_at > int(time.time()))
+        values = {"name": dataset.name, "document": dataset.model_dump_json(), "erase_at": None}
+        with self._engine.begin() as connection:
+            return bool(connection.execute(reserved.values(values)).rowcount)
+
+    def get(self, dataset_id: str) -> Dataset:
+        query = datasets.select().filter_by(id=dataset_id).where(DATASET_IS_VISIBLE)
+        rows = rows_of(self._engine, query) if dataset_id.isalnum() else []
+        if not rows:
+            raise UnknownDataset(f"there is no dataset with the id {dataset_id!r}")
+        return Dataset.model_validate_json(rows[0].document)
+
+    def newest(self, name: str | None, cursor: int | None, limit: int) -> Page[Dataset]:
+        query = datasets.select().where(DATASET_IS_VISIBLE).order_by(datasets.c.serial.desc())
+        if name is not None:
+            query = query.filter_by(name=name)
+        if cursor is not None:
+            query = query.where(datasets.c.serial < cursor)
+        rows, next_cursor = page_of(self._engine, query, limit)
+        items = [Dataset.model_validate_json(row.document) for row in rows]
+        return Page(items=items, next_cursor=next_cursor)
+
+    def withdraw(self, dataset_id: str) -> None:
+        """Makes it litter, or raises `InUse`."""
+        with self._engine.begin() as connection:
+            take_turn(connection, "references")
+            users = users_of(connection, dataset_id)
+            if users := [user for user in users if dataset_id in user.spec.data.ids().values()]:
+                raise InUse(f"dataset {dataset_id}", users)
+            connection.execute(datasets.update().filter_by(id=dataset_id).values(erase_at=0))
+
+    def litter(self) -> list[str]:
+        """The ids whose files are to be erased."""
+        query = sa.select(datasets.c.id).where(datasets.c.erase_at <= int(time.time()))
+        return [row.id for row in rows_of(self._engine, query)]
+
+    def forget(self, dataset_id: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(
+                datasets.delete().filter_by(id=dataset_id).where(~DATASET_IS_VISIBLE)
+            )

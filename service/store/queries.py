@@ -1,0 +1,29 @@
+"""What the queries on every table share."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from replayforge._service.records import Wish
+from replayforge._service.store.tables import datasets, experiments, locks
+
+EXPERIMENT_IS_VISIBLE = experiments.c.wish.is_distinct_from(Wish.DELETE.value)
+DATASET_IS_VISIBLE = datasets.c.erase_at.is_(None)
+
+
+def take_turn(connection: sa.Connection, name: Literal["references", "controller"]) -> int:
+    """Whoever takes the same turn waits for this transaction's end. Make it the first statement."""
+    connection.execute(locks.update().filter_by(name=name).values(turn=locks.c.turn + 1))
+    return connection.execute(sa.select(locks.c.turn).filter_by(name=name)).scalar_one()
+
+
+def rows_of(engine: sa.Engine, query: sa.Executable) -> Sequence[Any]:
+    with engine.connect() as connection:
+        return connection.execute(query).all()
+
+
+def page_of(engine: sa.Engine, query: Any, limit: int) -> tuple[Sequence[Any], str | None]:
+    """The rows, and the cursor of the next page."""
+    rows = rows_of(engine, query.limit(limit + 1))
+    return rows[:limit], str(rows[limit - 1].serial) if len(rows) > limit else None
