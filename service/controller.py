@@ -24,6 +24,7 @@ from replayforge._service.processes import ProcessRef
 from replayforge._service.reconciler.reconciler import Reconciler
 from replayforge._service.records import ACTIVE, Record
 from replayforge._service.settings import Settings
+from replayforge._service.store.claim import StoreBusy
 from replayforge._service.store.database import open_database
 from replayforge._service.store.store import Store
 
@@ -51,6 +52,7 @@ class Controller:
     def run_pass(self, only_id: str | None = None) -> float:
         """Returns how long to pause before the next one."""
         try:
+            self.context.store.confirm_claim()
             records = self._reconciler.run_pass(only_id)
             self.ensure_redis()  # second, so that runs can be stopped even if it will not start
         except (OperationalError, OSError) as error:
@@ -147,6 +149,12 @@ def _assemble(
 ) -> Iterator[Controller]:
     redis_url = private_redis.url if private_redis else str(settings.redis_url)
     store, backend = Store(open_database(settings)), make_backend(settings, redis_url)
+    if owner is None:
+        try:
+            store.claim()
+        except StoreBusy as error:
+            store.close()
+            raise FolderBusy(str(error)) from None
     client = connect(redis_url, retries=1)  # the retry replaces a connection that has gone stale
     reconciler = Reconciler(settings, store, backend, client, owner, admits_since)
     context = Context(settings, store, backend, client, owner)

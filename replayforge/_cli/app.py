@@ -186,7 +186,10 @@ def main() -> None:
         from sqlalchemy.exc import SQLAlchemyError
 
         from replayforge._cli.display import printable
+        from replayforge._service.store.outages import explain
 
-        if not isinstance(error, replayforge.ApiError | OSError | ValueError | SQLAlchemyError):
+        if isinstance(error, SQLAlchemyError):
+            sys.exit(f"Database error: {printable(explain(error))}")
+        if not isinstance(error, replayforge.ApiError | OSError | ValueError):
             raise
         sys.exit(f"Error: {printable(str(error))}")

@@ -4,6 +4,8 @@ import sqlite3
 
 from sqlalchemy import exc
 
+from replayforge._service.store.claim import ClaimLost
+
 _POSTGRES_DISK_FULL = "53100"
 
 
@@ -17,7 +19,7 @@ def is_disk_full(error: exc.SQLAlchemyError) -> bool:
 
 
 def is_outage(error: exc.SQLAlchemyError) -> bool:
-    return isinstance(error, exc.OperationalError | exc.TimeoutError)
+    return isinstance(error, exc.OperationalError | exc.TimeoutError | ClaimLost)
 
 
 def explain(error: exc.SQLAlchemyError) -> str:

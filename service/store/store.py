@@ -16,6 +16,7 @@ from replayforge._api_schema.problems import Model, invalid
 from replayforge._api_schema.references import References, fill_references
 from replayforge._api_schema.status import CurvePoint, Event, State
 from replayforge._service.records import UNDER_WAY, Record, Wish, now
+from replayforge._service.store.claim import Claim
 from replayforge._service.store.datasets import DatasetStore
 from replayforge._service.store.queries import EXPERIMENT_IS_VISIBLE, page_of, rows_of, take_turn
 from replayforge._service.store.references import has_needs, resolve
@@ -47,8 +48,20 @@ class Store:
         self._engine = engine
         self.datasets = DatasetStore(engine)
         self._unreadable: set[str] = set()
+        self._claim: Claim | None = None
+
+    def claim(self) -> None:
+        """Makes this the store's one controller until `close`, or raises `StoreBusy`."""
+        self._claim = Claim(self._engine)
+
+    def confirm_claim(self) -> None:
+        """Raises unless it may still act. Once a claim is lost, `save` raises `ClaimLost` too."""
+        if self._claim:
+            self._claim.confirm()
 
     def close(self) -> None:
+        if self._claim:
+            self._claim.release()
         self._engine.dispose()
 
     def add(
@@ -105,6 +118,8 @@ class Store:
                 check(connection)
             if not connection.execute(unchanged.values(_columns(saved))).rowcount:
                 return False
+            if self._claim:
+                self._claim.fence(connection)
             if history:
                 _append(connection, record.id, history)
         record.version, record.updated_at = saved.version, saved.updated_at

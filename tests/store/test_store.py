@@ -1,7 +1,10 @@
+import traceback
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from replayforge._api_schema.problems import InvalidInput
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import CurvePoint
 from replayforge._service.records import Record, Wish
@@ -11,12 +14,7 @@ from replayforge._service.store.database import open_database
 from replayforge._service.store.store import History, Store
 from tests.service.site import tiny_spec
 
-
-@pytest.fixture
-def engine(tmp_path):
-    engine = open_database(Settings(data_dir=tmp_path / "odd ?%# name"))
-    yield engine
-    engine.dispose()
+CART_POLE = {"env": {"id": "CartPole-v1"}}
 
 
 def new_record(store):
@@ -56,3 +54,48 @@ def test_an_unreadable_record_hides_no_other(engine):
     with engine.begin() as connection:
         connection.execute(tables.experiments.update().filter_by(id=broken.id).values(record="{}"))
     assert [record.id for record in store.unsettled()] == [whole.id]
+
+
+def test_any_name_is_stored_and_found(store):
+    name = "100% d'été \\ _ 学"
+    record = store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec() | {"name": name})))
+    assert store.newest([], name, None, 10).items == [record]
+    assert store.count_by_state() == {"queued": 1}
+    store.remove(record.id)
+    assert store.newest([], None, None, 10).items == []
+
+
+def test_the_default_database_works_in_any_folder(tmp_path):
+    store = Store(open_database(Settings(data_dir=tmp_path / "odd ?%# name")))
+    store.claim()
+    assert store.get(new_record(store).id).spec.name == "tiny"
+    store.close()
+
+
+@pytest.mark.reliability
+def test_controllers_that_start_together_migrate_once(tmp_path, postgres, site):
+    site.environment["REPLAYFORGE_DATABASE_URL"] = postgres.new_database()
+    processes = []
+    for index in range(4):
+        site.environment["REPLAYFORGE_DATA_DIR"] = str(tmp_path / str(index))
+        processes.append(site.start("submit", site.spec_file(tiny_spec() | CART_POLE)))
+    ids = {site.finish(process).stdout.strip() for process in processes}
+    assert {experiment["id"] for experiment in site.json("list")["items"]} == ids
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://user:hunter2/db",
+        "postgresql://user:a@hunter2@127.0.0.1:1/db",
+        "postgresql://user:a@127.0.0.1:1/hunter2@127.0.0.1/db",
+        "user:hunter2@127.0.0.1/db",
+        "mysql://user:hunter2@127.0.0.1/db",
+        "sqlite://user:hunter2@127.0.0.1/db",
+        "sqlite://",
+    ],
+)
+def test_a_bad_url_is_refused_without_being_quoted(tmp_path, url):
+    with pytest.raises(InvalidInput, match="REPLAYFORGE_DATABASE_URL: should look like") as caught:
+        open_database(Settings(data_dir=tmp_path, database_url=url))
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))

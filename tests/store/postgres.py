@@ -1,0 +1,95 @@
+"""A real PostgreSQL on loopback, from conda-forge."""
+
+import asyncio
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+from urllib.parse import quote
+
+import psycopg
+import rattler
+from filelock import FileLock
+
+from tests.service.site import until
+
+VERSION = "17.10"
+PASSWORD = "s3cr3t@p/w:%rd"
+
+
+def _programs():
+    """Not in the user's cache, since root's is closed to the user that the server runs as."""
+    prefix = Path(tempfile.gettempdir(), f"replayforge-postgresql-{VERSION}-{os.getuid()}")
+    prefix.mkdir(mode=0o755, exist_ok=True)
+    assert prefix.lstat().st_uid == os.getuid(), f"{prefix} belongs to another user"
+    with FileLock(prefix / ".lock"):
+        if not (prefix / ".installed").exists():
+            asyncio.run(_install(prefix))
+            (prefix / ".installed").touch()
+    return prefix / "bin"
+
+
+async def _install(prefix):
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"postgresql =={VERSION}"],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, show_progress=False)
+
+
+class Postgres:
+    def __init__(self):
+        self._programs = _programs()
+        self._folder = Path(tempfile.mkdtemp(prefix="replayforge-postgresql-"))
+        self._as_user = {"cwd": self._folder, "stdout": subprocess.DEVNULL}
+        if os.getuid() == 0:  # which it refuses to run as
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+            self._as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        (self._folder / "password").write_text(PASSWORD)
+        options = "-D data -U owner -A scram-sha-256 --pwfile password -E UTF8 --locale C --no-sync"
+        subprocess.run([self._programs / "initdb", *options.split()], check=True, **self._as_user)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self.start()
+
+    def start(self):
+        options = f"-D data -h 127.0.0.1 -p {self._port} -c unix_socket_directories= -c fsync=off"
+        self._process = subprocess.Popen(
+            [self._programs / "postgres", *options.split()], **self._as_user
+        )
+        until(self._answers)
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def url(self, database):
+        return f"postgresql://owner:{quote(PASSWORD, safe='')}@127.0.0.1:{self._port}/{database}"
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _answers(self):
+        assert self._process.poll() is None, "PostgreSQL did not start"
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True

@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from replayforge import Client
+from replayforge._service.api.server import serving
+from replayforge._service.controller import idle_context
+from replayforge._service.settings import Settings
+
+SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
+
+
+@pytest.mark.reliability
+def test_200_submissions_at_once_lose_and_double_nothing(tmp_path, database_url):
+    """Through two servers with data folders of their own. Every fourth repeats one key."""
+    with ExitStack() as stack:
+        urls = []
+        for folder in "ab":
+            settings = Settings(data_dir=tmp_path / folder, database_url=database_url)
+            context = stack.enter_context(idle_context(settings))
+            urls.append(stack.enter_context(serving(context, "token")))
+        # A client has up to 100 connections.
+        clients = [stack.enter_context(Client(url, "token")) for url in urls]
+
+        def submit(index):
+            is_repeat = index % 4 == 0
+            name = "repeated" if is_repeat else f"run {index}"
+            key = name if is_repeat or index % 3 else None
+            experiment = clients[index // 4 % 2].submit(SPEC | {"name": name}, idempotency_key=key)
+            return experiment["id"], name
+
+        with ThreadPoolExecutor(200) as pool:
+            replies = set(pool.map(submit, range(200)))
+        stored = [(experiment["id"], experiment["name"]) for experiment in clients[0].experiments()]
+    assert len(replies) == 151
+    assert sorted(stored) == sorted(replies)

@@ -1,0 +1,69 @@
+"""A real controller with one of its folders on a small file system, which the test fills."""
+
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from replayforge import ApiError
+from tests.datasets.samples import npz
+from tests.service.site import tiny_spec
+
+pytestmark = pytest.mark.reliability
+HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no worker
+
+
+def serve_with_small_disk(site, folder, **settings):
+    """Returns a client, and a path to the disk, which only the controller's processes mount."""
+    folder.mkdir(parents=True)
+    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("this system gives no mount namespace")
+    site.command = [*prefix, *site.command]
+    process, client = site.serve(**settings)
+    return client, Path(f"/proc/{process.pid}/root{folder}")
+
+
+def fill(disk):
+    with suppress(OSError):
+        (disk / "filler").write_bytes(bytes(8 * 2**20))
+    assert shutil.disk_usage(disk).free == 0
+
+
+def test_a_full_database_refuses_by_name_and_loses_no_record(site, redis_url):
+    folder = site.root / "small"
+    client, disk = serve_with_small_disk(
+        site, folder, database_url=f"sqlite:///{folder}/store.db", redis_url=redis_url
+    )
+    accepted = [client.submit(HOPELESS)["id"]]
+    fill(disk)
+    with pytest.raises(ApiError, match="the database's disk is full") as caught:
+        for _ in range(1000):
+            accepted.append(client.submit(HOPELESS)["id"])
+    assert caught.value.status == 507
+    assert [experiment["id"] for experiment in client.experiments()] == accepted[::-1]
+
+    (disk / "filler").unlink()
+    accepted.append(client.submit(HOPELESS)["id"])
+    assert {client.wait(one)["reason"] for one in accepted} == {"gpus_unavailable"}
+    assert len(client.experiments()) == len(accepted)
+
+
+@pytest.mark.parametrize("place", ["uploads", "artifacts"])
+def test_a_full_disk_under_an_upload_refuses_by_name_and_leaves_nothing(site, redis_url, place):
+    client, disk = serve_with_small_disk(site, site.data / place, redis_url=redis_url)
+    path = npz(site.root, {"observations": np.random.default_rng(0).random((50_000, 4))})
+    kept = client.upload_dataset(path)
+    fill(disk)
+    before = sorted(disk.rglob("*"))
+    with pytest.raises(ApiError, match="is full") as caught:
+        client.upload_dataset(path)
+    assert caught.value.status == 507
+    assert (client.datasets(), sorted(disk.rglob("*"))) == ([kept], before)
+
+    (disk / "filler").unlink()
+    assert client.upload_dataset(path)["arrays"] == kept["arrays"]
