@@ -63,6 +63,14 @@ class WorkerStatus(BaseModel):
     waiting_for: str | None = Field(None, description="What holds it up, if anything does.")
 
 
+class MemoryEstimate(BaseModel):
+    """What a run will need once its replay is full, in bytes."""
+
+    redis_bytes: int = Field(description="Compressed replay and its priorities.")
+    learner_bytes: int = Field(description="For each replica: TensorFlow, replay and datasets.")
+    actor_bytes: int = Field(description="For each actor, and for the evaluator.")
+
+
 class Experiment(BaseModel):
     id: str
     name: str
@@ -73,6 +81,7 @@ class Experiment(BaseModel):
     progress: Progress
     workers: list[WorkerStatus]
     environment: Environment | None = Field(None, description="Known once the probe has run.")
+    memory: MemoryEstimate | None = Field(None, description="Known once the probe has run.")
     created_at: datetime
     updated_at: datetime
 

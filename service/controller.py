@@ -25,6 +25,7 @@ from replayforge._service.reconciler.reconciler import Reconciler
 from replayforge._service.records import ACTIVE, Record
 from replayforge._service.settings import Settings
 from replayforge._service.store.claim import StoreBusy
+from replayforge._service.store.curves import Curves
 from replayforge._service.store.database import open_database
 from replayforge._service.store.store import Store
 
@@ -52,6 +53,7 @@ class Controller:
     def run_pass(self, only_id: str | None = None) -> float:
         """Returns how long to pause before the next one."""
         try:
+            DataFolder(self.context.settings.data_dir).trim_ballast()
             self.context.store.confirm_claim()
             records = self._reconciler.run_pass(only_id)
             self.ensure_redis()  # second, so that runs can be stopped even if it will not start
@@ -148,7 +150,8 @@ def _assemble(
     admits_since: datetime | None,
 ) -> Iterator[Controller]:
     redis_url = private_redis.url if private_redis else str(settings.redis_url)
-    store, backend = Store(open_database(settings)), make_backend(settings, redis_url)
+    engine = open_database(settings)
+    store, backend = Store(engine), make_backend(settings, redis_url)
     if owner is None:
         try:
             store.claim()
@@ -156,7 +159,7 @@ def _assemble(
             store.close()
             raise FolderBusy(str(error)) from None
     client = connect(redis_url, retries=1)  # the retry replaces a connection that has gone stale
-    reconciler = Reconciler(settings, store, backend, client, owner, admits_since)
+    reconciler = Reconciler(settings, store, Curves(engine), backend, client, owner, admits_since)
     context = Context(settings, store, backend, client, owner)
     controller = Controller(context, reconciler, private_redis)
     try:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from replayforge._service.files import write_private
 from replayforge._service.processes import ProcessRef
+
+_BALLAST_BYTES = 4 * 2**20
 
 
 class Address(BaseModel):
@@ -33,6 +36,14 @@ class DataFolder:
 
     def lock(self, name: str) -> BaseFileLock:
         return FileLock(self.create() / f"{name}.lock")
+
+    def trim_ballast(self) -> None:
+        """Holds some of the disk back, and lets go when it is full, so that records can say so."""
+        ballast, free = self.path / "ballast", shutil.disk_usage(self.path).free
+        if free < _BALLAST_BYTES // 4:
+            ballast.unlink(missing_ok=True)
+        elif free > 8 * _BALLAST_BYTES and not ballast.exists():
+            ballast.write_bytes(secrets.token_bytes(_BALLAST_BYTES))  # zeros might take no room
 
     def ensure_token(self) -> str:
         with self.lock("token"):

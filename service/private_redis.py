@@ -123,7 +123,8 @@ class PrivateRedis:
 
     def _spawn(self, name: str, command: list[str]) -> ProcessRef:
         self._children = [child for child in self._children if child.poll() is None]
-        self._children.append(spawn(command, self._folder / f"{name}.log"))
+        with (self._folder / f"{name}.log").open("ab") as log:
+            self._children.append(spawn(command, log))
         process = ProcessRef.of(self._children[-1].pid)
         write_private(self._folder / name, str(process))
         return process

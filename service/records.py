@@ -9,7 +9,14 @@ from pydantic import BaseModel, Field
 
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Experiment, Progress, Role, State, WorkerStatus
+from replayforge._api_schema.status import (
+    Experiment,
+    MemoryEstimate,
+    Progress,
+    Role,
+    State,
+    WorkerStatus,
+)
 from replayforge._exchange.control import START_OF_REPORTS
 from replayforge._exchange.messages import Failed, WorkerId
 from replayforge._service.processes import ProcessRef
@@ -38,11 +45,13 @@ class WorkerRecord(BaseModel):
     attempt: int = 0  # 0 until its first launch since the run was admitted
     state: Literal["pending", "running", "succeeded", "failed", "stopped"] = "pending"
     restarts: int = 0
-    recent_deaths: int = 0
+    recent_deaths: int = 0  # against its budget
+    recent_restarts: int = 0  # those too that were not its fault; they set the backoff
     launch_at: float = 0.0  # when a pending worker is due, or a running one was launched
     pid: int | None = None
     waiting_for: str | None = None
     failure: Failed | None = None
+    farewell: str | None = None  # why it left in good order, with work remaining
 
     @property
     def name(self) -> str:
@@ -69,6 +78,7 @@ class Record(BaseModel):
     progress: Progress = Field(default_factory=Progress)
     measurements: dict[str, float] = {}  # the latest of each training curve
     environment: Environment | None = None
+    memory: MemoryEstimate | None = None
     is_probed: bool = False
     workers: list[WorkerRecord] = []
     attempts: dict[str, int] = {}  # the last one of each worker name, over all resumes
@@ -76,6 +86,7 @@ class Record(BaseModel):
     replicas: int = 1
     reports_cursor: str = START_OF_REPORTS
     redis_losses: int = 0  # in a row, without getting to run
+    hindered_since: float | None = None  # by a full Redis or disk
     fault: str | None = None  # an error of the controller's own, which fails the run
     ending: Ending | None = None
     created_at: datetime = Field(default_factory=now)

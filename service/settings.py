@@ -2,9 +2,10 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from replayforge._api_schema.problems import Fault, InvalidInput
@@ -24,10 +25,13 @@ class Settings(BaseSettings):
     backend: Literal["local"] = "local"
     allowed_modules: Annotated[list[str], NoDecode] = []
     cores: int | None = Field(None, ge=1)
+    memory_bytes: ByteSize | None = Field(None, ge=1)
+    max_log_bytes: ByteSize = Field(ByteSize(30 * 2**20), ge=2**16)
     max_dataset_bytes: int = Field(4 * 2**30, ge=1)
     lease_seconds: int = Field(600, ge=5, le=10**8)
     max_restarts: int = Field(3, ge=0)
     probe_seconds: float = Field(120, gt=0)
+    stall_seconds: float = Field(120, ge=5)
     suspend_seconds: float = Field(60, ge=0)
 
     @classmethod
@@ -52,6 +56,28 @@ class Settings(BaseSettings):
         if text is not None and not (text and text.isascii() and text.isprintable()):
             raise ValueError("should be one line of ASCII text")
         return SecretStr(text) if text else None
+
+    @field_validator("redis_url")
+    @classmethod
+    def _check_redis_url(cls, url: str | None) -> str | None:
+        """A password that is taken for a host or a port would show in every error."""
+        if url and not url.startswith("unix"):
+            try:
+                parts = urlsplit(url)
+                is_sound = parts.port != 0 and "@" not in parts.path + parts.fragment
+                is_sound &= "@" not in parts.query or "=" in parts.query.partition("@")[0]
+            except ValueError:
+                is_sound = False
+            if not is_sound:
+                raise ValueError("is not a valid URL; percent-encode its password")
+        return url
+
+    @field_validator("artifacts_url")
+    @classmethod
+    def _check_artifacts_url(cls, url: str | None) -> str | None:
+        if url and url.startswith(("s3://", "s3a://")) and "@" in url:
+            raise ValueError("must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        return url
 
     @field_validator("allowed_modules", mode="before")
     @classmethod

@@ -18,7 +18,7 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     logging.captureWarnings(True)
     runner = Runner(
         WorkerId(experiment_id, Role(role), int(rank), int(attempt)),
-        os.environ["REPLAYFORGE_REDIS_URL"],
+        os.environ.pop("REPLAYFORGE_REDIS_URL"),  # its password is not for environments to print
         os.environ["REPLAYFORGE_ARTIFACTS_URL"],
     )
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -31,6 +31,5 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
 if __name__ == "__main__":
     exit_code = main(*sys.argv[1:])
     sys.stdout.flush()
-    os._exit(
-        exit_code
-    )  # a thread of an environment, or one stuck on a dead replica, must not hold it
+    # A thread of an environment, or one stuck on a dead replica, must not hold it.
+    os._exit(exit_code)

@@ -4,24 +4,27 @@ import math
 import time
 
 import numpy as np
+import redis
 
 from replayforge._policy.graph import ActingGraph
 from replayforge._workers.collector import Collector
 from replayforge._workers.context import Context
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import CheckedEnv
-from replayforge._workers.errors import Interrupted
+from replayforge._workers.errors import Interrupted, RedisFull
 from replayforge._workers.replay.limiter import chunk_steps
 from replayforge._workers.replay.writer import ChunkWriter, Grant
+from replayforge._workers.vitals import vitals
 
 _FLUSH_SECONDS = 1.0
+_FULL_RETRY_SECONDS = 0.5
 
 
 class Actor:
     def __init__(self, context: Context) -> None:
         spec, environment, count = context.spec, context.environment, context.spec.actors.envs
         self._context = context
-        self._envs = [CheckedEnv(make_env(spec.env), environment, i) for i in range(count)]
+        self._envs = [CheckedEnv(make_env(spec.env, i), environment, i) for i in range(count)]
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
@@ -44,7 +47,7 @@ class Actor:
         context = self._context
         interrupted = context.interrupted
         wanted = 0 if interrupted else self._wanted_steps
-        grant = self._writer.exchange(*self._collector.take_chunk(), wanted)
+        grant = self._exchange(wanted)
         if grant.stopped:
             return True
         if interrupted:
@@ -68,6 +71,25 @@ class Actor:
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+    def _exchange(self, wanted: int) -> Grant:
+        """Holds on to its steps while Redis is full. Those that it gives up were never counted."""
+        context, collected = self._context, self._collector.take_chunk()
+        while True:
+            try:
+                grant = self._writer.exchange(*collected, wanted)
+            except redis.OutOfMemoryError as error:
+                if context.lockstep:
+                    raise RedisFull("Redis has reached its maxmemory") from error
+                state = context.link.state()
+                if context.interrupted or state.stop or not state.has_controller:
+                    collected, wanted, context.interrupted = (None, []), 0, True
+                else:
+                    vitals.hindrance = "redis_full"
+                    time.sleep(_FULL_RETRY_SECONDS)
+            else:
+                vitals.hindrance = None
+                return grant
 
     def _sync_policy(self, version: bytes) -> None:
         """Any other version is taken: a restarted learner's may be older than the one held."""

@@ -25,6 +25,24 @@ class EnvironmentFault(WorkerError):
     retry = True  # simulators fail now and then
 
 
+class EnvironmentHung(WorkerError):
+    reason = "environment_hung"
+    retry = True
+
+
+class WorkerStuck(WorkerError):
+    reason = "worker_unresponsive"
+    retry = True
+
+
+class RedisFull(WorkerError):
+    reason = "redis_full"
+
+
+class DiskFull(WorkerError):
+    reason = "disk_full"
+
+
 class PluginInvalid(WorkerError):
     reason = "plugin_invalid"
 

@@ -74,11 +74,12 @@ class Evaluator:
         is_best = met_target or self._best is None or rank >= self._rank(self._best)
         log.info("return %.4g at %d steps", score.mean_return, manifest.position.env_steps)
         if is_best:
-            context.link.write()  # a replaced evaluator must not touch the best policy
             files[MANIFEST] = manifest.model_dump_json(indent=2).encode()
             context.artifacts.write(self._best_name, pack(files))
             self._best = score
-        context.link.report(Scored(position=manifest.position, score=score, is_best=is_best))
+        context.link.report(
+            Scored(position=manifest.position, score=score, is_best=is_best, best=self._best)
+        )
         if met_target:
             context.link.request_stop("mean_return")
 

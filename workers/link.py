@@ -1,32 +1,68 @@
 """A worker's side of a run in Redis. Every write is fenced by the worker's attempt."""
 
+import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import redis
 
-from replayforge._exchange.keys import FINISHED, WAITING, Keys, read_state
-from replayforge._exchange.messages import Assignment, Report, RunState, StopLimit, WorkerId
+from replayforge._exchange.commands import (
+    EVEN_IF_FULL,
+    RUN_COMMANDS,
+    Argument,
+    Command,
+    set_fields,
+    words_of,
+)
+from replayforge._exchange.keys import FINISHED, PULSE, WAITING, Keys, connect, read_state
+from replayforge._exchange.messages import (
+    Activity,
+    Assignment,
+    Report,
+    RunState,
+    StopLimit,
+    WorkerId,
+)
 from replayforge._workers.errors import Interrupted
 
-Argument = bytes | str | int | float
-Command = Sequence[Argument]
+_RETRIES = 65  # about two minutes
 
 _FENCE = """
 local fences, worker, attempt = KEYS[1], ARGV[1], ARGV[2]
 if redis.call('HGET', fences, worker) ~= attempt then return false end
 """
 
-# ARGV holds commands from its third place on, each as its length and then its words.
-_RUN_COMMANDS = """
-local at = 3
-while at <= #ARGV do
-  local length = tonumber(ARGV[at])
-  redis.call(unpack(ARGV, at + 1, at + length))
-  at = at + length + 1
+# A call whose reply was lost is sent again, and the first copy may even arrive after later calls.
+_REPORT = f"""
+{EVEN_IF_FULL}
+local field = 'reported:' .. worker .. ':' .. attempt
+if tonumber(ARGV[3]) > tonumber(redis.call('HGET', fences, field) or 0) then
+  redis.call('HSET', fences, field, ARGV[3])
+  redis.call('XADD', KEYS[2], '*', 'json', ARGV[4])
 end
 return 1
 """
+
+_BEAT = f"""
+{EVEN_IF_FULL}
+return redis.call('HSET', KEYS[2], '{PULSE}' .. worker, ARGV[3] .. ' ' .. redis.call('TIME')[1])
+"""
+
+
+def connect_worker(url: str) -> redis.Redis:
+    """Outlasts a cut connection, but not a restart: the server may be back with an older run."""
+    servers: set[bytes] = set()
+
+    def check_server(connection: Any) -> None:
+        connection.on_connect()
+        connection.send_command("INFO", "server")
+        servers.add(connection.read_response().partition(b"run_id:")[2].split()[0])
+        if len(servers) > 1:
+            connection.disconnect()
+            raise Interrupted("Redis was restarted")
+
+    return connect(url, _RETRIES, check_server)
 
 
 class Link:
@@ -34,7 +70,11 @@ class Link:
         self.client = client
         self.worker = worker
         self.keys = Keys.of(worker.experiment_id)
-        self._run_commands = self.fenced_script(_RUN_COMMANDS, self.keys.all())
+        self._run_commands = self.fenced_script("local at = 3" + RUN_COMMANDS, self.keys.all())
+        self._report = self.fenced_script(_REPORT, [self.keys.reports])
+        self._beat = self.fenced_script(_BEAT, [self.keys.state])
+        self._report_numbers = itertools.count(1)
+        self._reporting = threading.Lock()  # so that the numbers arrive in order
         self._waiting_for = ""
 
     def fenced_script(self, body: str, keys: Sequence[str]) -> Callable[..., Any]:
@@ -54,10 +94,10 @@ class Link:
 
     def write(self, *commands: Command) -> None:
         """Runs the commands as one atomic step."""
-        self._run_commands(*(word for command in commands for word in (len(command), *command)))
+        self._run_commands(*words_of(commands))
 
     def set_state(self, **values: Argument) -> Command:
-        return ("HSET", self.keys.state, *(word for pair in values.items() for word in pair))
+        return set_fields(self.keys.state, values)
 
     def assignment(self) -> Assignment:
         stored = self.client.hget(self.keys.assignments, self.worker.name)
@@ -71,7 +111,11 @@ class Link:
         return state
 
     def report(self, report: Report) -> None:
-        self.write(("XADD", self.keys.reports, "*", "json", report.model_dump_json()))
+        with self._reporting:
+            self._report(next(self._report_numbers), report.model_dump_json())
+
+    def beat(self, activity: Activity) -> None:
+        self._beat(activity)
 
     def wait_for(self, what: str) -> None:
         """Shows what holds this worker up; the empty string if nothing does."""

@@ -2,18 +2,21 @@
 
 import importlib
 import logging
+import os
 import random
+from contextlib import suppress
 
 import numpy as np
 import redis
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import Artifacts
-from replayforge._exchange.keys import connect
-from replayforge._exchange.messages import ExitCode, Failed, WorkerId
+from replayforge._exchange.messages import ExitCode, Failed, Left, WorkerId
 from replayforge._workers.context import Context, Worker
 from replayforge._workers.errors import Interrupted, WorkerError
-from replayforge._workers.link import Link
+from replayforge._workers.fenced_artifacts import FencedArtifacts
+from replayforge._workers.heartbeat import Heartbeat
+from replayforge._workers.link import Link, connect_worker
+from replayforge._workers.vitals import vitals
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,6 @@ _WORKERS = {
     Role.LEARNER: ("learner.worker", "Learner"),
     Role.EVALUATOR: ("evaluator", "Evaluator"),
 }
-_REDIS_RETRIES = 30  # about a minute
 _MAX_MESSAGE_LENGTH = 2000
 
 
@@ -32,7 +34,7 @@ class Runner:
     lockstep = False
 
     def __init__(self, worker: WorkerId, redis_url: str, artifacts_url: str) -> None:
-        self._link = Link(connect(redis_url, _REDIS_RETRIES), worker)
+        self._link = Link(connect_worker(redis_url), worker)
         self._artifacts_url = artifacts_url
         self._context: Context | None = None
         self._worker: Worker | None = None
@@ -49,14 +51,15 @@ class Runner:
         try:
             if self._worker is None:
                 self._worker = self._start()
+            vitals.is_started = True
+            vitals.progress += 1
             if not self._worker.step():
                 return None
             self._link.finish()
             log.info("%s finished", self._link.worker.name)
             code = ExitCode.FINISHED
         except Interrupted as interruption:
-            log.info("%s stops: %s", self._link.worker.name, interruption)
-            code = ExitCode.INTERRUPTED
+            code = self._leave(interruption)
         except Exception as error:
             code = self._fail(error)
         if self._worker:
@@ -68,7 +71,13 @@ class Runner:
         worker = self._link.worker
         log.info("%s starts, attempt %d", worker.name, worker.attempt)
         assignment = self._link.assignment()
-        artifacts = Artifacts(self._artifacts_url, worker.experiment_id)
+        if assignment.stall_seconds and not self.lockstep:
+            Heartbeat(self._link, assignment.stall_seconds, self._abort).start()
+        else:
+            self._link.beat("unwatched")
+        artifacts = FencedArtifacts(
+            self._artifacts_url, self._link, lambda: not (self.lockstep or self._interrupted)
+        )
         context = self._context = Context(
             self._link, artifacts, assignment.spec, assignment.environment, self.lockstep
         )
@@ -78,6 +87,18 @@ class Runner:
         np.random.seed(context.seed())
         module, name = _WORKERS[worker.role]
         return getattr(importlib.import_module(f"{__package__}.{module}"), name)(context)
+
+    def _leave(self, interruption: Interrupted) -> ExitCode:
+        worker = self._link.worker
+        message = f"{worker.name} stops: {interruption}"
+        log.info("%s", message)
+        with suppress(Interrupted, redis.RedisError):
+            self._link.report(Left(worker=worker.name, attempt=worker.attempt, message=message))
+        return ExitCode.INTERRUPTED
+
+    def _abort(self, error: WorkerError) -> None:
+        """For another thread, when the worker's own will never return."""
+        os._exit(self._fail(error))
 
     def _fail(self, error: Exception) -> ExitCode:
         worker = self._link.worker
@@ -95,6 +116,8 @@ class Runner:
             retry=retry,
         )
         try:
+            if isinstance(error, redis.ConnectionError | redis.TimeoutError):
+                raise error  # it has been tried for minutes
             self._link.report(failure)
         except (Interrupted, redis.RedisError):
             log.error("%s", message)  # the controller falls back on the log's last line

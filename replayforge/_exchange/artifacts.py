@@ -1,10 +1,14 @@
 """An experiment's files. Each is a zip with a `manifest.json`, and appears whole or not at all."""
 
+import errno
 import io
 import os
+import shutil
 import uuid
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import fsspec
@@ -16,6 +20,7 @@ from replayforge._exchange.messages import Score, Tally
 
 MANIFEST = "manifest.json"
 PolicyChoice = Literal["best", "latest"]
+SPARED_BYTES = 32 * 2**20  # of a local disk, for the records and logs that may share it
 
 
 class Manifest(BaseModel):
@@ -84,18 +89,16 @@ class Artifacts:
         return self._fs.ukey(self._path(name))
 
     def write(self, name: str, content: bytes) -> None:
-        path = self._path(name)
-        partial = f"{path}.{uuid.uuid4().hex}.partial"
-        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-        with self._fs.open(partial, "wb") as file:
-            file.write(content)
-            if isinstance(self._fs, LocalFileSystem):  # else a power cut could publish it empty
-                file.flush()
-                os.fsync(file.fileno())
-        self._fs.mv(partial, path)
+        self._check_may_change()
+        if isinstance(self._fs, LocalFileSystem):
+            self._write_and_rename(Path(self._path(name)), content)
+        else:  # an object store shows an object only once it is whole
+            self._fs.pipe_file(self._path(name), content)
 
     def delete(self, name: str) -> None:
-        self._fs.rm_file(self._path(name))
+        self._check_may_change()
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(self._path(name))
 
     def delete_partial(self, name: str) -> None:
         """Removes what killed writers left of the files whose names begin with `name`."""
@@ -103,9 +106,34 @@ class Artifacts:
             if partial.startswith(name):
                 self.delete(partial)
 
+    def delete_all_partial(self) -> None:
+        """After this, no write that an earlier attempt began can be completed on a local disk."""
+        if isinstance(self._fs, LocalFileSystem):
+            for partial in Path(self._root).rglob("*.partial"):
+                partial.unlink(missing_ok=True)
+
     def delete_all(self) -> None:
         if self._fs.exists(self._root):
             self._fs.rm(self._root, recursive=True)
+
+    def _check_may_change(self) -> None:
+        """Raises if these files are no longer the caller's to change."""
+
+    def _write_and_rename(self, path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(path.parent).free < len(content) + SPARED_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # else a power cut could publish it empty
+            # A writer that freezes past this check loses its partial file to its successor.
+            self._check_may_change()
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

@@ -4,7 +4,8 @@ from typing import Any
 
 import redis
 
-from replayforge._exchange.keys import FINISHED, WAITING, Keys, read_state
+from replayforge._exchange.commands import RUN_COMMANDS, Command, set_fields, words_of
+from replayforge._exchange.keys import FINISHED, PULSE, WAITING, Keys, read_state
 from replayforge._exchange.messages import REPORTS, Assignment, Report, RunState, Tally, WorkerId
 
 START_OF_REPORTS = "0-0"
@@ -20,24 +21,27 @@ class RunControl:
         state: dict[Any, Any] = origin.model_dump() | {
             "origin_env_steps": origin.env_steps,
             "origin_updates": origin.updates,
+            "server": self._client.info("server")["run_id"],
         }
-        with self._client.pipeline() as transaction:
-            transaction.unlink(*self._keys.all())
-            transaction.hset(self._keys.state, mapping=state)
-            transaction.set(self._keys.lease, 1, ex=lease_seconds)
-            transaction.execute()
+        self._write(
+            ("UNLINK", *self._keys.all()),
+            set_fields(self._keys.state, state),
+            ("SET", self._keys.lease, 1, "EX", lease_seconds),
+        )
 
     def renew_lease(self, seconds: int) -> None:
         """Workers checkpoint and exit when the lease runs out."""
-        self._client.set(self._keys.lease, 1, ex=seconds)
+        self._write(("SET", self._keys.lease, 1, "EX", seconds))
 
     def assign(self, worker: WorkerId, assignment: Assignment) -> None:
         """Lets this attempt write, and no earlier one. Call it before the launch."""
-        with self._client.pipeline() as transaction:
-            transaction.hset(self._keys.assignments, worker.name, assignment.model_dump_json())
-            transaction.hset(self._keys.fences, worker.name, str(worker.attempt))
-            transaction.hdel(self._keys.state, FINISHED + worker.name, WAITING + worker.name)
-            transaction.execute()
+        keys, name = self._keys, worker.name
+        self._write(
+            ("HSET", keys.assignments, name, assignment.model_dump_json()),
+            ("HSET", keys.fences, name, worker.attempt),
+            ("HDEL", keys.state, FINISHED + name, WAITING + name),
+            ("HSET", keys.state, PULSE + name, f"starting {self._client.time()[0]}"),
+        )
 
     def state(self) -> RunState | None:
         """None if the run is not open, as after Redis was emptied."""
@@ -45,12 +49,19 @@ class RunControl:
 
     def reports_after(self, cursor: str) -> list[tuple[str, Report]]:
         """Each report with the cursor that follows it. Older reports are dropped from Redis."""
-        with self._client.pipeline() as transaction:
-            transaction.xtrim(self._keys.reports, minid=cursor, approximate=False)
-            transaction.xrange(self._keys.reports, min=f"({cursor}")
-            entries = transaction.execute()[1]
+        with self._client.pipeline(transaction=False) as pipeline:
+            pipeline.xtrim(self._keys.reports, minid=cursor, approximate=False)
+            pipeline.xrange(self._keys.reports, min=f"({cursor}")
+            entries = pipeline.execute()[1]
         return [(id_.decode(), REPORTS.validate_json(entry[b"json"])) for id_, entry in entries]
+
+    def replay_bytes(self) -> int:
+        return self._client.memory_usage(self._keys.chunks, samples=0) or 0
 
     def close(self) -> None:
         """Frees the run's memory. With the fences gone, no straggler can write."""
         self._client.unlink(*self._keys.all())
+
+    def _write(self, *commands: Command) -> None:
+        keys = self._keys.all()
+        self._client.eval("local at = 1" + RUN_COMMANDS, len(keys), *keys, *words_of(commands))

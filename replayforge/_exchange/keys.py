@@ -1,5 +1,6 @@
 """An experiment's Redis keys, and how both sides connect and read its state."""
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, fields
 from typing import Any, Self
 
@@ -7,10 +8,11 @@ import redis
 from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
 
-from replayforge._exchange.messages import RunState
+from replayforge._exchange.messages import Pulse, RunState
 
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"
+PULSE = "pulse:"  # an activity, a space, and the second on Redis's clock
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,18 @@ class Keys:
     def of(cls, experiment_id: str) -> Self:
         return cls(*(f"replayforge:{{{experiment_id}}}:{field.name}" for field in fields(cls)))
 
+    @staticmethod
+    def experiments_in(client: redis.Redis) -> set[str]:
+        found = client.scan_iter(Keys.of("*").state, count=1000)
+        return {key.decode().partition("{")[2].partition("}")[0] for key in found}
+
     def all(self) -> tuple[str, ...]:
         return astuple(self)
 
 
-def connect(url: str, retries: int = 0) -> redis.Redis:
+def connect(
+    url: str, retries: int = 0, on_connect: Callable[[Any], None] | None = None
+) -> redis.Redis:
     """Blocking reads must stay well below the socket timeout. Each retry waits up to 2 s."""
     return redis.Redis.from_url(
         url,
@@ -41,15 +50,17 @@ def connect(url: str, retries: int = 0) -> redis.Redis:
         socket_timeout=10,
         socket_connect_timeout=5,
         retry=Retry(ExponentialBackoff(cap=2, base=0.05), retries),
+        redis_connect_func=on_connect,
     )
 
 
 def read_state(client: redis.Redis, keys: Keys) -> RunState | None:
     """None if Redis holds no such run."""
-    with client.pipeline() as transaction:
-        transaction.hgetall(keys.state)
-        transaction.exists(keys.lease)
-        stored, has_controller = transaction.execute()
+    with client.pipeline(transaction=False) as pipeline:  # a full Redis refuses transactions
+        pipeline.exists(keys.lease)
+        pipeline.hgetall(keys.state)
+        pipeline.time()
+        has_controller, stored, (now, _) = pipeline.execute()
     if not stored:
         return None
     values: dict[str, Any] = {name.decode(): value.decode() for name, value in stored.items()}
@@ -57,9 +68,14 @@ def read_state(client: redis.Redis, keys: Keys) -> RunState | None:
     def by_worker(prefix: str) -> dict[str, str]:
         return {k.removeprefix(prefix): v for k, v in values.items() if v and k.startswith(prefix)}
 
+    def pulse(text: str) -> Pulse:
+        activity, second = text.split()
+        return Pulse.model_validate({"activity": activity, "age_seconds": now - int(second)})
+
     return RunState(
         **values,
         finished=set(by_worker(FINISHED)),
         waiting=by_worker(WAITING),
+        pulses={worker: pulse(text) for worker, text in by_worker(PULSE).items()},
         has_controller=has_controller,
     )

@@ -7,9 +7,12 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, Position, Role
+from replayforge._api_schema.status import CurvePoint, MemoryEstimate, Position, Role
 
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
+Hindrance = Literal["redis_full", "disk_full"]
+Activity = Literal["starting", "working", "environment_slow", "unwatched"] | Hindrance
+SLOW_SECONDS = 5  # from here on, a silent worker or a call of an environment shows as a wait
 
 
 class ExitCode(IntEnum):
@@ -39,12 +42,20 @@ class WorkerId(NamedTuple):
 class Assignment(BaseModel):
     spec: ExperimentSpec
     environment: Environment | None = None  # None for the probe alone
+    stall_seconds: float | None = None  # how long one call of an environment may take
 
 
 class Tally(Position):
     """The counters that a checkpoint carries over to a resumed run."""
 
     episodes: int = 0
+
+
+class Pulse(BaseModel):
+    """A worker's latest heartbeat. Its assignment counts as the first."""
+
+    activity: Activity
+    age_seconds: float
 
 
 class RunState(Tally):
@@ -59,6 +70,8 @@ class RunState(Tally):
     stop: StopLimit | None = None  # the first limit that was met
     finished: set[str] = Field(default_factory=set)  # workers that have done their part
     waiting: dict[str, str] = Field(default_factory=dict)  # worker to what it waits for
+    pulses: dict[str, Pulse] = Field(default_factory=dict)  # by worker
+    server: str = ""  # the Redis process in which the run was opened
     has_controller: bool = True
 
 
@@ -76,6 +89,7 @@ class Probed(BaseModel):
     kind: Literal["probed"] = "probed"
     spec: ExperimentSpec
     environment: Environment
+    memory: MemoryEstimate | None = None
 
 
 class Measured(BaseModel):
@@ -90,6 +104,7 @@ class Scored(BaseModel):
     position: Position
     score: Score
     is_best: bool
+    best: Score | None = None  # the best policy's, whose own report Redis may have lost
 
 
 class Concluded(BaseModel):
@@ -118,5 +133,14 @@ class Failed(BaseModel):
     retry: bool  # False if another attempt would fail alike
 
 
-Report = Probed | Measured | Scored | Concluded | Noted | Failed
+class Left(BaseModel):
+    """Sent just before a worker exits in good order with work remaining, as on SIGTERM."""
+
+    kind: Literal["left"] = "left"
+    worker: str
+    attempt: int
+    message: str
+
+
+Report = Probed | Measured | Scored | Concluded | Noted | Failed | Left
 REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -13,6 +13,7 @@ class Sighting:
     is_alive: bool
     pid: int | None = None
     last_words: str = ""  # how a dead worker ended, as far as the backend can tell
+    was_asked_to_stop: bool = False  # and so is not to blame
 
 
 @dataclass(frozen=True)

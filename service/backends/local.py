@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import WorkerId
@@ -20,6 +21,12 @@ from replayforge._service.records import Record
 from replayforge._service.settings import PREFIX, Settings
 
 _WITHHELD = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
+_LAST_WORDS_SECONDS = 1.0
+
+
+class _Child(NamedTuple):
+    worker: subprocess.Popen[bytes]
+    log_keeper: subprocess.Popen[bytes]
 
 
 class LocalBackend:
@@ -32,7 +39,9 @@ class LocalBackend:
             "CUDA_VISIBLE_DEVICES": "",
             "PYTHONUNBUFFERED": "1",
         }
-        self._children: dict[WorkerId, subprocess.Popen[bytes]] = {}
+        self._max_log_bytes = settings.max_log_bytes
+        self._children: dict[WorkerId, _Child] = {}
+        self._groups: dict[WorkerId, int] = {}  # of the workers that it has seen alive
         self._told_to_stop: set[WorkerId] = set()
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
@@ -49,25 +58,31 @@ class LocalBackend:
                 if cluster:
                     task = {"type": "worker", "index": worker.rank}
                     environment["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
-            command = [sys.executable, *worker.arguments()]
-            child = spawn(command, self._files.begin_log(worker), environment)
-            self._children[worker] = child
-            write_private(self._files.process_file(worker), str(ProcessRef.of(child.pid)))
+            self._start(worker, environment)
 
     def observe(self, worker: WorkerId) -> Sighting:
         child = self._children.get(worker)
-        if child and child.poll() is None:
-            return Sighting(is_alive=True, pid=child.pid)
+        if child and child.worker.poll() is None:
+            return Sighting(is_alive=True, pid=child.worker.pid)
         if process := self._find(worker):
+            self._groups[worker] = process.pid
             return Sighting(is_alive=True, pid=process.pid)
         self._told_to_stop.discard(worker)
-        how = "ended"
+        if group := self._groups.pop(worker, None):
+            _kill_group(group)  # whatever its environments had started
+        how, code = "ended", None
         if child:
             del self._children[worker]
-            _kill_group(child.pid)  # whatever its environments had started
-            how = _describe_exit(child.returncode)
+            with suppress(subprocess.TimeoutExpired):
+                child.log_keeper.wait(_LAST_WORDS_SECONDS)
+            code = child.worker.returncode
+            how = _describe_exit(code)
         line = self._files.last_line(worker)
-        return Sighting(is_alive=False, last_words=f"{how}; last output: {line}" if line else how)
+        return Sighting(
+            is_alive=False,
+            last_words=f"{how}; last output: {line}" if line else how,
+            was_asked_to_stop=code == -signal.SIGTERM,  # too early for it to take the signal
+        )
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         process = self._find(worker)
@@ -82,6 +97,16 @@ class LocalBackend:
 
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
+
+    def _start(self, worker: WorkerId, environment: dict[str, str]) -> None:
+        self._files.begin_log(worker)
+        command = self._files.keeper_command(worker, self._max_log_bytes)
+        keeper = spawn(command, subprocess.DEVNULL, stdin=subprocess.PIPE)
+        assert keeper.stdin
+        with keeper.stdin as output:
+            child = spawn([sys.executable, *worker.arguments()], output, environment)
+        self._children[worker], self._groups[worker] = _Child(child, keeper), child.pid
+        write_private(self._files.process_file(worker), str(ProcessRef.of(child.pid)))
 
     def _find(self, worker: WorkerId) -> ProcessRef | None:
         return ProcessRef.alive_in(self._files.process_file(worker))

@@ -4,7 +4,11 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._service.backends.base import Admission
@@ -18,6 +22,23 @@ def _cores_for(spec: ExperimentSpec) -> int:
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """The machine's bytes, or the lowest limit of the control groups that hold this process."""
+    limits, mount = [psutil.virtual_memory().total], root / "sys/fs/cgroup"
+    memberships = []
+    with suppress(OSError):
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    for _, controllers, path in (line.split(":", 2) for line in memberships):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        file = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1, or 2
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # "max" is no limit
+                limits.append(int((mount / controllers / folder / file).read_text()))
+    return min(limits)
 
 
 class Machine:

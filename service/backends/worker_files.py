@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends import log_keeper
 
 _MAX_LINE_BYTES = 64 * 1024
 
@@ -18,34 +21,46 @@ class WorkerFiles:
         return self._root / worker.experiment_id / f"{worker.name}.{worker.attempt}.pid"
 
     def begin_log(self, worker: WorkerId) -> Path:
-        log = self._log(worker)
-        log.parent.mkdir(parents=True, exist_ok=True)
+        (self._root / worker.experiment_id).mkdir(parents=True, exist_ok=True)
+        log = self._newest_segment(worker)
         with log.open("a") as file:
             print(self._heading(worker), file=file)
         return log
 
+    def keeper_command(self, worker: WorkerId, limit_bytes: int) -> list[str]:
+        """Adds its standard input to the worker's log."""
+        arguments = (self._root / worker.experiment_id, worker.name, limit_bytes)
+        return [sys.executable, "-I", "-S", log_keeper.__file__, *map(str, arguments)]
+
     def last_line(self, worker: WorkerId) -> str:
         """Empty if this attempt wrote nothing."""
-        if not self._log(worker).exists():
-            return ""
-        with self._log(worker).open("rb") as file:
+        line = ""
+        with suppress(FileNotFoundError), self._newest_segment(worker).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 500))
             line = file.read().decode(errors="replace").strip().rpartition("\n")[2]
         return "" if line.endswith(self._heading(worker)) else line
 
     def lines(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
-        for log in sorted((self._root / experiment_id).glob("*.log")):
-            with log.open("rb") as file:
-                file.seek(offsets.get(log.stem, 0))
-                while line := file.readline(_MAX_LINE_BYTES):
-                    offsets[log.stem] = file.tell()
-                    yield log.stem, line.decode(errors="replace").rstrip("\r\n")
+        folder = self._root / experiment_id
+        for name in sorted({log.name.partition(".")[0] for log in folder.glob("*.log")}):
+            for start, segment in log_keeper.segments(folder, name):
+                with suppress(FileNotFoundError), segment.open("rb") as file:  # dropped just now
+                    if (dropped := start - offsets.get(name, 0)) > 0:
+                        offsets[name] = start
+                        yield (
+                            name,
+                            f"--- {dropped} bytes dropped; see REPLAYFORGE_MAX_LOG_BYTES ---",
+                        )
+                    file.seek(offsets.get(name, 0) - start)
+                    while line := file.readline(_MAX_LINE_BYTES):
+                        offsets[name] = start + file.tell()
+                        yield name, line.decode(errors="replace").rstrip("\r\n")
 
     def remove(self, experiment_id: str) -> None:
         shutil.rmtree(self._root / experiment_id, ignore_errors=True)
 
-    def _log(self, worker: WorkerId) -> Path:
-        return self._root / worker.experiment_id / f"{worker.name}.log"
+    def _newest_segment(self, worker: WorkerId) -> Path:
+        return log_keeper.segments(self._root / worker.experiment_id, worker.name)[-1][1]
 
     @staticmethod
     def _heading(worker: WorkerId) -> str:

@@ -63,6 +63,12 @@ def _admit(plan: Plan) -> None:
     elif plan.observed.redis_error:
         _explain_redis_error(plan)
     else:
+        if plan.observed.room.evicts:
+            message = (
+                f"Redis has maxmemory-policy {plan.observed.room.redis_policy}. When it is full it "
+                "can evict this run's lease, and the workers then restart. Set it to noeviction."
+            )
+            plan.note("warning", "redis_evicts", message)
         if record.progress.env_steps:
             message = (
                 "Replay was lost, so the warm-up repeats. Training goes on from the last "
@@ -72,6 +78,7 @@ def _admit(plan: Plan) -> None:
         record.gpus, record.reports_cursor = list(admission.gpus), START_OF_REPORTS
         record.replicas = admission.replicas or record.spec.learner.replicas
         record.is_probed, record.fault, record.progress.final_return = False, None, None
+        record.hindered_since = None
         record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
         plan.enter(State.STARTING, "probing", "Checking the environment.")
         plan.actions.append(OpenRun())
@@ -103,7 +110,7 @@ def _continue_or_end(plan: Plan) -> None:
     elif observed.run is None:
         record.redis_losses += 1
         state = State.FAILED if record.redis_losses > plan.limits.max_restarts else State.QUEUED
-        plan.end(state, "redis_emptied", "Redis no longer holds the run.")
+        plan.end(state, "redis_emptied", "Redis was restarted or emptied, and has lost the run.")
     else:
         supervision.supervise(plan, observed.run)
 
@@ -122,6 +129,7 @@ def _wind_down(plan: Plan, ending: Ending) -> None:
                 plan.actions.append(Stop(record.worker_id(worker), force=is_overdue))
         elif worker.state in ("pending", "running"):
             worker.state = "succeeded" if is_done else "failed" if worker.failure else "stopped"
+            _warn_if_unsaved(plan, worker, ending)
     if any(map(plan.is_alive, record.workers)):
         return
     if observed.run:
@@ -133,6 +141,16 @@ def _wind_down(plan: Plan, ending: Ending) -> None:
     else:
         plan.enter(ending.state, ending.reason, ending.message)
     _grant_wish(plan)
+
+
+def _warn_if_unsaved(plan: Plan, worker: WorkerRecord, ending: Ending) -> None:
+    is_chief = (worker.role, worker.rank) == (Role.LEARNER, 0)
+    was_to_save = ending.reason in ("suspended", "resumed", "controller_stopped")
+    has_saved = worker.state == "succeeded" or worker.farewell
+    if is_chief and was_to_save and not has_saved and plan.record.progress.updates:
+        cause = worker.failure.message if worker.failure else f"{worker.name} ended too soon"
+        message = f"The run may go on from an earlier checkpoint: {cause}"
+        plan.note("warning", "checkpoint_missed", message)
 
 
 def _explain_redis_error(plan: Plan) -> None:

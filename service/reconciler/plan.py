@@ -8,6 +8,7 @@ from typing import Literal
 from replayforge._api_schema.status import Event, State
 from replayforge._exchange.messages import Report, RunState, WorkerId
 from replayforge._service.backends.base import Admission, Sighting
+from replayforge._service.reconciler.memory import Room
 from replayforge._service.records import Ending, Record, WorkerRecord
 from replayforge._service.store.store import History
 
@@ -20,6 +21,7 @@ class Limits:
     max_restarts: int
     probe_seconds: float
     suspend_seconds: float
+    stall_seconds: float
 
 
 @dataclass
@@ -31,6 +33,9 @@ class Observed:
     run: RunState | None = None
     reports: Sequence[tuple[str, Report]] = ()
     redis_error: str | None = None
+    listening_seconds: float = 0.0  # since Redis, or the controller, was last away
+    room: Room = field(default_factory=Room)
+    replay_bytes: int = 0  # in Redis; measured only while that is full
     admission: Admission | None = None  # for a queued experiment
     is_shutting_down: bool = False
 

@@ -3,19 +3,23 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import redis
+from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from replayforge._api_schema.status import Role, State
 from replayforge._exchange.artifacts import Artifacts
 from replayforge._exchange.control import RunControl
+from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import Assignment
 from replayforge._service.backends.base import Admission, Backend
+from replayforge._service.backends.machine import usable_memory
 from replayforge._service.folder import DataFolder
 from replayforge._service.processes import ProcessRef
+from replayforge._service.reconciler import memory
 from replayforge._service.reconciler.decision import decide
 from replayforge._service.reconciler.plan import (
     Action,
@@ -27,11 +31,15 @@ from replayforge._service.reconciler.plan import (
     OpenRun,
     Stop,
 )
+from replayforge._service.reconciler.shared_redis import SharedRedis
 from replayforge._service.records import ACTIVE, Record, Wish, now
 from replayforge._service.settings import Settings
-from replayforge._service.store.store import Store
+from replayforge._service.store.curves import Curves
+from replayforge._service.store.store import Store, UnknownExperiment
 
 logger = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 60
 
 
 class Reconciler:
@@ -41,18 +49,25 @@ class Reconciler:
         self,
         settings: Settings,
         store: Store,
+        curves: Curves,
         backend: Backend,
         client: redis.Redis,
         owner: ProcessRef | None = None,
         admits_since: datetime | None = None,
     ) -> None:
-        self._settings, self._store, self._backend, self._redis = settings, store, backend, client
+        self._settings, self._store, self._curves, self._backend = settings, store, curves, backend
+        self._redis = SharedRedis(client, longest_gap_seconds=settings.stall_seconds / 2)
         self._owner, self._admits_since = owner, admits_since
         self._limits = Limits(
-            settings.max_restarts, settings.probe_seconds, settings.suspend_seconds
+            settings.max_restarts,
+            settings.probe_seconds,
+            settings.suspend_seconds,
+            settings.stall_seconds,
         )
+        self._machine_bytes = settings.memory_bytes or usable_memory()
         self._admission_lock = DataFolder(settings.data_dir).lock("admission")
-        self._redis_error: str | None = None
+        self._sweep_at = 0.0
+        self._erased: set[str] = set()  # since the last sweep
         self.is_shutting_down = False
 
     def own_records(self) -> list[Record]:
@@ -61,7 +76,7 @@ class Reconciler:
     def run_pass(self, only_id: str | None = None) -> list[Record]:
         """Returns the records as they were before the pass."""
         records = [r for r in self._store.unsettled() if only_id in (None, r.id) and self._owns(r)]
-        self._redis_error = None
+        self._redis.begin_pass()
         queued = [r for r in records if r.state == State.QUEUED and not r.wish]
         for record in records:
             if record.state != State.QUEUED or record.wish:
@@ -70,7 +85,29 @@ class Reconciler:
         if queued and not self.is_shutting_down:
             with self._admission_lock:  # other commands on this folder share the machine
                 self._work_queue(queued)
+        if self._redis.error:
+            self._sweep_at = 0.0
+        elif only_id is None and time.monotonic() >= self._sweep_at:
+            with self._admission_lock, self._redis.noting_errors():
+                self._sweep()
         return records
+
+    def _sweep(self) -> None:
+        """Frees the keys of runs that ended while Redis was away, or that a snapshot brought back.
+
+        Those of unknown runs stay, since several stores can share a Redis.
+        """
+        for experiment_id in Keys.experiments_in(self._redis.client):
+            try:
+                is_over = self._store.get(experiment_id).state not in ACTIVE
+            except UnknownExperiment:
+                is_over = experiment_id in self._erased
+            except ValidationError:  # the record of a later version
+                continue
+            if is_over:
+                RunControl(self._redis.client, experiment_id).close()
+        self._erased.clear()
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
 
     def _owns(self, record: Record) -> bool:
         if self._owner is None and record.owner and not record.owner.is_alive():
@@ -80,20 +117,13 @@ class Reconciler:
 
     def _work_queue(self, queued: Sequence[Record]) -> None:
         """Strictly in order, so that small runs cannot starve a large one."""
-        # Workers whose controller has been silent for longer than the lease have exited.
-        lapsed = now() - timedelta(seconds=self._settings.lease_seconds)
-        active = [
-            record
-            for record in self._store.unsettled()
-            if record.state in ACTIVE
-            and (record.owner == self._owner or record.updated_at > lapsed)
-        ]
+        active = self._active_records()
         first_waiting = None
         for record in queued:
             if self._admits_since and record.queued_at < self._admits_since:
                 continue
             with self._contained(record):
-                admission = self._backend.admit(record, active)
+                admission = self._admission(record, active)
                 if first_waiting and admission.verdict != "refuse":
                     message = f"Waits in the queue behind {first_waiting}."
                     admission = Admission("wait", "waiting_in_queue", message)
@@ -101,6 +131,37 @@ class Reconciler:
                     first_waiting = record.id
                 if (outcome := self._reconcile(record, admission)).state in ACTIVE:
                     active.append(outcome)
+
+    def _admission(self, record: Record, active: Sequence[Record]) -> Admission:
+        admission = self._backend.admit(record, active)
+        if admission.verdict == "admit" and not self._redis.error:
+            with self._redis.noting_errors():
+                room = self._room(active)
+                misfit = memory.check_fit(record, room)
+                if misfit and misfit.verdict == "wait":  # only a fresh estimate may refuse it
+                    return misfit
+                return memory.check_policy(room) or admission
+        return admission
+
+    def _room(self, active: Sequence[Record]) -> memory.Room:
+        info = self._redis.info
+        return memory.Room(
+            redis_bytes=info.get("maxmemory") or None,
+            redis_policy=info.get("maxmemory_policy", "noeviction"),
+            machine_bytes=self._machine_bytes,
+            holds_redis=self._redis.is_on_this_machine,
+            others=[record for record in active if len(record.workers) > 1],
+        )
+
+    def _active_records(self) -> list[Record]:
+        # Workers whose controller has been silent for longer than the lease have exited.
+        lapsed = now() - timedelta(seconds=self._settings.lease_seconds)
+        return [
+            record
+            for record in self._store.unsettled()
+            if record.state in ACTIVE
+            and (record.owner == self._owner or record.updated_at > lapsed)
+        ]
 
     @contextmanager
     def _contained(self, record: Record) -> Iterator[None]:
@@ -124,6 +185,7 @@ class Reconciler:
 
     def _reconcile(self, record: Record, admission: Admission | None = None) -> Record:
         plan = decide(record, self._observe(record, admission), self._limits)
+        self._curves.make_way(record.id, plan.history)
         if plan.record != record and not self._store.save(plan.record, plan.history):
             return record  # a route wrote first; the next pass sees what it wrote
         for event in plan.history.events:
@@ -142,38 +204,45 @@ class Reconciler:
                 for worker in record.workers
                 if worker.attempt
             }
-        try:
-            if self._redis_error is None:  # one timeout a pass is enough
+        if not self._redis.error:
+            with self._redis.noting_errors():
                 self._read_redis(record, observed)
-        except redis.RedisError as error:
-            self._redis_error, observed.run = str(error), None
-        observed.redis_error = self._redis_error
+        if self._redis.error:
+            observed.redis_error, observed.run = self._redis.error, None
         return observed
 
     def _read_redis(self, record: Record, observed: Observed) -> None:
+        control = RunControl(self._redis.client, record.id)
         if observed.admission and observed.admission.verdict == "admit":
-            self._redis.ping()
+            control.close()  # what an earlier start left must not pass for this one's
+            observed.room = self._room([])
         if record.state not in ACTIVE:
             return
-        control = RunControl(self._redis, record.id)
         if record.fault:  # reading may be what went wrong, so only clear up
             control.close()
             return
-        observed.run = control.state()
-        if observed.run:
-            observed.reports = control.reports_after(record.reports_cursor)
-            with suppress(redis.OutOfMemoryError):  # a full Redis must not block the clean-up
-                control.renew_lease(self._settings.lease_seconds)
+        if (run := control.state()) is None:
+            return
+        observed.reports = control.reports_after(record.reports_cursor)
+        if run.server != self._redis.info["run_id"]:  # what it restored may be out of date
+            control.close()
+            return
+        control.renew_lease(self._settings.lease_seconds)
+        observed.run, observed.listening_seconds = run, self._redis.listening_seconds
+        observed.room = self._room(self._active_records() if len(record.workers) == 1 else [])
+        if any(pulse.activity == "redis_full" for pulse in run.pulses.values()):
+            observed.replay_bytes = control.replay_bytes()
 
     def _perform(self, record: Record, action: Action) -> None:
-        control = RunControl(self._redis, record.id)
+        control = RunControl(self._redis.client, record.id)
         match action:
             case OpenRun():
-                control.open(self._artifacts(record).resume_point(), self._settings.lease_seconds)
+                artifacts = self._artifacts(record)
+                artifacts.delete_all_partial()
+                control.open(artifacts.resume_point(), self._settings.lease_seconds)
             case Launch(workers):
                 for worker in workers:
-                    environment = None if worker.role == Role.PROBE else record.environment
-                    control.assign(worker, Assignment(spec=record.spec, environment=environment))
+                    control.assign(worker, self._assignment(record, worker.role))
                 self._backend.launch(record, workers)
             case Stop(worker, force):
                 self._backend.stop(worker, force)
@@ -183,6 +252,16 @@ class Reconciler:
                 self._backend.remove(record.id)
                 self._artifacts(record).delete_all()
                 self._store.remove(record.id)
+                self._erased.add(record.id)
+
+    def _assignment(self, record: Record, role: Role) -> Assignment:
+        if role == Role.PROBE:  # it has a deadline of its own
+            return Assignment(spec=record.spec)
+        return Assignment(
+            spec=record.spec,
+            environment=record.environment,
+            stall_seconds=self._settings.stall_seconds,
+        )
 
     def _artifacts(self, record: Record) -> Artifacts:
         return Artifacts(self._settings.artifacts_location, record.id)

@@ -4,6 +4,7 @@ from replayforge._api_schema.status import CurvePoint
 from replayforge._exchange.messages import (
     Concluded,
     Failed,
+    Left,
     Measured,
     Noted,
     Probed,
@@ -31,23 +32,27 @@ def _absorb_report(plan: Plan, report: Report) -> None:
     match report:
         case Probed() if not record.wish and not record.ending:  # a resume may have set a new spec
             record.spec, record.environment = report.spec, report.environment
-            record.is_probed = True
+            record.memory, record.is_probed = report.memory, True
         case Measured():
             plan.history.measurements.append(report.point)
             record.measurements |= report.point.values
         case Scored():
             plan.history.scores.append(_score_point(report))
             record.progress.eval_return = report.score.mean_return
-            if report.is_best:
-                record.progress.best_eval_return = report.score.mean_return
+            if best := (report.score if report.is_best else report.best):
+                record.progress.best_eval_return = best.mean_return
         case Concluded():
             record.progress.final_return = report.score.mean_return
         case Noted():
             plan.note(report.level, report.reason, report.message)
-        case Failed():
+        case Failed() | Left():
             for worker in record.workers:
-                if (worker.name, worker.attempt) == (report.worker, report.attempt):
+                if (worker.name, worker.attempt) != (report.worker, report.attempt):
+                    continue
+                if isinstance(report, Failed):
                     worker.failure = report
+                else:
+                    worker.farewell = report.message
 
 
 def _score_point(report: Scored) -> CurvePoint:

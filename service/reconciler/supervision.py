@@ -2,7 +2,8 @@
 
 from replayforge._api_schema.status import Role, State
 from replayforge._exchange.messages import RunState
-from replayforge._service.reconciler.plan import Launch, Plan, Stop
+from replayforge._service.reconciler import health, memory
+from replayforge._service.reconciler.plan import Launch, Level, Plan, Stop
 from replayforge._service.records import WorkerRecord
 
 _FIRST_BACKOFF_SECONDS = 0.5
@@ -17,6 +18,10 @@ def supervise(plan: Plan, run: RunState) -> None:
         _supervise_probe(plan, probe)
         if probe.state != "succeeded":
             return
+        if misfit := memory.check_fit(record, plan.observed.room):
+            state = State.FAILED if misfit.verdict == "refuse" else State.QUEUED
+            plan.end(state, misfit.reason, misfit.message)
+            return
         counts = {
             Role.ACTOR: record.spec.actors.count,
             Role.LEARNER: record.replicas,
@@ -25,6 +30,7 @@ def supervise(plan: Plan, run: RunState) -> None:
         record.workers += [
             WorkerRecord(role=role, rank=rank) for role in counts for rank in range(counts[role])
         ]
+    health.condemn_frozen(plan, run)
     workers = record.workers[1:]
     learners = [worker for worker in workers if worker.role == Role.LEARNER]
     for group in [learners, *([worker] for worker in workers if worker.role != Role.LEARNER)]:
@@ -35,6 +41,7 @@ def supervise(plan: Plan, run: RunState) -> None:
         plan.end(State.SUCCEEDED, "limit_reached", _limit_met(plan, run))
     else:
         _describe(plan, run, workers)
+        health.attend_to_hindrance(plan, run)
 
 
 def launch(plan: Plan, group: list[WorkerRecord]) -> None:
@@ -44,15 +51,21 @@ def launch(plan: Plan, group: list[WorkerRecord]) -> None:
         worker.restarts += worker.attempt > 0
         worker.attempt = record.attempts[worker.name] = attempt
         worker.state, worker.launch_at = "running", plan.observed.time
-        worker.failure = worker.pid = None
+        worker.failure = worker.farewell = worker.pid = None
     plan.actions.append(Launch(tuple(map(record.worker_id, group))))
 
 
 def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
     is_probed, deadline = plan.record.is_probed, plan.limits.probe_seconds
-    if probe.failure or not (is_probed or plan.is_alive(probe)):
+    if probe.state == "pending":
+        if plan.observed.time >= probe.launch_at:
+            launch(plan, [probe])
+    elif probe.failure:
         probe.state = "failed"
         plan.end(State.FAILED, *_cause(plan, probe))
+    elif not (is_probed or plan.is_alive(probe)):
+        probe.state = "failed"
+        _restart_or_fail(plan, [probe], probe)
     elif not plan.is_alive(probe):
         probe.state = "succeeded"
     elif plan.observed.time > probe.launch_at + deadline:
@@ -78,7 +91,8 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
             plan.end(State.FAILED, *_cause(plan, worker))
             return
     if dead := [worker for worker in gone if worker.state == "failed"]:
-        _restart_or_fail(plan, group, max(dead, key=lambda worker: worker.failure is not None))
+        culprit = max(dead, key=lambda w: (w.failure is not None, _is_to_blame(plan, w)))
+        _restart_or_fail(plan, group, culprit)
     if group[0].state != "pending":
         return
     if survivors := [worker for worker in group if plan.is_alive(worker)]:
@@ -90,20 +104,31 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
 def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) -> None:
     now = plan.observed.time
     reason, message = _cause(plan, dead)
-    deaths = 0 if now - dead.launch_at > _STABLE_SECONDS else dead.recent_deaths
-    if deaths >= plan.limits.max_restarts:
+    was_stable = now - dead.launch_at > _STABLE_SECONDS
+    deaths, restarts = (0, 0) if was_stable else (dead.recent_deaths, dead.recent_restarts)
+    is_to_blame = _is_to_blame(plan, dead)
+    if is_to_blame and deaths >= plan.limits.max_restarts:
         suffix = f" (gave up after {deaths} restarts)" if deaths else ""
         plan.end(State.FAILED, reason, message + suffix)
         return
-    plan.note("warning", "worker_restarting", f"{message} (restarting it)")
-    delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(deaths, 16), _LONGEST_BACKOFF_SECONDS)
+    level: Level = "warning" if is_to_blame else "info"
+    plan.note(level, "worker_restarting", f"{message} (restarting it)")
+    delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(restarts, 16), _LONGEST_BACKOFF_SECONDS)
     for worker in group:
-        worker.state, worker.recent_deaths, worker.launch_at = "pending", deaths + 1, now + delay
+        worker.state, worker.launch_at = "pending", now + delay
+        worker.recent_deaths, worker.recent_restarts = deaths + is_to_blame, restarts + 1
+
+
+def _is_to_blame(plan: Plan, dead: WorkerRecord) -> bool:
+    was_asked = dead.farewell or plan.observed.workers[dead.name].was_asked_to_stop
+    return dead.failure is not None or not was_asked
 
 
 def _cause(plan: Plan, worker: WorkerRecord) -> tuple[str, str]:
     if worker.failure:
         return worker.failure.reason, worker.failure.message
+    if worker.farewell:
+        return "worker_died", worker.farewell
     return "worker_died", f"{worker.name} {plan.observed.workers[worker.name].last_words}"
 
 
@@ -124,6 +149,8 @@ def _describe(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> None:
     at_work = [w for w in workers if w.role != Role.EVALUATOR and w.name not in run.finished]
     if restarting:
         plan.explain("worker_restarting", f"Waits to restart {', '.join(restarting)}.")
+    elif trouble := health.trouble(plan, run):
+        plan.explain(*trouble)
     elif run.stop:
         plan.explain("finishing", f"{_limit_met(plan, run)} Saving and scoring the policy.")
     elif at_work and all(worker.waiting_for for worker in at_work):

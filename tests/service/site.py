@@ -82,11 +82,11 @@ class Site:
     def json(self, *arguments, code=0):
         return json.loads(self.cli(*arguments, "--json", code=code).stdout)
 
-    def serve(self, **settings):
+    def serve(self, output=None, **settings):
         """Returns the controller's process and a client. `settings` stay for later commands."""
         for name, value in ({"allowed_modules": "workers"} | settings).items():
             self.environment[f"REPLAYFORGE_{name.upper()}"] = str(value)
-        process = self.start("serve", "--port", 0, output=None)
+        process = self.start("serve", "--port", 0, output=output)
         return process, self.client_of(process)
 
     def client_of(self, process):

@@ -12,7 +12,7 @@ from replayforge._service.reconciler.plan import CloseRun, Launch, Limits, Obser
 from replayforge._service.records import ACTIVE, Record, Wish
 from tests.service.site import tiny_spec
 
-LIMITS = Limits(max_restarts=2, probe_seconds=100, suspend_seconds=60)
+LIMITS = Limits(max_restarts=2, probe_seconds=100, suspend_seconds=60, stall_seconds=20)
 SPEC = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"replicas": 2}})
 ENVIRONMENT = Environment(
     observations=[],
@@ -24,16 +24,17 @@ ENVIRONMENT = Environment(
 class World:
     """Its workers ignore a polite stop. Each pass checks the rules that must always hold."""
 
-    def __init__(self):
+    def __init__(self, memory=None):
         self.record, self.time, self.run, self.redis_error = Record(spec=SPEC), 0.0, None, None
         self.alive, self.launched, self.reports, self.events = {}, [], [], []
+        self.memory, self.seen = memory, {"listening_seconds": 1e6}
 
     def tick(self, seconds=1.0):
         self.time += seconds
         sightings = {
             w.name: Sighting(w.name in self.alive, last_words="ended") for w in self.record.workers
         }
-        observed = Observed(self.time, sightings, admission=Admission("admit"))
+        observed = Observed(self.time, sightings, admission=Admission("admit"), **self.seen)
         observed.redis_error = self.redis_error
         if self.run and not self.redis_error:
             observed.run, observed.reports = self.run, [("1-0", r) for r in self.reports]
@@ -67,12 +68,13 @@ class World:
                     self.alive[worker.name] = worker
                     self.launched.append(worker)
                     self.run.finished.discard(worker.name)
+                    self.run.pulses.pop(worker.name, None)
 
     def finish(self, name):
         if self.alive.pop(name, None) and self.run:
             self.run.finished.add(name)
             if name == "probe-0":
-                self.reports.append(Probed(spec=SPEC, environment=ENVIRONMENT))
+                self.reports.append(Probed(spec=SPEC, environment=ENVIRONMENT, memory=self.memory))
 
     def crash(self, name, retry=None):
         if (worker := self.alive.pop(name, None)) and retry is not None:

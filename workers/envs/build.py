@@ -10,6 +10,7 @@ import gymnasium
 
 from replayforge._api_schema.sections import EnvSpec
 from replayforge._workers.errors import EnvironmentUnavailable
+from replayforge._workers.vitals import vitals
 
 _ROBOTICS = (
     "PointMaze_",
@@ -29,9 +30,10 @@ _FAMILIES = {
 }
 
 
-def make_env(spec: EnvSpec) -> gymnasium.Env:
+def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
     spec = copy.deepcopy(spec)  # an environment may change its kwargs
     building = f"env.id {spec.id}"
+    vitals.enter_environment(index)
     try:
         _register_family(spec.id)
         # Our own checks run on every step, and name the array at fault.
@@ -52,6 +54,8 @@ def make_env(spec: EnvSpec) -> gymnasium.Env:
         raise EnvironmentUnavailable(
             f"could not build {building}: {type(error).__name__}: {error}"
         ) from error
+    finally:
+        vitals.leave_environment()
     return env
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
 from replayforge._policy import codec
 from replayforge._workers.errors import EnvironmentFault
+from replayforge._workers.vitals import vitals
 
 NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_success or success"
 
@@ -40,18 +41,24 @@ class CheckedEnv:
 
     def reset(self, seed: int | None = None) -> Arrival:
         self.episode_steps, self.episode_return = 0, 0.0
+        vitals.enter_environment(self._index)
         try:
             observation, info = self._env.reset(seed=seed)
             return self._check(observation, 0.0, False, False, info)
         except Exception as error:
             raise self._fault("on reset", error) from error
+        finally:
+            vitals.leave_environment()
 
     def step(self, action: Any) -> Arrival:
         self.episode_steps += 1
+        vitals.enter_environment(self._index)
         try:
             arrival = self._check(*self._env.step(action))
         except Exception as error:
             raise self._fault(f"at step {self.episode_steps} of its episode", error) from error
+        finally:
+            vitals.leave_environment()
         self.episode_return += arrival.reward
         return arrival
 

@@ -3,28 +3,35 @@
 from typing import NamedTuple
 
 from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._exchange.commands import EVEN_IF_FULL
 from replayforge._workers.link import Link
 from replayforge._workers.replay.chunk import Chunk
 from replayforge._workers.replay.limiter import UNLIMITED
 
 # An entry's id is the number of rows up to its end, so every learner numbers rows alike.
-_EXCHANGE = """
+_EXCHANGE = f"""
 local state, chunks, wake, lease = KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local ticket, payload, return_sum = attempt .. ':' .. ARGV[3], ARGV[4], ARGV[5]
+local ticket, payload, return_sum = tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local rows, steps, episodes = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 local wanted, warmup, budget = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
 local function count(field) return tonumber(redis.call('HGET', state, field) or 0) end
 
--- The ticket makes a retried call count once. XADD goes first: a full Redis refuses it, and so all.
-if rows > 0 and redis.call('HGET', state, 'ticket:' .. worker) ~= ticket then
+-- Tickets make a retried call count once, even if its first copy arrives after later calls.
+local tickets = 'ticket:' .. worker .. ':' .. attempt
+local last_ticket = tonumber(redis.call('HGET', fences, tickets) or 0)
+if ticket < last_ticket then return false end
+
+-- XADD goes first: a full Redis refuses it, and so all.
+if rows > 0 and ticket > last_ticket then
   redis.call('XADD', chunks, string.format('%d-0', count('rows') + rows),
              'env_steps', count('env_steps') + steps, 'chunk', payload)
-  redis.call('HSET', state, 'ticket:' .. worker, ticket)
   redis.call('HINCRBY', state, 'rows', rows)
   redis.call('HINCRBY', state, 'env_steps', steps)
   redis.call('HINCRBY', state, 'episodes', episodes)
   redis.call('HINCRBYFLOAT', state, 'return_sum', return_sum)
 end
+{EVEN_IF_FULL}
+redis.call('HSET', fences, tickets, ticket)
 if count('env_steps') >= budget then redis.call('HSETNX', state, 'stop', 'env_steps') end
 
 -- A new reservation replaces the actor's last one, also that of an attempt that died.
@@ -36,8 +43,8 @@ local granted = stopped == 1 and 0 or math.max(0, math.min(wanted, limit - taken
 redis.call('HSET', state, 'reserved:' .. worker, granted, 'reserved', others + granted)
 
 local woken = redis.call('XREVRANGE', wake, '+', '-', 'COUNT', 1)[1]
-return {granted, taken, stopped, redis.call('EXISTS', lease),
-        redis.call('HGET', state, 'policy_version') or '', woken and woken[1] or '0-0'}
+return {{granted, taken, stopped, redis.call('EXISTS', lease),
+        redis.call('HGET', state, 'policy_version') or '', woken and woken[1] or '0-0'}}
 """
 
 
@@ -58,10 +65,11 @@ class ChunkWriter:
         self._script = link.fenced_script(
             _EXCHANGE, [keys.state, keys.chunks, keys.wake, keys.lease]
         )
-        self._sequence = 0
+        self._sequence = 1
 
     def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
-        """`returns` are those of the episodes that ended in `chunk`."""
+        """`returns` are those of the episodes that ended in `chunk`. A full Redis takes nothing,
+        and raises `OutOfMemoryError`."""
         payload, rows, steps = (chunk.encode(), chunk.rows, chunk.steps) if chunk else (b"", 0, 0)
         counts = (float(sum(returns)), rows, steps, len(returns), wanted_steps)
         reply = self._script(self._sequence, payload, *counts, *self._limits)

@@ -1,0 +1,52 @@
+"""A small process that writes a worker's output to disk, and keeps it within a limit.
+
+A log is a series of files, each named for the place in the output at which it starts. The first
+and the newest two are kept. This file runs as a script, and so imports nothing of the project.
+"""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_SEGMENTS_KEPT = 3
+_READ_BYTES = 2**16
+_SPARED_BYTES = 16 * 2**20  # of the disk, for the records
+
+
+def segments(folder: Path, name: str) -> list[tuple[int, Path]]:
+    """Each file of the log with its offset, in order. The first may not exist yet."""
+    later = [(int(path.suffixes[0][1:]), path) for path in folder.glob(f"{name}.[0-9]*.log")]
+    return [(0, folder / f"{name}.log"), *sorted(later)]
+
+
+def keep(folder: Path, name: str, limit_bytes: int) -> None:
+    segment_bytes = limit_bytes // _SEGMENTS_KEPT
+    while output := os.read(sys.stdin.fileno(), min(_READ_BYTES, segment_bytes // 2)):
+        with suppress(OSError):  # a full disk costs the output, and not the worker
+            if shutil.disk_usage(folder).free > _SPARED_BYTES:
+                _append(folder, name, output, segment_bytes)
+
+
+def _append(folder: Path, name: str, output: bytes, segment_bytes: int) -> None:
+    known = segments(folder, name)  # looked up each time, since two attempts can overlap
+    offset, path = known[-1]
+    with path.open("ab") as file:
+        if file.tell() + len(output) <= segment_bytes:
+            file.write(output)
+            return
+        cut = output.rfind(b"\n", 0, max(0, segment_bytes - file.tell())) + 1
+        file.write(output[:cut])
+        offset += file.tell()
+    for _, old in known[1 : 2 - _SEGMENTS_KEPT]:
+        old.unlink(missing_ok=True)
+    with (folder / f"{name}.{offset}.log").open("ab") as file:
+        file.write(output[cut:])
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGTERM, signal.SIGINT):  # it ends with the output, last words included
+        signal.signal(number, signal.SIG_IGN)
+    keep(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

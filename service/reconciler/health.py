@@ -1,0 +1,92 @@
+"""What the heartbeats say: which workers are frozen, and what holds the others up."""
+
+from replayforge._api_schema.status import State
+from replayforge._exchange.messages import SLOW_SECONDS, Failed, Pulse, RunState
+from replayforge._service.reconciler.memory import in_words
+from replayforge._service.reconciler.plan import Plan
+from replayforge._service.records import WorkerRecord
+
+_HINDRANCES = {
+    "disk_full": "waits for room on the disk that holds the artifacts",
+    "redis_full": "waits for room in Redis, which has reached its maxmemory",
+}
+
+
+def condemn_frozen(plan: Plan, run: RunState) -> None:
+    """A worker that has been silent for too long counts as failed."""
+    for worker, pulse in _pulses(plan, run):
+        deadline = plan.limits.stall_seconds
+        if pulse.activity == "starting":  # loading libraries can keep it from beating
+            deadline += plan.limits.probe_seconds
+        if _silence(plan, pulse) > deadline and not worker.failure:
+            worker.failure = Failed(
+                worker=worker.name,
+                attempt=worker.attempt,
+                reason="worker_unresponsive",
+                message=f"{worker.name} gave no sign of life for {deadline:g} s: it is frozen, or "
+                "hangs in native code; if it is just slow, raise REPLAYFORGE_STALL_SECONDS",
+                retry=True,
+            )
+
+
+def attend_to_hindrance(plan: Plan, run: RunState) -> None:
+    """All runs wait for a full Redis. The one that took more than its share gives way."""
+    record, observed = plan.record, plan.observed
+    hindrance = _hindrance(plan, run)
+    if hindrance is None:
+        record.hindered_since = None
+    elif record.hindered_since is None:
+        record.hindered_since = observed.time
+        plan.note("warning", *hindrance)
+    elif (
+        observed.time - record.hindered_since > plan.limits.stall_seconds
+        and record.memory
+        and observed.replay_bytes > min(record.memory.redis_bytes, _half_of_redis(plan))
+    ):
+        message = (
+            f"Redis stayed full for {plan.limits.stall_seconds:g} s. This run's replay had taken "
+            f"{in_words(observed.replay_bytes)}, against an estimate of "
+            f"{in_words(record.memory.redis_bytes)}. Raise maxmemory, and resume it."
+        )
+        plan.end(State.FAILED, "redis_full", message, plan.limits.suspend_seconds)
+
+
+def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
+    """A reason and a message, if some worker is not getting on."""
+    pulses = _pulses(plan, run)
+    for worker, pulse in pulses:
+        if pulse.activity != "starting" and _silence(plan, pulse) > SLOW_SECONDS:
+            return "worker_unresponsive", (
+                f"{worker.name} is silent, and is replaced if that lasts "
+                f"{plan.limits.stall_seconds:g} s."
+            )
+    if hindrance := _hindrance(plan, run):
+        return hindrance
+    for worker, pulse in pulses:
+        if pulse.activity == "environment_slow":
+            return "waiting", f"{worker.name} waits for its environment."
+    return None
+
+
+def _hindrance(plan: Plan, run: RunState) -> tuple[str, str] | None:
+    for worker, pulse in _pulses(plan, run):
+        if pulse.activity in _HINDRANCES:
+            return pulse.activity, f"{worker.name} {_HINDRANCES[pulse.activity]}."
+    return None
+
+
+def _half_of_redis(plan: Plan) -> float:
+    return (plan.observed.room.redis_bytes or float("inf")) / 2
+
+
+def _silence(plan: Plan, pulse: Pulse) -> float:
+    return min(pulse.age_seconds, plan.observed.listening_seconds)
+
+
+def _pulses(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Pulse]]:
+    return [
+        (worker, pulse)
+        for worker in plan.record.workers
+        if worker.state == "running" and plan.is_alive(worker)
+        if (pulse := run.pulses.get(worker.name)) and pulse.activity != "unwatched"
+    ]

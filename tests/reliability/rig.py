@@ -1,0 +1,176 @@
+"""A real controller and Redis, and each fault that a run on them must survive."""
+
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from replayforge._service.processes import ProcessRef
+from tests.reliability.envs import HOLD_FILE
+from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
+from tests.service.site import PATIENCE_SECONDS, reach, until
+
+MODULE = "tests.reliability.envs"
+CUT_SECONDS = 30
+
+
+def serve(site, **settings):
+    site.environment["PYTHONPATH"] = str(Path(__file__).parents[2])
+    return site.serve(**{"allowed_modules": MODULE, "cores": 64} | settings)
+
+
+def small_spec(env, env_steps=400, **kwargs):
+    return {
+        "env": {"id": f"{MODULE}:{env}-v0", "kwargs": kwargs},
+        "agent": {"type": "dqn", "batch_size": 32, "network": {"hidden": [16]}},
+        "replay": {"warmup_steps": 100, "samples_per_insert": 4, "priority_exponent": 0.5},
+        "actors": {"envs": 1},
+        "evaluation": {"every_env_steps": max(200, env_steps // 20), "episodes": 2},
+        "checkpoint": {"every_seconds": 1},
+        "stop": {"env_steps": env_steps},
+    }
+
+
+class Rig:
+    """It runs one experiment at a time. A fault returns once the controller has answered it."""
+
+    def __init__(self, site, **settings):
+        self.site = site
+        self.redis = RedisServer(site.root.with_name("redis"))
+        self._proxy = Proxy(self.redis.port)
+        self._settings = {"redis_url": f"redis://{LOOPBACK}:{self._proxy.port}"} | settings
+        self.ledger = site.root / "ledger"
+        self.ledger.mkdir()
+        self.start_controller()
+
+    def close(self):
+        """Returns the processes that were left behind."""
+        self._proxy.mend()
+        leftovers = self.site.close()
+        self._proxy.close()
+        self.redis.close()
+        return leftovers
+
+    def start_controller(self):
+        self.controller, self.client = serve(self.site, **self._settings)
+
+    def numbered_spec(self, env_steps):
+        return small_spec("Numbered", env_steps, ledger=str(self.ledger))
+
+    def submit(self, spec):
+        self.run = self.client.submit(spec)["id"]
+        self.files = self.site.data / "artifacts" / "experiments" / self.run
+
+    @contextmanager
+    def held(self):
+        """Slows the actors down, so that the run does not end in the middle of a fault."""
+        (self.ledger / HOLD_FILE).touch()
+        yield
+        (self.ledger / HOLD_FILE).unlink()
+
+    def reach(self, condition):
+        return reach(self.client, self.run, condition)
+
+    def progress(self):
+        return self.client.get(self.run)["progress"]
+
+    def pids(self, experiment=None):
+        workers = (experiment or self.client.get(self.run))["workers"]
+        return {f"{w['role']}-{w['index']}": w["pid"] for w in workers if w["role"] != "probe"}
+
+    def events(self, level=None):
+        return [e for e in self.client.events(self.run) if level in (None, e["level"])]
+
+    def until_training(self):
+        """Until all workers are there, and both counts have grown since."""
+        lowest = self.reach(lambda e: e["state"] == "running" and all(self.pids(e).values()))
+        lowest = {name: lowest["progress"][name] for name in ("env_steps", "updates")}
+
+        def has_grown(experiment):
+            lowest.update({k: min(v, experiment["progress"][k]) for k, v in lowest.items()})
+            return all(experiment["progress"][name] > count for name, count in lowest.items())
+
+        return self.reach(has_grown)
+
+    def until_replaced(self, name, pid):
+        self.reach(lambda experiment: self.pids(experiment).get(name) not in (None, pid))
+
+    def signal(self, name, number):
+        pid = self.pids()[name]
+        psutil.Process(pid).send_signal(number)
+        self.until_replaced(name, pid)
+
+    def freeze_in_a_checkpoint(self):
+        """Returns the learner, stopped with a checkpoint half written, and that file."""
+        learner = psutil.Process(self.pids()["learner-0"])
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            for partial in self.files.glob("checkpoints/*.partial"):
+                learner.suspend()
+                until(lambda: learner.status() == psutil.STATUS_STOPPED)
+                if partial.exists():
+                    return learner, partial
+                learner.resume()
+            time.sleep(0.0002)
+        raise AssertionError("no checkpoint was caught half written")
+
+    def kill_in_a_checkpoint(self):
+        learner, partial = self.freeze_in_a_checkpoint()
+        learner.kill()
+        self.until_replaced("learner-0", learner.pid)
+        return partial
+
+    def kill_controller(self, meanwhile=lambda: None):
+        self.controller.kill()
+        self.controller.wait()
+        meanwhile()
+        self.start_controller()
+
+    def lose_track_of(self, process):
+        """As when a machine drops out: its worker is taken for dead, and cannot be killed."""
+
+        def forget():
+            for file in self.site.data.glob(f"workers/{self.run}/*.pid"):
+                if ProcessRef.parse(file.read_text()).pid == process.pid:
+                    file.unlink()
+
+        self.kill_controller(forget)
+
+    def cut_redis_off(self, meanwhile=lambda: None):
+        mend_at = time.monotonic() + CUT_SECONDS
+        self._proxy.cut()
+        meanwhile()
+        time.sleep(max(0, mend_at - time.monotonic()))
+        self._proxy.mend()
+
+    def empty_redis(self):
+        with self._starting_over():
+            self.redis.client.flushall()
+
+    def restart_redis(self):
+        with self._starting_over():
+            self.redis.close()
+            self.redis.snapshot.unlink(missing_ok=True)
+            self.redis.start()
+
+    def restore_older_redis(self):
+        self.redis.client.save()
+        self.until_training()
+        with self._starting_over():
+            self.redis.close()
+            self.redis.start()
+
+    def interrupt_controller(self):
+        with self._starting_over():
+            self.controller.send_signal(signal.SIGINT)
+            assert self.controller.wait(PATIENCE_SECONDS) == 0
+            assert self.site.processes() == []
+            self.start_controller()
+
+    @contextmanager
+    def _starting_over(self):
+        pid = self.pids()["learner-0"]
+        yield
+        self.until_replaced("learner-0", pid)

@@ -1,0 +1,78 @@
+"""Estimates a run's memory from its row schema and a sample of its steps."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import MemoryEstimate
+from replayforge._policy.graph import observation_input
+from replayforge._workers.envs.checked import Arrival
+from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge._workers.replay.datasets import Datasets
+from replayforge._workers.replay.limiter import chunk_steps
+
+_TENSORFLOW_BYTES = 600 * 2**20  # a learner with a small network and an empty replay
+_INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree
+_PRIORITY_BYTES_PER_ROW = 4
+_STREAM_BYTES_PER_CHUNK = 100
+_MOST_ROWS_PER_CHUNK = 256  # larger chunks compress no better
+_REDIS_MARGIN = 1.25  # its allocator rounds up by as much
+
+
+class StepSample:
+    """Packs the probe's steps into chunks as an actor would, and keeps only their sizes."""
+
+    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
+        self._spec = spec
+        schema = row_schema(environment, spec.agent.network.core_state_size)
+        self._rows = allocate(schema, min(chunk_steps(spec), _MOST_ROWS_PER_CHUNK))
+        self._filled = self._row_count = self._step_count = self._packed_bytes = 0
+        if "state" in self._rows:  # a recurrent state hardly compresses
+            states = self._rows["state"]
+            states[:] = np.random.default_rng(0).uniform(-1, 1, states.shape)
+
+    def add(self, arrival: Arrival, position: int, action: np.ndarray | int) -> None:
+        values = {"position": position, "action": action, "reward": arrival.reward}
+        values |= {observation_input(i): leaf for i, leaf in enumerate(arrival.observation)}
+        values |= {"terminal": arrival.terminated, "last": arrival.ended}
+        if arrival.mask is not None:
+            values["action_mask"] = arrival.mask
+        for name, value in values.items():
+            self._rows[name][self._filled] = value
+        self._filled += 1
+        self._row_count += 1
+        self._step_count += position > 0
+        if self._filled == len(self._rows["position"]):
+            self._pack()
+
+    def estimate(self, datasets: Datasets, actor_bytes: int) -> MemoryEstimate:
+        spec = self._spec
+        self._pack()
+        steps = min(spec.replay.capacity, spec.stop.env_steps or spec.replay.capacity)
+        if not spec.actors.count:
+            steps = 0
+        rows = steps * self._row_count / self._step_count
+        priorities = _PRIORITY_BYTES_PER_ROW * spec.learner.replicas
+        packed_row = self._packed_bytes / self._row_count + priorities
+        # A learner's ring has spare slots, all of which a long run comes to use.
+        slots = max(rows, steps * 9 / 8) if steps == spec.replay.capacity else rows
+        slots += sum(x.rows for x in (datasets.offline, datasets.demonstrations) if x)
+        row = _INDEX_BYTES_PER_ROW + sum(column[0].nbytes for column in self._rows.values())
+        return MemoryEstimate(
+            redis_bytes=math.ceil(rows * packed_row * _REDIS_MARGIN),
+            learner_bytes=_TENSORFLOW_BYTES + math.ceil(slots * row) + _size(datasets.examples),
+            actor_bytes=actor_bytes,
+        )
+
+    def _pack(self) -> None:
+        if self._filled:
+            chunk = Chunk({name: column[: self._filled] for name, column in self._rows.items()})
+            self._packed_bytes += len(chunk.encode()) + _STREAM_BYTES_PER_CHUNK
+            self._filled = 0
+
+
+def _size(arrays: Sequence[np.ndarray] | None) -> int:
+    return sum(array.nbytes for array in arrays or ())

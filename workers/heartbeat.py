@@ -1,0 +1,67 @@
+"""A thread that tells the controller how its worker is, and notices when the worker hangs."""
+
+import faulthandler
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+import redis
+
+from replayforge._exchange.messages import SLOW_SECONDS, Activity
+from replayforge._workers.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
+from replayforge._workers.link import Link
+from replayforge._workers.vitals import vitals
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 1.0
+_OWN_WORK_FACTOR = 10  # loading or saving a large replay takes far longer than a step should
+
+
+class Heartbeat(threading.Thread):
+    def __init__(
+        self, link: Link, stall_seconds: float, give_up: Callable[[WorkerError], None]
+    ) -> None:
+        super().__init__(daemon=True)
+        self._link = link
+        self._stall_seconds = stall_seconds
+        self._give_up = give_up
+
+    def run(self) -> None:
+        # Counted in beats, so that time spent frozen, asleep or without Redis does not count.
+        progress, idle_seconds = vitals.progress, 0.0
+        while True:
+            with suppress(Interrupted, redis.RedisError):  # the worker meets these itself
+                self._link.beat(_activity(idle_seconds))
+            # Native code that holds the interpreter stops this thread too, but not this timer.
+            faulthandler.dump_traceback_later(_BEAT_SECONDS + 0.75 * self._stall_seconds)
+            time.sleep(_BEAT_SECONDS)
+            faulthandler.cancel_dump_traceback_later()
+            is_idle = vitals.progress == progress and not vitals.hindrance
+            progress, idle_seconds = vitals.progress, idle_seconds + _BEAT_SECONDS if is_idle else 0
+            if error := self._diagnose(idle_seconds):
+                frame = sys._current_frames()[threading.main_thread().ident or 0]
+                log.error("it hangs here:\n%s", "".join(traceback.format_stack(frame)).rstrip())
+                self._give_up(error)
+
+    def _diagnose(self, idle_seconds: float) -> WorkerError | None:
+        advice = "if it is just slow, raise REPLAYFORGE_STALL_SECONDS"
+        limit, index = self._stall_seconds, vitals.environment
+        if index is not None and idle_seconds >= limit:
+            return EnvironmentHung(f"environment {index} gave no answer for {limit:g} s; {advice}")
+        if idle_seconds >= _OWN_WORK_FACTOR * limit:
+            return WorkerStuck(f"it got nowhere for {_OWN_WORK_FACTOR * limit:g} s; {advice}")
+        return None
+
+
+def _activity(idle_seconds: float) -> Activity:
+    if vitals.hindrance:
+        return vitals.hindrance
+    if not vitals.is_started:
+        return "starting"
+    is_slow = vitals.environment is not None and idle_seconds >= SLOW_SECONDS
+    return "environment_slow" if is_slow else "working"
