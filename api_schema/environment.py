@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 ActionKind = Literal["discrete", "continuous"]
 MASK_KEY = "action_mask"
+ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"
 
 
 class ObservationLeaf(BaseModel):
@@ -28,6 +29,11 @@ class ObservationLeaf(BaseModel):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def side_axes(self) -> tuple[int, int]:
+        """An image's height and width, counted from its last axis."""
+        return (-2, -1) if self.channels_first or len(self.shape) == 2 else (-3, -2)
 
 
 class DiscreteActions(BaseModel):
@@ -73,3 +79,7 @@ class Environment(BaseModel):
     )
     frame_stack: int = 1
     rewards: RewardRange
+
+    def leaves_in(self, key: str) -> list[int]:
+        """The indices of the leaves below a key of a Dict observation."""
+        return [index for index, leaf in enumerate(self.observations) if leaf.path[:1] == [key]]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from replayforge._api_schema.base import Bounds, SpecModel
+from replayforge._api_schema.base import Bounds, SpecModel, derived
 
 Width = Annotated[int, Bounds(ge=1, le=8192)]
 
@@ -25,6 +25,11 @@ class NetworkSpec(SpecModel):
 
     hidden: list[Width] = Field(
         [256, 256], max_length=16, description="Widths of the head's hidden layers."
+    )
+    image_encoder: Literal["dqn", "drq"] = derived(
+        "dqn",
+        "`dqn`: its three convolutions, or one below 36 pixels. `drq`, that agent's default: four, "
+        "then 50 normalised features.",
     )
     recurrent: RecurrentSpec | None = Field(None, description="Null for a feed-forward network.")
     normalize_observations: bool = Field(

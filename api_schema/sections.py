@@ -19,6 +19,7 @@ from replayforge._api_schema.base import (
     derived,
 )
 
+_ID = r"[a-z0-9][a-z0-9_-]{0,63}"
 _MODULE = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
@@ -47,7 +48,7 @@ EnvId = Annotated[
         rf"({_MODULE}:)?([\w-]+/)?[\w.-]+", "an id like CartPole-v1 or my_package.envs:Warehouse-v0"
     ),
 ]
-DatasetId = Annotated[str, _matching(r"[a-z0-9][a-z0-9_-]{0,63}", "the id of an uploaded dataset")]
+DatasetId = Annotated[str, _matching(_ID, "the id of an uploaded dataset")]
 ImportPath = Annotated[
     str,
     Field(max_length=256),
@@ -77,7 +78,8 @@ class EnvSpec(SpecModel):
         "images, before `wrappers`. It also brings 4 stacked frames and clipped rewards.",
     )
     frame_stack: Annotated[int, Bounds(ge=1, le=64)] = derived(
-        1, "How many of the latest observations the policy sees. Default: 1; 4 for Atari."
+        1,
+        "How many of the latest observations the policy sees. Default: 1; 3 for drq; 4 for Atari.",
     )
 
 
@@ -141,7 +143,9 @@ class DataSpec(SpecModel):
 class ActorsSpec(SpecModel):
     """The processes that collect experience."""
 
-    count: Annotated[int, Bounds(ge=1, le=1024)] = Field(1, description="Actor processes.")
+    count: Annotated[int, Bounds(ge=0, le=1024)] = derived(
+        1, "Actor processes. Default: 1; 0 offline."
+    )
     envs: Annotated[int, Bounds(ge=1, le=1024)] = Field(4, description="Environments in each.")
 
 
@@ -162,7 +166,9 @@ class EvaluationSpec(SpecModel):
     every_env_steps: PositiveCount | None = derived(
         None, "Default, unless `every_updates` is set: a 20th of the run, from 100 to 25,000."
     )
-    every_updates: PositiveCount | None = Field(None, description="Also score on this period.")
+    every_updates: PositiveCount | None = derived(
+        None, "Also score on this period. Default: offline, a 20th of the run."
+    )
     episodes: Annotated[int, Bounds(ge=1, le=10_000)] = Field(10, description="Per score.")
     max_episode_steps: PositiveCount | None = Field(
         None, description="Cuts an episode short. Default: the environment's limit, else 27,000."
@@ -175,9 +181,21 @@ class EvaluationSpec(SpecModel):
 
 
 class CheckpointSpec(SpecModel):
-    """Saving the learner's state. It is also saved when a run ends or is suspended."""
+    """Saving the learner's state and replay. It is also saved when a run ends or is suspended."""
 
     every_seconds: Positive = Field(60.0, description="Running time between checkpoints.")
+    keep: Annotated[int, Bounds(ge=1, le=100)] = Field(
+        2, description="How many of the latest are kept, beside the best."
+    )
+
+
+class InitialWeightsSpec(SpecModel):
+    """Networks that both agents have are copied. Optimizers, counters and replay start afresh."""
+
+    experiment: Annotated[str, _matching(_ID, "the id of an experiment")] = Field(
+        description="The one to copy from."
+    )
+    checkpoint: Literal["best", "latest"] = Field("best", description="Which of its checkpoints.")
 
 
 class StopSpec(SpecModel):

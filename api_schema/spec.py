@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from replayforge._api_schema.agents import AgentSpec
+from replayforge._api_schema.agents import AGENT_TYPES, AgentSpec
 from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.agents.support import check_support
 from replayforge._api_schema.base import MAX_COUNT, Bounds, SpecModel, conflict, derived
@@ -16,6 +16,7 @@ from replayforge._api_schema.sections import (
     DataSpec,
     EnvSpec,
     EvaluationSpec,
+    InitialWeightsSpec,
     LearnerSpec,
     ReplaySpec,
     StopSpec,
@@ -65,15 +66,31 @@ class ExperimentSpec(SpecModel):
     agent: AgentSpec
     replay: ReplaySpec = Field(default_factory=ReplaySpec)
     data: DataSpec = Field(default_factory=DataSpec)
+    initial_weights: InitialWeightsSpec | None = Field(
+        None, description="Start from the weights of another experiment."
+    )
     actors: ActorsSpec = Field(default_factory=ActorsSpec)
     learner: LearnerSpec = Field(default_factory=LearnerSpec)
     evaluation: EvaluationSpec = Field(default_factory=EvaluationSpec)
     checkpoint: CheckpointSpec = Field(default_factory=CheckpointSpec)
     stop: StopSpec
 
+    @classmethod
+    def defaults_for(cls, agent_type: str) -> Self:
+        """What a spec that names little but this agent resolves to."""
+        data = dict.fromkeys(AGENT_TYPES[agent_type].needs_data[:1], "any")
+        stop = {"updates" if "offline" in data else "env_steps": DEFAULT_HORIZON_ENV_STEPS}
+        return cls.model_validate(
+            {"env": {"id": "Any-v0"}, "agent": {"type": agent_type}, "data": data, "stop": stop}
+        )
+
     @property
     def steps_per_batch(self) -> int:
         return self.agent.batch_size * self.replay.sequence_length
+
+    def schedule_steps(self, env_steps: int, updates: int) -> int:
+        """What schedules run on. Offline, an update stands for a step."""
+        return updates if self.data.offline else env_steps
 
     def imported_modules(self) -> dict[str, str]:
         """The modules that workers would import for this spec, by the field that names each."""
@@ -90,18 +107,51 @@ class ExperimentSpec(SpecModel):
         if self.env.preprocessing == "atari":
             self.env.fill(frame_stack=4)
             self.agent.fill(reward_clip=1.0)
+        self.env.fill(frame_stack=self.agent.default_frame_stack)
         self.agent.fill_batch_size(self.learner.devices)
+        self._resolve_data()
         self._fill_replay()
         horizon = self._horizon()
         self.agent.resolve(horizon)
         self.replay.importance_exponent.fill(over_env_steps=horizon.env_steps)
-        if self.evaluation.every_updates is None:
-            self.evaluation.fill(every_env_steps=min(max(horizon.env_steps // 20, 100), 25_000))
-        check_support(self.agent, self.replay)
+        period = min(max(horizon.env_steps // 20, 100), 25_000)
+        if self.data.offline:
+            self.evaluation.fill(every_updates=period)
+        elif self.evaluation.every_updates is None:
+            self.evaluation.fill(every_env_steps=period)
+        check_support(self)
         self._check_windows()
         self._check_flow()
         self._check_queue()
         return self
+
+    def _resolve_data(self) -> None:
+        agent, data = self.agent, self.data
+        agent.take_data(data)
+        if data.demonstrations:
+            data.demonstration_share = data.demonstration_share or agent.default_demonstration_share
+            if agent.batch_size < 2 * self.learner.replicas:
+                raise conflict("agent.batch_size", "leaves a replica no room for demonstrations")
+        elif data.demonstration_share:
+            raise conflict("data.demonstration_share", "has no effect without data.demonstrations")
+        recurrent = agent.network.recurrent
+        if recurrent and recurrent.sees_reward and not agent.uses_rewards:
+            raise conflict("agent.network.recurrent.sees_reward", f"{agent.type} reads no reward")
+        if not data.offline:
+            if not self.actors.count:
+                raise conflict("actors.count", "must be at least 1, unless data.offline is set")
+            return
+        self.actors.fill(count=0)
+        self.replay.fill(warmup_steps=0, samples_per_insert=None)
+        of_collection = {
+            "actors.count": self.actors.count,
+            "replay.warmup_steps": self.replay.warmup_steps,
+            "replay.samples_per_insert": self.replay.samples_per_insert,
+            "evaluation.every_env_steps": self.evaluation.every_env_steps,
+            "stop.env_steps": self.stop.env_steps,
+        }
+        for field in filter(of_collection.get, of_collection):
+            raise conflict(field, "an offline run collects no steps, and counts in updates")
 
     def _fill_replay(self) -> None:
         agent, replay = self.agent, self.replay
@@ -141,6 +191,8 @@ class ExperimentSpec(SpecModel):
         stop, warmup, ratio = self.stop, self.replay.warmup_steps, self.replay.samples_per_insert
         env_steps = [stop.env_steps] if stop.env_steps else []
         updates = [stop.updates] if stop.updates else []
+        if self.data.offline:
+            env_steps += updates
         if ratio and stop.updates:
             trained = math.ceil(stop.updates * self.steps_per_batch / ratio)
             env_steps.append(min(warmup + trained, MAX_COUNT))

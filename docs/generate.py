@@ -57,10 +57,15 @@ def settings_table(rows: Iterable[Setting]) -> str:
 
 def _presets() -> Iterator[list[str]]:
     for name in AGENT_TYPES:
-        document = {"env": {"id": "Any-v0"}, "agent": {"type": name}, "stop": {"seconds": 1}}
-        spec = ExperimentSpec.model_validate(document)
+        spec = ExperimentSpec.defaults_for(name)
         values = spec.agent.model_dump() | spec.replay.model_dump()
-        yield [name, *(f"{values[path]:g}" if path in values else "" for path in _PRESET_PATHS)]
+        yield [
+            name,
+            *(
+                f"{values[path]:g}" if values.get(path) is not None else ""
+                for path in _PRESET_PATHS
+            ),
+        ]
 
 
 def block(name: str) -> str:
@@ -68,9 +73,12 @@ def block(name: str) -> str:
         case ["spec"]:
             return settings_table(settings(ExperimentSpec))
         case ["unsupported"]:
+            agents: dict[tuple[str, str], list[str]] = {}
+            for (agent, feature), why in UNSUPPORTED.items():
+                agents.setdefault((FEATURES[feature].field, why), []).append(f"`{agent}`")
             rows = [
-                [f"`{agent}`", f"`{FEATURES[feature].field}`", why[0].upper() + why[1:]]
-                for (agent, feature), why in UNSUPPORTED.items()
+                [", ".join(names), f"`{field}`", why[0].upper() + why[1:]]
+                for (field, why), names in agents.items()
             ]
             return table(["Agent", "Refuses", "Why"], rows)
         case ["defaults"]:

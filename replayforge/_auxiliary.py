@@ -10,8 +10,8 @@ class AuxiliaryBatch(NamedTuple):
     """N steps, flat whether or not the network is recurrent. Later versions may add fields."""
 
     features: tf.Tensor  # [N, F]: the online network's last hidden layer
-    values: tf.Tensor  # [N, A]: its action values, in scaled reward
-    action: tf.Tensor  # [N, A], one-hot
+    values: tf.Tensor  # [N, A]: its action values, in scaled reward; qt_opt's one, [N, 1]
+    action: tf.Tensor  # [N, A], one-hot; or [N, d], continuous and scaled to [-1, 1]
     reward: tf.Tensor  # [N], for this one action, clipped and scaled
     observation: tf.Tensor  # [N, D]: flattened, with categories one-hot and pixels in [0, 1]
     next_observation: tf.Tensor  # [N, D]

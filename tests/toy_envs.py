@@ -168,8 +168,13 @@ ACTIONS = {
 class Shapes(gymnasium.Env):
     """Random observations and rewards, in any of the spaces above."""
 
-    def __init__(self, observations="vector", actions="discrete", masked=False):
+    def __init__(self, observations="vector", actions="discrete", masked=False, goals=False):
         self.observation_space = OBSERVATIONS[observations]()
+        if goals:
+            keys = ("observation", "achieved_goal", "desired_goal")
+            self.observation_space = spaces.Dict(
+                {key: OBSERVATIONS[observations]() for key in keys}
+            )
         self.action_space = ACTIONS[actions]()
         self.masked = masked
 
@@ -188,6 +193,31 @@ class Shapes(gymnasium.Env):
     def _info(self):
         self.mask = self.np_random.permutation([1, 0, self.np_random.integers(2)])
         return {"action_mask": self.mask} if self.masked else {}
+
+
+def played_at_random(steps=150, **kwargs):
+    """The arrays of an .npz from `Shapes`."""
+
+    def flat(name, value):
+        if not isinstance(value, dict | tuple):
+            return {name: value}
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+        return {k: v for key, part in parts for k, v in flat(f"{name}/{key}", part).items()}
+
+    env, rows = Shapes(**kwargs), []
+    env.action_space.seed(0)
+    observation, _ = env.reset(seed=0)
+    for _ in range(steps):
+        row = {"action_masks": env.mask} if env.masked else {}
+        row["actions"] = env.action_space.sample(np.int8(env.mask) if env.masked else None)
+        row |= flat("observations", observation)
+        observation, row["rewards"], row["terminations"], row["truncations"], _ = env.step(
+            row["actions"]
+        )
+        rows.append(row | flat("next_observations", observation))
+        if row["terminations"] or row["truncations"]:
+            observation, _ = env.reset()
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 class LateMask(Shapes):

@@ -78,9 +78,11 @@ class Collector:
     def take_chunk(self) -> tuple[Chunk | None, list[float]]:
         """The rows since the last call, and the returns of the episodes that ended in them."""
         count, returns = self._row_count, self._returns
+        # First rows wait for a step. Alone they would change replay before a resumed learner's
+        # next update, by ending the episodes that were open.
+        if not self._rows["position"][:count].any():
+            return None, []
         self._row_count, self._returns = 0, []
-        if not count:
-            return None, returns
         return Chunk.from_rows({name: rows[:count] for name, rows in self._rows.items()}), returns
 
     def _begin_episode(self, index: int, seed: int | None) -> None:

@@ -6,7 +6,13 @@ import time
 import numpy as np
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import MANIFEST, pack, unpack
+from replayforge._exchange.artifacts import (
+    BEST_CHECKPOINT,
+    MANIFEST,
+    SNAPSHOT_CHECKPOINT,
+    pack,
+    unpack,
+)
 from replayforge._exchange.messages import Concluded, RunState, Score, Scored
 from replayforge._policy import archive
 from replayforge._policy.codec import decode_actions
@@ -31,6 +37,7 @@ class Evaluator:
         self._snapshots_seen = -1
         self._best_name = artifacts.policy("best")
         artifacts.delete_partial(self._best_name)
+        artifacts.delete_partial(BEST_CHECKPOINT)
         try:
             self._best = artifacts.manifest(self._best_name).score
         except FileNotFoundError:
@@ -74,6 +81,7 @@ class Evaluator:
         is_best = met_target or self._best is None or rank >= self._rank(self._best)
         log.info("return %.4g at %d steps", score.mean_return, manifest.position.env_steps)
         if is_best:
+            context.artifacts.write(BEST_CHECKPOINT, files.pop(SNAPSHOT_CHECKPOINT))
             files[MANIFEST] = manifest.model_dump_json(indent=2).encode()
             context.artifacts.write(self._best_name, pack(files))
             self._best = score

@@ -41,7 +41,7 @@ class Probe:
         )
         self._check_actions(environment)
         self._warn_of_running_statistics()
-        if spec.agent.uses_action_masks:
+        if spec.agent.uses_action_masks and environment.actions.kind == "discrete":
             self._find_mask(environment)
         environment.rewards = self._sample_rewards(environment)
         try:

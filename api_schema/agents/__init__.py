@@ -4,7 +4,18 @@ from typing import Annotated, get_args
 
 from pydantic import BeforeValidator, Field
 
-from replayforge._api_schema.agents import ensemble, linucb, momentum, munchausen, q_learning, sac
+from replayforge._api_schema.agents import (
+    ensemble,
+    linucb,
+    momentum,
+    munchausen,
+    offline,
+    q_learning,
+    qt_opt,
+    reward_free,
+    sac,
+    td3,
+)
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.agents.support import check_options
 
@@ -23,6 +34,14 @@ _AnyOptions = (
     | ensemble.QrDqnIdsOptions
     | linucb.LinUcbOptions
     | sac.SacOptions
+    | td3.Td3Options
+    | sac.DrqOptions
+    | qt_opt.QtOptOptions
+    | offline.CqlOptions
+    | offline.BcOptions
+    | reward_free.RceOptions
+    | reward_free.SqilOptions
+    | reward_free.CLearningOptions
 )
 AgentSpec = Annotated[_AnyOptions, Field(discriminator="type"), BeforeValidator(check_options)]
 

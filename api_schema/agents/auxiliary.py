@@ -1,9 +1,10 @@
-"""Extra losses that shape a Q learner's last hidden layer."""
+"""Extra losses that shape a Q network's last hidden layer."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.base import NonNegative, SpecModel, conflict, derived
 from replayforge._api_schema.sections import ImportPath, Kwargs
 
@@ -32,3 +33,21 @@ class AuxiliarySpec(SpecModel):
         default = self.type or str(self.path).partition(":")[2]
         self.fill(name=default.encode("ascii", "replace").decode().replace("?", "_")[:64])
         return self
+
+
+class AuxiliaryOptions(AgentOptions):
+    auxiliary: list[AuxiliarySpec] = Field(
+        [], max_length=8, description="Losses added to the TD loss, but not to priorities."
+    )
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [loss.name for loss in self.auxiliary]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise conflict(f"auxiliary.{index}.name", f"{name} is taken; give it another")
+        return self
+
+    def import_paths(self) -> dict[str, str]:
+        losses = enumerate(self.auxiliary)
+        return {f"auxiliary.{index}.import": loss.path for index, loss in losses if loss.path}

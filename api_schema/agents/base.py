@@ -10,10 +10,12 @@ from replayforge._api_schema.base import (
     NonNegative,
     Positive,
     SpecModel,
+    conflict,
     derived,
 )
 from replayforge._api_schema.environment import ActionKind, Environment
 from replayforge._api_schema.network import NetworkSpec
+from replayforge._api_schema.sections import DataSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
@@ -26,16 +28,27 @@ class Horizon(NamedTuple):
     updates: int | None  # None unless the spec's limits fix it
 
 
+class Relabelling(NamedTuple):
+    """How replay picks each step's goal: half at random, and the rest from its own future."""
+
+    future_share: float  # beyond the next state
+    future_steps: int
+    gamma: float
+
+
 class AgentOptions(SpecModel):
     """A subclass's docstring is its summary in `GET /v1/agents`."""
 
-    algorithm: ClassVar[str]  # module:class, below workers/algorithms
+    algorithm: ClassVar[str]  # module:name of what builds it, below workers/algorithms
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     default_batch_size: ClassVar[int]
     default_env_steps_per_update: ClassVar[float]
     default_recurrent_batch_size: ClassVar[int] = 32
     default_replay: ClassVar[dict[str, Any]] = {}
+    default_frame_stack: ClassVar[int] = 1
+    default_demonstration_share: ClassVar[float] = 0.25
     uses_rewards: ClassVar[bool] = True
+    needs_data: ClassVar[tuple[str, ...]] = ()  # one of these fields of `data` must be set
 
     type: str
     gamma: Fraction = Field(0.99, description="The discount per step.")
@@ -62,7 +75,7 @@ class AgentOptions(SpecModel):
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         """A preset restates an option only to change its default, so it keeps the description."""
         for name, field in cls.model_fields.items():
-            inherited = getattr(cls.__base__, "model_fields", {}).get(name)
+            inherited = getattr(cls.__bases__[0], "model_fields", {}).get(name)
             if inherited and not field.description:
                 field.description = inherited.description
         cls.model_rebuild(force=True)
@@ -75,6 +88,18 @@ class AgentOptions(SpecModel):
     def reads_each_step_once(self) -> bool:
         """Whether its statistics take every step exactly once, from a queue beside replay."""
         return False
+
+    @property
+    def relabelling(self) -> Relabelling | None:
+        return None
+
+    def take_data(self, data: DataSpec) -> None:
+        """Checks that the spec's datasets are of the kinds that it learns from."""
+        if data.examples and "examples" not in self.needs_data:
+            raise conflict("data.examples", f"{self.type} cannot learn from examples of success")
+        if self.needs_data and not any(getattr(data, field) for field in self.needs_data):
+            fields = [f"data.{field}" for field in self.needs_data]
+            raise conflict(fields[0], f"{self.type} needs a dataset in {' or '.join(fields)}")
 
     def import_paths(self) -> dict[str, str]:
         """The user's code that it names, by the field below `agent` that names it."""

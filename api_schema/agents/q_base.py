@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
-from replayforge._api_schema.agents.base import AgentOptions, Horizon
+from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
+from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.base import (
     Bounds,
     Fraction,
@@ -35,7 +35,7 @@ class EpsilonLadder(SpecModel):
     exponent: NonNegative = Field(7.0, description="How fast it falls from there.")
 
 
-class QLearnerOptions(AgentOptions):
+class QLearnerOptions(AuxiliaryOptions):
     action_kinds = ("discrete",)
     default_batch_size = 64
     default_env_steps_per_update = 2
@@ -59,20 +59,13 @@ class QLearnerOptions(AgentOptions):
     tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
         1.0, description="How far it moves towards the online network; 1 is a copy."
     )
-    auxiliary: list[AuxiliarySpec] = Field(
-        [], max_length=8, description="Losses added to the TD loss, but not to priorities."
-    )
 
     @model_validator(mode="after")
-    def _check_parts(self) -> Self:
+    def _check_epsilon(self) -> Self:
         if self.epsilon:
             self.fill(epsilon_ladder=None)
         if self.epsilon and self.epsilon_ladder:
             raise conflict("epsilon", "cannot be set together with epsilon_ladder")
-        names = [loss.name for loss in self.auxiliary]
-        for index, name in enumerate(names):
-            if name in names[:index]:
-                raise conflict(f"auxiliary.{index}.name", f"{name} is taken; give it another")
         return self
 
     @property
@@ -82,10 +75,6 @@ class QLearnerOptions(AgentOptions):
     @property
     def default_loss(self) -> Literal["huber", "squared"] | None:
         return "squared"
-
-    def import_paths(self) -> dict[str, str]:
-        losses = enumerate(self.auxiliary)
-        return {f"auxiliary.{index}.import": loss.path for index, loss in losses if loss.path}
 
     def resolve(self, horizon: Horizon) -> None:
         self.loss = self.loss or self.default_loss

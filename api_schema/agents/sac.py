@@ -1,33 +1,48 @@
-"""Soft actor-critic."""
+"""Soft actor-critic, and DrQ, which is a preset of it."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.base import Bounds, Positive, Real, conflict
+from replayforge._api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
+from replayforge._api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel, conflict
 from replayforge._api_schema.environment import Environment
 
+Copies = Annotated[int, Bounds(ge=1, le=8)]
+TemperatureLoss = Literal["log", "linear"]
 
-class SacOptions(AgentOptions):
-    """Soft actor-critic with twin critics and a learned temperature, for continuous actions."""
 
-    algorithm = "sac:SoftActorCritic"
-    action_kinds = ("continuous",)
-    default_batch_size = 256
-    default_env_steps_per_update = 1
+class ShiftSpec(SpecModel):
+    """Training sees each image moved at random, with its edge repeated. Acting does not."""
 
-    type: Literal["sac"]
-    loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
-    max_gradient_norm: Positive | None = None
-    tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        0.005, description="How far the target critics move towards the critics at each update."
+    pixels: Annotated[int, Bounds(ge=0, le=64)] = Field(4, description="The largest move.")
+    target_copies: Copies = Field(2, description="Shifted copies that a target is the mean of.")
+    critic_copies: Copies = Field(2, description="Shifted copies that are fitted to it.")
+
+
+class EntropyFreeSpec(SpecModel):
+    """A second pair of critics, which learns the policy's plain return and steers nothing."""
+
+    samples: Samples = Field(
+        1, description="Actions of the policy that `state_value` is the mean over."
     )
+
+
+class SoftOptions(ActorCriticOptions):
+    loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
     temperature: Positive = Field(1.0, description="The initial weight of the entropy bonus.")
     learn_temperature: bool = Field(True, description="Steer the entropy to `target_entropy`.")
     target_entropy: Real | None = Field(
         None, description="For actions scaled to [-1, 1]. Default: minus their dimension."
     )
+    temperature_loss: TemperatureLoss = Field(
+        "log", description="What multiplies the entropy's surplus: the temperature's log, or it."
+    )
+    entropy_in_target: bool = Field(True, description="The critics count the entropy bonus.")
+    entropy_free_critics: EntropyFreeSpec | None = Field(
+        None, description="`{}` makes `state_value` the return without the entropy bonus."
+    )
+    shift: ShiftSpec | None = Field(None, description="`{}` augments images by random shifts.")
 
     @model_validator(mode="after")
     def _check_entropy(self) -> Self:
@@ -36,5 +51,36 @@ class SacOptions(AgentOptions):
         return self
 
     def fit(self, environment: Environment) -> None:
+        if self.shift and not any(leaf.kind == "image" for leaf in environment.observations):
+            raise ValueError("agent.shift moves images, but the observation has none; use sac")
         if self.learn_temperature and self.target_entropy is None:
             self.target_entropy = -float(environment.actions.size)
+
+
+class SacOptions(SoftOptions):
+    """Soft actor-critic with twin critics and a learned temperature, for continuous actions."""
+
+    algorithm = "sac:SoftActorCritic"
+
+    type: Literal["sac"]
+
+
+class DrqOptions(SoftOptions):
+    """Soft actor-critic from pixels, regularised by random shifts."""
+
+    algorithm = "sac:SoftActorCritic"
+    critic_loss_weight = 2.0
+    default_batch_size = 128
+    default_frame_stack = 3
+
+    type: Literal["drq"]
+    tau: Tau = 0.01
+    policy_every_updates: PositiveCount = 2
+    temperature: Positive = 0.1
+    temperature_loss: TemperatureLoss = "linear"
+    shift: ShiftSpec | None = ShiftSpec()
+
+    @model_validator(mode="after")
+    def _fill_preset(self) -> Self:
+        self.network.fill(image_encoder="drq")
+        return self

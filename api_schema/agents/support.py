@@ -1,39 +1,65 @@
 """The one table of agents and features that mean nothing together. Every other pair works."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.base import conflict
-from replayforge._api_schema.sections import ReplaySpec
+from replayforge._api_schema.sections import DataSpec, ReplaySpec
+
+
+class Settings(Protocol):
+    @property
+    def agent(self) -> AgentOptions: ...
+
+    replay: ReplaySpec
+    data: DataSpec
 
 
 class Feature(NamedTuple):
     field: str  # the setting that switches it on
-    is_on: Callable[[AgentOptions, ReplaySpec], bool] | None = None
+    is_on: Callable[[Settings], object] | None = None
 
 
 # Where there is no `is_on`, an agent that lacks the feature lacks its option too.
 FEATURES = {
-    "recurrence": Feature("agent.network.recurrent", lambda a, _: bool(a.network.recurrent)),
-    "priorities": Feature("replay.priority_exponent", lambda _, r: r.priority_exponent > 0),
-    "n_step": Feature("agent.n_step", lambda agent, _: agent.n_step > 1),
-    "discounting": Feature("agent.gamma", lambda agent, _: agent.gamma > 0),
+    "recurrence": Feature("agent.network.recurrent", lambda spec: spec.agent.network.recurrent),
+    "priorities": Feature("replay.priority_exponent", lambda spec: spec.replay.priority_exponent),
+    "n_step": Feature("agent.n_step", lambda spec: spec.agent.n_step > 1),
+    "discounting": Feature("agent.gamma", lambda spec: spec.agent.gamma),
     "action_masks": Feature("agent.action_masks"),
     "auxiliary_losses": Feature("agent.auxiliary"),
     "dict_observations": Feature("env"),
     "images": Feature("env"),
     "replicas": Feature("learner.replicas"),
+    "offline": Feature("data.offline", lambda spec: spec.data.offline),
+    "demonstrations": Feature("data.demonstrations", lambda spec: spec.data.demonstrations),
 }
 
+_ACTOR_CRITICS = ("sac", "td3", "drq", "cql", "rce", "c_learning")
+_RATIO = "its classifier estimates a ratio to the replay distribution"
 UNSUPPORTED = {
     ("munchausen_dqn", "n_step"): "its bonus belongs to one step, and a sum of rewards omits it",
     ("neural_linucb", "priorities"): "its statistics must count every step exactly once",
     ("neural_linucb", "n_step"): "a bandit values the next reward alone",
     ("neural_linucb", "discounting"): "a bandit values the next reward alone",
-    ("neural_linucb", "auxiliary_losses"): "they shape a Q network, and a bandit has none",
-    ("sac", "action_masks"): "its actions are continuous",
-    ("sac", "auxiliary_losses"): "they are defined on discrete action values",
+    ("neural_linucb", "offline"): "its statistics count the steps that follow its first phase",
+    ("cql", "priorities"): "its penalty is defined on the data's own distribution",
+    ("bc", "priorities"): "it has no TD error, and should copy the data's own distribution",
+    ("bc", "n_step"): "it learns no return",
+    ("bc", "discounting"): "it learns no return",
+    ("rce", "priorities"): _RATIO,
+    ("sqil", "n_step"): "its soft values and its labels look one step ahead",
+    ("c_learning", "priorities"): _RATIO,
+    ("c_learning", "n_step"): "it looks further ahead through agent.future_share",
+    **{
+        (agent, "action_masks"): "its actions are continuous"
+        for agent in (*_ACTOR_CRITICS, "qt_opt")
+    },
+    **{
+        (agent, "auxiliary_losses"): "they shape a lone Q network, and it has none"
+        for agent in ("neural_linucb", *_ACTOR_CRITICS, "bc", "sqil")
+    },
 }
 
 
@@ -46,11 +72,11 @@ def refusal(agent_type: str, feature: str) -> str:
     return f"{agent_type} does not support {feature}: {UNSUPPORTED[agent_type, feature]}"
 
 
-def check_support(agent: AgentOptions, replay: ReplaySpec) -> None:
-    for name in unsupported_by(agent.type):
+def check_support(spec: Settings) -> None:
+    for name in unsupported_by(spec.agent.type):
         field, is_on = FEATURES[name]
-        if is_on and is_on(agent, replay):
-            raise conflict(field, refusal(agent.type, name))
+        if is_on and is_on(spec):
+            raise conflict(field, refusal(spec.agent.type, name))
 
 
 def check_options(agent: object) -> object:

@@ -19,6 +19,9 @@ from replayforge._api_schema.status import Position
 from replayforge._exchange.messages import Score, Tally
 
 MANIFEST = "manifest.json"
+VARIABLES = "variables.safetensors"
+SNAPSHOT_CHECKPOINT = "checkpoint.zip"  # inside a snapshot, beside its policy's files
+BEST_CHECKPOINT = "best/checkpoint.zip"
 PolicyChoice = Literal["best", "latest"]
 SPARED_BYTES = 32 * 2**20  # of a local disk, for the records and logs that may share it
 
@@ -72,10 +75,24 @@ class Artifacts:
         """Oldest first."""
         return self._list("checkpoints", ".zip")
 
+    def replay_files(self) -> list[str]:
+        return self._list("replay", ".zip")
+
+    def newest_checkpoint(self) -> str | None:
+        """One that was damaged after it was written is passed over."""
+        return next(filter(self.is_whole, reversed(self.checkpoints())), None)
+
     def resume_point(self) -> Tally:
         """The newest checkpoint's counters, or zeros."""
-        names = self.checkpoints()
-        return self.manifest(names[-1]).position if names else Tally()
+        name = self.newest_checkpoint()
+        return self.manifest(name).position if name else Tally()
+
+    def is_whole(self, name: str) -> bool:
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.read(name))) as archive:
+                return archive.testzip() is None
+        except (zipfile.BadZipFile, FileNotFoundError):
+            return False
 
     def manifest(self, name: str) -> Manifest:
         with self._fs.open(self._path(name)) as file, zipfile.ZipFile(file) as archive:

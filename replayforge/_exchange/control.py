@@ -17,10 +17,8 @@ class RunControl:
         self._keys = Keys.of(experiment_id)
 
     def open(self, origin: Tally, lease_seconds: int) -> None:
-        """Starts an empty replay at `origin`: zero, or the newest checkpoint's tally."""
+        """Starts an empty stream at `origin`: zero, or the newest checkpoint's tally."""
         state: dict[Any, Any] = origin.model_dump() | {
-            "origin_env_steps": origin.env_steps,
-            "origin_updates": origin.updates,
             "server": self._client.info("server")["run_id"],
         }
         self._write(

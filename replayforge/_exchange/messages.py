@@ -49,6 +49,7 @@ class Tally(Position):
     """The counters that a checkpoint carries over to a resumed run."""
 
     episodes: int = 0
+    rows: int = 0  # of replay, ever: the id of the next one
 
 
 class Pulse(BaseModel):
@@ -62,9 +63,7 @@ class RunState(Tally):
     """The live counters of a run."""
 
     replay_size: int = 0
-    return_sum: float = 0.0  # over the episodes that ended since the origin
-    origin_env_steps: int = 0  # where this replay began: above 0 if an earlier one was lost
-    origin_updates: int = 0
+    return_sum: float = 0.0  # over the episodes that ended since the run was opened
     policy_version: str = ""  # empty until the learner is ready
     snapshots_saved: int = 0
     stop: StopLimit | None = None  # the first limit that was met

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from replayforge._api_schema.agents import AGENT_TYPES
 from replayforge._api_schema.agents.support import FEATURES, unsupported_by
 from replayforge._api_schema.bodies import AgentType, Page, Support
-from replayforge._api_schema.spec import DEFAULT_HORIZON_ENV_STEPS, ExperimentSpec
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._service.api.errors import documented
 
 router = APIRouter(tags=["Agents"], responses=documented(401))
@@ -23,13 +23,7 @@ def list_agents() -> Page[AgentType]:
 @cache
 def _describe(name: str) -> AgentType:
     options = AGENT_TYPES[name]
-    spec = ExperimentSpec.model_validate(
-        {
-            "env": {"id": "Any-v0"},
-            "agent": {"type": name},
-            "stop": {"env_steps": DEFAULT_HORIZON_ENV_STEPS},
-        }
-    )
+    spec = ExperimentSpec.defaults_for(name)
     return AgentType(
         type=name,
         summary=inspect.getdoc(options) or "",

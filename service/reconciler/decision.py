@@ -69,12 +69,6 @@ def _admit(plan: Plan) -> None:
                 "can evict this run's lease, and the workers then restart. Set it to noeviction."
             )
             plan.note("warning", "redis_evicts", message)
-        if record.progress.env_steps:
-            message = (
-                "Replay was lost, so the warm-up repeats. Training goes on from the last "
-                "checkpoint, if there is one."
-            )
-            plan.note("warning", "replay_lost", message)
         record.gpus, record.reports_cursor = list(admission.gpus), START_OF_REPORTS
         record.replicas = admission.replicas or record.spec.learner.replicas
         record.is_probed, record.fault, record.progress.final_return = False, None, None

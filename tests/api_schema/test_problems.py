@@ -56,6 +56,8 @@ OPTIONS = [
 @given(st.sampled_from(list(AGENT_TYPES)), st.lists(st.sampled_from(OPTIONS)))
 def test_resolving_a_resolved_spec_changes_nothing(agent_type, options):
     assume(agent_type != "neural_linucb" or "replay.samples_per_insert=null" not in options)
+    for field in AGENT_TYPES[agent_type].needs_data[:1]:
+        options = ["stop={updates: 9}", f"data.{field}=any", *options]
     resolved = resolve(f"agent.type={agent_type}", *options).model_dump(mode="json")
     assert validate(ExperimentSpec, resolved).model_dump(mode="json") == resolved
 

@@ -37,6 +37,20 @@ def resolve(agent=None, **sections):
             "target_entropy",
         ),
         ({"stop": {}}, ""),
+        ({"agent": {"type": "bc"}}, "data.offline"),
+        ({"agent": {"type": "rce"}, "data": {"demonstrations": "a"}}, "data.examples"),
+        ({"agent": {"type": "sqil"}}, "data.examples"),
+        ({"data": {"examples": "a"}}, "data.examples"),
+        ({"data": {"demonstration_share": 0.5}}, "data.demonstration_share"),
+        ({"data": {"demonstrations": "a"}, "agent": {"batch_size": 1}}, "agent.batch_size"),
+        ({"data": {"offline": "a"}}, "stop.env_steps"),
+        ({"data": {"offline": "a"}, "actors": {"count": 2}}, "actors.count"),
+        ({"actors": {"count": 0}}, "actors.count"),
+        (
+            {"agent": {"type": "c_learning", "network": {"recurrent": {"sees_reward": True}}}},
+            "agent.network.recurrent.sees_reward",
+        ),
+        ({"agent": {"type": "qt_opt", "search": {"samples": 2}}}, "elites"),
         ({"agent": BANDIT, "replay": {"capacity": 1000, "warmup_steps": 1000}}, "replay.capacity"),
         (
             {"agent": BANDIT | {"encoder_updates": 9}, "stop": {"updates": 9}},
@@ -110,6 +124,8 @@ SWITCHES = {
     "replicas": {"learner": {"replicas": 2}},
     "dict_observations": {},
     "images": {},
+    "offline": {"data": {"offline": "any"}},
+    "demonstrations": {"data": {"demonstrations": "any"}},
 }
 
 
@@ -118,6 +134,8 @@ def test_a_pair_is_refused_with_its_reason_exactly_when_the_table_says_so(agent)
     for feature in FEATURES:
         document = {"env": {"id": "Any-v0"}, "stop": {"updates": 1}} | SWITCHES[feature]
         document["agent"] = {"type": agent} | document.get("agent", {})
+        needed = dict.fromkeys(AGENT_TYPES[agent].needs_data[:1], "any")
+        document["data"] = needed | document.get("data", {})
         if reason := UNSUPPORTED.get((agent, feature)):
             with pytest.raises(InvalidInput) as raised:
                 validate(ExperimentSpec, document)

@@ -58,7 +58,7 @@ def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     assert (done["progress"]["env_steps"], done["progress"]["final_return"]) == (budget, 5)
     assert done["progress"]["updates"] > saved["updates"]
     warnings = [event["reason"] for event in client.events(run) if event["level"] == "warning"]
-    assert warnings == ["worker_restarting", "replay_lost"]
+    assert warnings == ["worker_restarting"]
     scores = [point for point in client.metrics(run) if "eval_return" in point["values"]]
     assert scores[-1]["env_steps"] == budget
     assert run not in scrape(site)
@@ -109,7 +109,7 @@ def test_a_run_outlasts_its_redis_and_an_orderly_restart_of_its_controller(site)
     old_actor = worker(reach(client, run, has_steps), "actor")["pid"]
     ProcessRef.alive_in(site.data / "redis" / "server").signal(signal.SIGKILL)
     reach(client, run, lambda e: worker(e, "actor").get("pid") not in (None, old_actor))
-    assert {"redis_emptied", "replay_lost"} <= {event["reason"] for event in client.events(run)}
+    assert "redis_emptied" in {event["reason"] for event in client.events(run)}
     assert "another controller" in site.cli("serve", "--port", 0, code=1).stderr
 
     controller.send_signal(signal.SIGINT)

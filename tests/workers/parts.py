@@ -1,6 +1,7 @@
 """Builds single parts of a run, for tests that look inside one."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -8,13 +9,17 @@ import tensorflow as tf
 
 from replayforge._api_schema.status import Role
 from replayforge._exchange.artifacts import unpack
+from replayforge._exchange.messages import Tally
+from replayforge._workers.context import Context
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
 from replayforge._workers.learner.trainer import Batches, Trainer
 from replayforge._workers.link import Link
 from replayforge._workers.ops.window import Clock
 from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge._workers.replay.experience import Experience, ReplayState
 from replayforge._workers.replay.follower import Follower
+from replayforge._workers.replay.priorities import PriorityPages, read_pages
 from replayforge._workers.replay.store import RowStore, WindowShape
 from replayforge._workers.replay.table import PrioritizedTable, Share
 
@@ -60,13 +65,22 @@ def schema_of(run):
     return row_schema(run.environment, run.spec.agent.network.core_state_size)
 
 
+class View(NamedTuple):
+    follower: Follower
+    table: PrioritizedTable
+    pages: PriorityPages
+
+
 def follow(run, share=WHOLE, link=None):
     """A new learner's view of the run's replay. Its attempt replaces the one before."""
     replay = run.spec.replay
     shape = WindowShape.of(run.spec)
     table = new_table(replay.capacity, shape, replay.priority_exponent, share, schema_of(run))
     link = link or Link(run.client, run.assign(Role.LEARNER, share.rank))
-    return Follower(link, table, run.state.origin_env_steps), table
+    follower, pages = Follower(link, table), PriorityPages(link, table)
+    follower.follow(0)
+    pages.restore(read_pages(link))
+    return View(follower, table, pages)
 
 
 def warm_up(run):
@@ -88,11 +102,17 @@ def new_trainer(run, strategy=None):
     return Trainer(Blueprint(run.spec, run.environment), devices)
 
 
+def new_experience(run, updates=1, share=WHOLE):
+    link = Link(run.client, run.assign(Role.LEARNER, share.rank))
+    context = Context(link, run.artifacts, run.spec, run.environment, lockstep=True)
+    batches = (updates, run.spec.agent.batch_size // share.processes)
+    return Experience(context, share, batches, Tally(), ReplayState(), keep=None)
+
+
 def fixed_batches(run, trainer):
     """Windows from the warm-up, with uneven weights and recurrent states that are not zero."""
     rng = np.random.default_rng(0)
-    _, table = follow(run)
-    sample = table.sample(rng, trainer.updates_per_call, run.spec.agent.batch_size)
+    sample = new_experience(run, trainer.updates_per_call).sampler.sample(rng)
     if "state" in sample.windows:
         sample.windows["state"][:] = rng.uniform(-1, 1, sample.windows["state"].shape)
     weights = rng.uniform(0.1, 1, sample.ids.shape).astype(np.float32)

@@ -32,10 +32,13 @@ def test_no_step_joins_two_episodes_and_resets_are_not_counted(new_run):
 def test_every_environment_has_a_stream_of_its_own_that_the_seed_reproduces(new_run):
     def first_observations(seed):
         actors = {"count": 3, "envs": 2}
-        run = new_run("CartPole-v1", seed=seed, actors=actors, replay={"warmup_steps": 0}).probe()
+        run = new_run("CartPole-v1", seed=seed, actors=actors, replay={"warmup_steps": 900}).probe()
         for rank in (0, 1, 2, 0):  # the first is restarted
-            run.launch(Role.ACTOR, rank).step()
-        return [tuple(observation) for observation in run.rows()["observation_0"]]
+            actor = run.launch(Role.ACTOR, rank)
+            actor.step(), actor.step()
+        rows = run.rows()
+        opens_a_chunks_lane = np.r_[True, np.diff(rows["lane"]) != 0]
+        return [tuple(observation) for observation in rows["observation_0"][opens_a_chunks_lane]]
 
     first, second = first_observations(0), first_observations(1)
     assert len(set(first + second)) == 16

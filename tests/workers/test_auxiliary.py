@@ -79,7 +79,7 @@ def test_a_loss_sees_one_step_even_when_the_target_looks_further(new_run):
     }
     run = warm_up(new_run("Count", agent=agent))
     blueprint = Blueprint(run.spec, run.environment)
-    rows = follow(run)[1].sample(np.random.default_rng(0), 1, 16).windows
+    rows = follow(run).table.sample(np.random.default_rng(0), 1, 16).windows
     blueprint.build().loss(window_from(blueprint, {name: x[0] for name, x in rows.items()}), None)
     batch = Watcher.seen
     assert (batch.next_observation - batch.observation).numpy().tolist() == [[0, 1]] * 16
@@ -107,7 +107,7 @@ def test_a_loss_shapes_the_q_network_and_never_sees_padding(new_run):
     blueprint = Blueprint(run.spec, run.environment)
     algorithm, rows = (
         blueprint.build(),
-        follow(run)[1].sample(np.random.default_rng(0), 1, 4).windows,
+        follow(run).table.sample(np.random.default_rng(0), 1, 4).windows,
     )
     window = window_from(blueprint, {name: column[0] for name, column in rows.items()})
     with tf.GradientTape() as tape:

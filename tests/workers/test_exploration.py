@@ -77,7 +77,7 @@ def test_the_trunk_learns_from_the_heads_mean_and_not_from_the_noise_head(new_ru
     run = warm_up(new_run("Shapes", agent=options))
     blueprint = Blueprint(run.spec, run.environment)
     ids = blueprint.build()
-    rows = follow(run)[1].sample(np.random.default_rng(0), 1, 16).windows
+    rows = follow(run).table.sample(np.random.default_rng(0), 1, 16).windows
     window = window_from(blueprint, {name: column[0] for name, column in rows.items()})
     trunk, readout = ids.head.weights[0].value, ids.head.weights[2].value
     with tf.GradientTape(persistent=True) as tape:

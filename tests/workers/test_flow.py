@@ -1,7 +1,5 @@
 """The limiter, and how a run ends, with real workers in lock step."""
 
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import ExitCode, RunState
+from replayforge._exchange.messages import ExitCode
 from replayforge._workers.replay.limiter import Limiter
 
 
@@ -18,11 +16,10 @@ from replayforge._workers.replay.limiter import Limiter
     batch_size=st.integers(1, 512),
     updates_per_call=st.integers(1, 32),
     warmup=st.integers(0, 300),
-    origin=st.sampled_from([0, 12345]),
     turns=st.lists(st.tuples(st.booleans(), st.integers(1, 10_000)), min_size=30, max_size=60),
 )
 def test_the_limiter_never_leaves_both_sides_waiting(
-    ratio, batch_size, updates_per_call, warmup, origin, turns
+    ratio, batch_size, updates_per_call, warmup, turns
 ):
     spec = ExperimentSpec.model_validate(
         {
@@ -32,18 +29,17 @@ def test_the_limiter_never_leaves_both_sides_waiting(
             "stop": {"seconds": 1},
         }
     )
-    steps = updates = origin
-    state = RunState(origin_env_steps=origin, origin_updates=origin)
-    limiter = Limiter(spec, state, updates_per_call)
+    steps = updates = 0
+    limiter = Limiter(spec, updates_per_call)
     for actors_turn, speed in turns:
         room = limiter.step_limit(steps, updates, starved=False) - steps
         owed = limiter.updates_owed(steps, updates)
         assert room > 0 or owed > 0
         steps += min(room, speed) if actors_turn else 0
         updates += 0 if actors_turn else min(owed, updates_per_call)
-        fair = max(0, steps - origin - warmup) * ratio / batch_size
+        fair = max(0, steps - warmup) * ratio / batch_size
         lead = 2 * updates_per_call + (64 + 2) * ratio / batch_size
-        assert fair - lead <= updates - origin <= fair + 1e-6
+        assert fair - lead <= updates <= fair + 1e-6
 
 
 @pytest.mark.parametrize(
@@ -132,8 +128,8 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run)
     run.round()
     saved = run.artifacts.resume_point()
     assert saved.updates > 0
-    run.open()  # replay is lost
+    run.open()  # Redis is emptied
     state = run.start().finish().state
     assert state.env_steps == 1000
-    assert state.updates == saved.updates + math.floor((1000 - saved.env_steps - 100) / 2)
+    assert state.updates == (1000 - 100) / 2
     assert run.reports("measured")[-1].point.values["epsilon"] == pytest.approx(0.05)

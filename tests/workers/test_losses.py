@@ -16,7 +16,7 @@ from replayforge._workers.algorithms.ids import information_ratios
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.networks.heads import ActionValueHead, NoisyDense
 from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import squashed_gaussian
+from replayforge._workers.ops.actions import SquashedGaussian
 from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import FedNoise, SeededNoise
 from replayforge._workers.ops.values import Categorical, Quantiles
@@ -314,7 +314,7 @@ def reference_sample(outputs, draws):
 
 def test_the_squashed_density_is_right_even_where_tanh_saturates():
     outputs, draws = np.float32([[0.3, -1], [30, 0]]), np.float32([[0.5], [1]])
-    action, log_density = squashed_gaussian(tf.constant(outputs), FedNoise(2, {"normal": draws}))
+    action, log_density = SquashedGaussian(tf.constant(outputs)).at(tf.constant(draws))
     expected_action, expected_density = reference_sample(outputs, draws)
     assert action.numpy() == pytest.approx(expected_action)
     assert log_density.numpy() == pytest.approx(expected_density, rel=1e-5)
@@ -328,7 +328,9 @@ def test_sac_agrees_with_a_numpy_reference(new_run, n):
     sac = blueprint.build()
     for variable in sac.target_critics.weights:
         variable.assign(rng.normal(0, 0.3, variable.shape))
-    rows = {name: column[0] for name, column in follow(run)[1].sample(rng, 1, 200).windows.items()}
+    rows = {
+        name: column[0] for name, column in follow(run).table.sample(rng, 1, 200).windows.items()
+    }
     draws = rng.normal(size=(200, 4)).astype("f")
     window = window_from(blueprint, rows)
 

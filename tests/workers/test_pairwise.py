@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from benchmarks.datasets import store
 from replayforge import load_policy
 from replayforge._api_schema.agents import AGENT_TYPES
 from replayforge._api_schema.agents.support import UNSUPPORTED
@@ -17,11 +18,12 @@ from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.noise import FedNoise
+from tests.toy_envs import played_at_random
 from tests.workers.exports import export, serve_as_tf_serving_does
 from tests.workers.parts import (
     chunk_of,
-    follow,
     items,
+    new_experience,
     new_table,
     trained_algorithm,
     two_devices,
@@ -39,10 +41,13 @@ FEATURES = [
     "n_step",
     "auxiliary_losses",
     "frame_stack",
+    "offline",
+    "demonstrations",
 ]
 STEPS = 4
 IN_THE_QUICK_SUITE = {
     ("c51_ids", "recurrence"),
+    ("td3", "replicas"),
 }
 
 
@@ -50,7 +55,7 @@ def cases():
     """For each agent, a pattern of features and its complement."""
     rng = np.random.default_rng(0)
     for agent in AGENT_TYPES:
-        pattern = dict(zip(FEATURES, rng.permutation([True, False] * 4), strict=True))
+        pattern = dict(zip(FEATURES, rng.permutation([True, False] * 5), strict=True))
         for side in (True, False):
             yield (
                 agent,
@@ -75,27 +80,37 @@ def parameters():
 
 @pytest.mark.parametrize(("agent", "on"), list(parameters()))
 def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, agent, on):
+    kind = AGENT_TYPES[agent]
     kwargs = {
         "observations": "image" if "images" in on else "nested",
-        "actions": AGENT_TYPES[agent].action_kinds[0],
+        "actions": "discrete" if "action_masks" in on else kind.action_kinds[-1 * (agent == "bc")],
         "masked": "action_masks" in on,
+        "goals": agent == "c_learning",
     }
-    cell = {"cell": "gru" if "n_step" in on else "lstm", "units": 8, "sees_reward": True}
+    cell = {"cell": "gru" if "n_step" in on else "lstm", "units": 8}
+    cell["sees_reward"] = kind.uses_rewards
     network = {"hidden": [8], "recurrent": cell if "recurrence" in on else None}
     options = {"type": agent, "batch_size": 4, "network": network, "n_step": 1 + ("n_step" in on)}
     if "auxiliary_losses" in on:
         options["auxiliary"] = [{"type": "reward"}, {"type": "observation_change"}]
-    if "encoder_updates" in AGENT_TYPES[agent].model_fields:
+    if "encoder_updates" in kind.model_fields:
         options["encoder_updates"] = 5
     if "replicas" in on:
         monkeypatch.setattr(Devices, "claim", lambda spec, share: Devices(two_devices(), share))
+    data = {field: "played" for field in ("offline", "demonstrations") if field in on}
+    if kind.needs_data and not data.keys() & kind.needs_data:
+        data[kind.needs_data[-1 * (kwargs["actions"] == "discrete")]] = "played"
+    if data:
+        store(played_at_random(**kwargs), str(tmp_path), "played")
     replay = {
         "sequence_length": STEPS,
-        "warmup_steps": 60,
+        "warmup_steps": 0 if "offline" in data else 60,
         "priority_exponent": 0.5 * ("priorities" in on),
     }
     frame_stack = 1 + ("frame_stack" in on)
-    run = new_run("Shapes", kwargs, frame_stack, agent=options, replay=replay, stop={"updates": 40})
+    run = new_run(
+        "Shapes", kwargs, frame_stack, agent=options, replay=replay, data=data, stop={"updates": 40}
+    )
     run.start().finish()
 
     losses = [r.point.values["loss"] for r in run.reports("measured") if "loss" in r.point.values]
@@ -109,8 +124,10 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     assert changed >= {name for objective in algorithm.objectives for name in objective.trains}
     assert "prior" not in changed
 
-    _, table = follow(run)
-    assert (len(set(table.weights(items(table)))) > 10) == ("priorities" in on)
+    experience = new_experience(run)
+    experience.restore_priorities({})
+    weights = experience.table.weights(items(experience.table))
+    assert (len(set(weights)) > 10) == ("priorities" in on)
 
     env = gymnasium.make("tests.toy_envs:Shapes-v0", **kwargs)
     check_export(run, algorithm, env, tmp_path)
@@ -133,15 +150,14 @@ def check_export(run, algorithm, env, folder):
         }
         if mask is not None:
             inputs["action_mask"], rows[-1]["action_mask"] = [mask], mask
-            assert [value is not None for value in answer.values] == mask.tolist()
+            assert not answer.values or [x is not None for x in answer.values] == mask.tolist()
         if size := algorithm.torso.state_size:
-            inputs |= {
-                "state": served.get("state", np.zeros((1, size))),
-                "previous_reward": [reward],
-            }
+            inputs["state"] = served.get("state", np.zeros((1, size)))
+        if algorithm.torso.sees_reward:
+            inputs["previous_reward"] = [reward]
         served = serve(**inputs)
         assert served["action"][0] == pytest.approx(answer.action, abs=1e-4)
-        assert served["state_value"][0] == pytest.approx(answer.state_value, abs=1e-4)
+        assert served.get("state_value", [None])[0] == pytest.approx(answer.state_value, abs=1e-4)
         rows[-1] |= {f"observation_{index}": leaf for index, leaf in enumerate(leaves)}
         answers.append(answer)
         observation, reward, _, _, info = env.step(answer.action)
@@ -158,7 +174,8 @@ def check_export(run, algorithm, env, folder):
     features, calm = algorithm.torso.unroll(window)(0), Exploration(*tf.zeros([4, STEPS]))
     choice = algorithm.choose(features, moment, calm, FedNoise(STEPS, {}))
     assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
-    assert choice.state_value.numpy() == pytest.approx([a.state_value for a in answers], abs=1e-4)
+    values = [None] * STEPS if choice.state_value is None else choice.state_value.numpy().tolist()
+    assert values == pytest.approx([answer.state_value for answer in answers], abs=1e-4)
 
     good = {"observation": observation, "action_mask": info.get("action_mask"), "reward": 0}
     bad = {"observation": [[1, 2], [3]], "state": "AAAA", "action_mask": [0, 0, 0]}

@@ -32,7 +32,9 @@ def test_every_layout_gives_the_same_picture_scaled_once(new_run, layout, dtype,
     stack = tf.constant(observation[None, None])
     assert channels_last(leaf, stack).shape == (1, 84, 60, 3 * frames)
     environment = new_run("Count").probe().environment.model_copy(update={"observations": [leaf]})
-    seen = Encoder(environment, None).flatten([stack]).numpy().reshape(84, 60, frames, 3)
+    seen = (
+        Encoder(environment, [0], "dqn", None).flatten([stack]).numpy().reshape(84, 60, frames, 3)
+    )
     np.testing.assert_allclose(seen, pixels[:frames].transpose(1, 2, 0, 3) / 255, atol=1e-6)
 
 
@@ -63,7 +65,7 @@ def test_atari_is_one_setting_and_each_frame_is_stored_once_as_bytes(example_run
     assert run.client.memory_usage(Keys.of(run.id).chunks, samples=0) < frames.nbytes / 4
 
     blueprint = Blueprint(run.spec, run.environment)
-    rows = follow(run)[1].store.windows(np.array([12]), blueprint.shape)
+    rows = follow(run).table.store.windows(np.array([12]), blueprint.shape)
     stacked = blueprint.window(tf.nest.map_structure(tf.constant, rows)).frames(0, 1)[0]
     assert (stacked.numpy()[0] == frames[9:13]).all()
 

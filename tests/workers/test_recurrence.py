@@ -36,7 +36,7 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     run = recurrent_run(new_run, cell, burn_in, frame_stack=frame_stack).start()
     run.until(lambda state: state.env_steps >= 150)
     del run.workers[Role.LEARNER, 0]
-    _, table = follow(run)
+    table = follow(run).table
     blueprint, store, ids = Blueprint(run.spec, run.environment), table.store, items(table)
     algorithm = blueprint.build()
     rows = store.windows(ids, blueprint.shape)

@@ -34,13 +34,13 @@ def test_rebuilt_replicas_draw_in_proportion_to_the_stored_priorities(run, repli
         send(run, writer, 20)
     priorities = rng.uniform(0.01, 10, 126)
     for rank in range(2):
-        follower, table = follow(run, Share(rank, 2))
-        follower.update_priorities(items(table), priorities[items(table)])
-        follower.save_priorities()
+        _, table, pages = follow(run, Share(rank, 2))
+        pages.update(items(table), priorities[items(table)])
+        pages.save()
 
     seen = []
     for rank in range(replicas):
-        _, table = follow(run, Share(rank, replicas))
+        table = follow(run, Share(rank, replicas)).table
         ids = items(table)
         chances = np.sqrt(priorities[ids]) / np.sqrt(priorities[ids]).sum()
         sample = table.sample(rng, updates=100_000, batch_size=1)  # 1: draws are independent
@@ -57,24 +57,25 @@ def test_rebuilt_replicas_draw_in_proportion_to_the_stored_priorities(run, repli
 def test_a_later_attempts_priorities_win(run):
     send(run, new_writer(run), 4)
     for priority in [*range(1, 11), 16]:  # attempt 11 sorts before attempt 2 as text
-        follower, table = follow(run)
-        follower.update_priorities(items(table), np.full(4, float(priority)))
-        follower.save_priorities()
-    _, table = follow(run)
+        _, table, pages = follow(run)
+        pages.update(items(table), np.full(4, float(priority)))
+        pages.save()
+    table = follow(run).table
     assert table.weights(items(table)).tolist() == [4] * 4
 
 
 def test_trimming_frees_only_what_is_evicted(run):
     writer, keys = new_writer(run), Keys.of(run.id)
-    follower, table = follow(run)
+    follower, table, pages = follow(run)
     for _ in range(200):
         send(run, writer, 49)
         follower.follow(0)
-        follower.update_priorities(items(table), items(table).astype(float))
-        follower.save_priorities()
+        pages.update(items(table), items(table).astype(float))
+        pages.save()
     follower.trim(table.store.oldest)
+    pages.trim(table.store.oldest)
     assert (run.client.xlen(keys.chunks), run.client.hlen(keys.priorities)) == (4, 1)
-    rebuilt, rebuilt_table = follow(run)
+    rebuilt, rebuilt_table, _ = follow(run)
     assert rebuilt.env_steps == follower.env_steps == 200 * 49
     assert items(rebuilt_table).tolist() == items(table).tolist()
     assert rebuilt_table.weights(items(table)) == pytest.approx(table.weights(items(table)))
@@ -88,17 +89,17 @@ def test_a_retried_insert_counts_once(run, monkeypatch):
     grant = send(run, writer, 5, wanted=10)
     assert (run.state.env_steps, run.state.episodes, run.state.return_sum) == (6, 2, 6)
     assert (grant.steps, grant.first_step) == (10, 6)
-    assert follow(run)[1].store.steps == 6
+    assert follow(run).table.store.steps == 6
 
 
 def test_a_replaced_worker_cannot_write_and_its_reservation_is_freed(run):
     stale, other = new_writer(run), new_writer(run, rank=1)
-    stale_follower, _ = follow(run)
+    stale_pages = follow(run).pages
     assert stale.exchange(None, [], 70).steps == 70
     assert other.exchange(None, [], 70).steps == 30
     fresh = new_writer(run)
     follow(run)
-    for write in (lambda: send(run, stale, 5), stale_follower.save_priorities):
+    for write in (lambda: send(run, stale, 5), stale_pages.save):
         with pytest.raises(Interrupted, match="replaced"):
             write()
     assert run.state.env_steps == 0

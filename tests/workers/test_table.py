@@ -46,7 +46,7 @@ def test_invalid_priorities_are_dropped_and_zero_is_raised_to_the_floor():
     table = new_table(capacity=100)
     add(table, episode(5))
     table.update(np.arange(5), np.array([np.nan, np.inf, -1, 0, 3]))
-    assert table.weights(np.arange(5)).tolist() == [1, 1, 1, PRIORITY_FLOOR, 3]
+    assert table.weights(np.arange(5)).tolist() == [1, 1, 1, np.float32(PRIORITY_FLOOR), 3]
     assert table.dropped_priorities == 3
 
 

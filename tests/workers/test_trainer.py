@@ -5,9 +5,6 @@ import tensorflow as tf
 
 from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.agents.q_learning import DqnOptions
-from replayforge._exchange.messages import Tally
-from replayforge._workers.errors import CheckpointMismatch, Diverged
-from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.optimizer import Optimizer
 from tests.workers.parts import assign, fixed_batches, new_trainer, values_of, warm_up
 
@@ -94,34 +91,3 @@ def test_a_run_that_diverges_says_so_and_stores_no_nan(new_run):
         run.start().finish()
     assert (raised.value.failure.reason, raised.value.failure.retry) == ("diverged", False)
     assert run.artifacts.checkpoints() == []
-
-
-def test_a_checkpoint_brings_back_the_very_next_update(new_run):
-    run = warm_up(new_run("Shapes", {"actions": "continuous"}, agent={"type": "sac"}))
-    unbroken, resumed = new_trainer(run), new_trainer(run)
-    batches = fixed_batches(run, unbroken)
-    start = values_of(unbroken)
-    for first in (0, 3, 6):
-        unbroken.train(batches, first, 3)
-        checkpoints.save(run.artifacts, unbroken.variables(), Tally(updates=first + 3))
-    assert len(run.artifacts.checkpoints()) == checkpoints.KEPT
-    assert all((value != start[name]).any() for name, value in values_of(unbroken).items())
-    assert checkpoints.restore(run.artifacts, resumed.variables()).updates == 9
-    for trainer in (unbroken, resumed):
-        trainer.train(batches, 9, 1)
-    assert_same(values_of(resumed), values_of(unbroken))
-
-
-def test_a_checkpoint_is_whole_finite_and_of_the_same_network(new_run, monkeypatch):
-    artifacts = new_run("Count").artifacts
-    variables = {"a": keras.Variable([1.0, 2.0])}
-    checkpoints.save(artifacts, variables, Tally(updates=1))
-    with pytest.raises(Diverged):
-        checkpoints.save(artifacts, {"a": keras.Variable([1.0, np.nan])}, Tally(updates=2))
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("os.fsync", lambda _: 1 / 0)  # dies with the bytes written
-        checkpoints.save(artifacts, variables, Tally(updates=3))
-    assert checkpoints.restore(artifacts, variables).updates == 1
-    for other in ({"a": keras.Variable([1.0])}, variables | {"b": keras.Variable(1.0)}):
-        with pytest.raises(CheckpointMismatch, match="does not fit"):
-            checkpoints.restore(artifacts, other)

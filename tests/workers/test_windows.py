@@ -153,7 +153,7 @@ def test_n_step_returns_stop_at_the_episodes_end(new_run, ending, discounts):
         actors={"envs": 1},
         replay={"warmup_steps": 8},
     )
-    _, table = follow(warm_up(run))
+    table = follow(warm_up(run)).table
     window = window_of(table, items(table), WindowShape.of(run.spec))
     assert window.reward.numpy().tolist() == [1.75, 1.75, 1.5, 1] * 2
     assert window.discount.numpy().tolist() == discounts * 2

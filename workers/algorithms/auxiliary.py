@@ -11,6 +11,8 @@ from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
 from replayforge._workers.algorithms.base import Loss
 from replayforge._workers.errors import PluginInvalid
 from replayforge._workers.networks.module import Module
+from replayforge._workers.networks.torso import Torso
+from replayforge._workers.ops.window import Window
 
 _HIDDEN_UNITS = 64
 _TARGETS: dict[str, Callable[[AuxiliaryBatch], tf.Tensor]] = {
@@ -39,8 +41,13 @@ class AuxiliaryLosses(Module):
         self._specs = specs
         self._layers: dict[str, AuxiliaryLoss] = {}
 
-    def add_to(self, loss: Loss, batch: AuxiliaryBatch) -> Loss:
+    def add_to(
+        self, loss: Loss, window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor
+    ) -> Loss:
         """The errors, and so the priorities, stay those of the TD loss."""
+        if not self._specs:
+            return loss
+        batch = _batch(window, torso, features, values)
         steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
         for index, spec in enumerate(self._specs):
             try:
@@ -62,6 +69,20 @@ class AuxiliaryLosses(Module):
             metrics[f"aux_{spec.name}_loss"] = extra
             metrics[f"aux_{spec.name}_regularizer"] = tf.fill(steps.shape, regularizer)
         return Loss(steps, loss.errors, metrics, penalty)
+
+
+def _batch(window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor) -> AuxiliaryBatch:
+    now, after = (
+        torso.encoder.flatten(window.frames(window.shape.burn_in + ahead, window.shape.length))
+        for ahead in range(2)
+    )
+    action = window.action
+    if action.dtype.is_integer:
+        action = tf.one_hot(action, values.shape[-1])
+    batch = AuxiliaryBatch(features, values, action, window.step_reward(), now, after)
+    if window.shape.length > 1:  # a loss may be NaN on a step that never happened
+        batch = tf.nest.map_structure(window.without_padding, batch)
+    return batch
 
 
 def _make(spec: AuxiliarySpec, example: AuxiliaryBatch) -> AuxiliaryLoss:

@@ -40,10 +40,19 @@ class Objective(NamedTuple):
 
 
 class TargetLink(NamedTuple):
+    """Links move in order, after the objectives."""
+
     source: str
     target: str
     tau: float
     every_updates: int = 1
+
+
+class Stepping(NamedTuple):
+    """Where one network's optimizer departs from the others."""
+
+    learning_rate: float | None = None
+    bounds: tuple[float, float] | None = None  # its weights are put back within them
 
 
 class Statistic(Protocol):
@@ -82,11 +91,13 @@ class Algorithm(ABC):
     torso: Torso  # the one that acts, and whose state replay stores
     objectives: Sequence[Objective]
     targets: Sequence[TargetLink] = ()
+    hidden_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
 
     def __init__(self, options: AgentOptions, environment: Environment) -> None:
         self.options = options
         self.environment = environment
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
+        self.stepping: dict[str, Stepping] = {}
         self.accumulations: list[Accumulation] = []
         self._normalizer: Normalizer | None = None
         has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
@@ -94,8 +105,11 @@ class Algorithm(ABC):
             self._normalizer = self.networks["normalizer"] = Normalizer(environment)
             self.accumulations.append(Accumulation(self._normalizer))
 
-    def new_encoder(self) -> Encoder:
-        return Encoder(self.environment, self._normalizer)
+    def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:
+        every = range(len(self.environment.observations))
+        leaves = leaves or [index for index in every if index not in self.hidden_leaves]
+        kind = self.options.network.image_encoder
+        return Encoder(self.environment, leaves, kind, self._normalizer)
 
     def new_torso(self) -> Torso:
         network, encoder = self.options.network, self.new_encoder()

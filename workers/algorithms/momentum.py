@@ -29,7 +29,7 @@ class Momentum(QLearner):
         n, action = self.options.n_step, window.action
         best = greedy(self.target_average(passes.target(n), noise)[..., 0], window.mask(n))
         later = pick(self.target_head(passes.target(n), noise), best)[:, 0]
-        q_target = window.reward + tf.math.multiply_no_nan(later, window.discount)
+        q_target = window.bootstrapped(later)
         beta = tf.cast(self._beta(window.clock.env_steps), tf.float32)
         old_average = pick(self.target_average(passes.target(0), noise), action)[:, 0]
         h_target = beta * old_average + (1 - beta) * q_target

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from replayforge._api_schema.agents.q_base import QLearnerOptions
 from replayforge._api_schema.environment import Environment
-from replayforge._auxiliary import AuxiliaryBatch
 from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge._workers.algorithms.base import (
     Algorithm,
@@ -83,17 +82,7 @@ class QLearner(Algorithm):
         loss, values = self.td_loss(window, passes, noise)
         taken = pick(values[..., None], window.action)[:, 0] / self.options.reward_scale
         loss = loss._replace(metrics={"value": taken, **loss.metrics})
-        if not self.options.auxiliary:
-            return loss
-        now, after = (
-            self.torso.encoder.flatten(window.frames(window.shape.burn_in + k, window.shape.length))
-            for k in range(2)
-        )
-        action = tf.one_hot(window.action, self.environment.actions.size)
-        batch = AuxiliaryBatch(passes.embedding, values, action, window.step_reward(), now, after)
-        if window.shape.length > 1:  # a loss may be NaN on a step that never happened
-            batch = tf.nest.map_structure(window.without_padding, batch)
-        return self._auxiliary.add_to(loss, batch)
+        return self._auxiliary.add_to(loss, window, self.torso, passes.embedding, values)
 
     def choose(
         self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise

@@ -15,7 +15,8 @@ from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.context import derive_seed
 from replayforge._workers.ops.noise import FedNoise
 from replayforge._workers.ops.window import Clock, Window
-from replayforge._workers.replay.chunk import Columns, row_schema
+from replayforge._workers.replay.chunk import Columns, allocate, row_schema
+from replayforge._workers.replay.sampler import added_columns
 from replayforge._workers.replay.store import RowStore, WindowShape
 
 _MAX_UPDATES_PER_CALL = 32
@@ -32,7 +33,8 @@ class Blueprint:
         self.schema = row_schema(environment, spec.agent.network.core_state_size)
 
     def blank_windows(self, count: int) -> Columns:
-        return RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
+        rows = RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
+        return rows | allocate(added_columns(self.spec, self.environment), count)
 
     def window(self, rows: dict[str, tf.Tensor], clock: Clock | None = None) -> Window:
         clock = clock or Clock(*tf.zeros(2, tf.int64))
@@ -42,13 +44,16 @@ class Blueprint:
         """With its initial weights, which depend on the run's seed alone."""
         keras.utils.set_random_seed(derive_seed(self.spec.seed, Role.LEARNER))
         module, _, name = self.spec.agent.algorithm.partition(":")
-        algorithm_type = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
-        algorithm: Algorithm = algorithm_type(self.spec.agent, self.environment)
+        make = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
+        algorithm: Algorithm = make(self.spec.agent, self.environment)
         window = self.window(tf.nest.map_structure(tf.constant, self.blank_windows(1)))
         for objective in algorithm.objectives:  # layers make their weights at their first call
             objective.loss(window, FedNoise(window.size, {}))
-        for link in algorithm.targets:
-            source, target = algorithm.networks[link.source], algorithm.networks[link.target]
+        followed = {link.target: link.source for link in algorithm.targets}
+        for name, origin in followed.items():
+            while origin in followed:
+                origin = followed[origin]
+            source, target = algorithm.networks[origin], algorithm.networks[name]
             for leader, follower in zip(source.weights, target.weights, strict=True):
                 follower.assign(leader.numpy())
         return algorithm

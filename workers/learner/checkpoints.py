@@ -1,56 +1,121 @@
-"""Saving and restoring the learner's variables."""
+"""A checkpoint's format, and restoring a learner's variables from one."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import keras
 import numpy as np
 import safetensors.numpy
 
-from replayforge._exchange.artifacts import MANIFEST, Artifacts, Manifest, pack, unpack
+from replayforge._api_schema.sections import InitialWeightsSpec
+from replayforge._exchange.artifacts import (
+    BEST_CHECKPOINT,
+    MANIFEST,
+    VARIABLES,
+    Artifacts,
+    Manifest,
+    pack,
+    unpack,
+)
 from replayforge._exchange.messages import Tally
 from replayforge._workers.errors import CheckpointMismatch, Diverged
+from replayforge._workers.replay.experience import ReplayState
 
 FORMAT_VERSION = 1
-KEPT = 2
-_VARIABLES = "variables.safetensors"
+_REPLAY = "replay.json"
+_PRIORITIES = "priorities/"
 
 Variables = Mapping[str, keras.Variable]
+Values = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Tally = field(default_factory=Tally)
+    values: Values = field(default_factory=dict)
+    replay: ReplayState = field(default_factory=ReplayState)
+    priorities: Mapping[str, bytes] = field(default_factory=dict)  # by page
+
+    @classmethod
+    def read(cls, artifacts: Artifacts, name: str) -> "Checkpoint":
+        files = unpack(artifacts.read(name))
+        manifest = Manifest.model_validate_json(files[MANIFEST])
+        if manifest.format_version > FORMAT_VERSION:
+            raise CheckpointMismatch(f"{name} was written by a later version of Replayforge")
+        return cls(
+            manifest.position,
+            safetensors.numpy.load(files[VARIABLES]),
+            ReplayState.model_validate_json(files.get(_REPLAY, b"{}")),
+            {k.removeprefix(_PRIORITIES): v for k, v in files.items() if k.startswith(_PRIORITIES)},
+        )
+
+    def encode(self) -> bytes:
+        manifest = Manifest(format_version=FORMAT_VERSION, position=self.position)
+        files = {
+            MANIFEST: manifest.model_dump_json().encode(),
+            VARIABLES: safetensors.numpy.save(dict(self.values)),
+            _REPLAY: self.replay.model_dump_json().encode(),
+        }
+        return pack(files | {_PRIORITIES + name: page for name, page in self.priorities.items()})
+
+
+def without_replay(variables: Variables, position: Tally) -> bytes:
+    """What becomes the best checkpoint, if its policy scores best."""
+    return Checkpoint(position, read_values(variables)).encode()
 
 
 def read_values(variables: Variables) -> dict[str, np.ndarray]:
     """The only way out of the learner for weights, so NaN reaches no actor and no file."""
-    values = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+    values = {name: np.array(variable.numpy()) for name, variable in variables.items()}
     for name, value in values.items():
         if not np.isfinite(value).all():
             raise Diverged(f"weight {name} is no longer finite; try a lower agent.learning_rate")
     return values
 
 
-def save(artifacts: Artifacts, variables: Variables, position: Tally) -> None:
-    manifest = Manifest(format_version=FORMAT_VERSION, position=position)
-    files = {
-        MANIFEST: manifest.model_dump_json().encode(),
-        _VARIABLES: safetensors.numpy.save(read_values(variables)),
-    }
-    artifacts.write(artifacts.checkpoint(position), pack(files))
-    for name in artifacts.checkpoints()[:-KEPT]:
-        artifacts.delete(name)
+def restore(artifacts: Artifacts, variables: Variables) -> Checkpoint | None:
+    """Loads the newest whole checkpoint, if there is one."""
+    if (name := artifacts.newest_checkpoint()) is None:
+        return None
+    checkpoint = Checkpoint.read(artifacts, name)
+    _assign(variables, checkpoint.values, name)
+    return checkpoint
 
 
-def restore(artifacts: Artifacts, variables: Variables) -> Tally:
-    """Loads the newest checkpoint, if there is one, and returns its position."""
-    names = artifacts.checkpoints()
-    if not names:
-        return Tally()
-    files = unpack(artifacts.read(names[-1]))
-    manifest = Manifest.model_validate_json(files[MANIFEST])
-    if manifest.format_version > FORMAT_VERSION:
-        raise CheckpointMismatch(f"{names[-1]} was written by a later version of Replayforge")
-    values = safetensors.numpy.load(files[_VARIABLES])
-    stored = {(name, value.shape) for name, value in values.items()}
-    wanted = {(name, tuple(variable.shape)) for name, variable in variables.items()}
-    if unmatched := stored ^ wanted:
-        raise CheckpointMismatch(f"{names[-1]} does not fit the network, at {min(unmatched)}")
+def borrow(artifacts_url: str, source: InitialWeightsSpec, variables: Variables) -> list[str]:
+    """Loads the networks that another experiment has too, and returns their names."""
+    artifacts = Artifacts(artifacts_url, source.experiment)
+    what = f"initial_weights: the {source.checkpoint} checkpoint of {source.experiment}"
+    name = BEST_CHECKPOINT if source.checkpoint == "best" else artifacts.newest_checkpoint()
+    try:
+        values = Checkpoint.read(artifacts, name).values if name else {}
+    except FileNotFoundError:
+        values = {}
+    if not values:
+        raise CheckpointMismatch(f"{what} does not exist")
+    shared = set(map(network_of, variables)) & set(map(network_of, values))
+    if not shared:
+        raise CheckpointMismatch(f"{what} has none of this agent's networks")
+    _assign(
+        {name: variable for name, variable in variables.items() if network_of(name) in shared},
+        {name: value for name, value in values.items() if network_of(name) in shared},
+        what,
+    )
+    return sorted(shared)
+
+
+def network_of(variable_name: str) -> str:
+    return variable_name.partition("/")[0]
+
+
+def _assign(variables: Variables, values: Values, what: str) -> None:
+    stored = {name: value.shape for name, value in values.items()}
+    wanted = {name: tuple(variable.shape) for name, variable in variables.items()}
+    if unmatched := stored.items() ^ wanted.items():
+        name, _ = min(unmatched)
+        raise CheckpointMismatch(
+            f"{what} does not fit the network: {name} is {stored.get(name, 'missing')} there, "
+            f"and {wanted.get(name, 'missing')} here"
+        )
     for name, variable in variables.items():
         variable.assign(values[name])
-    return manifest.position

@@ -1,16 +1,18 @@
 """What only the first replica does: publish, steer the actors, save, and end the run."""
 
-import logging
 import time
 
+from replayforge._exchange.artifacts import SNAPSHOT_CHECKPOINT, pack
 from replayforge._exchange.messages import RunState, Tally
 from replayforge._workers.context import Context
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.learner.recorder import Recorder
+from replayforge._workers.learner.saver import Saver
+from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.replay.experience import Experience
 from replayforge._workers.replay.limiter import UNLIMITED, Limiter
-
-log = logging.getLogger(__name__)
+from replayforge._workers.replay.priorities import read_pages
 
 _MAX_UNSCORED = 2
 _PUBLISH_EVERY_UPDATES = 16
@@ -24,30 +26,34 @@ class Chief:
     def __init__(
         self,
         context: Context,
+        trainer: Trainer,
+        experience: Experience,
         exporter: Exporter,
-        variables: checkpoints.Variables,
-        recorder: Recorder,
+        saver: Saver,
         limiter: Limiter,
-        state: RunState,
         start: Tally,
     ) -> None:
+        state = context.link.state()
         self._context = context
         self._spec = context.spec
-        self._variables = variables
+        self._variables = variables = trainer.variables()
+        self._experience = experience
+        self.saver = saver
         self._limiter = limiter
         self._exporter = exporter
         self._acting = {name: variables[name] for name in self._exporter.weight_names}
-        self.recorder = recorder
+        self.recorder = Recorder(context, trainer.algorithm, state, start)
         self._checkpointed = self._published = start
         self._snapshot: tuple[int, int] | None = None
         self._steered: tuple[int, ...] = ()
         self.is_held = False  # by the evaluator
         # A restarted learner may find the actors waiting at a point that it has yet to evaluate.
-        self._plan_evaluations(max(start.env_steps, state.env_steps - 1), start.updates)
-        for prefix in ("checkpoints/", "snapshots/", context.artifacts.policy("latest")):
+        self._plan_evaluations(state.env_steps - 1, max(0, start.updates - 1))
+        for prefix in ("checkpoints/", "replay/", "snapshots/", context.artifacts.policy("latest")):
             context.artifacts.delete_partial(prefix)
-        graph = self._exporter.convert(batch_size=context.spec.actors.envs)
-        context.link.write(("HSET", context.link.keys.policy, "graph", graph))
+        if context.spec.actors.count:
+            graph = self._exporter.graph(batch_size=context.spec.actors.envs)
+            context.link.write(("HSET", context.link.keys.policy, "graph", graph))
         self._publish(start)
         self._clock_origin = time.monotonic() - state.seconds
 
@@ -63,9 +69,10 @@ class Chief:
         elif not state.stop and position.seconds >= (stop.seconds or UNLIMITED):
             link.request_stop("seconds")
         unpublished = position.updates - self._published.updates
-        if unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up):
+        is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
+        if is_stale and self._spec.actors.count:
             self._publish(position)
-        if self._is_checkpoint_due(position):
+        if not self.saver.is_busy and self._is_checkpoint_due(position):
             self.checkpoint(position)
         at_steps = position.env_steps >= self._evaluation_env_steps and is_caught_up
         is_due = at_steps or position.updates >= self._evaluation_updates
@@ -101,17 +108,23 @@ class Chief:
         self.is_held = len(artifacts.snapshots()) >= _MAX_UNSCORED
         if self.is_held:
             return False
-        artifacts.write(artifacts.snapshot(position), self._save_latest(position))
+        files = self._save_latest(position)
+        files[SNAPSHOT_CHECKPOINT] = checkpoints.without_replay(self._variables, position)
+        artifacts.write(artifacts.snapshot(position), pack(files))
         link.write(("HINCRBY", link.keys.state, "snapshots_saved", 1))
         self._snapshot = (position.env_steps, position.updates)
         self._plan_evaluations(position.env_steps, position.updates)
         return True
 
     def checkpoint(self, position: Tally) -> None:
+        """Copies the learner's state, which the saver then writes."""
+        experience, values = self._experience, checkpoints.read_values(self._variables)
         self._save_latest(position)
-        checkpoints.save(self._context.artifacts, self._variables, position)
+        experience.save_priorities()
+        pages = read_pages(self._context.link)
+        checkpoint = checkpoints.Checkpoint(position, values, experience.state, pages)
+        self.saver.save(checkpoint, experience.table.store.oldest)
         self._checkpointed = position
-        log.info("checkpoint at %d updates, %d steps", position.updates, position.env_steps)
 
     def _is_checkpoint_due(self, position: Tally) -> bool:
         spec, last = self._spec, self._checkpointed
@@ -121,11 +134,11 @@ class Chief:
             return True
         return position.seconds - last.seconds >= spec.checkpoint.every_seconds
 
-    def _save_latest(self, position: Tally) -> bytes:
-        content = self._exporter.archive(checkpoints.read_values(self._acting), position)
+    def _save_latest(self, position: Tally) -> dict[str, bytes]:
+        files = self._exporter.archive(checkpoints.read_values(self._acting), position)
         self._context.link.write()  # a replaced learner must not touch the files
-        self._context.artifacts.write(self._context.artifacts.policy("latest"), content)
-        return content
+        self._context.artifacts.write(self._context.artifacts.policy("latest"), pack(files))
+        return files
 
     def _publish(self, position: Tally) -> None:
         link = self._context.link

@@ -10,7 +10,7 @@ import safetensors.numpy
 import tensorflow as tf
 
 from replayforge._api_schema.environment import DiscreteActions
-from replayforge._exchange.artifacts import MANIFEST, pack
+from replayforge._exchange.artifacts import MANIFEST
 from replayforge._exchange.messages import Tally
 from replayforge._policy import archive
 from replayforge._policy.graph import SIGNATURE, observation_input
@@ -40,15 +40,18 @@ class Exporter:
         with tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
             self._saved_model = Path(folder, "saved_model.pb").read_bytes()
-        self._single_graph = self.convert(batch_size=1)
+        self._single_graph = self._convert(batch_size=1)
 
     @property
     def weight_names(self) -> list[str]:
         """The variables that acting reads."""
         return list(self._acting)
 
-    def convert(self, batch_size: int) -> bytes:
-        """The LiteRT graph. With an open batch size, the converter can fold a product with a
+    def graph(self, batch_size: int) -> bytes:
+        return self._single_graph if batch_size == 1 else self._convert(batch_size)
+
+    def _convert(self, batch_size: int) -> bytes:
+        """To a LiteRT graph. With an open batch size, the converter can fold a product with a
         constant 0 into a tensor of the wrong shape."""
         environment, variables = self._environment, list(self._acting.values())
         is_discrete = isinstance(environment.actions, DiscreteActions)
@@ -69,7 +72,8 @@ class Exporter:
         ordered = (weights[name] for name in self._acting)
         return safetensors.numpy.save({f"weight_{i}": value for i, value in enumerate(ordered)})
 
-    def archive(self, weights: Weights, position: Tally) -> bytes:
+    def archive(self, weights: Weights, position: Tally) -> dict[str, bytes]:
+        """The files of a policy zip."""
         manifest = archive.PolicyManifest(position=position, environment=self._environment)
         files = {
             MANIFEST: manifest.model_dump_json(indent=2).encode(),
@@ -84,7 +88,7 @@ class Exporter:
             self._root.write(f"{folder}/variables")
             for path in Path(folder).iterdir():
                 files[f"{archive.SAVED_MODEL}/variables/{path.name}"] = path.read_bytes()
-        return pack(files)
+        return files
 
     def _act(self, inputs: Tensors) -> Tensors:
         algorithm, leaves = self._algorithm, range(len(self._environment.observations))

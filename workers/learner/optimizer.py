@@ -8,13 +8,17 @@ import keras
 import tensorflow as tf
 
 from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._workers.algorithms.base import Stepping
 
 _MEAN_DECAY = 0.9
 _SQUARE_DECAY = 0.999
 
 
 class Optimizer:
-    def __init__(self, weights: list[keras.Variable], options: AgentOptions) -> None:
+    def __init__(
+        self, weights: list[keras.Variable], options: AgentOptions, stepping: Stepping | None = None
+    ) -> None:
+        self._rate, self._bounds = stepping or Stepping()
         self.weights = [variable for variable in weights if variable.trainable]
         self._options = options
         self._steps = keras.Variable(0.0, dtype="float32", trainable=False)
@@ -31,6 +35,7 @@ class Optimizer:
     def apply(self, gradients: list[tf.Tensor], is_due: tf.Tensor | bool = True) -> tf.Tensor:
         """Returns the norm before clipping. Nothing changes unless it is finite, and due."""
         options = self._options
+        learning_rate = self._rate or options.learning_rate
         norm = tf.sqrt(sum((tf.reduce_sum(tf.square(gradient)) for gradient in gradients), 0.0))
         proceeds = tf.math.is_finite(norm) & is_due
         taken = tf.cast(proceeds, tf.float32)
@@ -41,11 +46,11 @@ class Optimizer:
         self._steps.assign(steps)
         if options.optimizer == "sgd":
             for weight, gradient in zip(self.weights, gradients, strict=True):
-                weight.assign(weight - options.learning_rate * gradient)
+                self._move(weight, learning_rate * gradient)
             return norm
 
         steps = tf.maximum(steps, 1.0)
-        rate = taken * options.learning_rate / (1 - _MEAN_DECAY**steps)
+        rate = taken * learning_rate / (1 - _MEAN_DECAY**steps)
         square_correction = 1 / (1 - _SQUARE_DECAY**steps)
         for weight, gradient, mean, square in zip(
             self.weights, gradients, self._means, self._squares, strict=True
@@ -55,5 +60,9 @@ class Optimizer:
             mean.assign(new_mean)
             square.assign(new_square)
             spread = tf.sqrt(new_square * square_correction) + options.adam_epsilon
-            weight.assign(weight - rate * new_mean / spread)
+            self._move(weight, rate * new_mean / spread)
         return norm
+
+    def _move(self, weight: keras.Variable, step: tf.Tensor) -> None:
+        moved = weight - step
+        weight.assign(tf.clip_by_value(moved, *self._bounds) if self._bounds else moved)

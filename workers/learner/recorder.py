@@ -8,8 +8,8 @@ import numpy as np
 from replayforge._api_schema.status import CurvePoint
 from replayforge._exchange.messages import Measured, Noted, RunState, Tally
 from replayforge._workers.algorithms.base import Algorithm
+from replayforge._workers.context import Context
 from replayforge._workers.errors import Diverged
-from replayforge._workers.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +17,11 @@ _MAX_SKIPPED_IN_A_ROW = 100
 
 
 class Recorder:
-    def __init__(self, link: Link, algorithm: Algorithm, state: RunState, position: Tally) -> None:
-        self._link = link
+    def __init__(
+        self, context: Context, algorithm: Algorithm, state: RunState, position: Tally
+    ) -> None:
+        self._link = context.link
+        self._spec = context.spec
         self._algorithm = algorithm
         self._pending: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self._skipped_in_a_row = 0
@@ -48,13 +51,15 @@ class Recorder:
         if values:
             for warning in self._algorithm.warnings(values):
                 self._warn(warning)
-        values |= gauges | self._algorithm.gauges(position.env_steps)
+        values |= gauges | self._algorithm.gauges(
+            self._spec.schedule_steps(position.env_steps, position.updates)
+        )
         if episodes := state.episodes - last_state.episodes:
             values["train_return"] = (state.return_sum - last_state.return_sum) / episodes
         if (seconds := position.seconds - before.seconds) > 0:
             values["updates_per_second"] = (position.updates - before.updates) / seconds
             values["env_steps_per_second"] = (position.env_steps - before.env_steps) / seconds
-        point = CurvePoint(**position.model_dump(exclude={"episodes"}), values=values)
+        point = CurvePoint(**position.model_dump(exclude={"episodes", "rows"}), values=values)
         self._link.report(Measured(point=point))
         self._pending.clear()
         self.last_position, self._last_state = position, state

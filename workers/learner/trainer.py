@@ -19,6 +19,7 @@ from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import SeededNoise
 from replayforge._workers.ops.window import Clock
 from replayforge._workers.replay.chunk import Columns
+from replayforge._workers.replay.sampler import added_columns
 
 Tensors = dict[str, tf.Tensor]
 
@@ -57,7 +58,9 @@ class Trainer:
         with devices.strategy.scope():
             self.algorithm = algorithm = blueprint.build()
             self._optimizers = {
-                name: Optimizer(algorithm.networks[name].weights, options)
+                name: Optimizer(
+                    algorithm.networks[name].weights, options, algorithm.stepping.get(name)
+                )
                 for objective in algorithm.objectives
                 for name in objective.trains
             }
@@ -70,7 +73,8 @@ class Trainer:
             name: np.zeros((*leading, *column.shape[1:]), column.dtype)
             for name, column in blueprint.blank_windows(1).items()
         }
-        queued = blank if options.reads_each_step_once else {}
+        rows = blank.keys() - added_columns(blueprint.spec, blueprint.environment)
+        queued = {name: blank[name] for name in rows if options.reads_each_step_once}
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
         loop = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
         self._compiled = loop.get_concrete_function(

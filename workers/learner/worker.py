@@ -7,25 +7,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
-import keras
 import numpy as np
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import RunState, Tally
-from replayforge._workers.context import Context
+from replayforge._exchange.messages import Noted, RunState, Tally
+from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.errors import Interrupted
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.chief import Chief
 from replayforge._workers.learner.devices import Devices, limit_threads
 from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.learner.recorder import Recorder
+from replayforge._workers.learner.saver import Saver
 from replayforge._workers.learner.trainer import Batches, Outcome, Trainer
-from replayforge._workers.replay.follower import Follower
+from replayforge._workers.replay.experience import Experience
 from replayforge._workers.replay.limiter import Limiter
-from replayforge._workers.replay.queue import BEFORE_ALL, WindowQueue
-from replayforge._workers.replay.store import RowStore
-from replayforge._workers.replay.table import PrioritizedTable, Sample, Share, importance_weights
+from replayforge._workers.replay.table import Sample, Share
 
 log = logging.getLogger(__name__)
 
@@ -59,69 +56,79 @@ class Learner:
         self._devices = Devices.claim(spec.learner, share)
         blueprint = Blueprint(spec, context.environment)
         self._trainer = trainer = Trainer(blueprint, self._devices)
-        self._queue_cursor = keras.Variable(BEFORE_ALL, dtype="int64", trainable=False)
-        variables = trainer.variables() | {"queue_cursor": self._queue_cursor}
-        start = checkpoints.restore(context.artifacts, variables)
-        self._updates = start.updates  # counting those of the call in flight
+        start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
+        self._updates = start.position.updates  # counting those of the call in flight
         self._executor = ThreadPoolExecutor(1)
         compiling = self._submit(trainer.compile)
         exporter = Exporter(blueprint) if share.rank == 0 else None
         compiling.result()
 
-        state = link.state()
-        store = RowStore(blueprint.schema, spec.replay.capacity)
-        self._table = PrioritizedTable(store, blueprint.shape, spec.replay.priority_exponent, share)
-        self._queue: WindowQueue | None = None
-        if spec.agent.reads_each_step_once:
-            cursor = tuple(self._queue_cursor.numpy().tolist())
-            self._queue = WindowQueue(store, blueprint.shape, share, cursor)
-        self._follower = Follower(link, self._table, state.origin_env_steps, self._queue)
-        self._limiter = Limiter(spec, state, trainer.updates_per_call)
-        self._rng = np.random.default_rng(context.seed(0))
+        saver = Saver(context, start) if exporter else None
+        batches = (trainer.updates_per_call, trainer.batch_size)
+        self._experience = experience = Experience(
+            context, share, batches, start.position, start.replay, saver.keep if saver else None
+        )
+        experience.restore_priorities(start.priorities)
+        self._table, self._follower = experience.table, experience.follower
+        self._limiter = Limiter(spec, trainer.updates_per_call)
+        self._sampling_seed = derive_seed(spec.seed, Role.LEARNER, share.rank, 0)
         self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
         self._call: Call | None = None
         self._agreed = Stance(0, 0, 0, 0, False, True, True, True)
         self._ended_together = False
         self._housekept = time.monotonic()
         self._chief: Chief | None = None
-        if exporter:
-            recorder = Recorder(link, trainer.algorithm, state, start)
-            self._chief = Chief(context, exporter, variables, recorder, self._limiter, state, start)
-        log.info("ready at update %d, %d per call", start.updates, trainer.updates_per_call)
+        if exporter and saver:
+            self._chief = Chief(
+                context, trainer, experience, exporter, saver, self._limiter, start.position
+            )
+        log.info("ready at update %d, %d per call", self._updates, trainer.updates_per_call)
 
     def step(self) -> bool:
-        context, trainer = self._context, self._trainer
+        context = self._context
         state = context.link.state()
-        drained = self._actors <= state.finished  # known before reading, so no chunk is missed
+        # Known before reading, so that no chunk is missed.
+        drained = self._actors <= state.finished and state.stop is not None
         self._follower.follow(0.0 if self._call else context.wait_seconds / 4)
         if drained:
             self._follower.truncate_open_episodes()
+        if context.lockstep:  # so that a sample depends on nothing that a checkpoint lacks
+            self._learn_from(self._land())
         owed = self._updates_owed(drained)
         sample = None
         if owed and self._table.has_items:
-            sample = self._table.sample(self._rng, trainer.updates_per_call, trainer.batch_size)
+            rng = np.random.default_rng([self._sampling_seed, self._updates])
+            sample = self._experience.sampler.sample(rng)
 
-        landed, self._call = self._call, None
-        if landed:
-            outcome = landed.outcome.result()
+        landed = self._land()
         stance = self._take_stance(state, owed if sample else 0, owed, drained)
         self._agree_and_launch(stance, sample)
-        if landed:
-            self._learn_from(landed.ids, outcome)
+        self._learn_from(landed)
         self._report(state, owed)
         return self._conclude(state)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
+        if self._chief:
+            self._chief.saver.close()
         if self._ended_together:  # TensorFlow aborts a replica whose peer leaves before it is done
             self._devices.gather(np.zeros(1))
+
+    def _start_afresh(self) -> checkpoints.Checkpoint:
+        context, variables = self._context, self._trainer.algorithm.variables()
+        if source := context.spec.initial_weights:
+            names = ", ".join(checkpoints.borrow(context.artifacts.url, source, variables))
+            if self._devices.share.rank == 0:
+                message = f"Starts with {names} from {source.experiment}."
+                context.link.report(Noted(level="info", reason="initial_weights", message=message))
+        return checkpoints.Checkpoint()
 
     def _updates_owed(self, drained: bool) -> int:
         if drained and not self._limiter.is_on:
             return 0
         owed = self._limiter.updates_owed(self._follower.env_steps, self._updates)
-        has_unread = self._queue and self._queue.waiting
-        if drained and has_unread and self._updates < self._limiter.last_update:
+        queue = self._experience.queue
+        if drained and queue and queue.waiting and self._updates < self._limiter.last_update:
             return max(owed, 1)
         return owed
 
@@ -132,6 +139,7 @@ class Learner:
             updates=self._updates,
             seconds=self._chief.seconds,
             episodes=state.episodes,
+            rows=self._table.store.end or state.rows,
         )
 
     def _take_stance(self, state: RunState, ready: int, owed: int, drained: bool) -> Stance:
@@ -142,10 +150,11 @@ class Learner:
             updates = min(updates, chief.attend(position, state, is_caught_up))
             if drained and not (owed and self._agreed.may_get_items):
                 is_unfinished = not chief.snapshot(position)
+        queue = self._experience.queue
         return Stance(
             updates,
             self._follower.env_steps,
-            self._queue.waiting if self._queue else 0,
+            queue.waiting if queue else 0,
             self._table.store.oldest,
             self._table.has_items,
             self._table.has_items or not drained,
@@ -154,22 +163,19 @@ class Learner:
         )
 
     def _agree_and_launch(self, stance: Stance, sample: Sample | None) -> None:
-        least = (
-            sample.probabilities.min(axis=1) if sample else np.ones(self._trainer.updates_per_call)
-        )
+        spec, sampler, queue = self._context.spec, self._experience.sampler, self._experience.queue
+        least = sampler.least_probabilities(sample)
         agreed = self._devices.gather(np.r_[stance, least]).min(axis=0)
         self._agreed = Stance(*agreed[: len(stance)].astype(int).tolist())
         count = self._agreed.updates
         if not (count and sample and self._agreed.is_uninterrupted):
             return
-        env_steps, queued = self._agreed.env_steps, {}
-        exponent = self._context.spec.replay.importance_exponent.at(env_steps)
-        weights = importance_weights(sample.probabilities, agreed[len(stance) :], exponent)
-        if self._queue:
-            queued = self._queue.take(self._agreed.queued_windows, count, weights.shape)
-            self._queue_cursor.assign(self._queue.cursor)
+        steps = spec.schedule_steps(self._agreed.env_steps, self._updates)
+        exponent = spec.replay.importance_exponent.at(steps)
+        weights = sampler.weights(sample, agreed[len(stance) :], exponent)
+        queued = queue.take(self._agreed.queued_windows, count, weights.shape) if queue else {}
         batches = Batches(sample.windows, weights, queued)
-        train = partial(self._trainer.train, batches, self._updates, count, env_steps)
+        train = partial(self._trainer.train, batches, self._updates, count, steps)
         self._call = Call(sample.ids[:count], self._submit(train))
         self._updates += count
 
@@ -180,13 +186,20 @@ class Learner:
         done.set_result(work())  # in this thread, where a debugger can follow
         return done
 
-    def _learn_from(self, ids: np.ndarray, outcome: Outcome) -> None:
-        if self._context.spec.replay.priority_exponent:
-            self._follower.update_priorities(ids.ravel(), outcome.priorities.ravel())
+    def _land(self) -> Call | None:
+        """Waits for the call in flight."""
+        call, self._call = self._call, None
+        if call:
+            call.outcome.result()
+        return call
+
+    def _learn_from(self, call: Call | None) -> None:
+        if call is None:
+            return
+        priorities, metrics = call.outcome.result()
+        self._experience.update_priorities(call.ids, priorities)
         if self._chief:
-            self._chief.recorder.add(
-                outcome.metrics | {"priority": outcome.priorities.mean(axis=1)}
-            )
+            self._chief.recorder.add(metrics | {"priority": priorities.mean(axis=1)})
 
     def _report(self, state: RunState, owed: int) -> None:
         if self._call:
@@ -195,8 +208,10 @@ class Learner:
             waiting_for = "the evaluator"
         elif not self._limiter.is_warm(self._follower.env_steps):
             waiting_for = "the warm-up steps"
+        elif owed and self._table.has_items:
+            waiting_for = "another replica"
         else:
-            waiting_for = "another replica" if owed and self._table.has_items else "the actors"
+            waiting_for = "the actors" if self._actors else ""
         self._context.link.wait_for(waiting_for)
         if chief := self._chief:
             position = self._position(state)
@@ -205,9 +220,9 @@ class Learner:
                 self._record(state)
         if time.monotonic() - self._housekept > _HOUSEKEEPING_SECONDS:
             self._housekept = time.monotonic()
-            self._follower.save_priorities()
+            self._experience.save_priorities()
             if self._chief:
-                self._follower.trim(self._agreed.oldest_row)
+                self._experience.trim(self._agreed.oldest_row)
 
     def _record(self, state: RunState) -> None:
         assert self._chief
@@ -220,9 +235,13 @@ class Learner:
     def _conclude(self, state: RunState) -> bool:
         if self._agreed.is_unfinished and self._agreed.is_uninterrupted:
             return False
-        self._follower.save_priorities()
+        self._experience.save_priorities()
+        self._devices.gather(np.zeros(1))  # now the checkpoint finds every replica's priorities
         if self._chief:
+            state = self._context.link.state()
+            self._follower.follow(0.0)  # what the actors sent as they stopped
             self._chief.checkpoint(self._position(state))
+            self._chief.saver.wait()
             self._record(state)
         self._ended_together = True
         if self._agreed.is_unfinished:

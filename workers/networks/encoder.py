@@ -1,5 +1,7 @@
 """From the leaves of an observation to one vector of features."""
 
+from collections.abc import Mapping, Sequence
+
 import keras
 import tensorflow as tf
 
@@ -7,63 +9,81 @@ from replayforge._api_schema.environment import Environment, ObservationLeaf
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.normalizer import Normalizer
 
+Frames = Sequence[tf.Tensor] | Mapping[int, tf.Tensor]  # by leaf, [N, frame_stack, ...]
+
 _LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
 _LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's
 _SMALL_CONVOLUTIONS = [(16, 3, 1)]  # MinAtar's
+_DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
+_DRQ_IMAGE_SIDE = 15  # smaller images are padded
+_DRQ_FEATURES = 50
 
 
 class Encoder(Module):
-    def __init__(self, environment: Environment, normalizer: Normalizer | None) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        leaves: Sequence[int],
+        image_encoder: str,
+        normalizer: Normalizer | None,
+    ) -> None:
         super().__init__()
-        self._leaves = environment.observations
+        self._leaves = {index: environment.observations[index] for index in leaves}
         self._normalizer = normalizer
-        self._convolutions = {
-            index: [
-                self.own(keras.layers.Conv2D(*layer, activation="relu"))
-                for layer in _convolutions_for(leaf)
-            ]
-            for index, leaf in enumerate(self._leaves)
+        self._image_layers = {
+            index: [self.own(layer) for layer in _image_layers(leaf, image_encoder)]
+            for index, leaf in self._leaves.items()
             if leaf.kind == "image"
         }
 
-    def __call__(self, frames: list[tf.Tensor]) -> tf.Tensor:
-        """From `[N, frame_stack, ...]` per leaf to `[N, F]`."""
-        return self._encode(frames, self._convolutions)
+    def __call__(self, frames: Frames) -> tf.Tensor:
+        """`[N, F]`."""
+        return self._encode(frames, self._image_layers)
 
-    def flatten(self, frames: list[tf.Tensor]) -> tf.Tensor:
-        """The same without the convolutions, so it depends on no learnt layer."""
+    def flatten(self, frames: Frames) -> tf.Tensor:
+        """The same with raw pixels, so it depends on no learnt layer."""
         return self._encode(frames, {})
 
-    def _encode(self, frames: list[tf.Tensor], convolutions: dict[int, list]) -> tf.Tensor:
-        parts = [self._normalizer(frames)] if self._normalizer else []
-        for index, (leaf, stack) in enumerate(zip(self._leaves, frames, strict=True)):
+    def _encode(self, frames: Frames, image_layers: dict[int, list]) -> tf.Tensor:
+        parts = []
+        for index, leaf in self._leaves.items():
+            stack = frames[index]
             if leaf.kind == "categorical":
-                parts.append(_one_hot(leaf, stack))
+                features = _one_hot(leaf, stack)
             elif leaf.kind == "image":
                 features = tf.cast(channels_last(leaf, stack), tf.float32) * leaf.scale
-                for convolution in convolutions.get(index, []):
-                    features = convolution(features)
-                parts.append(features)
-            elif not self._normalizer:
-                parts.append(tf.cast(stack, tf.float32) * leaf.scale)
-        return tf.concat([tf.reshape(x, [-1, x.shape[1:].num_elements()]) for x in parts], axis=-1)
+                for layer in image_layers.get(index, []):
+                    features = layer(features)
+            elif self._normalizer:
+                features = self._normalizer(index, stack)
+            else:
+                features = tf.cast(stack, tf.float32) * leaf.scale
+            parts.append(tf.reshape(features, [-1, features.shape[1:].num_elements()]))
+        return tf.concat(parts, axis=-1)
 
 
 def channels_last(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:
     """`[N, height, width, channels]`, with stacked frames folded into the channels."""
-    height, width = _sides(leaf)
+    height, width = (leaf.shape[axis] for axis in leaf.side_axes)
     channels = 1 if leaf.channels_first or len(leaf.shape) == 2 else leaf.shape[-1]
     planes = stack.shape[1:].num_elements() // (height * width * channels)
     split = tf.reshape(stack, [-1, planes, height * width, channels])
     return tf.reshape(tf.transpose(split, [0, 2, 1, 3]), [-1, height, width, planes * channels])
 
 
-def _sides(leaf: ObservationLeaf) -> list[int]:
-    return leaf.shape[-2:] if leaf.channels_first or len(leaf.shape) == 2 else leaf.shape[-3:-1]
-
-
-def _convolutions_for(leaf: ObservationLeaf) -> list[tuple[int, int, int]]:
-    return _LARGE_CONVOLUTIONS if min(_sides(leaf)) >= _LARGE_IMAGE_SIDE else _SMALL_CONVOLUTIONS
+def _image_layers(leaf: ObservationLeaf, kind: str) -> list[keras.Layer]:
+    side, layers = min(leaf.shape[axis] for axis in leaf.side_axes), keras.layers
+    if kind == "dqn":
+        shapes = _LARGE_CONVOLUTIONS if side >= _LARGE_IMAGE_SIDE else _SMALL_CONVOLUTIONS
+        return [layers.Conv2D(*shape, activation="relu") for shape in shapes]
+    padding = "valid" if side >= _DRQ_IMAGE_SIDE else "same"
+    return [
+        *(layers.Conv2D(*shape, padding, activation="relu") for shape in _DRQ_CONVOLUTIONS),
+        layers.Flatten(),
+        layers.Dense(_DRQ_FEATURES),
+        layers.LayerNormalization(epsilon=1e-5),
+        layers.Activation("tanh"),
+    ]
 
 
 def _one_hot(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:

@@ -106,14 +106,47 @@ class ActionValueHead(Mlp):
         return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
 
-class TwinCritics(Module):
-    """Two values of a continuous action, which joins the features after the core."""
+class Critic(Module):
+    """The value of a continuous action, which joins the features after the core."""
 
     def __init__(self, hidden: Sequence[int]) -> None:
-        self._twins = [Mlp(hidden, 1) for _ in range(2)]
-        super().__init__(*self._twins)
+        self._layers = [
+            keras.layers.Dense(width, kernel_initializer=_fan_in_uniform())
+            for width in [*hidden, 1]
+        ]
+        super().__init__(*self._layers)
 
-    def __call__(self, features: tf.Tensor, action: tf.Tensor, noise: Noise) -> list[tf.Tensor]:
-        """Each `[N, 1]`."""
-        inputs = tf.concat([features, action], axis=-1)
-        return [twin(inputs, noise) for twin in self._twins]
+    def __call__(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """`[N]` for `[N, d]` actions, or `[N, K]` for `[N, K, d]`."""
+        if action.shape.rank == 2:
+            return self.read(self.embed(features, action))
+        first, width = self._layers[0], features.shape[-1]
+        if not first.built:
+            first.build((None, width + action.shape[-1]))
+        # The features pass the first layer once, not once for each action.
+        shared = tf.matmul(features, first.kernel[:width]) + first.bias
+        own = tf.matmul(tf.reshape(action, [-1, action.shape[-1]]), first.kernel[width:])
+        joined = shared[:, None] + tf.reshape(own, [-1, action.shape[1], first.units])
+        outputs = tf.reshape(joined, [-1, first.units])
+        for layer in self._layers[1:]:
+            outputs = layer(tf.nn.relu(outputs))
+        return tf.reshape(outputs, [-1, action.shape[1]])
+
+    def embed(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """The last hidden layer."""
+        outputs = tf.concat([features, action], axis=-1)
+        for layer in self._layers[:-1]:
+            outputs = tf.nn.relu(layer(outputs))
+        return outputs
+
+    def read(self, embedding: tf.Tensor) -> tf.Tensor:
+        return self._layers[-1](embedding)[:, 0]
+
+
+class TwinCritics(Module):
+    def __init__(self, hidden: Sequence[int]) -> None:
+        self.first, self.second = Critic(hidden), Critic(hidden)
+        super().__init__(self.first, self.second)
+
+    def __call__(self, features: tf.Tensor, action: tf.Tensor) -> list[tf.Tensor]:
+        return [self.first(features, action), self.second(features, action)]

@@ -11,7 +11,7 @@ class Module:
     def __init__(self, *parts: "Module | keras.Layer | keras.Variable") -> None:
         self._parts = list(parts)
 
-    def own(self, part: keras.Layer | keras.Variable) -> Any:
+    def own(self, part: "Module | keras.Layer | keras.Variable") -> Any:
         self._parts.append(part)
         return part
 

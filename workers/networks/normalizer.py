@@ -15,21 +15,27 @@ class Normalizer(Module):
     """One serves the online and target networks alike."""
 
     def __init__(self, environment: Environment) -> None:
-        self._leaves = [i for i, x in enumerate(environment.observations) if x.kind == "vector"]
-        self.size = sum(environment.observations[index].size for index in self._leaves)
+        self._spans: dict[int, slice] = {}  # of each vector leaf among the statistics
+        self.size = 0
+        for index, leaf in enumerate(environment.observations):
+            if leaf.kind == "vector":
+                self._spans[index] = slice(self.size, self.size + leaf.size)
+                self.size += leaf.size
         self._mean = keras.Variable("zeros", [self.size], trainable=False)
         self._scale = keras.Variable("ones", [self.size], trainable=False)
         # Count, sum and sum of squares. In float32 the variance near a large mean is all rounding.
         self._moments = keras.Variable("zeros", [3, self.size], "float64", trainable=False)
         super().__init__(self._mean, self._scale, self._moments)
 
-    def __call__(self, frames: list[tf.Tensor]) -> tf.Tensor:
-        """The vector leaves, standardised, as `[N, frame_stack, size]`."""
-        return tf.clip_by_value((self._vectors(frames) - self._mean) * self._scale, -_CLIP, _CLIP)
+    def __call__(self, index: int, stack: tf.Tensor) -> tf.Tensor:
+        """One vector leaf, standardised, as `[N, frame_stack, size]`."""
+        mean, scale = (x[self._spans[index]] for x in (self._mean, self._scale))
+        return tf.clip_by_value((_vectors(stack) - mean) * scale, -_CLIP, _CLIP)
 
     def measure(self, window: Window) -> tf.Tensor:
         frames = window.frames(window.shape.burn_in, window.shape.length)
-        values = tf.cast(self._vectors(frames)[:, -1], tf.float64)
+        newest = [_vectors(frames[index])[:, -1] for index in self._spans]
+        values = tf.cast(tf.concat(newest, axis=-1), tf.float64)
         powers = tf.stack([tf.ones_like(values), values, tf.square(values)], axis=1)
         return tf.reduce_sum(powers * tf.cast(window.acts(), tf.float64)[:, None, None], axis=0)
 
@@ -43,7 +49,7 @@ class Normalizer(Module):
         self._mean.assign(tf.cast(mean, tf.float32))
         self._scale.assign(tf.cast(tf.math.rsqrt(variance), tf.float32))
 
-    def _vectors(self, frames: list[tf.Tensor]) -> tf.Tensor:
-        leaves = [tf.cast(frames[index], tf.float32) for index in self._leaves]
-        flat = [tf.reshape(x, [-1, x.shape[1], x.shape[2:].num_elements()]) for x in leaves]
-        return tf.concat(flat, axis=-1)
+
+def _vectors(stack: tf.Tensor) -> tf.Tensor:
+    shape = [-1, stack.shape[1], stack.shape[2:].num_elements()]
+    return tf.reshape(tf.cast(stack, tf.float32), shape)

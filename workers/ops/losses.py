@@ -17,6 +17,11 @@ def regression_loss(error: tf.Tensor, kind: RegressionLoss) -> tf.Tensor:
     return 0.5 * tf.square(error) if kind == "squared" else huber(error)
 
 
+def gradient_only(loss: tf.Tensor) -> tf.Tensor:
+    """Zeros with the loss's gradient, so that a side objective leaves the reported loss alone."""
+    return loss - tf.stop_gradient(loss)
+
+
 def aggregate(
     losses: tf.Tensor, valid: tf.Tensor, weights: tf.Tensor, global_batch_size: int
 ) -> tf.Tensor:

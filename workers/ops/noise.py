@@ -1,8 +1,10 @@
 """Randomness for algorithms, which never draw their own."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Protocol
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -73,3 +75,11 @@ class FedNoise:
         if pool not in self._pools:
             return tf.zeros([self._rows, size])
         return self._pools[pool][:, start : start + size]
+
+
+def even_normals(count: int, size: int, seed: int = 0) -> tf.Tensor:
+    """`[count, size]` constants that stand in for normal draws: its quantiles, shuffled in each
+    column. A count of 1 gives zeros."""
+    quantiles = [NormalDist().inv_cdf((index + 0.5) / count) for index in range(count)]
+    columns = np.random.default_rng(seed).permuted(np.tile(quantiles, (size, 1)), axis=1)
+    return tf.constant(columns.T, tf.float32)

@@ -1,12 +1,14 @@
 """The one batch type. A transition is the shortest window."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._policy.graph import observation_input
+from replayforge._workers.replay.chunk import GOAL_KIND, example_column, goal_column
 from replayforge._workers.replay.store import WindowShape
 
 
@@ -35,6 +37,34 @@ class Window:
         self.size = self.batch_size * shape.length
         self._options = options
         self._gamma = options.gamma
+        self.observations: list[tf.Tensor] = []  # per leaf, [B, frame_stack - 1 + T, ...]
+        while (name := observation_input(len(self.observations))) in rows:
+            self.observations.append(rows[name])
+
+    def replacing(self, columns: Mapping[str, tf.Tensor], **options: Any) -> "Window":
+        changed = self._options.model_copy(update=options)
+        return Window({**self.rows, **columns}, self.shape, changed, self.clock)
+
+    def showing(self, leaves: Mapping[int, tf.Tensor]) -> "Window":
+        """The same steps, with other observations."""
+        return self.replacing({observation_input(index): leaf for index, leaf in leaves.items()})
+
+    def at_examples(self) -> "Window":
+        """Each window with an example of success in place of its every observation."""
+        return self.showing(
+            {
+                index: tf.broadcast_to(self.rows[example_column(index)][:, None], leaf.shape)
+                for index, leaf in enumerate(self.observations)
+            }
+        )
+
+    def goals(self, leaves: Sequence[int]) -> dict[int, tf.Tensor]:
+        """The goals that replay gave the steps, as `[N, 1, ...]` stacks of one frame."""
+        return {index: _merge_leading(self.rows[goal_column(index)])[:, None] for index in leaves}
+
+    @property
+    def goal_kind(self) -> tf.Tensor:
+        return _merge_leading(self.rows[GOAL_KIND])
 
     def trained(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
         """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""
@@ -43,10 +73,7 @@ class Window:
 
     def frames(self, start: int, count: int) -> list[tf.Tensor]:
         """Per leaf, `[B x count, frame_stack, ...]` for `count` rows from row `start`."""
-        stack = self.shape.frame_stack
-        leaves: list[tf.Tensor] = []
-        while (name := observation_input(len(leaves))) in self.rows:
-            leaves.append(self.rows[name])
+        stack, leaves = self.shape.frame_stack, self.observations
         if stack == 1:
             return [_merge_leading(leaf[:, start : start + count, None]) for leaf in leaves]
         # A repeated last row must repeat its whole stack, not push the last frame in again.
@@ -65,6 +92,10 @@ class Window:
     def acts(self, ahead: int = 0) -> tf.Tensor:
         """`[N]`: whether an action was taken there. False for padding and last observations."""
         return self.trained(self.rows["advances"], ahead)
+
+    def terminates(self, ahead: int) -> tf.Tensor:
+        """`[N]`: whether the episode has terminated by then."""
+        return self.trained(self.rows["terminal"], ahead)
 
     @property
     def action(self) -> tf.Tensor:
@@ -98,16 +129,25 @@ class Window:
         return sum(self._gamma**k * self.step_reward(k) for k in range(self.shape.lookahead))
 
     @cached_property
+    def decay(self) -> tf.Tensor:
+        """`[N]`: gamma to the power of the steps taken, which are n or fewer."""
+        decay = tf.ones(self.size)
+        for ahead in range(self.shape.lookahead):
+            decay *= tf.where(self.acts(ahead), self._gamma, 1.0)
+        return decay
+
+    @cached_property
     def discount(self) -> tf.Tensor:
         """`[N]`: the weight of the value n steps on. 0 after termination, but not truncation."""
         n = self.shape.lookahead
-        discount = tf.ones(self.size)
-        for ahead in range(n):
-            discount *= tf.where(self.acts(ahead), self._gamma, 1.0)
-        ends = self.trained(self.rows["terminal"], n)
+        ends = self.terminates(n)
         if (mask := self.mask(n)) is not None:
             ends |= ~tf.reduce_any(mask, axis=-1)  # no legal action, so no value to bootstrap
-        return tf.where(ends, 0.0, discount)
+        return tf.where(ends, 0.0, self.decay)
+
+    def bootstrapped(self, later: tf.Tensor) -> tf.Tensor:
+        """`[N]`: the n-step return, given the `[N]` values n steps on."""
+        return self.reward + tf.math.multiply_no_nan(later, self.discount)
 
 
 def _merge_leading(tensor: tf.Tensor) -> tf.Tensor:

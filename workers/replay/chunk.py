@@ -18,6 +18,19 @@ Columns = dict[str, np.ndarray]
 Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype
 
 
+# Columns that the sampler adds to windows
+DEMONSTRATION = "demonstration"
+GOAL_KIND = "goal_kind"
+
+
+def example_column(leaf: int) -> str:
+    return f"example_{leaf}"
+
+
+def goal_column(leaf: int) -> str:
+    return f"goal_{leaf}"
+
+
 def row_schema(environment: Environment, state_size: int) -> Schema:
     actions = environment.actions
     discrete = isinstance(actions, DiscreteActions)

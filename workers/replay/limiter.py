@@ -9,7 +9,6 @@ import math
 from fractions import Fraction
 
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.messages import RunState
 
 UNLIMITED = 2**52
 
@@ -17,14 +16,13 @@ UNLIMITED = 2**52
 def chunk_steps(spec: ExperimentSpec) -> int:
     """The most steps in a chunk. Replay evicts whole chunks, so they stay small beside it."""
     wanted = spec.actors.envs * max(8, math.ceil(64 / spec.actors.envs))
-    return max(1, min(wanted, spec.replay.capacity // (4 * spec.actors.count)))
+    return max(1, min(wanted, spec.replay.capacity // (4 * max(1, spec.actors.count))))
 
 
 class Limiter:
-    def __init__(self, spec: ExperimentSpec, state: RunState, updates_per_call: int) -> None:
+    def __init__(self, spec: ExperimentSpec, updates_per_call: int) -> None:
         ratio = spec.replay.samples_per_insert
-        self.first_step = state.origin_env_steps + spec.replay.warmup_steps
-        self._first_update = state.origin_updates
+        self.first_step = spec.replay.warmup_steps
         self.last_update = spec.stop.updates or UNLIMITED
         self._steps_per_update = spec.steps_per_batch / Fraction(str(ratio)) if ratio else None
         # Enough for one call to run while the next is sampled, and every actor fills a chunk.
@@ -47,7 +45,7 @@ class Limiter:
         due = self.last_update
         if self._steps_per_update:
             earned = (env_steps - self.first_step) // self._steps_per_update
-            due = min(due, self._first_update + earned)
+            due = min(due, earned)
         return max(0, due - updates)
 
     def step_limit(self, env_steps: int, updates: int, starved: bool) -> int:
@@ -59,4 +57,4 @@ class Limiter:
 
     def _steps_for(self, updates: int) -> int:
         assert self._steps_per_update
-        return self.first_step + math.ceil((updates - self._first_update) * self._steps_per_update)
+        return self.first_step + math.ceil(updates * self._steps_per_update)

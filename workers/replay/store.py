@@ -45,12 +45,12 @@ class WindowShape:
 class RowStore:
     """Row ids only grow. A row at an episode's edge links to itself, so a walk stops there."""
 
-    def __init__(self, schema: Schema, capacity: int) -> None:
+    def __init__(self, schema: Schema, capacity: int, slots: int = 0) -> None:
         self._schema = schema | {"previous": ((), np.int64), "next": ((), np.int64)}
         self._capacity = capacity
         self._chunks: deque[tuple[int, int]] = deque()  # rows and steps of each
         self._open_episodes: dict[int, int] = {}  # lane to its newest row
-        self.size = capacity + capacity // 8 + 1  # slots; first rows are not steps
+        self.size = slots or capacity + capacity // 8 + 1  # first rows are not steps
         self._columns = allocate(self._schema, self.size)
         self.oldest = self.end = 0  # the live ids
         self.steps = 0

@@ -42,7 +42,7 @@ class PrioritizedTable:
         self._share = share
         self._tree = SumTree(store.size)
         self._items = WholeWindows(store, shape, shape.stride, share.owns)
-        self._largest_weight = 1.0
+        self.largest_weight = 1.0
 
     @property
     def has_items(self) -> bool:
@@ -80,7 +80,7 @@ class PrioritizedTable:
         usable = np.isfinite(priorities) & (priorities >= 0) & (self.weights(ids) > 0)
         self.dropped_priorities += int(np.count_nonzero(~usable))
         floored = np.maximum(priorities[usable].astype(np.float64), PRIORITY_FLOOR)
-        self._set(ids[usable], floored**self._exponent)
+        self._set(ids[usable], (floored**self._exponent).astype(np.float32))  # as it is saved
         return ids[usable]
 
     def weights(self, ids: np.ndarray) -> np.ndarray:
@@ -94,11 +94,11 @@ class PrioritizedTable:
 
     def _set(self, ids: np.ndarray, weights: np.ndarray) -> None:
         self._tree.set(ids % self.store.size, weights)
-        self._largest_weight = float(weights.max(initial=self._largest_weight))
+        self.largest_weight = float(weights.max(initial=self.largest_weight))
 
     def _admit(self, new_rows: np.ndarray) -> None:
         """Items whose windows are now whole get the largest weight seen."""
-        self._tree.set(self._items.after(new_rows) % self.store.size, self._largest_weight)
+        self._tree.set(self._items.after(new_rows) % self.store.size, self.largest_weight)
 
     def _evict(self, ids: np.ndarray) -> None:
         """Drops these items, and the later ones whose burn-in or frames they held."""

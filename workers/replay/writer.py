@@ -38,7 +38,7 @@ if count('env_steps') >= budget then redis.call('HSETNX', state, 'stop', 'env_st
 local stopped = redis.call('HEXISTS', state, 'stop')
 local others = count('reserved') - count('reserved:' .. worker)
 local taken = count('env_steps') + others
-local limit = math.min(budget, math.max(count('step_limit'), count('origin_env_steps') + warmup))
+local limit = math.min(budget, math.max(count('step_limit'), warmup))
 local granted = stopped == 1 and 0 or math.max(0, math.min(wanted, limit - taken))
 redis.call('HSET', state, 'reserved:' .. worker, granted, 'reserved', others + granted)
 

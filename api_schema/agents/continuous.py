@@ -1,0 +1,32 @@
+"""Options that the learners of continuous actions share."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.base import Bounds, Positive, PositiveCount
+from replayforge._api_schema.environment import ActionKind
+
+Tau = Annotated[float, Bounds(gt=0, le=1)]
+Samples = Annotated[int, Bounds(ge=1, le=256)]
+
+
+class CriticOptions(AgentOptions):
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("continuous",)
+    default_batch_size = 256
+    default_env_steps_per_update = 1
+
+    max_gradient_norm: Positive | None = None
+    tau: Tau = Field(0.005, description="How far the targets move towards what they follow.")
+
+
+class ActorCriticOptions(CriticOptions):
+    critic_loss_weight: ClassVar[float] = 1.0  # 2 where the paper does not halve its squares
+
+    policy_learning_rate: Positive | None = Field(
+        None, description="The policy's step size. Default: `learning_rate`."
+    )
+    policy_every_updates: PositiveCount = Field(
+        1, description="How often the policy learns, and the targets move."
+    )

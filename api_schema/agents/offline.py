@@ -1,0 +1,63 @@
+"""Learners that are made for a fixed dataset."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.agents.continuous import Samples
+from replayforge._api_schema.agents.sac import SoftOptions
+from replayforge._api_schema.base import Bounds, Count, Positive, Real
+from replayforge._api_schema.environment import Environment
+
+CONSERVATISM_RANGE = (1e-6, 1e6)
+
+
+class CqlOptions(SoftOptions):
+    """Conservative Q-learning: soft actor-critic that distrusts actions which the data lacks."""
+
+    algorithm = "cql:ConservativeQLearning"
+
+    type: Literal["cql"]
+    policy_learning_rate: Positive | None = Field(3e-4, description="The policy's step size.")
+    entropy_in_target: bool = False
+    conservatism: Annotated[float, Bounds(ge=CONSERVATISM_RANGE[0], le=CONSERVATISM_RANGE[1])] = (
+        Field(5.0, description="The weight of the gap between all actions' values and the data's.")
+    )
+    gap_budget: Real | None = Field(
+        None, description="If set, the weight is learnt: it grows while the gap is above this."
+    )
+    conservatism_learning_rate: Positive = Field(3e-4, description="For that weight's log.")
+    action_samples: Samples = Field(
+        10, description="The gap is estimated from this many policy actions, and as many uniform."
+    )
+    inverse_temperature: Positive = Field(1.0, description="Higher makes its soft maximum harder.")
+    cloning_updates: Count = Field(0, description="The policy clones the data for this long.")
+
+
+class BcOptions(AgentOptions):
+    """Behavioral cloning: copies a dataset's actions, discrete or continuous, without rewards."""
+
+    algorithm = "bc:BehavioralCloning"
+    action_kinds = ("discrete", "continuous")
+    default_batch_size = 256
+    default_env_steps_per_update = 1
+    uses_rewards = False
+    needs_data = ("offline",)
+
+    type: Literal["bc"]
+    gamma: Annotated[float, Bounds(ge=0, le=1)] = 0.0
+    loss: Literal["likelihood", "squared"] | None = Field(
+        None, description="Default: likelihood for discrete actions, and squared for continuous."
+    )
+    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+
+    @property
+    def uses_action_masks(self) -> bool:
+        return self.action_masks
+
+    def fit(self, environment: Environment) -> None:
+        is_discrete = environment.actions.kind == "discrete"
+        if is_discrete and self.loss == "squared":
+            raise ValueError("agent.loss is squared, but discrete actions have no distance")
+        self.loss = self.loss or ("likelihood" if is_discrete else "squared")

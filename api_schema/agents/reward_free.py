@@ -1,0 +1,108 @@
+"""Learners that never read a reward: from examples of success, demonstrations, or goals."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from replayforge._api_schema.agents.base import Horizon, NStep, Relabelling
+from replayforge._api_schema.agents.continuous import ActorCriticOptions
+from replayforge._api_schema.base import Bounds, NonNegative, Positive, conflict, derived
+from replayforge._api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge._api_schema.sections import DataSpec
+
+
+class ClassifierOptions(ActorCriticOptions):
+    uses_rewards = False
+
+    gamma: Annotated[float, Bounds(ge=0, lt=1)] = 0.99
+    entropy_weight: NonNegative = Field(1e-4, description="Of the policy's entropy in its loss.")
+
+
+class RceOptions(ClassifierOptions):
+    """Recursive classification of examples: learns to reach states like the ones it was shown."""
+
+    algorithm = "rce:RecursiveClassification"
+    needs_data = ("examples",)
+
+    type: Literal["rce"]
+    n_step: NStep = Field(10, description="The label also looks this many steps ahead.")
+    twins: Literal["min", "max"] = Field("min", description="Which of the two classifiers counts.")
+    example_actions: Literal["policy", "behavior"] = Field(
+        "policy", description="What acts at an example: the policy, or a clone of replay's actions."
+    )
+    ignore_termination: bool = Field(True, description="If false, termination counts as failure.")
+
+
+class SqilOptions(ClassifierOptions):
+    """Soft Q imitation learning: reward 1 for examples or demonstrations, and 0 for the rest."""
+
+    algorithm = "sqil:build"
+    action_kinds = ("continuous", "discrete")
+    needs_data = ("examples", "demonstrations")
+    default_demonstration_share = 0.5
+
+    type: Literal["sqil"]
+    source: Literal["examples", "demonstrations"] = derived(
+        "examples", "What it imitates. Default: `data.examples` if there are any."
+    )
+    temperature: Positive = Field(
+        0.1, description="With demonstrations, the fixed weight of the entropy bonus."
+    )
+    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+
+    @property
+    def uses_action_masks(self) -> bool:
+        return self.action_masks
+
+    def take_data(self, data: DataSpec) -> None:
+        super().take_data(data)
+        self.fill(source="examples" if data.examples else "demonstrations")
+        if (self.source == "examples") != bool(data.examples):
+            raise conflict("agent.source", "must be examples exactly when data.examples is set")
+
+    def fit(self, environment: Environment) -> None:
+        if self.source == "examples" and environment.actions.kind == "discrete":
+            raise ValueError("sqil needs data.demonstrations, not examples, for discrete actions")
+
+
+class CLearningOptions(ClassifierOptions):
+    """Learns to reach any goal, by classifying which states lie in the future."""
+
+    algorithm = "c_learning:CLearning"
+
+    type: Literal["c_learning"]
+    entropy_weight: NonNegative = 0.0
+    future_share: Annotated[float, Bounds(ge=0, le=0.5)] = Field(
+        0.0, description="Steps whose goal is a later state. Next states make up a half with them."
+    )
+    future_steps: Annotated[int, Bounds(ge=1, le=1024)] = Field(
+        50, description="How much later such a state can be."
+    )
+    max_odds: Positive = derived(
+        1.0, "Limits a classifier's odds where they are bootstrapped. Default: 1 / (1 - gamma)."
+    )
+    policy_loss: Literal["probability", "log"] = Field(
+        "log", description="The policy raises the classifier's probability, or its log."
+    )
+
+    @property
+    def relabelling(self) -> Relabelling:
+        return Relabelling(self.future_share, self.future_steps, self.gamma)
+
+    def resolve(self, horizon: Horizon) -> None:
+        self.fill(max_odds=min(1 / (1 - self.gamma), 1e12))
+
+    def fit(self, environment: Environment) -> None:
+        achieved, desired = (
+            [
+                leaf.model_dump(include={"kind", "shape", "sizes", "starts"})
+                | {"at": leaf.path[1:]}
+                for leaf in map(environment.observations.__getitem__, environment.leaves_in(key))
+            ]
+            for key in (ACHIEVED_GOAL, DESIRED_GOAL)
+        )
+        if not achieved or achieved != desired:
+            raise ValueError(
+                f"c_learning needs a Dict observation whose {ACHIEVED_GOAL} and {DESIRED_GOAL} "
+                "have the same space, as in Gymnasium-Robotics"
+            )

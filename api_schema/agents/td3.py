@@ -1,0 +1,24 @@
+"""Twin delayed deep deterministic policy gradient."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from replayforge._api_schema.agents.continuous import ActorCriticOptions
+from replayforge._api_schema.base import NonNegative, PositiveCount
+
+
+class Td3Options(ActorCriticOptions):
+    """A deterministic policy for continuous actions, with twin critics and smoothed targets."""
+
+    algorithm = "td3:Td3"
+    critic_loss_weight = 2.0
+
+    type: Literal["td3"]
+    policy_every_updates: PositiveCount = 2
+    loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
+    exploration_noise: NonNegative = Field(
+        0.1, description="The deviation of the actors' noise, for actions scaled to [-1, 1]."
+    )
+    target_noise: NonNegative = Field(0.2, description="That of the noise on a target's action.")
+    target_noise_clip: NonNegative = Field(0.5, description="The most that the latter can add.")

@@ -1,0 +1,14 @@
+# Copies the actions of a dataset. `replayforge dataset record` makes one from a policy, or:
+#   python -m benchmarks.datasets cartpole-expert && replayforge dataset upload cartpole-expert.npz
+name: bc
+env:
+  id: CartPole-v1
+agent:
+  type: bc
+  network: {hidden: [64, 64]}
+data:
+  offline: cartpole-expert
+evaluation:
+  every_updates: 1000
+stop:
+  updates: 2000

@@ -1,0 +1,19 @@
+# Offline learning from a dataset that is mostly random. To make it:
+#   python -m benchmarks.datasets pendulum-mixed && replayforge dataset upload pendulum-mixed.npz
+name: cql
+env:
+  id: Pendulum-v1
+agent:
+  type: cql
+  conservatism: 1
+  cloning_updates: 500
+  policy_learning_rate: 1e-3
+  batch_size: 64
+  network: {hidden: [64, 64]}
+data:
+  offline: pendulum-mixed
+evaluation:
+  every_updates: 2000
+  episodes: 30
+stop:
+  updates: 20000

@@ -1,0 +1,277 @@
+"""What a checkpoint brings back, in lock step on a real Redis."""
+
+import itertools
+
+import keras
+import numpy as np
+import pytest
+
+from benchmarks.lockstep import RunFailed
+from replayforge._api_schema.sections import InitialWeightsSpec
+from replayforge._api_schema.status import Role
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, unpack
+from replayforge._exchange.keys import Keys
+from replayforge._exchange.messages import Tally
+from replayforge._policy import archive
+from replayforge._workers.context import Context
+from replayforge._workers.errors import CheckpointMismatch, Diverged, Interrupted
+from replayforge._workers.evaluator import Evaluator
+from replayforge._workers.learner import checkpoints
+from replayforge._workers.learner.checkpoints import Checkpoint
+from replayforge._workers.learner.saver import Saver
+from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.link import Link
+from replayforge._workers.replay.experience import Experience
+from replayforge._workers.replay.table import Share
+from replayforge._workers.replay.writer import ChunkWriter
+from tests.workers.parts import episode, items, schema_of, values_of
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Each compiled call's first update, its batches, and all variables after it."""
+    seen, train = [], Trainer.train
+
+    def spy(self, batches, first, count, env_steps=0):
+        outcome = train(self, batches, first, count, env_steps)
+        if count:
+            seen.append(((first, count, env_steps), batches._asdict(), values_of(self)))
+        return outcome
+
+    monkeypatch.setattr(Trainer, "train", spy)
+    return seen
+
+
+def suspend(run):
+    for worker in run.workers.values():
+        worker.interrupt()
+    run.round()
+    assert not run.workers
+    run.control.close()
+
+
+SOFT = {"type": "sac", "n_step": 3, "batch_size": 8}
+SOFT["network"] = {"hidden": [8], "normalize_observations": True}
+RECURRENT = {
+    "type": "rainbow",
+    "batch_size": 4,
+    "network": {"hidden": [8], "recurrent": {"units": 4}},
+}
+
+
+@pytest.mark.parametrize(
+    ("actions", "agent"),
+    [("continuous", SOFT), pytest.param("discrete", RECURRENT, marks=pytest.mark.exhaustive)],
+)
+def test_a_resumed_learner_makes_the_same_next_update_as_an_unbroken_one(
+    new_run, calls, actions, agent
+):
+    def run_for_a_while():
+        replay = {"capacity": 400, "warmup_steps": 100, "priority_exponent": 0.7}
+        sections = {"stop": {"env_steps": 2000}, "evaluation": {"every_env_steps": None}}
+        run = new_run("Shapes", {"actions": actions}, 2, agent=agent, replay=replay, **sections)
+        return run.start().until(lambda state: state.env_steps >= 900)  # the ring has wrapped
+
+    def next_call(run):
+        calls.clear()
+        run.until(lambda _: calls)
+        return calls[0]
+
+    expected = next_call(run_for_a_while())
+    run = run_for_a_while()
+    suspend(run)
+    assert run.client.exists(*Keys.of(run.id).all()) == 0
+    run.open()
+    np.testing.assert_equal(next_call(run.start()), expected)
+    assert expected[0][0] > 0
+    assert len(np.unique(expected[1]["weights"])) > 10
+
+
+def test_the_best_policy_keeps_its_checkpoint_and_another_run_starts_from_it(new_run, monkeypatch):
+    returns = itertools.chain([1, 5], itertools.repeat(0))
+    monkeypatch.setattr(Evaluator, "_play_episode", lambda *_: (next(returns), 1, None))
+    evaluation = {"every_updates": 20, "episodes": 1}
+    first = new_run("Shapes", evaluation=evaluation, stop={"updates": 100}).start().finish()
+    best = first.artifacts.manifest(first.artifacts.policy("best")).position
+    assert Checkpoint.read(first.artifacts, BEST_CHECKPOINT).position == best
+    assert best.updates == 40
+
+    def weights(run, choice):
+        files = unpack(run.artifacts.read(run.artifacts.policy(choice)))
+        assert not any("checkpoint" in name for name in files)
+        return files[archive.WEIGHTS]
+
+    agent = {"optimizer": "sgd", "learning_rate": 1e-30}  # too small to move a weight
+    source = {"experiment": first.id}
+    second = new_run("Shapes", agent=agent, initial_weights=source, seed=1, stop={"updates": 2})
+    second.start().finish()
+    assert weights(second, "latest") == weights(first, "best") != weights(first, "latest")
+    assert second.state.updates == 2
+
+    wider = new_run("Shapes", agent={"network": {"hidden": [32]}}, initial_weights=source)
+    with pytest.raises(RunFailed, match=r"q/0 is \(3, 16\) there, and \(3, 32\) here"):
+        wider.start().finish()
+
+
+class Rig:
+    """An actor's and a learner's ends of replay, with no network."""
+
+    def __init__(self, run, lockstep=True):
+        self.run, self.lockstep = run, lockstep
+        self.restart()
+
+    def restart(self, share=None):
+        run = self.run
+        name = run.artifacts.newest_checkpoint()
+        start = Checkpoint.read(run.artifacts, name) if name else Checkpoint()
+        self.writer = ChunkWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
+        link = Link(run.client, run.assign(Role.LEARNER))
+        context = Context(link, run.artifacts, run.spec, run.environment, self.lockstep)
+        self.saver = Saver(context, start)
+        self.experience = Experience(
+            context, share or Share(), (1, 4), start.position, start.replay, self.saver.keep
+        )
+        self.experience.restore_priorities(start.priorities)
+        self.table = self.experience.table
+
+    def collect(self, episodes):
+        for _ in range(episodes):
+            self.writer.exchange(episode(20, schema_of(self.run)), [], 0)
+        self.experience.follower.follow(0)
+        ids = items(self.table)
+        self.experience.update_priorities(ids[None], np.float32(ids[None] % 7 + 1))
+        self.experience.save_priorities()
+        self.experience.trim(self.table.store.oldest)
+
+    def checkpoint(self):
+        state, keys = self.run.state, Keys.of(self.run.id)
+        position = Tally(env_steps=state.env_steps, updates=state.env_steps, rows=state.rows)
+        pages = {k.decode(): v for k, v in self.run.client.hgetall(keys.priorities).items()}
+        self.saver.save(
+            Checkpoint(position, {}, self.experience.state, pages), self.table.store.oldest
+        )
+        self.saver.wait()
+
+    def lose_redis(self):
+        self.run.open()
+        self.restart()
+
+    @property
+    def contents(self):
+        return dict(zip(items(self.table), self.table.weights(items(self.table)), strict=True))
+
+
+@pytest.fixture
+def rig(new_run):
+    replay = {"capacity": 200, "warmup_steps": 100, "priority_exponent": 0.5}
+    return Rig(new_run("Count", replay=replay).probe(), lockstep=False)
+
+
+def test_replay_is_saved_a_piece_at_a_time_and_only_what_is_live_is_kept(rig):
+    artifacts, written = rig.run.artifacts, {}
+    for round_ in range(12):
+        rig.collect(3)
+        rig.checkpoint()
+        for name in artifacts.replay_files():
+            assert written.setdefault(name, artifacts.fingerprint(name)) == artifacts.fingerprint(
+                name
+            )
+        before = rig.contents
+        if round_ % 3 == 0:
+            rig.collect(1)  # lost with Redis
+            rig.lose_redis()
+        elif round_ % 3 == 1:
+            rig.restart()
+        assert rig.contents == before
+        assert rig.experience.follower.env_steps == rig.run.state.env_steps == 60 * (round_ + 1)
+    assert (len(written), len(artifacts.replay_files()), len(artifacts.checkpoints())) == (12, 5, 2)
+    assert len(before) == 200
+    assert len(set(before.values())) == 7
+
+
+def test_any_number_of_replicas_share_out_a_checkpoints_replay(rig):
+    rig.collect(5)
+    rig.checkpoint()
+    before, after = rig.contents, {}
+    for rank in range(3):
+        rig.run.open()
+        rig.restart(Share(rank, 3))
+        assert rig.contents
+        assert not after.keys() & rig.contents
+        after |= rig.contents
+    assert after == before
+
+
+@pytest.mark.parametrize("harm", ["deleted", "cut short", "one byte"])
+@pytest.mark.parametrize(("index", "steps_left"), [(0, 80), (1, 40), (2, 0)])
+def test_damaged_replay_is_reported_and_what_came_after_it_is_kept(rig, harm, index, steps_left):
+    artifacts = rig.run.artifacts
+    for _ in range(3):
+        rig.collect(2)
+        rig.checkpoint()
+    name = artifacts.replay_files()[index]
+    content = bytearray(artifacts.read(name))
+    content[60] ^= 1
+    artifacts.write(name, bytes(content[:-50] if harm == "cut short" else content))
+    if harm == "deleted":
+        artifacts.delete(name)
+    rig.lose_redis()
+    assert (rig.table.store.steps, rig.run.state.env_steps) == (steps_left, 120)
+    assert [note.reason for note in rig.run.reports("noted")] == ["replay_lost"]
+    rig.collect(1)
+    rig.checkpoint()
+    rig.lose_redis()
+    assert (rig.table.store.steps, rig.run.reports("noted")) == (steps_left + 20, [])
+
+
+def test_a_checkpoint_that_is_half_written_or_damaged_is_passed_over(rig, monkeypatch):
+    artifacts = rig.run.artifacts
+    for _ in range(2):
+        rig.collect(2)
+        rig.checkpoint()
+    rig.collect(2)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("os.fsync", lambda _: 1 / 0)  # dies with the bytes written
+        rig.checkpoint()
+    assert artifacts.resume_point().env_steps == 80
+    newest = artifacts.checkpoints()[-1]
+    artifacts.write(newest, artifacts.read(newest)[:-30])
+    rig.lose_redis()
+    assert rig.table.store.steps == rig.run.state.env_steps == 40
+    rig.collect(1)
+    rig.checkpoint()
+    assert [artifacts.manifest(x).position.env_steps for x in artifacts.checkpoints()] == [40, 60]
+    rig.collect(1)  # the same step again
+    rig.checkpoint()
+    rig.lose_redis()
+    assert rig.table.store.steps == 80
+
+
+def test_a_replaced_learner_writes_and_deletes_no_file(rig):
+    rig.collect(2)
+    rig.checkpoint()
+    rig.collect(2)
+    files = rig.run.artifacts.checkpoints(), rig.run.artifacts.replay_files()
+    rig.run.assign(Role.LEARNER)
+    with pytest.raises(Interrupted):
+        rig.checkpoint()
+    assert (rig.run.artifacts.checkpoints(), rig.run.artifacts.replay_files()) == files
+
+
+def test_a_checkpoint_is_finite_and_of_the_same_network(new_run):
+    run = new_run("Count")
+    artifacts, variables = run.artifacts, {"a/0": keras.Variable([1.0, 2.0])}
+    with pytest.raises(Diverged):
+        checkpoints.read_values({"a/0": keras.Variable([1.0, np.nan])})
+    latest = InitialWeightsSpec(experiment=run.id, checkpoint="latest")
+    with pytest.raises(CheckpointMismatch, match="does not exist"):
+        checkpoints.borrow(artifacts.url, latest, variables)
+    artifacts.write(artifacts.checkpoint(Tally()), checkpoints.without_replay(variables, Tally()))
+    extended = {"a/0": keras.Variable([0.0, 0.0]), "b/0": keras.Variable(1.0)}
+    for other in ({"a/0": keras.Variable([1.0])}, extended):
+        with pytest.raises(CheckpointMismatch, match="does not fit"):
+            checkpoints.restore(artifacts, other)
+    assert checkpoints.borrow(artifacts.url, latest, extended) == ["a"]
+    assert extended["a/0"].numpy().tolist() == [1, 2]
+    with pytest.raises(CheckpointMismatch, match="none of this agent's networks"):
+        checkpoints.borrow(artifacts.url, latest, {"b/0": extended["b/0"]})

@@ -1,0 +1,47 @@
+"""Behavioral cloning (Pomerleau, 1989)."""
+
+import tensorflow as tf
+
+from replayforge._api_schema.agents.offline import BcOptions
+from replayforge._api_schema.environment import Environment
+from replayforge._workers.algorithms.base import Algorithm, Choice, Exploration, Loss, Objective
+from replayforge._workers.networks.heads import Mlp
+from replayforge._workers.networks.module import Module
+from replayforge._workers.networks.torso import Moment
+from replayforge._workers.ops.actions import SquashedGaussian, greedy, mask_values
+from replayforge._workers.ops.noise import Noise
+from replayforge._workers.ops.window import Window
+
+
+class BehavioralCloning(Algorithm):
+    options: BcOptions
+
+    def __init__(self, options: BcOptions, environment: Environment) -> None:
+        super().__init__(options, environment)
+        self._is_discrete = environment.actions.kind == "discrete"
+        self._has_spread = options.loss == "likelihood" and not self._is_discrete
+        self.torso = self.new_torso()
+        self.policy = Mlp(options.network.hidden, (1 + self._has_spread) * environment.actions.size)
+        self.networks["policy"] = Module(self.torso, self.policy)
+        self.objectives = [Objective("loss", self.loss, ["policy"])]
+
+    def loss(self, window: Window, noise: Noise) -> Loss:
+        outputs, taken = self.policy(self.torso.unroll(window)(0), noise), window.action
+        if self._is_discrete:
+            logits = mask_values(outputs, window.mask())
+            is_right = tf.equal(greedy(outputs, window.mask()), taken)
+            return Loss(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(taken, logits),
+                metrics={"accuracy": tf.cast(is_right, tf.float32)},
+            )
+        if self._has_spread:
+            return Loss(-SquashedGaussian(outputs).log_density(taken))
+        return Loss(tf.reduce_sum(tf.square(tf.tanh(outputs) - taken), axis=-1))
+
+    def choose(
+        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+    ) -> Choice:
+        outputs = self.policy(features, noise)
+        if self._is_discrete:
+            return Choice(greedy(outputs, moment.mask))
+        return Choice(tf.tanh(outputs[:, : self.environment.actions.size]))

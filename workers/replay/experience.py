@@ -1,0 +1,120 @@
+"""All that one learner process learns from: replay or a dataset, demonstrations and examples."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from pydantic import BaseModel
+
+from replayforge._exchange.messages import Noted, Tally
+from replayforge._workers.context import Context
+from replayforge._workers.replay.chunk import row_schema
+from replayforge._workers.replay.datasets import Episodes, load_datasets
+from replayforge._workers.replay.follower import Entry, Follower
+from replayforge._workers.replay.priorities import PriorityPages, read_pages
+from replayforge._workers.replay.queue import BEFORE_ALL, Place, WindowQueue
+from replayforge._workers.replay.sampler import Sampler
+from replayforge._workers.replay.segments import Segment, read_segments
+from replayforge._workers.replay.store import RowStore, WindowShape
+from replayforge._workers.replay.table import PrioritizedTable, Share
+
+log = logging.getLogger(__name__)
+
+
+class ReplayState(BaseModel):
+    """What a checkpoint needs, beside the rows and priorities, to sample just as before."""
+
+    segments: list[Segment] = []
+    slots: int = 0
+    largest_weight: float = 1.0
+    queue_cursor: Place = BEFORE_ALL
+
+
+class Experience:
+    def __init__(
+        self,
+        context: Context,
+        share: Share,
+        batches: tuple[int, int],  # updates per call, and this process's batch size
+        start: Tally,
+        saved: ReplayState,
+        keep: Callable[[Entry], None] | None,
+    ) -> None:
+        spec, link = context.spec, context.link
+        self._context = context
+        self._shape = WindowShape.of(spec)
+        self._schema = row_schema(context.environment, spec.agent.network.core_state_size)
+        datasets = load_datasets(context.artifacts.url, spec, context.environment)
+        if datasets.offline:
+            self.table = self._table_of(datasets.offline)
+        else:
+            store = RowStore(self._schema, spec.replay.capacity, saved.slots)
+            self.table = PrioritizedTable(store, self._shape, spec.replay.priority_exponent, share)
+        self.table.largest_weight = saved.largest_weight
+        self._pools = [self.table]
+        if datasets.demonstrations:
+            self._pools.append(self._table_of(datasets.demonstrations))
+        self.sampler = Sampler(spec, context.environment, self._pools, datasets.examples, batches)
+        self._pages = [
+            PriorityPages(link, pool, index)
+            for index, pool in enumerate(self._pools if spec.replay.priority_exponent else [])
+        ]
+        self.queue: WindowQueue | None = None
+        if spec.agent.reads_each_step_once:
+            self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
+        self.follower = Follower(link, self.table, start.env_steps, self.queue, keep)
+        self._preload(saved.segments, is_chief=share.rank == 0)
+        self.follower.follow(0.0)
+
+    @property
+    def state(self) -> ReplayState:
+        return ReplayState(
+            slots=self.table.store.size,
+            largest_weight=self.table.largest_weight,
+            queue_cursor=self.queue.cursor if self.queue else BEFORE_ALL,
+        )
+
+    def restore_priorities(self, checkpointed: Mapping[str, bytes]) -> None:
+        """Those in Redis are newer than a checkpoint's."""
+        pages = {**checkpointed, **read_pages(self._context.link)}
+        for pool in self._pages:
+            pool.restore(pages)
+        self.save_priorities()
+
+    def update_priorities(self, ids: np.ndarray, priorities: np.ndarray) -> None:
+        by_pool = self.sampler.by_pool
+        for pages, *changes in zip(self._pages, by_pool(ids), by_pool(priorities), strict=False):
+            pages.update(*(change.ravel() for change in changes))
+
+    def save_priorities(self) -> None:
+        for pages in self._pages:
+            pages.save()
+
+    def trim(self, oldest_id: int) -> None:
+        self.follower.trim(oldest_id)
+        for pages, oldest in zip(self._pages, (oldest_id, 0), strict=False):
+            pages.trim(oldest)
+
+    def _table_of(self, episodes: Episodes) -> PrioritizedTable:
+        """Every replica samples all of a dataset, which may be too small to share out."""
+        store = RowStore(self._schema, episodes.steps, episodes.rows)
+        exponent = self._context.spec.replay.priority_exponent
+        table = PrioritizedTable(store, self._shape, exponent, Share())
+        for chunk in episodes.chunks():
+            table.insert(store.end, chunk)
+        return table
+
+    def _preload(self, segments: list[Segment], is_chief: bool) -> None:
+        first_row = self.follower.first_row()
+        if not segments or not 0 < first_row <= segments[-1].end:
+            return
+        entries = read_segments(self._context.artifacts, segments, first_row)
+        self.follower.preload(entries)
+        log.info("%d steps of replay come from the checkpoint", self.table.store.steps)
+        is_whole = segments[0].end > first_row or (entries and entries[0].end <= segments[0].end)
+        if is_chief and not is_whole:
+            message = (
+                "Files of the checkpoint's replay are missing or damaged. Training goes on with "
+                f"the {self.table.store.steps} steps that came after them."
+            )
+            self._context.link.report(Noted(level="warning", reason="replay_lost", message=message))

@@ -1,0 +1,45 @@
+"""Gives each sampled step a goal: a state that replay holds, in place of the one it was after."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from replayforge._api_schema.agents.base import Relabelling
+from replayforge._workers.replay.store import RowStore
+
+_RANDOM_SHARE = 0.5
+
+
+class GoalKind(IntEnum):
+    """It travels with each step, so that splitting a batch among devices cannot change it."""
+
+    RANDOM = 0  # where any step of the sample led
+    NEXT = 1
+    FUTURE = 2
+
+
+def pick_goals(
+    store: RowStore, steps: np.ndarray, plan: Relabelling, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the ids of some steps, the id of each one's goal, and its kind."""
+    goals = store.get("next", steps)
+    shares = [_RANDOM_SHARE, 1 - _RANDOM_SHARE - plan.future_share, plan.future_share]
+    kinds = rng.choice(len(GoalKind), steps.shape, p=shares).astype(np.int32)
+    is_random, is_future = kinds == GoalKind.RANDOM, kinds == GoalKind.FUTURE
+    goals[is_random] = rng.choice(goals[goals != steps], np.count_nonzero(is_random))
+    if is_future.any():
+        goals[is_future] = _later_rows(store, steps[is_future], plan, rng)
+    return goals, kinds
+
+
+def _later_rows(
+    store: RowStore, steps: np.ndarray, plan: Relabelling, rng: np.random.Generator
+) -> np.ndarray:
+    """The row j >= 1 steps on has weight gamma ** j, as far as the episode has arrived."""
+    rows = picked = store.get("next", steps)
+    total = 1.0
+    for ahead in range(1, plan.future_steps):  # a weighted reservoir of one
+        before, rows, weight = rows, store.get("next", rows), plan.gamma**ahead
+        total += weight
+        picked = np.where((rows != before) & (rng.random(len(rows)) < weight / total), rows, picked)
+    return picked

@@ -1,0 +1,106 @@
+"""Makes batches: windows from replay or a dataset, a share of demonstrations, and what an agent
+needs beside them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from replayforge._api_schema.environment import ACHIEVED_GOAL, Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._policy.graph import observation_input
+from replayforge._workers.replay.chunk import (
+    DEMONSTRATION,
+    GOAL_KIND,
+    Columns,
+    Schema,
+    example_column,
+    goal_column,
+)
+from replayforge._workers.replay.goals import pick_goals
+from replayforge._workers.replay.table import PrioritizedTable, Sample, importance_weights
+
+
+def added_columns(spec: ExperimentSpec, environment: Environment) -> Schema:
+    """What a sampled window has beside its rows."""
+    leaves, length = environment.observations, spec.replay.sequence_length
+    schema: Schema = {}
+    if spec.data.demonstrations:
+        schema[DEMONSTRATION] = ((), np.bool_)
+    if spec.data.examples:
+        schema |= {example_column(i): (tuple(x.shape), x.dtype) for i, x in enumerate(leaves)}
+    if spec.agent.relabelling:
+        schema[GOAL_KIND] = ((length,), np.int32)
+        for index in environment.leaves_in(ACHIEVED_GOAL):
+            schema[goal_column(index)] = ((length, *leaves[index].shape), leaves[index].dtype)
+    return schema
+
+
+class Sampler:
+    """Each pool fills a fixed part of a batch, so priorities cannot upset the shares."""
+
+    def __init__(
+        self,
+        spec: ExperimentSpec,
+        environment: Environment,
+        pools: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
+        examples: list[np.ndarray] | None,
+        shape: tuple[int, int],  # updates per call, and this process's batch size
+    ) -> None:
+        self._spec = spec
+        self._pools = pools
+        self._examples = examples
+        self._goal_leaves = environment.leaves_in(ACHIEVED_GOAL)
+        self._updates, size = shape
+        self._sizes = [size]
+        if share := spec.data.demonstration_share:
+            shown = min(max(1, round(share * size)), size - 1)
+            self._sizes = [size - shown, shown]
+
+    def sample(self, rng: np.random.Generator) -> Sample:
+        parts = [self._sample_pool(index, rng) for index in range(len(self._pools))]
+        sample = parts[0]
+        if len(parts) > 1:
+            sample = Sample(
+                np.hstack([part.ids for part in parts]),
+                np.hstack([part.probabilities for part in parts]),
+                {
+                    name: np.hstack([part.windows[name] for part in parts])
+                    for name in sample.windows
+                },
+            )
+        if self._examples:
+            picked = rng.integers(len(self._examples[0]), size=sample.ids.shape)
+            for index, leaf in enumerate(self._examples):
+                sample.windows[example_column(index)] = leaf[picked]
+        return sample
+
+    def by_pool(self, values: np.ndarray) -> list[np.ndarray]:
+        """Splits `[updates, B]`."""
+        return np.hsplit(values, self._sizes[:-1])
+
+    def least_probabilities(self, sample: Sample | None) -> np.ndarray:
+        """For each pool and update, flat. The replicas agree on the least of theirs."""
+        if sample is None:
+            return np.ones(len(self._pools) * self._updates)
+        return np.concatenate([part.min(axis=1) for part in self.by_pool(sample.probabilities)])
+
+    def weights(self, sample: Sample, least: np.ndarray, exponent: float) -> np.ndarray:
+        pairs = zip(
+            self.by_pool(sample.probabilities), np.split(least, len(self._pools)), strict=True
+        )
+        return np.hstack([importance_weights(part, low, exponent) for part, low in pairs])
+
+    def _sample_pool(self, index: int, rng: np.random.Generator) -> Sample:
+        pool = self._pools[index]
+        sample = pool.sample(rng, self._updates, self._sizes[index])
+        added: Columns = {}
+        if len(self._pools) > 1:
+            added[DEMONSTRATION] = np.full(sample.ids.shape, index > 0)
+        if plan := self._spec.agent.relabelling:
+            replay = self._spec.replay
+            steps = sample.windows["id"][..., replay.burn_in :][..., : replay.sequence_length]
+            goals, added[GOAL_KIND] = pick_goals(pool.store, steps, plan, rng)
+            for leaf in self._goal_leaves:
+                added[goal_column(leaf)] = pool.store.get(observation_input(leaf), goals)
+        sample.windows.update(added)
+        return sample
