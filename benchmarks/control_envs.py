@@ -107,14 +107,6 @@ class Dots(gymnasium.Env):
         return self._image, cosine, True, False, {}
 
 
-class PaySuccess(gymnasium.Wrapper):
-    """A reward of 1 for each step that is a success."""
-
-    def step(self, action: np.ndarray) -> Step:
-        observation, _, terminated, truncated, info = self.env.step(action)
-        return observation, float(info["is_success"]), terminated, truncated, info
-
-
 def zero_rewards(env: gymnasium.Env) -> gymnasium.Env:
     return gymnasium.wrappers.TransformReward(env, lambda reward: 0.0)
 

@@ -18,7 +18,8 @@ from statistics import median
 from typing import Any
 
 from benchmarks.lockstep import Run
-from benchmarks.tasks import TASKS, Scores, Spec
+from benchmarks.task import Scores, Spec
+from benchmarks.tasks import TASKS
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._service.private_redis import PrivateRedis
 
@@ -70,6 +71,7 @@ def main() -> int:
                         )
                         for seed in arguments.seeds
                         for arm, spec in TASKS[name].arms(seed).items()
+                        if arm != TASKS[name].costly_baseline or seed in arguments.seeds[:3]
                     ]
                     for name in arguments.tasks
                 }

@@ -36,7 +36,7 @@ class BehavioralCloning(Algorithm):
             )
         if self._has_spread:
             return Loss(-SquashedGaussian(outputs).log_density(taken))
-        return Loss(tf.reduce_sum(tf.square(tf.tanh(outputs) - taken), axis=-1))
+        return Loss(tf.reduce_mean(tf.square(tf.tanh(outputs) - taken), axis=-1))
 
     def choose(
         self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
