@@ -57,6 +57,8 @@ OPTIONS = [
 def test_resolving_a_resolved_spec_changes_nothing(agent_type, options):
     assume(agent_type != "neural_linucb" or "replay.samples_per_insert=null" not in options)
     for field in AGENT_TYPES[agent_type].needs_data[:1]:
+        of_actors = ("actors.", "replay.warmup", "replay.samples") if field == "offline" else ()
+        options = [option for option in options if not option.startswith(of_actors)]
         options = ["stop={updates: 9}", f"data.{field}=any", *options]
     resolved = resolve(f"agent.type={agent_type}", *options).model_dump(mode="json")
     assert validate(ExperimentSpec, resolved).model_dump(mode="json") == resolved

@@ -16,6 +16,7 @@ from replayforge._policy import archive
 from replayforge._workers.context import Context
 from replayforge._workers.errors import CheckpointMismatch, Diverged, Interrupted
 from replayforge._workers.evaluator import Evaluator
+from replayforge._workers.fenced_artifacts import FencedArtifacts
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.checkpoints import Checkpoint
 from replayforge._workers.learner.saver import Saver
@@ -126,7 +127,8 @@ class Rig:
         start = Checkpoint.read(run.artifacts, name) if name else Checkpoint()
         self.writer = ChunkWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
         link = Link(run.client, run.assign(Role.LEARNER))
-        context = Context(link, run.artifacts, run.spec, run.environment, self.lockstep)
+        artifacts = FencedArtifacts(run.artifacts_url, link, lambda: False)
+        context = Context(link, artifacts, run.spec, run.environment, self.lockstep)
         self.saver = Saver(context, start)
         self.experience = Experience(
             context, share or Share(), (1, 4), start.position, start.replay, self.saver.keep

@@ -136,7 +136,6 @@ class Chief:
 
     def _save_latest(self, position: Tally) -> dict[str, bytes]:
         files = self._exporter.archive(checkpoints.read_values(self._acting), position)
-        self._context.link.write()  # a replaced learner must not touch the files
         self._context.artifacts.write(self._context.artifacts.policy("latest"), pack(files))
         return files
 

@@ -62,7 +62,7 @@ class Saver:
         if self._entries:
             segment = Segment(self._entries[-1].end, self._context.link.worker.attempt)
             self._segments.append(segment)
-            self._submit(partial(self._write, segment, self._entries))
+            self._submit(partial(write_segment, self._context.artifacts, segment, self._entries))
             self._entries, self._bytes = [], 0
 
     def _submit(self, job: Callable[[], None]) -> None:
@@ -75,24 +75,18 @@ class Saver:
             self._executor.submit(_after, self._jobs[-1] if self._jobs else None, job)
         )
 
-    def _write(self, segment: Segment, entries: list[Entry]) -> None:
-        self._context.link.write()  # a replaced learner must not touch the files
-        write_segment(self._context.artifacts, segment, entries)
-
     def _publish(self, checkpoint: Checkpoint) -> None:
         artifacts, position = self._context.artifacts, checkpoint.position
-        name, content = artifacts.checkpoint(position), checkpoint.encode()
-        self._context.link.write()
-        artifacts.write(name, content)
+        name = artifacts.checkpoint(position)
+        artifacts.write(name, checkpoint.encode())
         self._listed[name] = checkpoint.replay.segments
         log.info("checkpoint at %d updates, %d steps", position.updates, position.env_steps)
         self._prune(name)
 
     def _prune(self, newest: str) -> None:
         """Also drops what sorts after `newest`: damaged, or of a past that was rolled back."""
-        link, artifacts = self._context.link, self._context.artifacts
+        artifacts = self._context.artifacts
         names, segments = artifacts.checkpoints(), artifacts.replay_files()
-        link.write()  # after the listing, which so holds nothing of a later attempt
         earlier = (name for name in names if name <= newest)
         kept = [name for name in earlier if name in self._listed or artifacts.is_whole(name)]
         kept = kept[-self._context.spec.checkpoint.keep :]

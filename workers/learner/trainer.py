@@ -49,7 +49,8 @@ class Outcome(NamedTuple):
 
 class Trainer:
     """On one device XLA compiles the whole loop. It cannot compile an all-reduce, so on several
-    it compiles the pieces between them."""
+    it compiles the pieces between them. With images it compiles one update at a time, since on a
+    CPU it runs convolutions ten times slower inside a loop."""
 
     def __init__(self, blueprint: Blueprint, devices: Devices) -> None:
         self._blueprint = blueprint
@@ -76,8 +77,11 @@ class Trainer:
         rows = blank.keys() - added_columns(blueprint.spec, blueprint.environment)
         queued = {name: blank[name] for name in rows if options.reads_each_step_once}
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
-        loop = tf.function(self._loop, jit_compile=devices.count == 1, autograph=False)
-        self._compiled = loop.get_concrete_function(
+        has_images = any(leaf.kind == "image" for leaf in blueprint.environment.observations)
+        is_alone = devices.count == 1
+        self._one_update = _compiled(self._update) if is_alone and has_images else self._update
+        loop = tf.function(self._loop, jit_compile=is_alone and not has_images, autograph=False)
+        self._call = loop.get_concrete_function(
             tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), self._blank),
             tf.TensorSpec([3], tf.int64),
         )
@@ -96,7 +100,7 @@ class Trainer:
     def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> Outcome:
         """Makes updates `first` to `first + count`, from the first `count` of the batches."""
         arguments = (batches, np.array([first, count, env_steps], np.int64))
-        priorities, metrics = self._compiled(*tf.nest.map_structure(tf.constant, arguments))
+        priorities, metrics = self._call(*tf.nest.map_structure(tf.constant, arguments))
         columns = metrics.numpy()[:count].T
         return Outcome(
             priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))
@@ -116,7 +120,7 @@ class Trainer:
                 return Part(mine.sampled, mine.weights, mine.queued, tf.constant(replica), clock)
 
             part = strategy.experimental_distribute_values_from_function(part_for)
-            local = strategy.experimental_local_results(strategy.run(self._update, (part,)))
+            local = strategy.experimental_local_results(strategy.run(self._one_update, (part,)))
             joined = tf.concat([each for each, _ in local], axis=0)
             return index + 1, priorities.write(index, joined), metrics.write(index, local[0][1])
 
@@ -207,9 +211,7 @@ class Trainer:
                 follower.assign(tf.where(is_due, moved, follower))
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if self._devices.count == 1:
-            return function
-        return tf.function(function, jit_compile=True, autograph=False)
+        return function if self._devices.count == 1 else _compiled(function)
 
     def _sum_over_devices(self, nest: Any) -> Any:
         if self._devices.count == 1:
@@ -220,3 +222,7 @@ class Trainer:
         parts = tf.split(summed, [math.prod(tensor.shape) for tensor in tensors])
         shaped = [tf.reshape(part, t.shape) for part, t in zip(parts, tensors, strict=True)]
         return tf.nest.pack_sequence_as(nest, shaped)
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.function(function, jit_compile=True, autograph=False)

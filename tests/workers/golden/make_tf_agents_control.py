@@ -91,7 +91,9 @@ def twins():
     names = ["critic_network", "critic_network_2"]
     spec = (observation_spec, action_spec)
     return {
-        prefix + name: Small(weights[f"{prefix}critics"][4 * i : 4 * i + 4], lambda q: q[:, 0], spec)
+        prefix + name: Small(
+            weights[f"{prefix}critics"][4 * i : 4 * i + 4], lambda q: q[:, 0], spec
+        )
         for prefix in ("", "target_")
         for i, name in enumerate(names)
     }
@@ -115,7 +117,9 @@ def temperature_slope(agent):
 
 
 def soft_critic_loss(agent):
-    return 0.5 * agent.critic_loss(*transition, tf.math.squared_difference, weights=weight, **SETTINGS)
+    return 0.5 * agent.critic_loss(
+        *transition, tf.math.squared_difference, weights=weight, **SETTINGS
+    )
 
 
 def cloning_loss(network, spec, actions):
@@ -151,7 +155,9 @@ conservative = {
     "softmax_temperature": 3.0,
 }
 cql = soft(CqlSacAgent, **conservative)
-with mock.patch("tensorflow.random.uniform", return_value=2 * batch["uniform"].reshape(-1, SIZE) - 1):
+with mock.patch(
+    "tensorflow.random.uniform", return_value=2 * batch["uniform"].reshape(-1, SIZE) - 1
+):
     gap = cql._cql_loss(now, action)
 choice_spec = tensor_spec.BoundedTensorSpec([], tf.int32, 0, CHOICES - 1)
 losses = {
@@ -163,11 +169,15 @@ losses = {
     "td3_critic": td3.critic_loss(*transition, weight),
     "td3_policy": td3.actor_loss(now, weight),
     "cql_td": 0.5
-    * cql._critic_loss_with_optional_entropy_term(*transition, tf.math.squared_difference, **SETTINGS),
+    * cql._critic_loss_with_optional_entropy_term(
+        *transition, tf.math.squared_difference, **SETTINGS
+    ),
     "cql_gap": gap,
     "cql_policy": cql.actor_loss(now, action),
     "cql_cloning": soft(CqlSacAgent, **conservative, num_bc_steps=1).actor_loss(now, action),
-    "bc_discrete": cloning_loss(Small(weights["logits"], tf.identity), choice_spec, batch["choice"]),
+    "bc_discrete": cloning_loss(
+        Small(weights["logits"], tf.identity), choice_spec, batch["choice"]
+    ),
     "bc_continuous": cloning_loss(Small(weights["deterministic"], tf.tanh), action_spec, action),
 }
 golden = {"weights": weights, "batch": batch, "losses": losses}
