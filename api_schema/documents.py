@@ -6,16 +6,40 @@ from collections import Counter
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from replayforge._api_schema.problems import InvalidInput, invalid
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 MAX_DEPTH = 32
-MAX_YAML_VALUES = 100_000  # with every alias expanded
+MAX_YAML_VALUES = 10_000  # keys too, with every alias expanded; each is slow to parse
+MAX_YAML_CHARACTERS = 2**20  # in those values
+_MAX_BASE_60_DIGITS = 16
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_TOO_MANY = f"the document expands to more than {MAX_YAML_VALUES} YAML values; JSON may have more"
+
+
+class _Composer(Composer):
+    """Stops at a limit, rather than after parsing all that lies past it."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False  # YAML allows them
+        self._values = self._levels = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._values += 1
+        if self._values > MAX_YAML_VALUES:
+            raise invalid("", _TOO_MANY)
+        if self._levels > MAX_DEPTH:
+            raise invalid("", f"the document {_TOO_DEEP}")
+        self._levels += 1
+        node = super().compose_node(parent, index)
+        self._levels -= 1
+        return node
 
 
 class _Constructor(SafeConstructor):
@@ -61,13 +85,15 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _parse_yaml(content: bytes | str) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Composer, yaml.Constructor = _Composer, _Constructor
     try:
         root = yaml.compose(content)
         if root is None:
             return None
         _check_expansion(root)
         return yaml.constructor.construct_document(root)
+    except InvalidInput:
+        raise
     except RecursionError:
         raise invalid("", f"the document {_TOO_DEEP}") from None
     except MarkedYAMLError as error:
@@ -82,15 +108,23 @@ def _parse_yaml(content: bytes | str) -> Any:
 
 def _check_expansion(root: Node) -> None:
     """Runs before construction, since merge keys are expanded there."""
-    pending, count = [root], 1
+    pending, count, characters = [root], 1, 0
     while pending:
         node = pending.pop()
+        if isinstance(node, ScalarNode):
+            characters += len(node.value)
+            if characters > MAX_YAML_CHARACTERS:
+                raise invalid("", f"the document expands past {MAX_YAML_CHARACTERS} characters")
+            # `%YAML 1.1` reads 1:2:3 in base 60, in quadratic time.
+            is_number = str(node.tag).endswith((":int", ":float"))
+            if is_number and node.value.count(":") > _MAX_BASE_60_DIGITS:
+                raise ValueError("a number is too long")
         children = node.value if isinstance(node, SequenceNode) else []
         if isinstance(node, MappingNode):
             children = [part for pair in node.value for part in pair]
         count += len(children)
         if count > MAX_YAML_VALUES:
-            raise ValueError(f"it expands to more than {MAX_YAML_VALUES} values")
+            raise invalid("", _TOO_MANY)
         pending.extend(children)
 
 

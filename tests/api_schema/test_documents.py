@@ -54,6 +54,11 @@ def test_aliases_and_merge_keys_work():
         pytest.param("a: " + "[" * 100 + "]" * 100, "nested more than", id="deep-yaml"),
         pytest.param(bomb("[{}]"), "expands to more than", id="alias-bomb"),
         pytest.param(bomb("{{<<: [{}]}}"), "expands to more than", id="merge-bomb"),
+        pytest.param(f"[&a {'x' * 10**5}{', *a' * 11}]", "expands past 1048576", id="text-bomb"),
+        pytest.param("%YAML 1.1\n---\na: 1" + ":1" * 10**5, "number is too long", id="base-60"),
+        # The syntax errors at the end of these are never reached.
+        pytest.param("- 1\n" * 10_001 + "\t", "more than 10000 YAML values", id="long-yaml"),
+        pytest.param("- " * 34 + "\n\t", "nested more than", id="deep-block"),
         ("&a [*a]", "expands to more than"),
         ("a: {1: b}", "a: has a key that is not text"),
         ("a: !!binary aGk=", "a: is of type bytes"),
@@ -78,3 +83,10 @@ def test_anything_is_refused_or_fits_in_json(content):
     except InvalidInput:
         return
     assert json.loads(json.dumps(document, allow_nan=False)) == document
+
+
+@pytest.mark.parametrize("start", ["", "# YAML\n"])
+def test_json_and_yaml_nest_equally_deep(start):
+    assert parse_document(start + "[" * 32 + "1" + "]" * 32)
+    with pytest.raises(InvalidInput, match="nested more than 32"):
+        parse_document(start + "[" * 33 + "1" + "]" * 33)

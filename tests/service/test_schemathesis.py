@@ -1,0 +1,90 @@
+"""Requests generated from the OpenAPI document meet no 5xx, and no reply outside the schema."""
+
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from replayforge import Client
+from replayforge._service.api.server import serving
+from replayforge._service.controller import folder_controller
+from replayforge._service.records import now
+from replayforge._service.settings import Settings
+from tests.datasets.samples import collect, npz
+from tests.service.site import tiny_spec
+
+TOKEN = "a-test-token"
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+    "use_after_free",
+    "ensure_resource_availability",
+    "ignored_auth",
+]
+
+
+@pytest.fixture
+def url(site, redis_url):
+    """A controller that reconciles, but admits nothing, so that no generated spec gets a worker."""
+    settings = Settings(data_dir=site.data, redis_url=redis_url, allowed_modules="workers")
+    is_over = threading.Event()
+    with (
+        folder_controller(settings, admits_since=now() + timedelta(days=1)) as controller,
+        serving(controller.context, TOKEN) as url,
+    ):
+
+        def reconcile():
+            while not is_over.wait(1):
+                controller.run_pass()
+
+        thread = threading.Thread(target=reconcile)
+        thread.start()
+        yield url
+        is_over.set()
+        thread.join()
+
+
+def fuzz(folder, url, *options, **parameters):
+    config = folder / "schemathesis.toml"
+    config.write_text("[parameters]\n" + "".join(f'{k} = "{v}"\n' for k, v in parameters.items()))
+    command = [Path(sys.executable).with_name("schemathesis"), "--config-file", config, "run"]
+    command += [f"{url}/openapi.json", "--header", f"Authorization: Bearer {TOKEN}"]
+    command += ["--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "25"]
+    command += ["--generation-database", "none", "--suppress-health-check", "all"]
+    command += ["--request-timeout", "120", "--no-shrink", "--continue-on-failure", *options]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    print(result.stdout)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(
+    "phases",
+    [
+        pytest.param("examples,fuzzing,stateful", marks=pytest.mark.reliability),
+        pytest.param("coverage", marks=pytest.mark.exhaustive),  # each bound of each agent option
+    ],
+)
+def test_every_route(tmp_path, site, url, phases):
+    # A following of logs lasts as long as its experiment is queued, which here is for ever.
+    fuzz(tmp_path, url, "--phases", phases, follow="false")
+    with Client(url, TOKEN) as client:
+        assert not any(experiment["workers"] for experiment in client.experiments())
+    assert not list(site.data.glob("workers/*"))
+
+
+@pytest.mark.reliability
+@pytest.mark.timeout(3600)
+def test_the_routes_that_need_a_policy_or_a_dataset(tmp_path, site, url):
+    experiment_id = site.json("run", site.spec_file(tiny_spec(200)), "--inline")["id"]
+    with Client(url, TOKEN) as client:
+        dataset = client.upload_dataset(npz(tmp_path, collect("CartPole-v1").table()))
+    for paths, given in (("experiments/.id.($|/[^r])", experiment_id), ("datasets", dataset["id"])):
+        options = "--include-path-regex", paths, "--exclude-method", "DELETE"
+        fuzz(tmp_path, url, *options, "--phases", "examples,coverage,fuzzing", id=given)
