@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import redis
 
+from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import SLOW_SECONDS, Activity
 from replayforge._workers.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
 from replayforge._workers.link import Link
@@ -53,7 +54,9 @@ class Heartbeat(threading.Thread):
         limit, index = self._stall_seconds, vitals.environment
         if index is not None and idle_seconds >= limit:
             return EnvironmentHung(f"environment {index} gave no answer for {limit:g} s; {advice}")
-        if idle_seconds >= _OWN_WORK_FACTOR * limit:
+        # Further replicas stand still whenever the first does, which may have a good reason.
+        follows = self._link.worker.role == Role.LEARNER and self._link.worker.rank > 0
+        if idle_seconds >= _OWN_WORK_FACTOR * limit and not follows:
             return WorkerStuck(f"it got nowhere for {_OWN_WORK_FACTOR * limit:g} s; {advice}")
         return None
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge._api_schema.agents import AGENT_TYPES
@@ -17,7 +18,8 @@ from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv, random_actions
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
 from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
-from replayforge._workers.replay.datasets import load_datasets
+from replayforge._workers.footprint import StepSample
+from replayforge._workers.replay.datasets import Datasets, load_datasets
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +45,20 @@ class Probe:
         self._warn_of_running_statistics()
         if spec.agent.uses_action_masks and environment.actions.kind == "discrete":
             self._find_mask(environment)
-        environment.rewards = self._sample_rewards(environment)
+        sample = StepSample(spec, environment)
+        environment.rewards = self._take_random_steps(environment, sample)
+        # An actor is much like this process. In lock step it has no process of its own.
+        actor_bytes = 0 if self._context.lockstep else psutil.Process().memory_full_info().uss
         try:
             spec.agent.fit(environment)
         except ValueError as error:
             raise EnvironmentMismatch(str(error)) from error
-        self._check_datasets(environment)
+        memory = sample.estimate(self._check_datasets(environment), actor_bytes)
         if spec.evaluation.max_episode_steps is None:
             own_limit = self._env.spec and self._env.spec.max_episode_steps
             spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
         log.info("environment: %s", environment.model_dump_json(exclude_defaults=True)[:2000])
-        self._context.link.report(Probed(spec=spec, environment=environment))
+        self._context.link.report(Probed(spec=spec, environment=environment, memory=memory))
         return True
 
     def close(self) -> None:
@@ -69,11 +74,13 @@ class Probe:
                 f"agents that fit: {', '.join(others)}"
             )
 
-    def _check_datasets(self, environment: Environment) -> None:
+    def _check_datasets(self, environment: Environment) -> Datasets:
         context = self._context
-        for warning in load_datasets(context.artifacts.url, context.spec, environment).warnings:
+        datasets = load_datasets(context.artifacts.url, context.spec, environment)
+        for warning in datasets.warnings:
             log.warning("%s", warning.message)
             context.link.report(warning)
+        return datasets
 
     def _find_mask(self, environment: Environment) -> None:
         try:
@@ -87,7 +94,7 @@ class Probe:
         elif MASK_KEY in info:
             environment.mask_source = "info"
 
-    def _sample_rewards(self, environment: Environment) -> RewardRange:
+    def _take_random_steps(self, environment: Environment, sample: StepSample) -> RewardRange:
         env = CheckedEnv(self._env, environment, 0)
         rng = np.random.default_rng(self._context.seed(1))
         everything = np.ones(environment.actions.size, bool)
@@ -99,9 +106,12 @@ class Probe:
         arrival = env.reset(self._context.seed(0))
         deadline = time.monotonic() + (np.inf if self._context.lockstep else _SAMPLE_SECONDS)
         for _ in range(_SAMPLE_STEPS):
+            if not env.episode_steps:
+                sample.add(arrival, 0, 0)
             mask = everything if arrival.mask is None else arrival.mask
             actions = random_actions(environment, mask[None], rng)
             arrival = env.step(decode_actions(environment, actions)[0])
+            sample.add(arrival, env.episode_steps, actions[0])
             (terminal if arrival.terminated else ongoing).append(
                 max(-clip, min(arrival.reward, clip))
             )

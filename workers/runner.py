@@ -38,7 +38,7 @@ class Runner:
         self._artifacts_url = artifacts_url
         self._context: Context | None = None
         self._worker: Worker | None = None
-        self._interrupted = False
+        self._interrupted = self._is_watched = False
 
     def interrupt(self) -> None:
         """Asks the worker to save what it holds and stop. Safe in a signal handler."""
@@ -51,7 +51,9 @@ class Runner:
         try:
             if self._worker is None:
                 self._worker = self._start()
-            vitals.is_started = True
+                vitals.is_started = True
+                if self._is_watched:  # now, since its first step may be the one that hangs
+                    self._link.beat("working")
             vitals.progress += 1
             if not self._worker.step():
                 return None
@@ -72,6 +74,7 @@ class Runner:
         log.info("%s starts, attempt %d", worker.name, worker.attempt)
         assignment = self._link.assignment()
         if assignment.stall_seconds and not self.lockstep:
+            self._is_watched = True
             Heartbeat(self._link, assignment.stall_seconds, self._abort).start()
         else:
             self._link.beat("unwatched")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from replayforge._exchange.keys import Keys
 from replayforge._service.processes import ProcessRef
 from tests.reliability.envs import HOLD_FILE
 from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
@@ -43,6 +44,7 @@ class Rig:
         self._settings = {"redis_url": f"redis://{LOOPBACK}:{self._proxy.port}"} | settings
         self.ledger = site.root / "ledger"
         self.ledger.mkdir()
+        self.most_updates = 0  # that it has seen, since a rollback lowers the count
         self.start_controller()
 
     def close(self):
@@ -71,10 +73,11 @@ class Rig:
         (self.ledger / HOLD_FILE).unlink()
 
     def reach(self, condition):
-        return reach(self.client, self.run, condition)
+        def check(experiment):
+            self.most_updates = max(self.most_updates, experiment["progress"]["updates"])
+            return condition(experiment)
 
-    def progress(self):
-        return self.client.get(self.run)["progress"]
+        return reach(self.client, self.run, check)
 
     def pids(self, experiment=None):
         workers = (experiment or self.client.get(self.run))["workers"]
@@ -82,6 +85,17 @@ class Rig:
 
     def events(self, level=None):
         return [e for e in self.client.events(self.run) if level in (None, e["level"])]
+
+    def checkpointed_updates(self):
+        saved = [x for x in self.client.checkpoints(self.run) if x["kind"] == "checkpoint"]
+        return saved[-1]["updates"] if saved else 0
+
+    def fingerprint(self):
+        """Of all that actors and learners write."""
+        keys, server = Keys.of(self.run), self.redis.client
+        files = {f: f.stat().st_mtime_ns for f in self.files.rglob("*") if f.is_file()}
+        counters = server.hmget(keys.state, "env_steps", "updates", "policy_version")
+        return files, counters, [server.dump(key) for key in (keys.chunks, keys.policy)]
 
     def until_training(self):
         """Until all workers are there, and both counts have grown since."""
@@ -128,12 +142,12 @@ class Rig:
         meanwhile()
         self.start_controller()
 
-    def lose_track_of(self, process):
-        """As when a machine drops out: its worker is taken for dead, and cannot be killed."""
+    def lose_track_of(self, *processes):
+        """As when a machine drops out: its workers are taken for dead, and cannot be killed."""
 
         def forget():
             for file in self.site.data.glob(f"workers/{self.run}/*.pid"):
-                if ProcessRef.parse(file.read_text()).pid == process.pid:
+                if ProcessRef.parse(file.read_text()).pid in [p.pid for p in processes]:
                     file.unlink()
 
         self.kill_controller(forget)

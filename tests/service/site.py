@@ -90,9 +90,11 @@ class Site:
         return process, self.client_of(process)
 
     def client_of(self, process):
-        folder = DataFolder(self.data)
+        view = Path(f"/proc/{process.pid}/root")  # it may have mounts of its own
+        folder = DataFolder(Path(f"{view}{self.data}") if view.exists() else self.data)
         until(lambda: folder.live_controller() or process.poll() is not None)
-        self._clients.append(Client(folder.live_controller().url, folder.token()))
+        token = self.environment.get("REPLAYFORGE_TOKEN") or folder.token()
+        self._clients.append(Client(folder.live_controller().url, token))
         return self._clients[-1]
 
     def redis_keys(self):

@@ -1,0 +1,139 @@
+"""Decisions about frozen, interrupted, hindered and oversized runs, with no processes."""
+
+import pytest
+
+from replayforge._api_schema.status import MemoryEstimate
+from replayforge._exchange.messages import Left, Pulse
+from replayforge._service.reconciler.memory import Room, check_fit, check_policy
+from replayforge._service.records import Record, Wish
+from tests.service.test_decision import LIMITS, SPEC, World
+
+MIB = 2**20
+ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_bytes=50 * MIB)
+
+
+def beat(world, name, activity="working", age=0):
+    world.run.pulses[name] = Pulse(activity=activity, age_seconds=age)
+
+
+def leave(world, name):
+    attempt = world.alive.pop(name).attempt
+    world.reports.append(Left(worker=name, attempt=attempt, message="it was told to"))
+
+
+def test_a_silent_worker_is_shown_and_then_replaced():
+    world = World().start()
+    beat(world, "learner-1", age=LIMITS.stall_seconds)
+    world.tick()
+    assert (world.record.reason, len(world.alive)) == ("worker_unresponsive", 4)
+    beat(world, "learner-1", age=LIMITS.stall_seconds + 1)
+    world.tick()
+    assert set(world.alive) == {"actor-0", "evaluator-0"}
+    assert "learner-1 gave no sign of life for 20 s" in world.events[-1].message
+    assert (world.settle().reason, world.alive["learner-0"].attempt) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("activity", "age", "listening", "attempt"),
+    [
+        ("working", 500, 10, 1),  # Redis is only just back
+        ("starting", 110, 500, 1),
+        ("starting", 130, 500, 2),
+        ("unwatched", 500, 500, 1),
+    ],
+)
+def test_silence_counts_only_where_a_beat_was_due(activity, age, listening, attempt):
+    world = World().start()
+    world.seen["listening_seconds"] = listening
+    beat(world, "actor-0", activity, age)
+    world.settle()
+    assert world.alive["actor-0"].attempt == attempt
+
+
+def test_a_worker_that_is_told_to_stop_backs_off_but_spends_no_restart():
+    world = World().start()
+    for delay in (0.5, 1, 2, 4):
+        leave(world, "actor-0")
+        world.tick()
+        world.tick(delay - 0.1)
+        assert "actor-0" not in world.alive
+        world.tick(0.2)
+    for state in ("running", "running", "failed"):
+        world.crash("actor-0")
+        assert world.settle().state == state
+
+
+def test_a_killed_replica_spends_a_restart_though_its_peer_left_in_good_order():
+    world = World().start()
+    for state in ("running", "running", "failed"):
+        leave(world, "learner-0")
+        world.crash("learner-1")
+        assert world.settle().state == state
+
+
+def test_a_killed_probe_starts_again():
+    world = World()
+    world.tick()
+    world.crash("probe-0")
+    world.tick()
+    assert world.start().launched[1].attempt == 2
+
+
+@pytest.mark.parametrize("has_saved", [True, False])
+def test_a_suspend_that_had_to_kill_the_learner_says_so(has_saved):
+    world = World().start()
+    world.run.updates = 10
+    world.ask(Wish.SUSPEND)
+    world.tick()
+    if has_saved:
+        leave(world, "learner-0")
+    assert world.settle().state == "suspended"
+    assert ("checkpoint_missed" in [event.reason for event in world.events]) != has_saved
+
+
+@pytest.mark.parametrize(
+    ("held", "limit", "state"), [(90, 1000, "running"), (110, 1000, "failed"), (90, 150, "failed")]
+)
+def test_only_a_run_past_its_share_of_a_full_redis_fails(held, limit, state):
+    world = World(ESTIMATE).start()
+    world.seen |= {"replay_bytes": held * MIB, "room": Room(redis_bytes=limit * MIB)}
+    beat(world, "actor-0", "redis_full")
+    world.tick()
+    world.tick(LIMITS.stall_seconds - 1)
+    assert (world.record.state, world.record.reason) == ("running", "redis_full")
+    assert (world.settle().state, world.record.reason) == (state, "redis_full")
+
+
+@pytest.mark.parametrize(
+    ("room", "others", "verdict", "numbers"),
+    [
+        ({"redis_bytes": 100 * MIB, "machine_bytes": 700 * MIB}, 0, None, []),
+        ({"redis_bytes": 99 * MIB}, 0, "refuse", ["100.0 MiB", "99.0 MiB", "300.0 MiB"]),
+        ({"machine_bytes": 700 * MIB, "holds_redis": True}, 0, "refuse", ["800.0", "700.0"]),
+        ({"redis_bytes": 250 * MIB}, 2, "wait", ["100.0 MiB in Redis", "200.0 MiB of 250.0"]),
+        ({"machine_bytes": 1000 * MIB}, 1, "wait", ["700.0 MiB of memory"]),
+    ],
+)
+def test_a_run_must_fit_alone_and_waits_to_fit_beside_others(room, others, verdict, numbers):
+    record = Record(spec=SPEC, memory=ESTIMATE, replicas=2)
+    misfit = check_fit(record, Room(**room, others=[record] * others))
+    assert (misfit and misfit.verdict) == verdict
+    assert all(number in misfit.message for number in numbers)
+
+
+def test_a_run_that_must_wait_for_memory_goes_back_to_the_queue_after_its_probe():
+    world = World(ESTIMATE)
+    world.seen["room"] = Room(redis_bytes=150 * MIB, others=[Record(spec=SPEC, memory=ESTIMATE)])
+    world.tick()
+    world.finish("probe-0")
+    for _ in range(2):
+        world.tick()
+    assert (world.record.state, world.record.reason) == ("queued", "waiting_for_memory")
+    assert [worker.role for worker in world.launched] == ["probe"]
+
+
+def test_a_policy_that_can_evict_only_the_lease_gets_a_warning():
+    world = World()
+    world.seen["room"] = room = Room(redis_bytes=MIB, redis_policy="volatile-lru")
+    assert check_policy(room) is check_policy(Room(redis_policy="allkeys-lru")) is None
+    assert [e.reason for e in world.start().events if e.level == "warning"] == ["redis_evicts"]
