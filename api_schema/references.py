@@ -7,7 +7,8 @@ from replayforge._api_schema.problems import validate
 from replayforge._api_schema.spec import ExperimentSpec
 
 References = dict[str, str]  # a dotted field to an id or a name
-_FIELDS = ("data.offline", "data.demonstrations", "data.examples")
+SOURCE_FIELD = "initial_weights.experiment"  # the others name datasets
+_FIELDS = ("data.offline", "data.demonstrations", "data.examples", SOURCE_FIELD)
 _PLACEHOLDER = "0" * 12
 
 
@@ -21,6 +22,11 @@ def read_spec(document: Any) -> tuple[ExperimentSpec, References]:
             references[field] = values[key]
             document = document | {section: values | {key: _PLACEHOLDER}}
     return validate(ExperimentSpec, document), references
+
+
+def references_of(spec: ExperimentSpec) -> References:
+    source = spec.initial_weights
+    return spec.data.ids() | ({SOURCE_FIELD: source.experiment} if source else {})
 
 
 def fill_references(spec: ExperimentSpec, ids: References) -> None:

@@ -18,7 +18,7 @@ from PIL import Image
 
 from replayforge._api_schema.environment import MASK_KEY
 from replayforge._datasets.hdf5_audit import audit
-from replayforge._datasets.limits import Allowance, BadDataset
+from replayforge._datasets.limits import Allowance, BadDataset, require_room
 from replayforge._datasets.stored import Arrays
 
 _MAIN = "main_data.hdf5"
@@ -74,6 +74,7 @@ def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> d
     if metadata.file_size > _MAX_METADATA_BYTES:
         raise BadDataset(f"{_METADATA} is larger than {_MAX_METADATA_BYTES} bytes")
     allowance.charge(_MAIN, main.file_size)  # zipfile yields no more than a member declares
+    require_room(scratch, main.file_size)
     with archive.open(main) as source, (scratch / _MAIN).open("wb") as target:
         shutil.copyfileobj(source, target)
     with archive.open(metadata) as source:

@@ -8,6 +8,7 @@ only a run knows the environment.
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -17,6 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
 from replayforge._api_schema.datasets import DatasetSummary
+from replayforge._datasets.limits import require_room
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
@@ -85,6 +87,7 @@ class StoredDataset:
             self._fs.pipe_file(path, content)
             return
         self._fs.makedirs(self._root, exist_ok=True)
+        require_room(Path(self._root), len(content))
         with self._fs.open(path, "wb") as file:
             file.write(content)
             file.flush()

@@ -25,6 +25,9 @@ class Context:
     def artifacts(self, record: Record) -> Artifacts:
         return Artifacts(self.settings.artifacts_location, record.id)
 
+    def has_checkpoint(self, record: Record) -> bool:
+        return bool(self.artifacts(record).checkpoints())
+
 
 async def _context(request: Request) -> Context:
     return request.app.state.context

@@ -76,14 +76,17 @@ def get_experiment(record: RecordDep) -> Experiment:
     return record.public()
 
 
-@router.delete("/{id}", status_code=204, responses=documented(404, 507))
+@router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_experiment(context: ContextDep, record: RecordDep) -> None:
-    """Stops it if need be, and erases its record, curves, logs, checkpoints and policies."""
+    """Stops it if need be, and erases its record, curves, logs, checkpoints and policies.
+
+    Refused while another that is under way or suspended still needs it for its initial weights.
+    """
 
     def edit(record: Record) -> None:
         record.wish = Wish.DELETE
 
-    context.store.change(record.id, edit)
+    context.store.change(record.id, edit, context.has_checkpoint)
 
 
 @router.post("/{id}/suspend", responses=documented(404, 507))
@@ -135,4 +138,4 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
             record.state, record.queued_at, record.redis_losses = State.QUEUED, now(), 0
             record.reason, record.message = "resumed", "Waits for a controller to start it."
 
-    return context.store.change(record.id, edit).public()
+    return context.store.change(record.id, edit, context.has_checkpoint).public()

@@ -16,6 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from replayforge._api_schema.datasets import Dataset, DatasetSummary
 from replayforge._api_schema.problems import invalid
 from replayforge._datasets.job import Job, Outcome
+from replayforge._datasets.limits import require_room
 from replayforge._service.api.context import Context
 from replayforge._service.files import private_folder
 from replayforge._service.records import now
@@ -57,6 +58,7 @@ class Uploads:
         try:
             with path.open("wb") as file:
                 async for chunk in body:
+                    require_room(path.parent, len(chunk))
                     await run_in_threadpool(file.write, chunk)
             async with self._conversions:
                 return await self._convert(path, dataset_id)

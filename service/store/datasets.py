@@ -58,8 +58,7 @@ class DatasetStore:
         """Makes it litter, or raises `InUse`."""
         with self._engine.begin() as connection:
             take_turn(connection, "references")
-            users = users_of(connection, dataset_id)
-            if users := [user for user in users if dataset_id in user.spec.data.ids().values()]:
+            if users := users_of(connection, dataset_id):
                 raise InUse(f"dataset {dataset_id}", users)
             connection.execute(datasets.update().filter_by(id=dataset_id).values(erase_at=0))
 

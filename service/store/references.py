@@ -1,20 +1,22 @@
-"""Which experiment needs which dataset.
+"""Which experiment needs which dataset, or the weights of which other experiment.
 
 Whoever adds a need, or removes what may be needed, first takes the turn `references`.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
 from replayforge._api_schema.problems import Fault, InvalidInput
-from replayforge._api_schema.references import References
+from replayforge._api_schema.references import SOURCE_FIELD, References, references_of
 from replayforge._api_schema.status import State
 from replayforge._service.records import UNDER_WAY, Record, Wish
 from replayforge._service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
 from replayforge._service.store.tables import datasets, experiments
 
+HasCheckpoint = Callable[[Record], bool]  # one that has needs no initial weights any more
 _NEEDY = (*UNDER_WAY, State.SUSPENDED)
 _MOST_NAMED = 10
 
@@ -28,12 +30,30 @@ class InUse(Exception):
         )
 
 
-def has_needs(record: Record) -> bool:
+def is_guarded(before: Record, after: Record) -> bool:
+    """Whether the change adds needs, or removes an experiment."""
+    return after.wish == Wish.DELETE or (_has_needs(after) and not _has_needs(before))
+
+
+def guard(connection: sa.Connection, record: Record, has_checkpoint: HasCheckpoint) -> None:
+    """Raises if such a change would leave an experiment without what it needs."""
+    if record.wish == Wish.DELETE:
+        users = [user for user in users_of(connection, record.id) if not has_checkpoint(user)]
+        if users:
+            raise InUse(f"experiment {record.id}", users)
+        return
+    needs = references_of(record.spec)
+    if SOURCE_FIELD in needs and has_checkpoint(record):
+        del needs[SOURCE_FIELD]
+    resolve(connection, needs, accepts_names=False)
+
+
+def _has_needs(record: Record) -> bool:
     return record.state in _NEEDY or record.wish == Wish.RESTART
 
 
 def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
-    """The experiments that have needs, and whose records mention the id anywhere."""
+    """The experiments that have needs, and whose specs refer to the id."""
     is_needy = experiments.c.state.in_(_NEEDY) | (experiments.c.wish == Wish.RESTART.value)
     query = sa.select(experiments.c.record).order_by(experiments.c.serial)
     mentions = experiments.c.record.contains(needed_id)
@@ -41,26 +61,36 @@ def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
     for text in connection.scalars(query.where(EXPERIMENT_IS_VISIBLE, is_needy, mentions)).all():
         with suppress(ValidationError):  # an unreadable record never runs
             users.append(Record.model_validate_json(text))
-    return users
+    return [user for user in users if needed_id in references_of(user.spec).values()]
 
 
-def resolve(connection: sa.Connection, references: References) -> References:
+def resolve(
+    connection: sa.Connection, references: References, accepts_names: bool = True
+) -> References:
     """From ids or unique names to ids. Raises `InvalidInput`."""
     ids, faults = {}, []
     for field, text in references.items():
-        query = sa.select(datasets.c.id).where(DATASET_IS_VISIBLE).limit(_MOST_NAMED)
-        found = []
+        kind, table, is_visible = (
+            ("experiment", experiments, EXPERIMENT_IS_VISIBLE)
+            if field == SOURCE_FIELD
+            else ("dataset", datasets, DATASET_IS_VISIBLE)
+        )
+        query = sa.select(table.c.id).where(is_visible).order_by(table.c.serial.desc())
+        found: list[str] = []
         if "\0" not in text:  # PostgreSQL's text has none
-            found = list(connection.scalars(query.where(datasets.c.id == text)))
-            found = found or list(connection.scalars(query.where(datasets.c.name == text)))
+            for column in ("id", "name") if accepts_names else ("id",):
+                matches = query.where(table.c[column] == text).limit(_MOST_NAMED)
+                found = found or list(connection.scalars(matches))
         if len(found) == 1:
             ids[field] = found[0]
-        elif found:
-            message = f"several datasets are named {text!r}; use an id: {', '.join(found)}"
-            faults.append(Fault(field=field, message=message))
+            continue
+        if found:
+            message = f"several {kind}s are named {text!r}; use an id: {', '.join(found)}"
+        elif accepts_names:
+            message = f"no {kind} has the id or the name {text[:128]!r}"
         else:
-            message = f"no dataset has the id or the name {text[:128]!r}"
-            faults.append(Fault(field=field, message=message))
+            message = f"{kind} {text} has been deleted"
+        faults.append(Fault(field=field, message=message))
     if faults:
         raise InvalidInput(faults)
     return ids

@@ -13,13 +13,13 @@ from pydantic import ValidationError
 
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
-from replayforge._api_schema.references import References, fill_references
+from replayforge._api_schema.references import References, fill_references, references_of
 from replayforge._api_schema.status import CurvePoint, Event, State
 from replayforge._service.records import UNDER_WAY, Record, Wish, now
 from replayforge._service.store.claim import Claim
 from replayforge._service.store.datasets import DatasetStore
 from replayforge._service.store.queries import EXPERIMENT_IS_VISIBLE, page_of, rows_of, take_turn
-from replayforge._service.store.references import has_needs, resolve
+from replayforge._service.store.references import HasCheckpoint, guard, is_guarded, resolve
 from replayforge._service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Store:
         references: References | None = None,
     ) -> Record:
         """Fills in the references. A key that was used for the same spec gives its record."""
-        references = references or record.spec.data.ids()
+        references = references or references_of(record.spec)
         # Of names as they were given, since what they stand for may change before a repeat.
         submitted = record.spec.model_dump_json() + (json.dumps(references) if references else "")
         digest = hashlib.sha256(submitted.encode()).hexdigest()
@@ -125,15 +125,20 @@ class Store:
         record.version, record.updated_at = saved.version, saved.updated_at
         return True
 
-    def change(self, experiment_id: str, edit: Callable[[Record], None]) -> Record:
-        """Raises `InvalidInput` if the edit revives an experiment whose dataset is gone."""
+    def change(
+        self,
+        experiment_id: str,
+        edit: Callable[[Record], None],
+        has_checkpoint: HasCheckpoint = lambda _: False,
+    ) -> Record:
+        """Refuses to revive one whose needs are gone, and to delete one that another needs."""
         while True:
             record = self.get(experiment_id)
             before = record.model_copy(deep=True)
             edit(record)
             check = None
-            if has_needs(record) and not has_needs(before):
-                check = partial(resolve, references=record.spec.data.ids())
+            if is_guarded(before, record):
+                check = partial(guard, record=record, has_checkpoint=has_checkpoint)
             if record == before or self.save(record, check=check):
                 return record
 

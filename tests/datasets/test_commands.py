@@ -80,3 +80,33 @@ def test_minari_opens_what_is_recorded(site, monkeypatch, env_id, kwargs, agent)
         observation, reward, _, _, info = env.step(action)
         assert np.array_equal(observation, noisy[1].observations[step + 1])
         assert reward == noisy[1].rewards[step]
+
+
+@pytest.mark.reliability
+def test_train_record_clone(site):
+    assert site.json("run", site.spec_file(tiny_spec()))["progress"]["final_return"] == 5
+    dataset = site.json("dataset", "record", "tiny", "--name", "An expert", "--episodes", 20)
+    assert (dataset["steps"], dataset["returns"]["min"]) == (100, 5)
+    spec = {
+        "name": "clone",
+        "env": tiny_spec()["env"],
+        "agent": {"type": "bc", "learning_rate": 0.02, "network": {"hidden": [16]}},
+        "data": {"offline": "An expert"},
+        "stop": {"updates": 200},
+    }
+    output = site.cli("run", site.spec_file(spec)).stdout
+    assert "Final return: 5\n" in output
+    for text in (output, site.cli("status", "clone").stdout, site.cli("watch", "clone").stdout):
+        assert "200/200 updates" in text
+        assert "0 steps" not in text
+
+    other = site.spec_file(spec | {"env": {"id": "CartPole-v1"}})
+    failed = site.json("run", other, "--inline", code=1)
+    assert (failed["reason"], failed["spec"]["data"]["offline"]) == (
+        "dataset_mismatch",
+        dataset["id"],
+    )
+
+    site.cli("export", "tiny", "-o", "policy.zip")
+    refused = site.cli("dataset", "record", "policy.zip", code=1)
+    assert "the module workers is not allowed" in refused.stderr

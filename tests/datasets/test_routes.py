@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from replayforge import ApiError, Client
-from replayforge._api_schema.status import State
+from replayforge._api_schema.status import Position, State
+from replayforge._exchange.artifacts import pack
 from replayforge._service.api.server import serving
 from replayforge._service.controller import idle_context
 from replayforge._service.settings import Settings
@@ -126,3 +127,25 @@ def test_what_a_killed_upload_left_is_erased_later(context, http, monkeypatch):
             (context.settings.data_dir / place / dataset_id).mkdir(parents=True)
     assert http.post("/v1/datasets", content=iter([bytes(LIMIT + 1)])).status_code == 413
     assert [path.name for path in files_of(context) if path.name in (live, killed)] == [live] * 2
+
+
+def test_an_experiment_is_kept_for_those_that_have_yet_to_copy_its_weights(context, client):
+    def fail(experiment_id):
+        context.store.change(experiment_id, lambda record: setattr(record, "state", State.FAILED))
+
+    spec = SPEC | {"initial_weights": {"experiment": "The source"}}
+    error = refusal(client.submit, spec)
+    assert (error.status, error.errors[0]["field"]) == (422, "initial_weights.experiment")
+    source = client.submit(SPEC | {"name": "The source"})["id"]
+    saved, unsaved = (client.submit(spec)["id"] for _ in range(2))
+    assert client.get(saved)["spec"]["initial_weights"]["experiment"] == source
+    artifacts = context.artifacts(context.store.get(saved))
+    artifacts.write(artifacts.checkpoint(Position(updates=1)), pack({}))
+
+    error = refusal(client.delete, source)
+    assert (error.status, unsaved in error.detail, saved in error.detail) == (409, True, False)
+    fail(unsaved)
+    client.delete(source)
+    fail(saved)
+    assert client.resume(saved)["state"] == "queued"
+    assert f"experiment {source} has been deleted" in refusal(client.resume, unsaved).detail

@@ -19,7 +19,7 @@ HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no work
 def serve_with_small_disk(site, folder, **settings):
     """Returns a client, and a path to the disk, which only the controller's processes mount."""
     folder.mkdir(parents=True)
-    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
+    script = 'mount -t tmpfs -o size=48m tmpfs "$0" && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
         pytest.skip("this system gives no mount namespace")
@@ -30,7 +30,7 @@ def serve_with_small_disk(site, folder, **settings):
 
 def fill(disk):
     with suppress(OSError):
-        (disk / "filler").write_bytes(bytes(8 * 2**20))
+        (disk / "filler").write_bytes(bytes(48 * 2**20))
     assert shutil.disk_usage(disk).free == 0
 
 

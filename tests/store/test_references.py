@@ -1,4 +1,4 @@
-"""No experiment that is under way or suspended ever names a dataset that is gone."""
+"""No experiment that is under way or suspended ever needs something that is gone."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -103,3 +103,15 @@ def test_of_a_deletion_and_a_submission_or_resume_one_wins(store):
         return winners(use, lambda: store.datasets.withdraw(dataset_id))
 
     assert [race(index % 2) for index in range(40)] == [1] * 40
+
+
+def test_of_deleting_an_experiment_and_starting_from_it_one_wins(store):
+    def race():
+        source = store.add(Record(spec=read_spec(tiny_spec())[0])).id
+        spec, references = read_spec(tiny_spec() | {"initial_weights": {"experiment": source}})
+        return winners(
+            lambda: store.add(Record(spec=spec), None, references),
+            lambda: store.change(source, lambda record: setattr(record, "wish", Wish.DELETE)),
+        )
+
+    assert [race() for _ in range(20)] == [1] * 20
