@@ -96,7 +96,7 @@ def cliff(seed: int) -> dict[str, Spec]:
 def point(seed: int) -> dict[str, Spec]:
     """Every reward is 0."""
     demonstrations = example("sqil") | {"data": {"demonstrations": "point-demonstrations"}}
-    return {"rce": example("rce"), "sqil": example("sqil"), "sqil, demonstrations": demonstrations}
+    return {"rce": example("rce"), "sqil": example("sqil"), "sqil-demonstrations": demonstrations}
 
 
 def point_maze(seed: int) -> dict[str, Spec]:
@@ -104,7 +104,7 @@ def point_maze(seed: int) -> dict[str, Spec]:
         "env": {"id": "PointMaze_UMaze-v3"},
         "replay": {"samples_per_insert": 32, "warmup_steps": 6000},
         "evaluation": {"every_env_steps": 20_000, "episodes": 50, "metric": "success"},
-        "stop": {"env_steps": 60_000},
+        "stop": {"env_steps": 40_000},
     }
     agent = {"network": _SMALL, "batch_size": 128, "gamma": 0.98, "tau": 0.02}
     unpaid = shared["env"] | {"wrappers": [{"import": f"{_ENVS}:zero_rewards"}]}

@@ -14,4 +14,4 @@ evaluation:
   episodes: 50
   metric: success
 stop:
-  env_steps: 12000
+  env_steps: 6000

@@ -13,7 +13,7 @@ agent:
 data:
   offline: pendulum-mixed
 evaluation:
-  every_updates: 2000
-  episodes: 30
+  every_updates: 5000
+  episodes: 50
 stop:
-  updates: 20000
+  updates: 10000

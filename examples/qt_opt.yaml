@@ -8,6 +8,6 @@ agent:
   network: {hidden: [64, 64]}
 evaluation:
   every_env_steps: 2000
-  episodes: 30
+  episodes: 50
 stop:
   env_steps: 20000

@@ -140,6 +140,25 @@ class Trap(gymnasium.Env):
         return 1, 100.0 * action, True, False, {"action_mask": np.zeros(2, np.int8)}
 
 
+class Ring(gymnasium.Env):
+    """Five states. Whatever the action, it stays with chance 0.2, and else moves on by one."""
+
+    CHANCES = 0.2 * np.eye(5) + 0.8 * np.roll(np.eye(5), 1, axis=1)
+    observation_space = spaces.Dict(
+        achieved_goal=spaces.Discrete(5), desired_goal=spaces.Discrete(5)
+    )
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(5))
+        return {"achieved_goal": self.state, "desired_goal": 0}, {}
+
+    def step(self, action):
+        self.state = (self.state + (self.np_random.random() < 0.8)) % 5
+        return {"achieved_goal": self.state, "desired_goal": 0}, 0.0, False, False, {}
+
+
 def _box(*shape, dtype=np.float32, high=1):
     return spaces.Box(0, high, shape, dtype)
 
@@ -231,3 +250,4 @@ class LateMask(Shapes):
 for _env in (Count, MemoryChain, FarFromZero, Trap, Shapes, LateMask):
     gymnasium.register(f"{_env.__name__}-v0", _env)
 gymnasium.register("Endless-v0", Endless, max_episode_steps=5)
+gymnasium.register("Ring-v0", Ring, max_episode_steps=20)
