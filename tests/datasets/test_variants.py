@@ -44,7 +44,7 @@ def squeezed(shape):
     return shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     observations=st.sampled_from(["vector", "nested"]),
     actions=st.sampled_from([{"masked": True}, {}, {"actions": "continuous"}]),

@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replayforge import ApiError, Client
+from replayforge._api_schema.agents import AGENT_TYPES
 from replayforge._api_schema.status import State
 from replayforge._service.api.server import serving
 from replayforge._service.controller import idle_context
 from replayforge._service.settings import Settings
+from tests.store.records import new_dataset
 
 TOKEN = "a-test-token"
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
@@ -228,7 +230,7 @@ def test_a_policy_that_does_not_exist_yet_is_a_conflict(client, tmp_path):
     assert not (tmp_path / "policy.zip").exists()
 
 
-def test_each_agent_type_has_defaults_that_can_be_submitted(client):
+def test_each_agent_type_has_defaults_that_can_be_submitted(client, context):
     agents = {agent["type"]: agent for agent in client.agents()}
     assert agents["sac"]["supports"]["actions"] == ["continuous"]
     bandit = agents["neural_linucb"]["supports"]
@@ -239,9 +241,12 @@ def test_each_agent_type_has_defaults_that_can_be_submitted(client):
             SPEC | {"agent": {"type": "neural_linucb"}, "replay": {"priority_exponent": 1}}
         )
     assert agents["rainbow"]["defaults"]["agent"]["n_step"] == 3
+    dataset_id = new_dataset(context.store)
     for agent in agents.values():
         assert set(agent["defaults"]["agent"]) == set(agent["options"]["properties"])
-        client.submit(SPEC | agent["defaults"], dry_run=True)
+        data = dict.fromkeys(AGENT_TYPES[agent["type"]].needs_data[:1], dataset_id)
+        stop = {"updates": 5000} if "offline" in data else SPEC["stop"]
+        client.submit(SPEC | agent["defaults"] | {"data": data, "stop": stop}, dry_run=True)
 
 
 def test_metric_labels_do_not_grow_with_requests(http):

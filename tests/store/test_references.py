@@ -6,22 +6,13 @@ from contextlib import suppress
 
 import pytest
 
-from replayforge._api_schema.datasets import Dataset
 from replayforge._api_schema.problems import InvalidInput
 from replayforge._api_schema.references import read_spec
 from replayforge._api_schema.status import State
-from replayforge._service.records import Record, Wish, now
+from replayforge._service.records import Record, Wish
 from replayforge._service.store.references import InUse
 from tests.service.site import tiny_spec
-
-
-def new_dataset(store, name="some"):
-    summary = {"format": "npz", "steps": 1, "episodes": 1, "returns": None, "stored_bytes": 1}
-    dataset = Dataset(
-        id=store.datasets.reserve(), name=name, created_at=now(), arrays={}, **summary
-    )
-    assert store.datasets.publish(dataset)
-    return dataset.id
+from tests.store.records import new_dataset
 
 
 def submit(store, reference, key=None, **fields):

@@ -1,0 +1,12 @@
+from replayforge._api_schema.datasets import Dataset
+from replayforge._service.records import now
+
+
+def new_dataset(store, name="some"):
+    """A record alone, with no files."""
+    summary = {"format": "npz", "steps": 1, "episodes": 1, "returns": None, "stored_bytes": 1}
+    dataset = Dataset(
+        id=store.datasets.reserve(), name=name, created_at=now(), arrays={}, **summary
+    )
+    assert store.datasets.publish(dataset)
+    return dataset.id
