@@ -11,7 +11,7 @@ agent:
 replay:
   warmup_steps: 2000
 evaluation:
-  every_env_steps: 1000
+  every_env_steps: 400
   episodes: 100
 stop:
-  updates: 2000
+  updates: 800

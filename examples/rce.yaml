@@ -5,10 +5,13 @@ env:
   id: benchmarks.control_envs:Point-v0
 agent:
   type: rce
-  gamma: 0.9
+  gamma: 0.97
+  n_step: 1
   tau: 0.02
   batch_size: 128
   network: {hidden: [64, 64]}
+replay:
+  warmup_steps: 3000
 data:
   examples: point-examples
 evaluation:
@@ -16,4 +19,4 @@ evaluation:
   episodes: 50
   metric: success
 stop:
-  env_steps: 8000
+  env_steps: 14000

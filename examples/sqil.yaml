@@ -9,6 +9,8 @@ agent:
   tau: 0.02
   batch_size: 128
   network: {hidden: [64, 64]}
+replay:
+  warmup_steps: 3000
 data:
   examples: point-examples
 evaluation:
@@ -16,4 +18,4 @@ evaluation:
   episodes: 50
   metric: success
 stop:
-  env_steps: 8000
+  env_steps: 14000

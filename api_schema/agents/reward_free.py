@@ -15,7 +15,7 @@ class ClassifierOptions(ActorCriticOptions):
     uses_rewards = False
 
     gamma: Annotated[float, Bounds(ge=0, lt=1)] = 0.99
-    entropy_weight: NonNegative = Field(1e-4, description="Of the policy's entropy in its loss.")
+    entropy_weight: NonNegative = Field(0.01, description="Of the policy's entropy in its loss.")
 
 
 class RceOptions(ClassifierOptions):

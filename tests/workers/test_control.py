@@ -1,5 +1,7 @@
 """What the continuous, offline and reward-free agents do over many updates."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -42,7 +44,7 @@ def test_td3_moves_its_policy_and_targets_every_second_update_on_two_devices(new
     )
     trainer = new_trainer(run, two_devices())
     seen = history(trainer, fixed_batches(run, trainer), 4)
-    for update, (before, after) in enumerate(zip(seen, seen[1:], strict=False), start=1):
+    for update, (before, after) in enumerate(itertools.pairwise(seen), start=1):
         moved = {name for name in before if (before[name] != after[name]).any()}
         assert moved == ({"critics"} if update % 2 else set(before))
     for name in ("policy", "critics"):
