@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-reliability test-all lint benchmark benchmark-learning
+.PHONY: setup demo test test-reliability test-all lint benchmark benchmark-learning benchmark-chaos
 
 setup: .venv/.synced
 
@@ -37,3 +37,6 @@ benchmark: setup
 
 benchmark-learning: setup
 	$(BIN)/python -m benchmarks.learning
+
+benchmark-chaos: setup
+	$(BIN)/python -m benchmarks.chaos

@@ -43,7 +43,8 @@ class DataFolder:
         if free < _BALLAST_BYTES // 4:
             ballast.unlink(missing_ok=True)
         elif free > 8 * _BALLAST_BYTES and not ballast.exists():
-            ballast.write_bytes(secrets.token_bytes(_BALLAST_BYTES))  # zeros might take no room
+            with suppress(OSError):  # a quota, say, which must not stop the controller
+                ballast.write_bytes(secrets.token_bytes(_BALLAST_BYTES))  # zeros might take no room
 
     def ensure_token(self) -> str:
         with self.lock("token"):

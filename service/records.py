@@ -87,6 +87,7 @@ class Record(BaseModel):
     reports_cursor: str = START_OF_REPORTS
     redis_losses: int = 0  # in a row, without getting to run
     hindered_since: float | None = None  # by a full Redis or disk
+    hindrance_noted_at: float | None = None
     fault: str | None = None  # an error of the controller's own, which fails the run
     ending: Ending | None = None
     created_at: datetime = Field(default_factory=now)

@@ -36,12 +36,11 @@ class Heartbeat(threading.Thread):
         # Counted in beats, so that time spent frozen, asleep or without Redis does not count.
         progress, idle_seconds = vitals.progress, 0.0
         while True:
-            with suppress(Interrupted, redis.RedisError):  # the worker meets these itself
-                self._link.beat(_activity(idle_seconds))
             # Native code that holds the interpreter stops this thread too, but not this timer.
             faulthandler.dump_traceback_later(_BEAT_SECONDS + 0.75 * self._stall_seconds)
+            with suppress(Interrupted, redis.RedisError):  # the worker meets these itself
+                self._link.beat(_activity(idle_seconds))
             time.sleep(_BEAT_SECONDS)
-            faulthandler.cancel_dump_traceback_later()
             is_idle = vitals.progress == progress and not vitals.hindrance
             progress, idle_seconds = vitals.progress, idle_seconds + _BEAT_SECONDS if is_idle else 0
             if error := self._diagnose(idle_seconds):

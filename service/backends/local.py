@@ -101,7 +101,7 @@ class LocalBackend:
     def _start(self, worker: WorkerId, environment: dict[str, str]) -> None:
         self._files.begin_log(worker)
         command = self._files.keeper_command(worker, self._max_log_bytes)
-        keeper = spawn(command, subprocess.DEVNULL, stdin=subprocess.PIPE)
+        keeper = spawn(command, subprocess.DEVNULL, environment, stdin=subprocess.PIPE)
         assert keeper.stdin
         with keeper.stdin as output:
             child = spawn([sys.executable, *worker.arguments()], output, environment)

@@ -141,7 +141,9 @@ def _warn_if_unsaved(plan: Plan, worker: WorkerRecord, ending: Ending) -> None:
     is_chief = (worker.role, worker.rank) == (Role.LEARNER, 0)
     was_to_save = ending.reason in ("suspended", "resumed", "controller_stopped")
     has_saved = worker.state == "succeeded" or worker.farewell
-    if is_chief and was_to_save and not has_saved and plan.record.progress.updates:
+    run = plan.observed.run
+    has_trained = plan.record.progress.updates and (run is None or run.policy_version)
+    if is_chief and was_to_save and has_trained and not has_saved:
         cause = worker.failure.message if worker.failure else f"{worker.name} ended too soon"
         message = f"The run may go on from an earlier checkpoint: {cause}"
         plan.note("warning", "checkpoint_missed", message)

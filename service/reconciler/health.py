@@ -6,6 +6,7 @@ from replayforge._service.reconciler.memory import in_words
 from replayforge._service.reconciler.plan import Plan
 from replayforge._service.records import WorkerRecord
 
+_SECONDS_BETWEEN_WARNINGS = 600  # a run on the brink is held up every few seconds
 _HINDRANCES = {
     "disk_full": "waits for room on the disk that holds the artifacts",
     "redis_full": "waits for room in Redis, which has reached its maxmemory",
@@ -37,7 +38,10 @@ def attend_to_hindrance(plan: Plan, run: RunState) -> None:
         record.hindered_since = None
     elif record.hindered_since is None:
         record.hindered_since = observed.time
-        plan.note("warning", *hindrance)
+        noted_at = record.hindrance_noted_at
+        if noted_at is None or observed.time - noted_at > _SECONDS_BETWEEN_WARNINGS:
+            record.hindrance_noted_at = observed.time
+            plan.note("warning", *hindrance)
     elif (
         observed.time - record.hindered_since > plan.limits.stall_seconds
         and record.memory

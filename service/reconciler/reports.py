@@ -22,6 +22,12 @@ def absorb(plan: Plan) -> None:
         record.reports_cursor = cursor
         _absorb_report(plan, report)
     if run:
+        if run.env_steps < record.progress.env_steps:
+            message = (
+                f"Goes back from step {record.progress.env_steps} to the last whole checkpoint, at "
+                f"step {run.env_steps} and update {run.updates}."
+            )
+            plan.note("info", "rolled_back", message)
         record.progress = record.progress.model_copy(update=run.model_dump(include=_COUNTERS))
         for worker in record.workers:
             worker.waiting_for = run.waiting.get(worker.name) if plan.is_alive(worker) else None

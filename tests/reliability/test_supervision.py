@@ -104,6 +104,15 @@ def test_only_a_run_past_its_share_of_a_full_redis_fails(held, limit, state):
     assert (world.settle().state, world.record.reason) == (state, "redis_full")
 
 
+def test_a_run_on_the_brink_of_a_full_disk_is_warned_once():
+    world = World().start()
+    for activity, reason in [("disk_full", "disk_full"), ("working", None)] * 3:
+        beat(world, "learner-0", activity)
+        world.tick()
+        assert world.record.reason == reason
+    assert [event.reason for event in world.events].count("disk_full") == 1
+
+
 @pytest.mark.parametrize(
     ("room", "others", "verdict", "numbers"),
     [

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from replayforge import ApiError, load_policy
+from replayforge._exchange.artifacts import pack
 from replayforge._service.folder import DataFolder
 from replayforge._service.processes import ProcessRef
 from tests.service.site import reach, tiny_spec, until, worker
@@ -126,12 +127,12 @@ def test_errors_fail_their_own_run_with_the_cause(site):
     ]
     folder = site.data / "artifacts" / "experiments" / damaged / "checkpoints"
     folder.mkdir(parents=True)
-    (folder / "1.zip").write_text("not a zip")
+    (folder / "1.zip").write_bytes(pack({"notes.txt": b""}))
     _, client = site.serve(max_restarts=1)
     raising = client.submit(tiny_spec(actor_error="the belt [/red] jammed"))["id"]
 
     assert client.wait(damaged)["reason"] == "controller_error"
-    assert "not a zip" in client.get(damaged)["message"]
+    assert "manifest.json" in client.get(damaged)["message"]
     assert client.wait(raising)["state"] == "failed"
     assert "the belt [/red] jammed" in site.cli("status", raising).stdout.splitlines()[0]
     assert "actor-0 | Traceback (most recent call last):" in client.logs(raising)

@@ -1,0 +1,175 @@
+"""Runs that want too much or go wrong say why, and leave the others alone."""
+
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from replayforge._exchange.control import RunControl
+from replayforge._exchange.keys import Keys
+from tests.reliability.audit import audit
+from tests.reliability.rig import serve, small_spec
+from tests.service.site import reach, until, worker
+
+pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
+MIB = 2**20
+
+
+def pictures(shape, capacity, sly=False):
+    """Its warm-up fills replay, so it gets there with no learner."""
+    spec = small_spec("Pictures", 10**8, shape=shape, sly=sly)
+    return spec | {"replay": {"capacity": capacity, "warmup_steps": capacity}}
+
+
+def ended(client, run):
+    return reach(client, run, lambda e: e["state"] in ("succeeded", "failed", "cancelled"))
+
+
+def test_a_run_that_cannot_fit_is_refused_or_waits_with_the_numbers(site, own_redis):
+    _, client = serve(site, redis_url=own_redis.url, memory_bytes="8GiB")
+    atari = pictures([84, 84, 4], 10**6)
+    refused = ended(client, client.submit(atari)["id"])
+    assert refused["reason"] == "insufficient_memory"
+    assert re.search(r"about [67]\d\.\d GiB, but this machine allows 8.0 GiB", refused["message"])
+    for name in ("redis_bytes", "learner_bytes"):
+        assert 1 < refused["memory"][name] / (84 * 84 * 4 * 10**6) < 1.35
+    assert [w["role"] for w in refused["workers"]] == ["probe"]
+    crowd = ended(
+        client, client.submit(small_spec("Faulty", fault="") | {"actors": {"count": 1024}})["id"]
+    )
+    assert (crowd["reason"], len(crowd["workers"])) == ("insufficient_memory", 1)
+
+    own_redis.client.config_set("maxmemory", 1024 * MIB)
+    message = ended(client, client.submit(atari)["id"])["message"]
+    assert re.search(r"about 3\d\.\d GiB in Redis, whose maxmemory is 1.0 GiB", message)
+
+    own_redis.client.config_set("maxmemory", 32 * MIB)
+    first = client.submit(pictures([32, 32, 4], 4000))["id"]
+    filled = reach(client, first, lambda e: e["progress"]["env_steps"] >= 4000)
+    used = RunControl(own_redis.client, first).replay_bytes()
+    assert used < filled["memory"]["redis_bytes"] < 1.35 * used
+    second = client.submit(pictures([32, 32, 4], 4000))["id"]
+    reach(client, second, lambda e: (e["state"], e["reason"]) == ("queued", "waiting_for_memory"))
+    client.cancel(first)
+    reach(client, second, lambda e: len(e["workers"]) > 1)
+    client.cancel(second)
+
+    own_redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    assert ended(client, client.submit(atari)["id"])["reason"] == "redis_evicts"
+
+
+def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
+    rig = new_rig(stall_seconds=10, suspend_seconds=1)
+    client, server = rig.client, rig.redis.client
+    server.config_set("maxmemory", 32 * MIB)
+    with rig.held():
+        rig.submit(rig.numbered_spec(20_000))
+        rig.until_training()
+        greedy = ended(client, client.submit(pictures([32, 32, 4], 50_000, sly=True))["id"])
+        assert greedy["reason"] == "redis_full"
+        assert "against an estimate of" in greedy["message"]
+        rig.until_training()
+
+        server.config_set("maxmemory", server.info()["used_memory"] + 8 * MIB)
+        server.setrange("another application's", 16 * MIB, "x")
+        waiting = rig.reach(lambda experiment: experiment["reason"] == "redis_full")
+        assert waiting["message"].startswith("actor-0 waits for room in Redis")
+        late = client.submit(small_spec("Faulty", fault=""))["id"]
+        reach(client, late, lambda experiment: experiment["reason"] == "redis_full")
+        client.cancel(late)
+        assert ended(client, late)["state"] == "cancelled"
+        assert server.keys(f"*{late}*") == server.keys(f"*{greedy['id']}*") == []
+        server.config_set("maxmemory", 0)
+    done = rig.reach(lambda experiment: experiment["state"] == "succeeded")
+    assert audit(rig).problems == []
+    assert not any(w["restarts"] for w in done["workers"])
+
+
+def test_a_run_waits_on_a_full_disk_and_says_so(site, redis_url):
+    site.data.mkdir()
+    script = 'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(site.data)]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("this system gives no mount namespace")
+    site.command = [*prefix, *site.command]
+    controller, client = serve(site, redis_url=redis_url, max_restarts=0)
+    hold = site.root / "hold"
+    hold.touch()
+    run = client.submit(small_spec("Numbered", 10_000, ledger=str(site.root)))["id"]
+    reach(client, run, lambda experiment: experiment["progress"]["updates"])
+
+    filler = Path(f"/proc/{controller.pid}/root{site.data}/filler")
+    with suppress(OSError):
+        filler.write_bytes(bytes(64 * MIB))
+    waiting = reach(client, run, lambda experiment: experiment["reason"] == "disk_full")
+    assert "waits for room on the disk" in waiting["message"]
+    assert client.act(run, [0] * 6, checkpoint="latest")["action"] in (0, 1)
+    filler.unlink()
+    hold.unlink()
+    assert ended(client, run)["state"] == "succeeded"
+
+
+def test_broken_runs_name_their_causes_beside_a_slow_one_that_succeeds(site):
+    faults = {
+        "nan": ("environment_fault", "actor-0: environment 0 failed at step 5", "Traceback"),
+        "diverge": ("diverged", "learner-0: ", "Traceback"),
+        "hang": ("environment_hung", "environment 0 gave no answer for 15 s", "sleep(3600)"),
+        "native_hang": ("worker_unresponsive", "hangs in native code", "envs.py"),
+    }
+    _, client = serve(site, stall_seconds=15, max_restarts=0)
+    specs = {fault: small_spec("Faulty", 4000, fault=fault) for fault in ("slow", *faults)}
+    specs["diverge"]["agent"] |= {"learning_rate": 1e12, "network": {"hidden": [16] * 4}}
+    runs = {fault: client.submit(spec)["id"] for fault, spec in specs.items()}
+    reach(client, runs["slow"], lambda e: e["message"] == "actor-0 waits for its environment.")
+    for fault, (reason, words, logged) in faults.items():
+        failed = ended(client, runs[fault])
+        assert (failed["state"], failed["reason"]) == ("failed", reason)
+        assert words in failed["message"]
+        assert logged in "\n".join(client.logs(runs[fault]))
+    assert ended(client, runs["slow"])["state"] == "succeeded"
+
+
+def test_a_follower_keeps_up_with_a_worker_that_prints_without_end(site):
+    _, client = serve(site, max_log_bytes="300KiB")
+    run = client.submit(small_spec("Faulty", fault="flood"))["id"]
+    numbers = []
+    for line in client.logs(run, worker="actor", follow=True):
+        if found := re.fullmatch(r"actor-0 \| (\d+) x{1000}", line):
+            numbers.append(int(found[1]))
+            if numbers[-1] > 3000 >= numbers[-2]:  # ten times the limit
+                client.cancel(run)
+    assert numbers == sorted(set(numbers)) and numbers[-1] > 3000
+    logs = site.data.glob(f"workers/{run}/actor-0*.log")
+    assert sum(log.stat().st_size for log in logs) <= 300 * 1024
+
+
+def test_a_paused_actor_holds_up_no_other_with_40_mb_of_weights(new_rig):
+    rig = new_rig(max_restarts=0)
+    spec = rig.numbered_spec(10**6) | {"checkpoint": {"every_seconds": 3600}}
+    spec["agent"]["network"] = {"hidden": [3200, 3200]}
+    spec["replay"]["samples_per_insert"] = 0.25
+    rig.submit(spec | {"actors": {"count": 2, "envs": 1}})
+    rig.until_training()
+    assert rig.redis.client.hstrlen(Keys.of(rig.run).policy, "weights") > 40 * 10**6
+
+    paused = psutil.Process(worker(rig.client.get(rig.run), "actor")["pid"])
+    paused.suspend()
+    rig.reach(lambda experiment: experiment["reason"] == "worker_unresponsive")
+    for _ in range(2):
+        rig.until_training()
+    # Versions do not queue up for it: at most one reply waits.
+    assert max(int(c["omem"]) for c in rig.redis.client.client_list()) < 50 * MIB
+
+    def steps():
+        return [file.stat().st_size for file in rig.ledger.glob("*.steps")]
+
+    before = steps()
+    paused.resume()
+    until(lambda: all(now > then + 100 for now, then in zip(steps(), before, strict=True)))
+    rig.client.cancel(rig.run)
+    assert ended(rig.client, rig.run)["state"] == "cancelled"
+    assert rig.events("warning") == []

@@ -1,0 +1,92 @@
+"""A whole life with artifacts on S3, and a Redis that wants TLS and a password."""
+
+import ipaddress
+from contextlib import closing
+
+import httpx
+import psutil
+import pytest
+
+from replayforge import load_policy
+from replayforge._service.folder import DataFolder
+from tests.reliability.rig import serve, small_spec
+from tests.reliability.servers import ObjectStore, RedisServer
+from tests.service.site import reach, until
+
+pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
+PASSWORD = "redis-secret-93b7e2"
+TOKEN = "token-secret-41aa05"
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(ObjectStore(tmp_path / "s3")) as store:
+        store.make_bucket()
+        sockets = psutil.Process(store.process.pid).net_connections()
+        assert all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
+        yield store
+
+
+@pytest.fixture
+def guarded_redis(tmp_path):
+    with closing(RedisServer(tmp_path / "redis", PASSWORD, tls=True)) as server:
+        yield server
+
+
+def all_that_shows(site, client, run):
+    """Replies, command lines, and every file below the site, the controller's output included."""
+    url = DataFolder(site.data).live_controller().url
+    replies = [client.experiments(), client.events(run), list(client.logs(run))]
+    replies += [httpx.get(f"{url}/{path}").text for path in ("metrics", "readyz", "openapi.json")]
+    commands = [process.info["cmdline"] for process in site.processes()]
+    files = [file.read_bytes() for file in site.root.rglob("*") if file.is_file()]
+    return repr([replies, commands, files])
+
+
+def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, guarded_redis, site):
+    site.environment = {k: v for k, v in site.environment.items() if not k.startswith("AWS_")}
+    site.environment |= store.environment
+    settings = {"redis_url": guarded_redis.url, "artifacts_url": f"s3://{store.bucket}/prefix"}
+    with (site.root / "controller.log").open("w") as output:
+        _, client = serve(site, output=output, token=TOKEN, **settings)
+    run = client.submit(small_spec("Faulty", 10**6, fault="tell"))["id"]
+    reach(client, run, lambda experiment: experiment["progress"]["updates"])
+    shown = all_that_shows(site, client, run)
+
+    client.suspend(run)
+    suspended = reach(client, run, lambda experiment: experiment["state"] == "suspended")
+    assert (site.workers(), guarded_redis.client.keys()) == ([], [])
+    saved = client.checkpoints(run)[-1]
+    assert saved["updates"] == suspended["progress"]["updates"]
+    budget = saved["env_steps"] + 400
+    client.resume(run, stop={"env_steps": budget})
+    done = reach(client, run, lambda experiment: experiment["state"] == "succeeded")
+    assert (done["progress"]["env_steps"], done["progress"]["updates"]) == (
+        budget,
+        (budget - 100) // 8,
+    )
+
+    policy = load_policy(client.export(run, site.root / "policy.zip"))
+    assert client.act(run, [1])["action"] == policy.act([1])[0]
+    assert f"{store.bucket}/prefix/experiments/{run}/policies/best.zip" in store.files.find(
+        store.bucket
+    )
+    assert not (site.data / "artifacts").exists()
+
+    shown += all_that_shows(site, client, run)
+    assert "REPLAYFORGE_ARTIFACTS_URL" in shown  # the environment printed its settings
+    assert [secret for secret in (PASSWORD, TOKEN, store.secret) if secret in shown] == []
+    client.delete(run)
+    until(lambda: store.files.find(store.bucket) == [])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [((PASSWORD, f"{PASSWORD}0"), "password"), (("ssl_ca_certs", "client_name"), "certificate")],
+)
+def test_a_redis_that_refuses_us_is_named_without_the_password(guarded_redis, site, mistake, words):
+    with (site.root / "controller.log").open("w") as output:
+        _, client = serve(site, output=output, redis_url=guarded_redis.url.replace(*mistake))
+    run = client.submit(small_spec("Faulty", fault=""))["id"]
+    assert words in reach(client, run, lambda e: e["reason"] == "redis_unavailable")["message"]
+    assert PASSWORD not in all_that_shows(site, client, run)
