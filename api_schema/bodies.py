@@ -43,8 +43,9 @@ class Resumption(SpecModel):
 
 
 class Checkpoint(Position):
-    kind: Literal["policy", "checkpoint"] = Field(
-        description="A policy can be downloaded. A checkpoint is what a resumed run starts from."
+    kind: Literal["policy", "best_checkpoint", "checkpoint"] = Field(
+        description="A policy can be downloaded. A run resumes from its newest checkpoint, and "
+        "another can start from the best."
     )
     name: str = Field(examples=["best", "latest"])
     mean_return: float | None = Field(None, description="The score, if it has one.")

@@ -65,7 +65,7 @@ def dots(seed: int) -> dict[str, Spec]:
     env = {"kwargs": {"layout_seed": seed}}
     return {
         "drq": example("drq", env=env),
-        "pixel sac": example("drq", env=env, agent={"shift": None}),
+        "pixel-sac": example("drq", env=env, agent={"shift": None}),
     }
 
 
@@ -139,8 +139,8 @@ TASKS = {
         dots,
         unseen_return,
         "on unseen layouts, every DrQ run beats every run without shifts",
-        lambda s: min(s["drq"]) > max(s["pixel sac"]),
-        costly_baseline="pixel sac",
+        lambda s: min(s["drq"]) > max(s["pixel-sac"]),
+        costly_baseline="pixel-sac",
     ),
     "cliff": Task(
         cliff,

@@ -138,10 +138,16 @@ def resume(
         typer.Option("--set", metavar="PATH=VALUE", help="Change stop, actors or learner."),
     ] = None,
     as_json: AsJson = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Train it to its end, as `run` does.")
+    ] = False,
+    inline: Annotated[bool, typer.Option("--inline", help="The same, in one process.")] = False,
 ) -> None:
     """Queue an experiment again, to go on from its last checkpoint."""
-    from replayforge._cli import commands
+    from replayforge._cli import commands, training
 
+    if wait or inline:
+        raise typer.Exit(training.resume(experiment, overrides or [], as_json, inline))
     commands.resume(experiment, overrides or [], as_json)
 
 

@@ -115,15 +115,19 @@ def halt(reference: str, wish: Literal["suspend", "cancel"], as_json: bool) -> N
     _print_experiment(experiment, as_json)
 
 
+def ask_to_resume(client: Client, experiment: Document, overrides: Sequence[str]) -> Document:
+    changes = apply_overrides({"stop": experiment["spec"]["stop"]}, overrides)
+    validate(Resumption, changes)
+    resumed = client.resume(experiment["id"], **changes)
+    if resumed["state"] == "succeeded":
+        raise ValueError("it has met its limit; give a new one, as in --set stop.env_steps=200000")
+    return resumed
+
+
 def resume(reference: str, overrides: Sequence[str], as_json: bool) -> None:
     settings = Settings.from_environment()
     with connect(settings) as client:
-        experiment = find(client, reference, must_be_unique=True)
-        changes = apply_overrides({"stop": experiment["spec"]["stop"]}, overrides)
-        validate(Resumption, changes)
-        experiment = client.resume(experiment["id"], **changes)
-    if experiment["state"] == "succeeded":
-        raise ValueError("it has met its limit; give a new one, as in --set stop.env_steps=200000")
+        experiment = ask_to_resume(client, find(client, reference, must_be_unique=True), overrides)
     _print_experiment(experiment, as_json)
     _say_if_unattended(settings, experiment)
 

@@ -5,17 +5,19 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from replayforge._api_schema.references import read_spec
 from replayforge._cli import display, progress
-from replayforge._cli.connection import has_lasting_controller, private_client
+from replayforge._cli.commands import ask_to_resume, find
+from replayforge._cli.connection import connect, has_lasting_controller, private_client
 from replayforge._client import Client, Document
 from replayforge._service.files import private_folder
 from replayforge._service.folder import DataFolder
+from replayforge._service.records import UNDER_WAY, now
 from replayforge._service.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,6 +65,24 @@ def serve(host: str, port: int) -> None:
 
 
 def run(document: Document, as_json: bool, inline: bool) -> int:
+    return _train(document, lambda client: client.submit(document)["id"], as_json, inline)
+
+
+def resume(reference: str, overrides: Sequence[str], as_json: bool, inline: bool) -> int:
+    """Goes on as `run` would have."""
+    with connect(Settings.from_environment()) as client:
+        experiment = find(client, reference, must_be_unique=True)
+    if experiment["state"] in UNDER_WAY:
+        raise ValueError(f"it is {experiment['state']}; `watch` it, or `suspend` it first")
+    return _train(
+        experiment["spec"],
+        lambda client: ask_to_resume(client, experiment, overrides)["id"],
+        as_json,
+        inline,
+    )
+
+
+def _train(document: Document, queue: Callable[[Client], str], as_json: bool, inline: bool) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
     output = _reserve_stdout() if inline and as_json else sys.stdout
     with ExitStack() as stack:
@@ -73,7 +93,7 @@ def run(document: Document, as_json: bool, inline: bool) -> int:
             client, work = (_start_inline if inline else _start_controller)(stack, settings)
         else:
             client, work = stack.enter_context(Client()), time.sleep
-        experiment_id = client.submit(document)["id"]
+        experiment_id = queue(client)
         console.print(f"Experiment {experiment_id}")
         is_suspending = False
 
@@ -108,7 +128,6 @@ def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pau
     """Becomes the folder's controller, or works beside the one that another `run` started."""
     from replayforge._service.api.server import serving_folder
     from replayforge._service.controller import FolderBusy, folder_controller, own_controller
-    from replayforge._service.records import now
 
     try:
         controller = stack.enter_context(folder_controller(settings, admits_since=now()))

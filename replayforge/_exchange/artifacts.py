@@ -21,7 +21,7 @@ from replayforge._exchange.messages import Score, Tally
 MANIFEST = "manifest.json"
 VARIABLES = "variables.safetensors"
 SNAPSHOT_CHECKPOINT = "checkpoint.zip"  # inside a snapshot, beside its policy's files
-BEST_CHECKPOINT = "best/checkpoint.zip"
+BEST_CHECKPOINT = "best_checkpoint/best.zip"
 PolicyChoice = Literal["best", "latest"]
 SPARED_BYTES = 32 * 2**20  # of a local disk, for the records and logs that may share it
 

@@ -5,12 +5,13 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, get_args
+from zipfile import BadZipFile
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge._api_schema.bodies import ActReply, ActRequest, Checkpoint, Page
 from replayforge._api_schema.problems import invalid, validate
-from replayforge._exchange.artifacts import Artifacts, PolicyChoice
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice
 from replayforge._service.api.context import ContextDep, RecordDep
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import JSON, StepDocument, body_schema
@@ -32,13 +33,14 @@ class _Zip(Response):
 
 @router.get("/checkpoints")
 def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]:
-    """The policies, and then the learner's checkpoints, oldest first."""
+    """The policies, the best policy's checkpoint, and then the latest ones, oldest first."""
     artifacts = context.artifacts(record)
     files = {artifacts.policy(choice): "policy" for choice in get_args(PolicyChoice)}
+    files[BEST_CHECKPOINT] = "best_checkpoint"
     files |= dict.fromkeys(artifacts.checkpoints(), "checkpoint")
     items = []
     for file, kind in files.items():
-        with suppress(FileNotFoundError):  # not written yet, or pruned just now
+        with suppress(FileNotFoundError, BadZipFile):  # not written yet, pruned or damaged
             manifest = artifacts.manifest(file)
             fields = manifest.position.model_dump() | {
                 "kind": kind,

@@ -2,10 +2,13 @@ import json
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from benchmarks.datasets import pendulum_mixed
 from replayforge import load_policy
-from tests.service.site import reach, tiny_spec
+from replayforge._exchange.artifacts import VARIABLES, Artifacts, unpack
+from tests.service.site import reach, tiny_spec, until
 
 
 @pytest.mark.exhaustive
@@ -76,3 +79,36 @@ def test_inline_runs_of_one_seed_give_one_result(site):
     _, client = site.serve()
     values = [client.act(run["id"], [0, 0, 0, 0], checkpoint="latest")["values"] for run in runs]
     assert values[0] == values[1] != values[2]
+
+
+@pytest.mark.reliability
+def test_an_inline_run_that_is_suspended_and_resumed_ends_as_an_unbroken_one_does(site):
+    """Offline, so that no environment has to carry on mid-episode, and every update must match."""
+    np.savez(site.root / "swings.npz", **pendulum_mixed(np.random.default_rng(0)))
+    site.cli("dataset", "upload", "swings.npz", "--name", "swings")
+    document = {
+        "env": {"id": "Pendulum-v1"},
+        "agent": {"type": "sac", "batch_size": 8, "network": {"hidden": [8]}},
+        "data": {"offline": "swings"},
+        "replay": {"priority_exponent": 0.6, "importance_exponent": 0.5},
+        "evaluation": {"every_updates": 500, "episodes": 1},
+        "stop": {"updates": 10**9},
+    }
+    spec = site.spec_file(document)
+    process = site.start("run", spec, "--inline", "--json")
+    broken = process.stderr.readline().split()[-1]
+    until(lambda: list(site.data.glob(f"artifacts/experiments/{broken}/policies/best.zip")))
+    process.send_signal(signal.SIGINT)
+    reached = json.loads(site.finish(process, code=130).stdout)["progress"]["updates"]
+
+    limit = f"stop.updates={reached + 100}"
+    resumed = site.json("resume", broken, "--inline", "--set", limit)
+    unbroken = site.json("run", spec, "--inline", "--set", limit)
+    assert resumed["progress"]["updates"] == unbroken["progress"]["updates"] == reached + 100
+
+    def final_state(run):
+        artifacts = Artifacts(str(site.data / "artifacts"), run["id"])
+        return unpack(artifacts.read(artifacts.newest_checkpoint()))[VARIABLES]
+
+    assert final_state(resumed) == final_state(unbroken)
+    assert "has met its limit" in site.cli("resume", broken, "--wait", code=1).stderr
