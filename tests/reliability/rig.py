@@ -63,7 +63,10 @@ class Rig:
 
     def submit(self, spec):
         self.run = self.client.submit(spec)["id"]
-        self.files = self.site.data / "artifacts" / "experiments" / self.run
+
+    @property
+    def files(self):
+        return self.site.data / "artifacts" / "experiments" / self.run
 
     @contextmanager
     def held(self):
@@ -176,11 +179,12 @@ class Rig:
             self.redis.close()
             self.redis.start()
 
-    def interrupt_controller(self):
+    def interrupt_controller(self, meanwhile=lambda: None):
         with self._starting_over():
             self.controller.send_signal(signal.SIGINT)
             assert self.controller.wait(PATIENCE_SECONDS) == 0
             assert self.site.processes() == []
+            meanwhile()
             self.start_controller()
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Each run takes several faults in turn, and must succeed with its books in order."""
 
+import shutil
 import signal
 
 import psutil
@@ -26,6 +27,13 @@ def assert_succeeds(rig):
     assert done["progress"]["final_return"] > 0
     assert (rig.site.workers(), rig.redis.client.keys()) == ([], [])
     assert list(rig.files.rglob("*.partial")) == []
+
+
+def restore_from_a_backup(site):
+    original, site.data = site.data, site.root / "restored"
+    shutil.copytree(original, site.data)
+    shutil.rmtree(original)
+    site.environment["REPLAYFORGE_DATA_DIR"] = str(site.data)
 
 
 def restarts(rig):
@@ -118,7 +126,7 @@ def test_workers_outlive_their_controller_and_a_lost_one_can_do_no_harm(new_rig)
     assert_succeeds(rig)
 
 
-def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c(new_rig):
+def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c_and_a_restore(new_rig):
     rig = new_rig(max_restarts=0, stall_seconds=15)
     with rig.held():
         start(rig)
@@ -126,7 +134,7 @@ def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c(new_ri
         rig.cut_redis_off(lambda: rig.reach(lambda e: e["reason"] == "redis_unavailable"))
         updates = rig.until_training()["progress"]["updates"]
         assert rig.pids() == pids
-        rig.interrupt_controller()
+        rig.interrupt_controller(meanwhile=lambda: restore_from_a_backup(rig.site))
         assert rig.checkpointed_updates() >= updates
     assert_succeeds(rig)
     assert [event["reason"] for event in rig.events("warning")] == ["redis_unavailable"]

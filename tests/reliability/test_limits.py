@@ -63,7 +63,7 @@ def test_a_run_that_cannot_fit_is_refused_or_waits_with_the_numbers(site, own_re
 
 
 def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
-    rig = new_rig(stall_seconds=10, suspend_seconds=1)
+    rig = new_rig(stall_seconds=10, max_restarts=0)
     client, server = rig.client, rig.redis.client
     server.config_set("maxmemory", 32 * MIB)
     with rig.held():
@@ -83,10 +83,14 @@ def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
         client.cancel(late)
         assert ended(client, late)["state"] == "cancelled"
         assert server.keys(f"*{late}*") == server.keys(f"*{greedy['id']}*") == []
+        client.suspend(rig.run)
+        suspended = rig.reach(lambda experiment: experiment["state"] == "suspended")
+        assert rig.checkpointed_updates() == suspended["progress"]["updates"]
+        assert "checkpoint_missed" not in [event["reason"] for event in rig.events()]
         server.config_set("maxmemory", 0)
-    done = rig.reach(lambda experiment: experiment["state"] == "succeeded")
+    client.resume(rig.run)
+    rig.reach(lambda experiment: experiment["state"] == "succeeded")
     assert audit(rig).problems == []
-    assert not any(w["restarts"] for w in done["workers"])
 
 
 def test_a_run_waits_on_a_full_disk_and_says_so(site, redis_url):
