@@ -1,6 +1,6 @@
 """What all spec models share: strictness, number types and schedules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 from annotated_types import GroupedMetadata, Interval
@@ -53,6 +53,14 @@ class SpecModel(BaseModel):
         for name, value in defaults.items():
             if name not in self.model_fields_set:
                 setattr(self, name, value)
+
+    def refuse_changes(self, names: Iterable[str], when: str, prefix: str = "") -> None:
+        """For fields that have no effect, and so must keep their defaults."""
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].get_default(
+                call_default_factory=True
+            ):
+                raise conflict(prefix + name, f"has no effect {when}")
 
 
 class Schedule(SpecModel):

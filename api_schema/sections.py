@@ -94,7 +94,9 @@ class ReplaySpec(SpecModel):
     """What is kept, and how it is sampled."""
 
     capacity: Annotated[int, Bounds(ge=1, le=10**9)] = derived(
-        100_000, "Environment steps kept. Default: 100,000, or more if other settings need it."
+        100_000,
+        "Environment steps kept; a dataset is always held whole. Default: 100,000, or more if "
+        "other settings need it.",
     )
     warmup_steps: Count = derived(
         0, "Steps of random actions before the first update. Default: 1,000; fewer in a tiny run."

@@ -106,6 +106,10 @@ class ExperimentSpec(SpecModel):
         self.fill(name=f"{self.agent.type}-{self.env.id.rpartition(':')[2]}"[:MAX_NAME_LENGTH])
         if self.env.preprocessing == "atari":
             self.env.fill(frame_stack=4)
+        if not self.agent.uses_rewards:
+            unused = ("reward_scale", "reward_clip")
+            self.agent.refuse_changes(unused, f"since {self.agent.type} reads no reward", "agent.")
+        elif self.env.preprocessing == "atari":
             self.agent.fill(reward_clip=1.0)
         self.env.fill(frame_stack=self.agent.default_frame_stack)
         self.agent.fill_batch_size(self.learner.devices)

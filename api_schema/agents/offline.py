@@ -1,8 +1,8 @@
 """Learners that are made for a fixed dataset."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.agents.continuous import Samples
@@ -33,6 +33,12 @@ class CqlOptions(SoftOptions):
     )
     inverse_temperature: Positive = Field(1.0, description="Higher makes its soft maximum harder.")
     cloning_updates: Count = Field(0, description="The policy clones the data for this long.")
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.gap_budget is None:
+            self.refuse_changes(["conservatism_learning_rate"], "without gap_budget")
+        return self
 
 
 class BcOptions(AgentOptions):

@@ -59,10 +59,17 @@ class SqilOptions(ClassifierOptions):
         self.fill(source="examples" if data.examples else "demonstrations")
         if (self.source == "examples") != bool(data.examples):
             raise conflict("agent.source", "must be examples exactly when data.examples is set")
+        unused = "temperature" if data.examples else "entropy_weight"
+        self.refuse_changes([unused], f"when sqil learns from {self.source}", "agent.")
 
     def fit(self, environment: Environment) -> None:
         if self.source == "examples" and environment.actions.kind == "discrete":
             raise ValueError("sqil needs data.demonstrations, not examples, for discrete actions")
+        has_policy_options = self.policy_learning_rate or self.policy_every_updates > 1
+        if has_policy_options and environment.actions.kind == "discrete":
+            raise ValueError(
+                "with discrete actions sqil has no policy network; drop agent.policy_*"
+            )
 
 
 class CLearningOptions(ClassifierOptions):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
-from replayforge._api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel, conflict
+from replayforge._api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
 from replayforge._api_schema.environment import Environment
 
 Copies = Annotated[int, Bounds(ge=1, le=8)]
@@ -46,8 +46,9 @@ class SoftOptions(ActorCriticOptions):
 
     @model_validator(mode="after")
     def _check_entropy(self) -> Self:
-        if self.target_entropy is not None and not self.learn_temperature:
-            raise conflict("target_entropy", "has no effect while learn_temperature is false")
+        if not self.learn_temperature:
+            unused = ("target_entropy", "temperature_loss")
+            self.refuse_changes(unused, "while learn_temperature is false")
         return self
 
     def fit(self, environment: Environment) -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 import zipfile
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -43,8 +44,16 @@ def pack(files: Mapping[str, bytes]) -> bytes:
 
 
 def unpack(content: bytes) -> dict[str, bytes]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    """Any damage is a `BadZipFile`."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+    except (ValueError, EOFError, RuntimeError, OSError, zlib.error) as error:
+        raise zipfile.BadZipFile(repr(error)) from error
+    # zipfile takes a damaged directory for a shorter one. The last record counts the files.
+    if len(files) != int.from_bytes(content.rpartition(b"PK\x05\x06")[2][6:8], "little"):
+        raise zipfile.BadZipFile("its directory is incomplete")
+    return files
 
 
 class Artifacts:
@@ -89,8 +98,7 @@ class Artifacts:
 
     def is_whole(self, name: str) -> bool:
         try:
-            with zipfile.ZipFile(io.BytesIO(self.read(name))) as archive:
-                return archive.testzip() is None
+            return MANIFEST in unpack(self.read(name))
         except (zipfile.BadZipFile, FileNotFoundError):
             return False
 

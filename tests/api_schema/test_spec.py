@@ -45,6 +45,12 @@ def resolve(agent=None, **sections):
         ({"data": {"demonstrations": "a"}, "agent": {"batch_size": 1}}, "agent.batch_size"),
         ({"data": {"offline": "a"}}, "stop.env_steps"),
         ({"data": {"offline": "a"}, "actors": {"count": 2}}, "actors.count"),
+        ({"agent": {"type": "c_learning", "reward_scale": 2}}, "agent.reward_scale"),
+        ({"agent": {"type": "cql", "conservatism_learning_rate": 1}}, "conservatism_learning_rate"),
+        (
+            {"agent": {"type": "sqil", "temperature": 1}, "data": {"examples": "a"}},
+            "agent.temperature",
+        ),
         ({"actors": {"count": 0}}, "actors.count"),
         (
             {"agent": {"type": "c_learning", "network": {"recurrent": {"sees_reward": True}}}},

@@ -1,15 +1,18 @@
 """What a checkpoint brings back, in lock step on a real Redis."""
 
 import itertools
+import threading
+import zipfile
 
 import keras
 import numpy as np
 import pytest
 
+from benchmarks.datasets import store
 from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.sections import InitialWeightsSpec
 from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, unpack
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, pack, unpack
 from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import Tally
 from replayforge._policy import archive
@@ -17,7 +20,7 @@ from replayforge._workers.context import Context
 from replayforge._workers.errors import CheckpointMismatch, Diverged, Interrupted
 from replayforge._workers.evaluator import Evaluator
 from replayforge._workers.fenced_artifacts import FencedArtifacts
-from replayforge._workers.learner import checkpoints
+from replayforge._workers.learner import checkpoints, saver
 from replayforge._workers.learner.checkpoints import Checkpoint
 from replayforge._workers.learner.saver import Saver
 from replayforge._workers.learner.trainer import Trainer
@@ -25,7 +28,8 @@ from replayforge._workers.link import Link
 from replayforge._workers.replay.experience import Experience
 from replayforge._workers.replay.table import Share
 from replayforge._workers.replay.writer import ChunkWriter
-from tests.workers.parts import episode, items, schema_of, values_of
+from tests.toy_envs import played_at_random
+from tests.workers.parts import chunk_of, episode, items, schema_of, values_of
 
 
 @pytest.fixture
@@ -275,5 +279,81 @@ def test_a_checkpoint_is_finite_and_of_the_same_network(new_run):
             checkpoints.restore(artifacts, other)
     assert checkpoints.borrow(artifacts.url, latest, extended) == ["a"]
     assert extended["a/0"].numpy().tolist() == [1, 2]
+    with pytest.raises(CheckpointMismatch, match="normalize_observations"):
+        checkpoints.borrow(artifacts.url, latest, variables | {"normalizer/0": extended["b/0"]})
     with pytest.raises(CheckpointMismatch, match="none of this agent's networks"):
         checkpoints.borrow(artifacts.url, latest, {"b/0": extended["b/0"]})
+
+
+def test_no_flipped_bit_gets_past_unpacking_or_gives_another_error():
+    files = {"manifest.json": b"{}", "a": b"some bytes"}
+    content, refused = pack(files), 0
+    for place, bit in itertools.product(range(len(content)), range(8)):
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << bit
+        try:
+            assert unpack(bytes(damaged)) == files
+        except zipfile.BadZipFile:
+            refused += 1
+    assert refused > len(content)
+
+
+def test_slow_storage_delays_checkpoints_but_does_not_stop_them(rig, monkeypatch):
+    gate = threading.Event()
+    monkeypatch.setattr(saver, "_SEGMENT_BYTES", 1)
+    monkeypatch.setattr(saver, "write_segment", lambda *_: gate.wait())
+    rig.collect(2)
+    assert (rig.saver.is_saving, rig.saver.has_unlisted_files) == (False, True)
+    rig.saver.save(Checkpoint(), 0)
+    assert (rig.saver.is_saving, rig.run.artifacts.checkpoints()) == (True, [])
+    gate.set()
+    rig.saver.wait()
+    assert (rig.saver.is_saving, len(rig.run.artifacts.checkpoints())) == (False, 1)
+
+
+def test_a_fallback_that_leaves_a_gap_before_the_stream_is_reported_and_refilled(rig):
+    artifacts = rig.run.artifacts
+    for _ in range(2):
+        rig.collect(4)
+        rig.checkpoint()
+    rig.lose_redis()
+    assert not rig.experience.is_refilling
+    artifacts.write(artifacts.checkpoints()[-1], b"damaged")
+    rig.collect(1)
+    rig.restart()
+    assert [note.reason for note in rig.run.reports("noted")] == ["replay_lost"]
+    for steps in (40, 60, 80, 100):
+        assert rig.experience.is_refilling
+        rig.collect(1)
+        assert rig.table.store.steps == steps
+    assert not rig.experience.is_refilling
+
+
+def test_a_bandit_that_is_given_a_larger_budget_reads_no_step_twice(new_run):
+    replay = {"sequence_length": 8, "warmup_steps": 10}
+    rig = Rig(new_run("Count", agent={"type": "neural_linucb"}, replay=replay).probe())
+
+    def steps_read(steps):
+        rows = [{"position": position} for position in range(steps + 1)]
+        rig.writer.exchange(chunk_of(rows, schema_of(rig.run)), [], 0)
+        rig.experience.follower.follow(0)
+        rig.experience.follower.truncate_open_episodes()  # the run ends
+        queue = rig.experience.queue
+        return queue.take(queue.waiting, 1, (1, 9))["advances"].sum()
+
+    assert steps_read(11) == 11
+    rig.checkpoint()
+    rig.lose_redis()
+    assert steps_read(5) == 5
+
+
+@pytest.mark.exhaustive
+def test_an_offline_learner_that_dies_after_the_limit_makes_its_updates_again(new_run, tmp_path):
+    store(played_at_random(), str(tmp_path), "played")
+    run = new_run("Shapes", data={"offline": "played"}, stop={"updates": 50}).probe()
+    run.launch(Role.LEARNER)
+    run.until(lambda state: state.stop)
+    assert run.artifacts.checkpoints() == []
+    run.launch(Role.LEARNER)
+    run.launch(Role.EVALUATOR)
+    assert run.finish().artifacts.resume_point().updates == 50

@@ -316,7 +316,7 @@ def test_sqil_from_examples_follows_its_formula():
 )
 def test_sqil_from_demonstrations_is_a_soft_learner_on_rewards_of_one_and_zero(discrete, plain):
     agent, shown = {"gamma": 0.9, "temperature": 0.3}, np.arange(ROWS) < 4
-    sqil = Case(agent | {"type": "sqil", "reward_clip": 1}, None, discrete, demonstrations="a")
+    sqil = Case(agent | {"type": "sqil"}, None, discrete, demonstrations="a")
     sqil.rows["demonstration"][:] = shown
     other = Case(agent | plain, None, discrete)
     other.rows["reward"][:, 1] = shown * np.where(TERMINAL, 10, 1)  # as if it stayed for ever

@@ -17,6 +17,8 @@ from replayforge._workers.networks.torso import Moment, RecurrentTorso, Torso
 from replayforge._workers.ops.noise import Noise
 from replayforge._workers.ops.window import Clock, Window
 
+NORMALIZER = "normalizer"
+
 
 class Loss(NamedTuple):
     """Unweighted and unreduced: every tensor is `[N]`, a value for each trained step."""
@@ -102,7 +104,7 @@ class Algorithm(ABC):
         self._normalizer: Normalizer | None = None
         has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
         if options.network.normalize_observations and has_vectors:
-            self._normalizer = self.networks["normalizer"] = Normalizer(environment)
+            self._normalizer = self.networks[NORMALIZER] = Normalizer(environment)
             self.accumulations.append(Accumulation(self._normalizer))
 
     def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:

@@ -23,8 +23,8 @@ class ConservativeQLearning(SoftActorCritic):
     def __init__(self, options: CqlOptions, environment: Environment) -> None:
         super().__init__(options, environment)
         self.log_conservatism = keras.Variable(math.log(options.conservatism), dtype="float32")
-        self.networks["conservatism"] = Module(self.log_conservatism)
         if options.gap_budget is not None:
+            self.networks["conservatism"] = Module(self.log_conservatism)
             self.trained_with_critics.append("conservatism")
             # Clipped inside the loss instead, it would lose its gradient for good.
             least, most = map(math.log, CONSERVATISM_RANGE)

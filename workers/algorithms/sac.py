@@ -26,8 +26,8 @@ class SoftActorCritic(ActorCritic):
     def __init__(self, options: SoftOptions, environment: Environment) -> None:
         super().__init__(options, environment, width=2)
         self.log_temperature = keras.Variable(math.log(options.temperature), dtype="float32")
-        self.networks["temperature"] = Module(self.log_temperature)
         if options.learn_temperature:
+            self.networks["temperature"] = Module(self.log_temperature)
             self.trained_with_policy.append("temperature")
         if options.entropy_free_critics:
             self.plain_critics = TwinCritics(options.network.hidden)

@@ -49,7 +49,7 @@ def _on_imitation_rewards(
     earn more by lingering on the way than by finishing."""
     earned = tf.where(window.rows["terminal"], 1 / (1 - gamma), 1.0)
     reward = tf.where(window.rows[DEMONSTRATION][:, None], earned, 0.0)
-    return loss(window.replacing({"reward": reward}, reward_clip=None), noise)
+    return loss(window.replacing({"reward": reward}), noise)
 
 
 class ExampleSqil(Classifier):

@@ -18,6 +18,7 @@ from replayforge._exchange.artifacts import (
     unpack,
 )
 from replayforge._exchange.messages import Tally
+from replayforge._workers.algorithms.base import NORMALIZER
 from replayforge._workers.errors import CheckpointMismatch, Diverged
 from replayforge._workers.replay.experience import ReplayState
 
@@ -93,7 +94,10 @@ def borrow(artifacts_url: str, source: InitialWeightsSpec, variables: Variables)
         values = {}
     if not values:
         raise CheckpointMismatch(f"{what} does not exist")
-    shared = set(map(network_of, variables)) & set(map(network_of, values))
+    ours, theirs = set(map(network_of, variables)), set(map(network_of, values))
+    if NORMALIZER in ours ^ theirs:
+        raise CheckpointMismatch(f"{what} differs in agent.network.normalize_observations")
+    shared = ours & theirs
     if not shared:
         raise CheckpointMismatch(f"{what} has none of this agent's networks")
     _assign(

@@ -72,7 +72,7 @@ class Chief:
         is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
         if is_stale and self._spec.actors.count:
             self._publish(position)
-        if not self.saver.is_busy and self._is_checkpoint_due(position):
+        if not self.saver.is_saving and self._is_checkpoint_due(position):
             self.checkpoint(position)
         at_steps = position.env_steps >= self._evaluation_env_steps and is_caught_up
         is_due = at_steps or position.updates >= self._evaluation_updates
@@ -128,9 +128,11 @@ class Chief:
 
     def _is_checkpoint_due(self, position: Tally) -> bool:
         spec, last = self._spec, self._checkpointed
+        turnover = (position.env_steps - last.env_steps) / spec.replay.capacity
         # A restarted learner must still find in replay the steps that its checkpoint has not read.
-        nears_eviction = position.env_steps - last.env_steps >= spec.replay.capacity / 4
-        if nears_eviction and spec.agent.reads_each_step_once:
+        if turnover >= 0.25 and spec.agent.reads_each_step_once:
+            return True
+        if turnover >= 1 and self.saver.has_unlisted_files:  # only a checkpoint frees old ones
             return True
         return position.seconds - last.seconds >= spec.checkpoint.every_seconds
 

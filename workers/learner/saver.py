@@ -29,13 +29,15 @@ class Saver:
         self._bytes = 0
         self._executor = ThreadPoolExecutor(1)
         self._jobs: deque[Future[None]] = deque()
+        self._checkpoint_job: Future[None] | None = None
+        self.has_unlisted_files = False
         self._listed: dict[str, Sequence[Segment]] = {}  # by the checkpoints that are kept
 
     @property
-    def is_busy(self) -> bool:
-        while self._jobs and self._jobs[0].done():
-            self._jobs.popleft().result()
-        return bool(self._jobs)
+    def is_saving(self) -> bool:
+        """Whether a checkpoint has yet to be written. Replay alone may keep it busy for ever."""
+        self._collect()
+        return self._checkpoint_job in self._jobs
 
     def keep(self, entry: Entry) -> None:
         if self._segments and entry.end <= self._segments[-1].end:
@@ -44,12 +46,15 @@ class Saver:
         self._bytes += len(entry.payload)
         if self._bytes >= _SEGMENT_BYTES:
             self._close_segment()
+            self.has_unlisted_files = True
 
     def save(self, checkpoint: Checkpoint, oldest_row: int) -> None:
         self._close_segment()
         self._segments = [segment for segment in self._segments if segment.end > oldest_row]
         replay = checkpoint.replay.model_copy(update={"segments": list(self._segments)})
         self._submit(partial(self._publish, replace(checkpoint, replay=replay)))
+        self._checkpoint_job = self._jobs[-1] if self._jobs else None
+        self.has_unlisted_files = False
 
     def wait(self) -> None:
         while self._jobs:
@@ -57,6 +62,10 @@ class Saver:
 
     def close(self) -> None:
         self._executor.shutdown(cancel_futures=True)
+
+    def _collect(self) -> None:
+        while self._jobs and self._jobs[0].done():
+            self._jobs.popleft().result()
 
     def _close_segment(self) -> None:
         if self._entries:
@@ -69,7 +78,8 @@ class Saver:
         if self._context.lockstep:
             job()
             return
-        if self.is_busy and len(self._jobs) >= _MOST_WAITING:
+        self._collect()
+        if len(self._jobs) >= _MOST_WAITING:
             self._jobs.popleft().result()
         self._jobs.append(
             self._executor.submit(_after, self._jobs[-1] if self._jobs else None, job)

@@ -58,6 +58,7 @@ class Learner:
         self._trainer = trainer = Trainer(blueprint, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
         self._updates = start.position.updates  # counting those of the call in flight
+        self._updates_before = link.state().updates  # an earlier attempt's, to be made again
         self._executor = ThreadPoolExecutor(1)
         compiling = self._submit(trainer.compile)
         exporter = Exporter(blueprint) if share.rank == 0 else None
@@ -94,14 +95,15 @@ class Learner:
             self._follower.truncate_open_episodes()
         if context.lockstep:  # so that a sample depends on nothing that a checkpoint lacks
             self._learn_from(self._land())
-        owed = self._updates_owed(drained)
+        owed = self._updates_owed(drained, state)
         sample = None
-        if owed and self._table.has_items:
+        has_items = self._table.has_items and (drained or not self._experience.is_refilling)
+        if owed and has_items:
             rng = np.random.default_rng([self._sampling_seed, self._updates])
             sample = self._experience.sampler.sample(rng)
 
         landed = self._land()
-        stance = self._take_stance(state, owed if sample else 0, owed, drained)
+        stance = self._take_stance(state, has_items, owed, drained)
         self._agree_and_launch(stance, sample)
         self._learn_from(landed)
         self._report(state, owed)
@@ -118,14 +120,17 @@ class Learner:
         context, variables = self._context, self._trainer.algorithm.variables()
         if source := context.spec.initial_weights:
             names = ", ".join(checkpoints.borrow(context.artifacts.url, source, variables))
+            total = sum(float(x.sum()) for x in checkpoints.read_values(variables).values())
+            if np.ptp(self._devices.gather(np.array([total]))):
+                raise RuntimeError(f"{source.experiment} saved new weights while they were read")
             if self._devices.share.rank == 0:
                 message = f"Starts with {names} from {source.experiment}."
                 context.link.report(Noted(level="info", reason="initial_weights", message=message))
         return checkpoints.Checkpoint()
 
-    def _updates_owed(self, drained: bool) -> int:
-        if drained and not self._limiter.is_on:
-            return 0
+    def _updates_owed(self, drained: bool, state: RunState) -> int:
+        if drained and not self._limiter.is_on and state.stop != "updates":
+            return max(0, self._updates_before - self._updates)
         owed = self._limiter.updates_owed(self._follower.env_steps, self._updates)
         queue = self._experience.queue
         if drained and queue and queue.waiting and self._updates < self._limiter.last_update:
@@ -142,8 +147,8 @@ class Learner:
             rows=self._table.store.end or state.rows,
         )
 
-    def _take_stance(self, state: RunState, ready: int, owed: int, drained: bool) -> Stance:
-        updates, is_unfinished = min(ready, self._trainer.updates_per_call), True
+    def _take_stance(self, state: RunState, has_items: bool, owed: int, drained: bool) -> Stance:
+        updates, is_unfinished = min(owed * has_items, self._trainer.updates_per_call), True
         if chief := self._chief:
             position = self._position(state)
             is_caught_up = not (owed and self._limiter.is_on and self._agreed.has_items)
@@ -156,8 +161,8 @@ class Learner:
             self._follower.env_steps,
             queue.waiting if queue else 0,
             self._table.store.oldest,
-            self._table.has_items,
-            self._table.has_items or not drained,
+            has_items,
+            has_items or not drained,
             is_unfinished,
             state.has_controller and not self._context.interrupted,
         )
@@ -206,7 +211,7 @@ class Learner:
             waiting_for = ""
         elif self._chief and self._chief.is_held:
             waiting_for = "the evaluator"
-        elif not self._limiter.is_warm(self._follower.env_steps):
+        elif self._experience.is_refilling or not self._limiter.is_warm(self._follower.env_steps):
             waiting_for = "the warm-up steps"
         elif owed and self._table.has_items:
             waiting_for = "another replica"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -41,9 +41,8 @@ class Window:
         while (name := observation_input(len(self.observations))) in rows:
             self.observations.append(rows[name])
 
-    def replacing(self, columns: Mapping[str, tf.Tensor], **options: Any) -> "Window":
-        changed = self._options.model_copy(update=options)
-        return Window({**self.rows, **columns}, self.shape, changed, self.clock)
+    def replacing(self, columns: Mapping[str, tf.Tensor]) -> "Window":
+        return Window({**self.rows, **columns}, self.shape, self._options, self.clock)
 
     def showing(self, leaves: Mapping[int, tf.Tensor]) -> "Window":
         """The same steps, with other observations."""

@@ -14,11 +14,14 @@ from replayforge._workers.replay.follower import Entry, Follower
 from replayforge._workers.replay.priorities import PriorityPages, read_pages
 from replayforge._workers.replay.queue import BEFORE_ALL, Place, WindowQueue
 from replayforge._workers.replay.sampler import Sampler
-from replayforge._workers.replay.segments import Segment, read_segments
+from replayforge._workers.replay.segments import Segment, read_segment, whole_tail
 from replayforge._workers.replay.store import RowStore, WindowShape
 from replayforge._workers.replay.table import PrioritizedTable, Share
+from replayforge._workers.vitals import vitals
 
 log = logging.getLogger(__name__)
+
+_LEAST_FILL = 0.75  # of a full replay: a chunk, which is evicted whole, is at most a quarter
 
 
 class ReplayState(BaseModel):
@@ -28,6 +31,7 @@ class ReplayState(BaseModel):
     slots: int = 0
     largest_weight: float = 1.0
     queue_cursor: Place = BEFORE_ALL
+    truncated_at: int = 0
 
 
 class Experience:
@@ -63,8 +67,19 @@ class Experience:
         if spec.agent.reads_each_step_once:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
         self.follower = Follower(link, self.table, start.env_steps, self.queue, keep)
-        self._preload(saved.segments, is_chief=share.rank == 0)
-        self.follower.follow(0.0)
+        self.follower.truncated_at = saved.truncated_at
+        if not self._catch_up(saved.segments) and share.rank == 0:
+            message = (
+                "Files of the checkpoint's replay are missing or damaged, and "
+                f"{self.table.store.steps} steps are left. Updates wait until it holds a warm-up."
+            )
+            link.report(Noted(level="warning", reason="replay_lost", message=message))
+
+    @property
+    def is_refilling(self) -> bool:
+        """Whether so much of replay was lost that it holds less than a warm-up."""
+        wanted = min(self.follower.env_steps, self._context.spec.replay.warmup_steps)
+        return self.follower.steps_read < wanted
 
     @property
     def state(self) -> ReplayState:
@@ -72,6 +87,7 @@ class Experience:
             slots=self.table.store.size,
             largest_weight=self.table.largest_weight,
             queue_cursor=self.queue.cursor if self.queue else BEFORE_ALL,
+            truncated_at=self.follower.truncated_at,
         )
 
     def restore_priorities(self, checkpointed: Mapping[str, bytes]) -> None:
@@ -102,19 +118,19 @@ class Experience:
         table = PrioritizedTable(store, self._shape, exponent, Share())
         for chunk in episodes.chunks():
             table.insert(store.end, chunk)
+            vitals.progress += 1
         return table
 
-    def _preload(self, segments: list[Segment], is_chief: bool) -> None:
-        first_row = self.follower.first_row()
-        if not segments or not 0 < first_row <= segments[-1].end:
-            return
-        entries = read_segments(self._context.artifacts, segments, first_row)
-        self.follower.preload(entries)
+    def _catch_up(self, segments: list[Segment]) -> bool:
+        """Reads the files, one at a time, and then the stream. False if steps are missing."""
+        artifacts, first_row = self._context.artifacts, self.follower.first_row()
+        if not first_row or not segments or first_row > segments[-1].end:
+            self.follower.follow(0.0)
+            held = min(self.follower.env_steps, self._context.spec.replay.capacity)
+            return self.table.store.steps >= _LEAST_FILL * held
+        tail = whole_tail(artifacts, segments, first_row)
+        for segment in tail:
+            self.follower.preload(read_segment(artifacts, segment, first_row))
         log.info("%d steps of replay come from the checkpoint", self.table.store.steps)
-        is_whole = segments[0].end > first_row or (entries and entries[0].end <= segments[0].end)
-        if is_chief and not is_whole:
-            message = (
-                "Files of the checkpoint's replay are missing or damaged. Training goes on with "
-                f"the {self.table.store.steps} steps that came after them."
-            )
-            self._context.link.report(Noted(level="warning", reason="replay_lost", message=message))
+        self.follower.follow(0.0)
+        return segments[0].end > first_row or segments[0] in tail

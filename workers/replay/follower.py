@@ -8,6 +8,7 @@ from replayforge._workers.link import Link
 from replayforge._workers.replay.chunk import Chunk
 from replayforge._workers.replay.queue import WindowQueue
 from replayforge._workers.replay.table import PrioritizedTable
+from replayforge._workers.vitals import vitals
 
 _ENTRIES_PER_READ = 64
 
@@ -37,6 +38,8 @@ class Follower:
         self._queue = queue
         self._keep = keep
         self.env_steps = env_steps  # the run's count at the newest chunk read
+        self.steps_read = 0
+        self.truncated_at = 0  # the row at which a finished run last cut its episodes short
 
     def first_row(self) -> int:
         """The id at which the stream starts."""
@@ -70,6 +73,7 @@ class Follower:
 
     def truncate_open_episodes(self) -> None:
         """For when no actor is left to go on with them."""
+        self.truncated_at = self._table.store.end
         self._table.truncate_open_episodes()
         if self._queue:
             self._queue.extend(self.env_steps, new_rows=0)
@@ -84,3 +88,7 @@ class Follower:
         self.env_steps = entry.env_steps
         if self._queue:
             self._queue.extend(self.env_steps, chunk.rows)
+        if entry.end == self.truncated_at:  # as before, or the queue would hand them out again
+            self.truncate_open_episodes()
+        self.steps_read += chunk.steps
+        vitals.progress += 1

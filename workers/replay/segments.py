@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from replayforge._exchange.artifacts import MANIFEST, Artifacts, pack, unpack
+from replayforge._workers.errors import CheckpointMismatch
 from replayforge._workers.replay.chunk import Chunk
 from replayforge._workers.replay.follower import Entry
+from replayforge._workers.vitals import vitals
 
 log = logging.getLogger(__name__)
 
@@ -30,21 +32,27 @@ def write_segment(artifacts: Artifacts, segment: Segment, entries: Sequence[Entr
     artifacts.write(segment.name, pack({MANIFEST: json.dumps(manifest).encode(), **files}))
 
 
-def read_segments(artifacts: Artifacts, segments: Sequence[Segment], end: int) -> list[Entry]:
-    """The longest unbroken run of entries that stops at row `end`, oldest first."""
-    runs: list[list[Entry]] = []
-    for index in reversed(range(len(segments))):
-        if index and segments[index - 1].end >= end:
-            continue  # the stream still has all of it
+def whole_tail(artifacts: Artifacts, segments: Sequence[Segment], end: int) -> Sequence[Segment]:
+    """Those of the segments that can be read and run without a gap up to row `end`."""
+    wanted = segments[: 1 + sum(segment.end < end for segment in segments)]
+    for index in reversed(range(len(wanted))):
         try:
-            files = unpack(artifacts.read(segments[index].name))
+            entries = read_segment(artifacts, wanted[index], end)
         except (FileNotFoundError, zipfile.BadZipFile) as error:
-            log.warning("%s cannot be read: %r", segments[index].name, error)
-            break
-        listed = json.loads(files[MANIFEST])["entries"]
-        entries = [Entry(stop, steps, files[str(stop)]) for stop, steps in listed if stop <= end]
+            log.warning("%s cannot be read: %r", wanted[index].name, error)
+            entries = []
         if not entries or entries[-1].end != end:
-            break
-        runs.append(entries)
+            return wanted[index + 1 :]
         end = entries[0].end - Chunk.decode(entries[0].payload).rows
-    return [entry for entries in reversed(runs) for entry in entries]
+    return wanted
+
+
+def read_segment(artifacts: Artifacts, segment: Segment, end: int) -> list[Entry]:
+    """Its entries up to row `end`."""
+    vitals.progress += 1
+    files = unpack(artifacts.read(segment.name))
+    manifest = json.loads(files[MANIFEST])
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise CheckpointMismatch(f"{segment.name} was written by a later version of Replayforge")
+    listed = manifest["entries"]
+    return [Entry(stop, steps, files[str(stop)]) for stop, steps in listed if stop <= end]
