@@ -12,7 +12,7 @@ from contextlib import suppress
 import redis
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import SLOW_SECONDS, Activity
+from replayforge._exchange.messages import OWN_WORK_FACTOR, SLOW_SECONDS, Activity
 from replayforge._workers.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
 from replayforge._workers.link import Link
 from replayforge._workers.vitals import vitals
@@ -20,7 +20,6 @@ from replayforge._workers.vitals import vitals
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 1.0
-_OWN_WORK_FACTOR = 10  # loading or saving a large replay takes far longer than a step should
 
 
 class Heartbeat(threading.Thread):
@@ -55,8 +54,8 @@ class Heartbeat(threading.Thread):
             return EnvironmentHung(f"environment {index} gave no answer for {limit:g} s; {advice}")
         # Further replicas stand still whenever the first does, which may have a good reason.
         follows = self._link.worker.role == Role.LEARNER and self._link.worker.rank > 0
-        if idle_seconds >= _OWN_WORK_FACTOR * limit and not follows:
-            return WorkerStuck(f"it got nowhere for {_OWN_WORK_FACTOR * limit:g} s; {advice}")
+        if idle_seconds >= OWN_WORK_FACTOR * limit and not follows:
+            return WorkerStuck(f"it got nowhere for {OWN_WORK_FACTOR * limit:g} s; {advice}")
         return None
 
 

@@ -15,6 +15,7 @@ from replayforge._service.reconciler.plan import (
 )
 from replayforge._service.records import ACTIVE, ENDED, Ending, Record, Wish, WorkerRecord
 
+_LEARNERS_SHARE = 0.9  # of the time that a suspend may take
 _CANCELLED = (State.CANCELLED, "cancelled", "Cancelled on request.")
 _SUSPENDED = (State.SUSPENDED, "suspended", "Suspended on request.")
 _RESUMED = (State.QUEUED, "resumed", "Waits to start again from its last checkpoint.")
@@ -116,9 +117,16 @@ def _wind_down(plan: Plan, ending: Ending) -> None:
         ending.kill_at = min(ending.kill_at, observed.time + SHORT_GRACE_SECONDS)
     is_overdue = observed.time >= ending.kill_at
     finished = observed.run.finished if observed.run else set()
+    # Early in the grace a learner goes on, so that its checkpoint has the actors' last steps.
+    is_early = observed.time < ending.kill_at - _LEARNERS_SHARE * plan.limits.suspend_seconds
+    has_actors = any(
+        plan.is_alive(worker) for worker in record.workers if worker.role == Role.ACTOR
+    )
     for worker in record.workers:
         is_done = worker.name in finished
         if plan.is_alive(worker):
+            if worker.role == Role.LEARNER and has_actors and is_early:
+                continue
             if is_overdue or not (is_done or worker.failure):  # those are on their way out
                 plan.actions.append(Stop(record.worker_id(worker), force=is_overdue))
         elif worker.state in ("pending", "running"):

@@ -1,5 +1,7 @@
 """What the heartbeats say: which workers are frozen, and what holds the others up."""
 
+import math
+
 from replayforge._api_schema.status import State
 from replayforge._exchange.messages import SLOW_SECONDS, Failed, Pulse, RunState
 from replayforge._service.reconciler.memory import in_words
@@ -42,13 +44,11 @@ def attend_to_hindrance(plan: Plan, run: RunState) -> None:
         if noted_at is None or observed.time - noted_at > _SECONDS_BETWEEN_WARNINGS:
             record.hindrance_noted_at = observed.time
             plan.note("warning", *hindrance)
-    elif (
-        observed.time - record.hindered_since > plan.limits.stall_seconds
-        and record.memory
-        and observed.replay_bytes > min(record.memory.redis_bytes, _half_of_redis(plan))
+    elif record.memory and observed.time - record.hindered_since > (
+        patience := _patience(plan, record.memory.redis_bytes)
     ):
         message = (
-            f"Redis stayed full for {plan.limits.stall_seconds:g} s. This run's replay had taken "
+            f"Redis stayed full for {patience:g} s. This run's replay had taken "
             f"{in_words(observed.replay_bytes)}, against an estimate of "
             f"{in_words(record.memory.redis_bytes)}. Raise maxmemory, and resume it."
         )
@@ -79,8 +79,11 @@ def _hindrance(plan: Plan, run: RunState) -> tuple[str, str] | None:
     return None
 
 
-def _half_of_redis(plan: Plan) -> float:
-    return (plan.observed.room.redis_bytes or float("inf")) / 2
+def _patience(plan: Plan, estimate: int) -> float:
+    """A run that has outgrown its estimate goes before one that is merely large."""
+    held, limit = plan.observed.replay_bytes, plan.observed.room.redis_bytes or math.inf
+    stalls = 1 if held > estimate else 2 if held > limit / 2 else math.inf
+    return stalls * plan.limits.stall_seconds
 
 
 def _silence(plan: Plan, pulse: Pulse) -> float:

@@ -1,7 +1,7 @@
 """Keeps the workers of a live run going: the probe, then all the others, with restarts."""
 
 from replayforge._api_schema.status import Role, State
-from replayforge._exchange.messages import RunState
+from replayforge._exchange.messages import OWN_WORK_FACTOR, RunState
 from replayforge._service.reconciler import health, memory
 from replayforge._service.reconciler.plan import Launch, Level, Plan, Stop
 from replayforge._service.records import WorkerRecord
@@ -9,6 +9,7 @@ from replayforge._service.records import WorkerRecord
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 60
 _STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
+_STALLS_UNTIL_NOTICED = {"environment_hung": 1, "worker_unresponsive": OWN_WORK_FACTOR}
 
 
 def supervise(plan: Plan, run: RunState) -> None:
@@ -58,11 +59,16 @@ def launch(plan: Plan, group: list[WorkerRecord]) -> None:
 def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
     is_probed, deadline = plan.record.is_probed, plan.limits.probe_seconds
     if probe.state == "pending":
-        if plan.observed.time >= probe.launch_at:
+        if plan.is_alive(probe):
+            plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
+        elif plan.observed.time >= probe.launch_at:
             launch(plan, [probe])
     elif probe.failure:
         probe.state = "failed"
-        plan.end(State.FAILED, *_cause(plan, probe))
+        if probe.failure.retry and plan.record.progress.updates:  # it has worked before
+            _restart_or_fail(plan, [probe], probe)
+        else:
+            plan.end(State.FAILED, *_cause(plan, probe))
     elif not (is_probed or plan.is_alive(probe)):
         probe.state = "failed"
         _restart_or_fail(plan, [probe], probe)
@@ -73,8 +79,8 @@ def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
             plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
         else:
             message = (
-                f"Building and stepping the environment took more than {deadline:g} s. If it is "
-                "just slow, raise REPLAYFORGE_PROBE_SECONDS."
+                f"Checking the environment and any datasets took more than {deadline:g} s. If it "
+                "is just slow, raise REPLAYFORGE_PROBE_SECONDS."
             )
             plan.end(State.FAILED, "probe_timed_out", message)
 
@@ -104,7 +110,8 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
 def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) -> None:
     now = plan.observed.time
     reason, message = _cause(plan, dead)
-    was_stable = now - dead.launch_at > _STABLE_SECONDS
+    hung_seconds = _STALLS_UNTIL_NOTICED.get(reason, 0) * plan.limits.stall_seconds
+    was_stable = now - dead.launch_at - hung_seconds > _STABLE_SECONDS
     deaths, restarts = (0, 0) if was_stable else (dead.recent_deaths, dead.recent_restarts)
     is_to_blame = _is_to_blame(plan, dead)
     if is_to_blame and deaths >= plan.limits.max_restarts:

@@ -49,7 +49,7 @@ def audit_of(experiment, chunks, ledger, points):
         ),
     }
     problems = [f"{what}: {a} and {b}" for what, (a, b) in pairs.items() if a != b]
-    if progress["episodes"] > rows["last"].sum():
+    if progress["episodes"] != rows["last"].sum():
         problems.append(f"{progress['episodes']} episodes counted, of {rows['last'].sum()}")
 
     for instance in np.unique(serials[:, 0]):

@@ -4,7 +4,10 @@ import pytest
 
 from replayforge._api_schema.status import MemoryEstimate
 from replayforge._exchange.messages import Left, Pulse
+from replayforge._service.backends.base import Sighting
+from replayforge._service.reconciler.decision import decide
 from replayforge._service.reconciler.memory import Room, check_fit, check_policy
+from replayforge._service.reconciler.plan import Observed
 from replayforge._service.records import Record, Wish
 from tests.service.test_decision import LIMITS, SPEC, World
 
@@ -101,7 +104,46 @@ def test_only_a_run_past_its_share_of_a_full_redis_fails(held, limit, state):
     world.tick()
     world.tick(LIMITS.stall_seconds - 1)
     assert (world.record.state, world.record.reason) == ("running", "redis_full")
+    if held < 100:  # within its estimate, it waits for a run that is not to go first
+        world.tick(2)
+        assert world.record.state == "running"
+        world.tick(LIMITS.stall_seconds)
     assert (world.settle().state, world.record.reason) == (state, "redis_full")
+
+
+def test_time_spent_hanging_earns_no_restart():
+    world = World().start()
+    for state in ("running", "running", "failed"):
+        world.tick(601)
+        beat(world, "learner-0", age=LIMITS.stall_seconds + 1)
+        world.tick()
+        world.run.pulses.clear()
+        assert world.settle().state == state
+
+
+def test_a_suspend_stops_the_learners_after_the_actors_but_does_not_wait_long_for_those():
+    world = World().start()
+    world.record.wish = Wish.SUSPEND
+
+    def told(seconds):
+        sightings = {name: Sighting(is_alive=True) for name in world.alive}
+        plan = decide(world.record, Observed(seconds, sightings, world.run), LIMITS)
+        world.record = plan.record
+        return {action.worker.role for action in plan.actions}
+
+    assert told(0) == {"actor", "evaluator"}
+    assert told(LIMITS.suspend_seconds / 5) == {"actor", "evaluator", "learner"}
+
+
+@pytest.mark.parametrize(("updates", "state"), [(0, "failed"), (5, "starting")])
+def test_a_passing_fault_in_the_probe_ends_only_a_run_that_has_never_worked(updates, state):
+    world = World()
+    world.tick()
+    world.run.updates = updates
+    world.crash("probe-0", retry=True)
+    for _ in range(4):
+        world.tick()
+    assert (world.record.state, len(world.launched)) == (state, 1 + bool(updates))
 
 
 def test_a_run_on_the_brink_of_a_full_disk_is_warned_once():

@@ -354,6 +354,8 @@ def test_an_offline_learner_that_dies_after_the_limit_makes_its_updates_again(ne
     run.launch(Role.LEARNER)
     run.until(lambda state: state.stop)
     assert run.artifacts.checkpoints() == []
+    run.artifacts.write(run.artifacts.checkpoint(Tally(updates=40)), b"damaged")
     run.launch(Role.LEARNER)
     run.launch(Role.EVALUATOR)
     assert run.finish().artifacts.resume_point().updates == 50
+    assert [note.reason for note in run.reports("noted")] == ["checkpoint_damaged"]

@@ -47,7 +47,6 @@ FEATURES = [
 STEPS = 4
 IN_THE_QUICK_SUITE = {
     ("c51_ids", "recurrence"),
-    ("td3", "replicas"),
 }
 
 

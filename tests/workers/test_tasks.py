@@ -9,17 +9,16 @@ from benchmarks.tasks import TASKS, example
 from replayforge._api_schema.agents import AGENT_TYPES
 from tests.workers.parts import trained_algorithm
 
-QUICK = ("action-gap", "pendulum")
+QUICK = ("action-gap", "pendulum", "cloning", "goal-point")
+SLOW = ("deep-sea", "previous-context", "taxi", "pendulum-td3", "pendulum-qt-opt", "two-peaks")
+SLOW += ("dots", "cliff", "point")
 
 
 @pytest.mark.parametrize(
     "name",
     [
         *QUICK,
-        *(
-            pytest.param(name, marks=pytest.mark.exhaustive)
-            for name in ("deep-sea", "previous-context", "taxi")
-        ),
+        *(pytest.param(name, marks=pytest.mark.exhaustive) for name in SLOW),
     ],
 )
 def test_an_agent_does_what_it_exists_for(redis_url, tmp_path, name):

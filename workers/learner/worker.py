@@ -57,6 +57,8 @@ class Learner:
         blueprint = Blueprint(spec, context.environment)
         self._trainer = trainer = Trainer(blueprint, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
+        if share.rank == 0:
+            self._warn_of_damage(start.position)
         self._updates = start.position.updates  # counting those of the call in flight
         self._updates_before = link.state().updates  # an earlier attempt's, to be made again
         self._executor = ThreadPoolExecutor(1)
@@ -116,6 +118,13 @@ class Learner:
         if self._ended_together:  # TensorFlow aborts a replica whose peer leaves before it is done
             self._devices.gather(np.zeros(1))
 
+    def _warn_of_damage(self, start: Tally) -> None:
+        artifacts = self._context.artifacts
+        if names := [x for x in artifacts.checkpoints() if x > artifacts.checkpoint(start)]:
+            message = f"{names[-1]} is damaged, so training goes on from update {start.updates}."
+            warning = Noted(level="warning", reason="checkpoint_damaged", message=message)
+            self._context.link.report(warning)
+
     def _start_afresh(self) -> checkpoints.Checkpoint:
         context, variables = self._context, self._trainer.algorithm.variables()
         if source := context.spec.initial_weights:
@@ -143,7 +152,7 @@ class Learner:
             env_steps=self._follower.env_steps,
             updates=self._updates,
             seconds=self._chief.seconds,
-            episodes=state.episodes,
+            episodes=self._follower.episodes,
             rows=self._table.store.end or state.rows,
         )
 

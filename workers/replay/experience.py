@@ -66,7 +66,7 @@ class Experience:
         self.queue: WindowQueue | None = None
         if spec.agent.reads_each_step_once:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
-        self.follower = Follower(link, self.table, start.env_steps, self.queue, keep)
+        self.follower = Follower(link, self.table, start, self.queue, keep)
         self.follower.truncated_at = saved.truncated_at
         if not self._catch_up(saved.segments) and share.rank == 0:
             message = (

@@ -4,6 +4,7 @@ checkpoint's files where the stream has lost its start."""
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from replayforge._exchange.messages import Tally
 from replayforge._workers.link import Link
 from replayforge._workers.replay.chunk import Chunk
 from replayforge._workers.replay.queue import WindowQueue
@@ -15,12 +16,14 @@ _ENTRIES_PER_READ = 64
 
 class Entry(NamedTuple):
     end: int  # the id of the row after its last
-    env_steps: int  # the run's count with it
+    env_steps: int  # the run's counts with it
+    episodes: int
     payload: bytes
 
     @classmethod
     def of(cls, entry_id: bytes, fields: dict[bytes, bytes]) -> "Entry":
-        return cls(int(entry_id.partition(b"-")[0]), int(fields[b"env_steps"]), fields[b"chunk"])
+        end = int(entry_id.partition(b"-")[0])
+        return cls(end, int(fields[b"env_steps"]), int(fields[b"episodes"]), fields[b"chunk"])
 
 
 class Follower:
@@ -28,7 +31,7 @@ class Follower:
         self,
         link: Link,
         table: PrioritizedTable,
-        env_steps: int = 0,
+        start: Tally | None = None,
         queue: WindowQueue | None = None,
         keep: Callable[[Entry], None] | None = None,
     ) -> None:
@@ -37,7 +40,8 @@ class Follower:
         self._table = table
         self._queue = queue
         self._keep = keep
-        self.env_steps = env_steps  # the run's count at the newest chunk read
+        start = start or Tally()
+        self.env_steps, self.episodes = start.env_steps, start.episodes  # at the newest chunk read
         self.steps_read = 0
         self.truncated_at = 0  # the row at which a finished run last cut its episodes short
 
@@ -85,7 +89,7 @@ class Follower:
     def _insert(self, entry: Entry) -> None:
         chunk = Chunk.decode(entry.payload)
         self._table.insert(entry.end - chunk.rows, chunk)
-        self.env_steps = entry.env_steps
+        self.env_steps, self.episodes = entry.env_steps, entry.episodes
         if self._queue:
             self._queue.extend(self.env_steps, chunk.rows)
         if entry.end == self.truncated_at:  # as before, or the queue would hand them out again

@@ -27,7 +27,7 @@ class Segment(NamedTuple):
 
 
 def write_segment(artifacts: Artifacts, segment: Segment, entries: Sequence[Entry]) -> None:
-    manifest = {"format_version": FORMAT_VERSION, "entries": [entry[:2] for entry in entries]}
+    manifest = {"format_version": FORMAT_VERSION, "entries": [entry[:-1] for entry in entries]}
     files = {str(entry.end): entry.payload for entry in entries}
     artifacts.write(segment.name, pack({MANIFEST: json.dumps(manifest).encode(), **files}))
 
@@ -55,4 +55,8 @@ def read_segment(artifacts: Artifacts, segment: Segment, end: int) -> list[Entry
     if manifest["format_version"] > FORMAT_VERSION:
         raise CheckpointMismatch(f"{segment.name} was written by a later version of Replayforge")
     listed = manifest["entries"]
-    return [Entry(stop, steps, files[str(stop)]) for stop, steps in listed if stop <= end]
+    return [
+        Entry(stop, steps, episodes, files[str(stop)])
+        for stop, steps, episodes in listed
+        if stop <= end
+    ]

@@ -24,7 +24,8 @@ if ticket < last_ticket then return false end
 -- XADD goes first: a full Redis refuses it, and so all.
 if rows > 0 and ticket > last_ticket then
   redis.call('XADD', chunks, string.format('%d-0', count('rows') + rows),
-             'env_steps', count('env_steps') + steps, 'chunk', payload)
+             'env_steps', count('env_steps') + steps, 'episodes', count('episodes') + episodes,
+             'chunk', payload)
   redis.call('HINCRBY', state, 'rows', rows)
   redis.call('HINCRBY', state, 'env_steps', steps)
   redis.call('HINCRBY', state, 'episodes', episodes)
