@@ -5,7 +5,7 @@ env:
   id: Pendulum-v1
 agent:
   type: cql
-  conservatism: 1
+  gamma: 0.98
   cloning_updates: 500
   policy_learning_rate: 1e-3
   batch_size: 64

@@ -27,6 +27,7 @@ def scrape(site):
     return httpx.get(f"{DataFolder(site.data).live_controller().url}/metrics").text
 
 
+@pytest.mark.reliability
 def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     controller, client = site.serve()
     spec = tiny_spec(ENDLESS, actor_pause=0.005) | {"checkpoint": {"every_seconds": 1}}
