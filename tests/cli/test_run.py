@@ -38,6 +38,7 @@ def test_an_agent_that_does_not_fit_fails_with_the_cause_before_any_learner_star
     assert "sac needs continuous actions" in site.cli("logs", experiment["id"]).stdout
 
 
+@pytest.mark.reliability
 def test_ctrl_c_suspends_with_a_checkpoint(site):
     process = site.start("run", site.spec_file(tiny_spec(10**9)), "--json")
     client = site.client_of(process)

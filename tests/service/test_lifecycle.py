@@ -105,6 +105,7 @@ def test_the_queue_says_why_a_run_waits_and_a_cancel_in_warm_up_frees_it(site):
     until(lambda: not site.workers() and not site.redis_keys())
 
 
+@pytest.mark.reliability
 def test_a_run_outlasts_its_redis_and_an_orderly_restart_of_its_controller(site):
     controller, client = site.serve(suspend_seconds=1)
     run = client.submit(in_warm_up())["id"]
@@ -128,12 +129,12 @@ def test_errors_fail_their_own_run_with_the_cause(site):
     ]
     folder = site.data / "artifacts" / "experiments" / damaged / "checkpoints"
     folder.mkdir(parents=True)
-    (folder / "1.zip").write_bytes(pack({"notes.txt": b""}))
+    (folder / "1.zip").write_bytes(pack({"manifest.json": b"{}"}))
     _, client = site.serve(max_restarts=1)
     raising = client.submit(tiny_spec(actor_error="the belt [/red] jammed"))["id"]
 
     assert client.wait(damaged)["reason"] == "controller_error"
-    assert "manifest.json" in client.get(damaged)["message"]
+    assert "format_version" in client.get(damaged)["message"]
     assert client.wait(raising)["state"] == "failed"
     assert "the belt [/red] jammed" in site.cli("status", raising).stdout.splitlines()[0]
     assert "actor-0 | Traceback (most recent call last):" in client.logs(raising)

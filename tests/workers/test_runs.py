@@ -11,6 +11,7 @@ from replayforge._policy import archive
 from replayforge._policy.graph import ActingGraph
 from replayforge._policy.policy import answer_for
 from replayforge._workers.evaluator import Evaluator
+from replayforge._workers.learner import saver
 from replayforge._workers.learner.devices import Devices
 from replayforge._workers.learner.trainer import Trainer
 from tests.toy_envs import memory_task
@@ -73,6 +74,7 @@ def test_nothing_is_traced_or_loaded_again_as_schedules_move(new_run, monkeypatc
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given: calls.append(name) or original(*given))
 
+    monkeypatch.setattr(saver, "_SEGMENT_BYTES", 2**16)  # so that its buffer fills in this run
     count_calls(Trainer, "_update")
     count_calls(ActingGraph, "__init__")
     run = new_run(

@@ -45,7 +45,7 @@ class SquashedGaussian:
     def at(self, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The actions for `[N, d]` or `[N, K, d]` standard normals, and their log densities."""
         mean, log_std = self._mean, self._log_std
-        if draws.shape.rank == 3:
+        if len(draws.shape) == 3:
             mean, log_std = mean[:, None], log_std[:, None]
         unsquashed = mean + tf.exp(log_std) * draws
         return tf.tanh(unsquashed), _log_density(unsquashed, draws, log_std)
