@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-reliability test-all lint benchmark benchmark-learning benchmark-chaos
+.PHONY: setup demo test test-reliability test-deploy test-all lint benchmark benchmark-learning benchmark-chaos
 
 setup: .venv/.synced
 
@@ -18,13 +18,16 @@ demo: setup
 	$(BIN)/replayforge run examples/cartpole.yaml
 
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m "not exhaustive and not reliability"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not (exhaustive or reliability or deploy or cluster)"
 
 test-reliability: setup
 	$(BIN)/pytest -n 2 --dist worksteal -m "reliability and not exhaustive"
 
+test-deploy: setup
+	$(BIN)/pytest -n 2 --dist loadfile -m "deploy and not exhaustive"
+
 test-all: setup
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster"
 
 lint: setup
 	$(BIN)/ruff check .

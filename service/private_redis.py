@@ -1,8 +1,6 @@
 """The Redis that a controller runs for itself when it is given none."""
 
-import asyncio
 import hashlib
-import logging
 import os
 import shutil
 import signal
@@ -13,9 +11,7 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-import platformdirs
-from filelock import FileLock
-
+from replayforge._service import conda_forge
 from replayforge._service.files import private_folder, write_private
 from replayforge._service.processes import ProcessRef, spawn
 
@@ -23,40 +19,20 @@ VALKEY_VERSION = "9.1.0"
 _MAX_SOCKET_PATH_BYTES = 100
 _START_SECONDS = 30
 
-logger = logging.getLogger(__name__)
-
 
 def find_server() -> str:
     return shutil.which("redis-server") or shutil.which("valkey-server") or _cached_valkey()
 
 
 def _cached_valkey() -> str:
-    cache = platformdirs.user_cache_path("replayforge", ensure_exists=True)
-    prefix = cache / f"valkey-{VALKEY_VERSION}"
-    installed = prefix / ".installed"
-    with FileLock(cache / "valkey.lock"):
-        if not installed.exists():
-            logger.warning("Installing Valkey %s from conda-forge into %s", VALKEY_VERSION, prefix)
-            try:
-                asyncio.run(_install_valkey(prefix))
-            except Exception as error:  # rattler's errors share no base class
-                raise OSError(
-                    f"could not install Valkey ({error}); put redis-server or valkey-server on "
-                    "PATH, or set REPLAYFORGE_REDIS_URL"
-                ) from error
-            installed.touch()
+    try:
+        prefix = conda_forge.install(
+            f"valkey-{VALKEY_VERSION}", [f"valkey-server =={VALKEY_VERSION}"]
+        )
+    except OSError as error:
+        advice = "put redis-server or valkey-server on PATH, or set REPLAYFORGE_REDIS_URL"
+        raise OSError(f"{error}; {advice}") from error
     return str(prefix / "bin" / "valkey-server")
-
-
-async def _install_valkey(prefix: Path) -> None:
-    import rattler
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"valkey-server =={VALKEY_VERSION}"],
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, show_progress=False)
 
 
 class PrivateRedis:

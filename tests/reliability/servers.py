@@ -1,17 +1,15 @@
 """Real servers on loopback, which a test owns and may mistreat."""
 
-import asyncio
 import json
 import socket
 import subprocess
 import threading
 from contextlib import ExitStack, suppress
 
-import platformdirs
 import redis
-from filelock import FileLock
 
 from replayforge._exchange.keys import connect
+from replayforge._service import conda_forge
 from replayforge._service.private_redis import find_server
 from tests.service.site import until
 
@@ -183,18 +181,5 @@ class ObjectStore:
 
 
 def _seaweedfs():
-    import rattler
-
-    async def install():
-        packages = rattler.VirtualPackage.detect()
-        wanted = [f"seaweedfs =={SEAWEEDFS_VERSION}"]
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=packages)
-        await rattler.install(records, prefix, show_progress=False)
-
-    cache = platformdirs.user_cache_path("replayforge", ensure_exists=True)
-    prefix = cache / f"seaweedfs-{SEAWEEDFS_VERSION}"
-    with FileLock(cache / "seaweedfs.lock"):
-        if not (prefix / ".installed").exists():
-            asyncio.run(install())
-            (prefix / ".installed").touch()
-    return prefix / "bin" / "weed"
+    wanted = [f"seaweedfs =={SEAWEEDFS_VERSION}"]
+    return conda_forge.install(f"seaweedfs-{SEAWEEDFS_VERSION}", wanted) / "bin" / "weed"

@@ -1,6 +1,5 @@
 """A real PostgreSQL on loopback, from conda-forge."""
 
-import asyncio
 import os
 import pwd
 import shutil
@@ -13,9 +12,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
-import rattler
-from filelock import FileLock
 
+from replayforge._service import conda_forge
 from tests.service.site import until
 
 VERSION = "17.10"
@@ -24,23 +22,10 @@ PASSWORD = "s3cr3t@p/w:%rd"
 
 def _programs():
     """Not in the user's cache, since root's is closed to the user that the server runs as."""
-    prefix = Path(tempfile.gettempdir(), f"replayforge-postgresql-{VERSION}-{os.getuid()}")
-    prefix.mkdir(mode=0o755, exist_ok=True)
-    assert prefix.lstat().st_uid == os.getuid(), f"{prefix} belongs to another user"
-    with FileLock(prefix / ".lock"):
-        if not (prefix / ".installed").exists():
-            asyncio.run(_install(prefix))
-            (prefix / ".installed").touch()
-    return prefix / "bin"
-
-
-async def _install(prefix):
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"postgresql =={VERSION}"],
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, show_progress=False)
+    folder = Path(tempfile.gettempdir(), f"replayforge-programs-{os.getuid()}")
+    folder.mkdir(mode=0o755, exist_ok=True)
+    assert folder.lstat().st_uid == os.getuid(), f"{folder} belongs to another user"
+    return conda_forge.install(f"postgresql-{VERSION}", [f"postgresql =={VERSION}"], folder) / "bin"
 
 
 class Postgres:
