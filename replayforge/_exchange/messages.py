@@ -65,6 +65,7 @@ class RunState(Tally):
 
     replay_size: int = 0
     return_sum: float = 0.0  # over the episodes that ended since the run was opened
+    actors_waited_seconds: float = 0.0  # for the learner, summed likewise
     policy_version: str = ""  # empty until the learner is ready
     snapshots_saved: int = 0
     stop: StopLimit | None = None  # the first limit that was met

@@ -69,6 +69,23 @@ def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
     assert len(run.reports("concluded")) == 1
 
 
+def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_run):
+    run = new_run(
+        "Count",
+        agent={"batch_size": 8, "epsilon_ladder": {"base": 0.5, "exponent": 2}},
+        actors={"envs": 3},
+        replay={"warmup_steps": 100, "samples_per_insert": 2},
+        stop={"env_steps": 500},
+    )
+    values = {}
+    for report in run.start().finish().reports("measured"):
+        values |= report.point.values
+    assert values["samples_per_insert"] == 2
+    assert values["epsilon"] == pytest.approx((0.5 + 0.25 + 0.125) / 3)
+    assert values["priority_min"] < values["priority"] < values["priority_max"]
+    assert 0 <= values["policy_lag"] <= 100
+
+
 def test_periods_in_updates_are_exact(new_run):
     run = new_run("Count", evaluation={"every_updates": 45}, stop={"updates": 100})
     state = run.start().finish().state

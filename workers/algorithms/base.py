@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.agents.base import AgentOptions
@@ -128,6 +129,10 @@ class Algorithm(ABC):
     def gauges(self, env_steps: int) -> dict[str, float]:
         """Metrics that come from the settings and not from a batch."""
         return {}
+
+    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float | None:
+        """The chance of a random action, as a mean over the environments, if it takes any."""
+        return None
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
         """What recent metrics say is wrong. The run shows each reason once."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.agents.linucb import LinUcbOptions
@@ -112,7 +113,10 @@ class NeuralLinUcb(Algorithm):
         features = self.encode(window)
         self.regression.build(features.shape[-1])
         predicted = pick(self.head.read(features, noise)[..., None], window.action)[:, 0]
-        return Loss(tf.square(predicted - window.reward))
+        return Loss(tf.square(predicted - window.reward), metrics={"value": predicted})
+
+    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
+        return self.options.epsilon if updates <= self.options.encoder_updates else 0.0
 
     def choose(
         self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.agents.q_base import QLearnerOptions
@@ -96,5 +97,8 @@ class QLearner(Algorithm):
         action = epsilon_greedy(preferences, moment.mask, exploration.enabled * epsilon, noise)
         return Choice(action, values, tf.reduce_max(mask_values(values, moment.mask), axis=-1))
 
-    def gauges(self, env_steps: int) -> dict[str, float]:
-        return {"epsilon": self.options.epsilon.at(env_steps)} if self.options.epsilon else {}
+    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
+        if ladder := self.options.epsilon_ladder:
+            return float(np.mean(ladder.base ** (1 + ladder.exponent * ranks)))
+        assert self.options.epsilon
+        return self.options.epsilon.at(env_steps)

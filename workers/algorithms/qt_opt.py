@@ -1,5 +1,6 @@
 """QT-Opt (Kalashnikov et al., 2018)."""
 
+import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.agents.qt_opt import QtOptOptions
@@ -80,6 +81,9 @@ class QtOpt(Algorithm):
         best, value = self._search(features, tf.stack(rounds)[None])
         at_random = noise.uniform(1) < self.options.epsilon * exploration.enabled[:, None]
         return Choice(tf.where(at_random, 2 * noise.uniform(size) - 1, best), state_value=value)
+
+    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
+        return self.options.epsilon
 
     def _search(self, features: tf.Tensor, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         middle = tf.zeros([tf.shape(features)[0], self.environment.actions.size])

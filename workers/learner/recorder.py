@@ -1,6 +1,7 @@
 """Turns the learner's metrics into curve points and warnings."""
 
 import logging
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -14,6 +15,11 @@ from replayforge._workers.errors import Diverged
 log = logging.getLogger(__name__)
 
 _MAX_SKIPPED_IN_A_ROW = 100
+_WAIT_CURVES = {  # by what the learner says it waits for
+    "the warm-up steps": "waiting_for_actors_share",
+    "the actors": "waiting_for_actors_share",
+    "the evaluator": "waiting_for_evaluator_share",
+}
 
 
 class Recorder:
@@ -22,14 +28,30 @@ class Recorder:
     ) -> None:
         self._link = context.link
         self._spec = context.spec
+        self._is_lockstep = context.lockstep
         self._algorithm = algorithm
         self._pending: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self._skipped_in_a_row = 0
         self._warned: set[str] = set()
         self._last_state = state
         self.last_position = position
+        self._waiting_for, self._waiting_since = "", time.monotonic()
+        self._waited_seconds: defaultdict[str, float] = defaultdict(float)
 
-    def add(self, metrics: dict[str, np.ndarray]) -> None:
+    def wait_for(self, what: str) -> None:
+        """What holds the learner up from now on; the empty string if nothing does."""
+        now = time.monotonic()
+        if curve := _WAIT_CURVES.get(self._waiting_for):
+            self._waited_seconds[curve] += now - self._waiting_since
+        self._waiting_for, self._waiting_since = what, now
+
+    def add(self, metrics: dict[str, np.ndarray], priorities: np.ndarray) -> None:
+        """`priorities` are `[updates, B]`."""
+        metrics = metrics | {
+            "priority": priorities.mean(axis=1),
+            "priority_min": priorities.min(axis=1),
+            "priority_max": priorities.max(axis=1),
+        }
         finite = np.isfinite(list(metrics.values())).all(axis=0)  # [updates]
         for name, values in metrics.items():
             self._pending[name].append(values[finite])
@@ -51,18 +73,38 @@ class Recorder:
         if values:
             for warning in self._algorithm.warnings(values):
                 self._warn(warning)
+        spec = self._spec
         values |= gauges | self._algorithm.gauges(
-            self._spec.schedule_steps(position.env_steps, position.updates)
+            spec.schedule_steps(position.env_steps, position.updates)
         )
+        if lanes := spec.actors.count * spec.actors.envs:
+            ranks = np.linspace(0, 1, lanes)
+            epsilon = self._algorithm.epsilon(position.env_steps, position.updates, ranks)
+            values |= {} if epsilon is None else {"epsilon": epsilon}
+        if (inserted := position.env_steps - spec.replay.warmup_steps) > 0:
+            values["samples_per_insert"] = position.updates * spec.steps_per_batch / inserted
         if episodes := state.episodes - last_state.episodes:
             values["train_return"] = (state.return_sum - last_state.return_sum) / episodes
         if (seconds := position.seconds - before.seconds) > 0:
             values["updates_per_second"] = (position.updates - before.updates) / seconds
             values["env_steps_per_second"] = (position.env_steps - before.env_steps) / seconds
+            if not self._is_lockstep:  # where nobody waits, since all take turns
+                values |= self._wait_shares(state, seconds)
         point = CurvePoint(**position.model_dump(exclude={"episodes", "rows"}), values=values)
         self._link.report(Measured(point=point))
         self._pending.clear()
+        self._waited_seconds.clear()
         self.last_position, self._last_state = position, state
+
+    def _wait_shares(self, state: RunState, seconds: float) -> dict[str, float]:
+        waits = {curve: self._waited_seconds[curve] for curve in _WAIT_CURVES.values()}
+        if actors := self._spec.actors.count:
+            waited = state.actors_waited_seconds - self._last_state.actors_waited_seconds
+            waits["waiting_for_learner_share"] = waited / actors
+        else:
+            del waits["waiting_for_actors_share"]
+        # An actor's wait counts when it ends, and may have begun before the last point.
+        return {curve: min(1.0, waited / seconds) for curve, waited in waits.items()}
 
     def _warn(self, warning: Noted) -> None:
         if warning.reason not in self._warned:

@@ -92,7 +92,7 @@ class Learner:
         state = context.link.state()
         # Known before reading, so that no chunk is missed.
         drained = self._actors <= state.finished and state.stop is not None
-        self._follower.follow(0.0 if self._call else context.wait_seconds / 4)
+        self._follower.follow(0.0 if self._call else context.wait_seconds / 4, self._updates)
         if drained:
             self._follower.truncate_open_episodes()
         if context.lockstep:  # so that a sample depends on nothing that a checkpoint lacks
@@ -213,7 +213,7 @@ class Learner:
         priorities, metrics = call.outcome.result()
         self._experience.update_priorities(call.ids, priorities)
         if self._chief:
-            self._chief.recorder.add(metrics | {"priority": priorities.mean(axis=1)})
+            self._chief.recorder.add(metrics, priorities)
 
     def _report(self, state: RunState, owed: int) -> None:
         if self._call:
@@ -228,6 +228,7 @@ class Learner:
             waiting_for = "the actors" if self._actors else ""
         self._context.link.wait_for(waiting_for)
         if chief := self._chief:
+            chief.recorder.wait_for(waiting_for)
             position = self._position(state)
             chief.steer(position, self._table.store.steps, starved=not self._agreed.has_items)
             if chief.is_point_due(position):
@@ -244,6 +245,8 @@ class Learner:
             "replay_size": float(self._table.store.steps),
             "dropped_priorities": float(self._table.dropped_priorities),
         }
+        if (lag := self._follower.take_policy_lag()) is not None:
+            gauges["policy_lag"] = lag
         self._chief.recorder.record(state, self._position(state), gauges)
 
     def _conclude(self, state: RunState) -> bool:

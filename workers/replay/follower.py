@@ -43,6 +43,7 @@ class Follower:
         start = start or Tally()
         self.env_steps, self.episodes = start.env_steps, start.episodes  # at the newest chunk read
         self.steps_read = 0
+        self._lag_sum = self._lag_steps = 0
         self.truncated_at = 0  # the row at which a finished run last cut its episodes short
 
     def first_row(self) -> int:
@@ -59,21 +60,35 @@ class Follower:
         for entry in entries:
             self._insert(entry)
 
-    def follow(self, wait_seconds: float) -> None:
-        """Reads to the stream's end, after waiting that long at most for its next chunk."""
+    def follow(self, wait_seconds: float, updates: int | None = None) -> None:
+        """Reads to the stream's end, after waiting that long at most for its next chunk.
+
+        Given the learner's `updates`, it measures how far the actors' policy was behind them.
+        """
         block = round(wait_seconds * 1000) or None
         while True:
             reply: Any = self._link.client.xread(
                 {self._link.keys.chunks: f"{self._table.store.end}-0"}, _ENTRIES_PER_READ, block
             )
-            entries = [Entry.of(*entry) for entry in reply[0][1]] if reply else []
-            for entry in entries:
+            entries = reply[0][1] if reply else []
+            for entry_id, fields in entries:
+                entry, steps_before = Entry.of(entry_id, fields), self.steps_read
                 self._insert(entry)
+                if updates is not None:  # a learner that went back may be behind its actors
+                    steps = self.steps_read - steps_before
+                    self._lag_sum += steps * max(0, updates - int(fields[b"policy_updates"]))
+                    self._lag_steps += steps
                 if self._keep:
                     self._keep(entry)
             if len(entries) < _ENTRIES_PER_READ:
                 return
             block = None
+
+    def take_policy_lag(self) -> float | None:
+        """In updates, over the steps that were read since the last call."""
+        lag = self._lag_sum / self._lag_steps if self._lag_steps else None
+        self._lag_sum = self._lag_steps = 0
+        return lag
 
     def truncate_open_episodes(self) -> None:
         """For when no actor is left to go on with them."""

@@ -1,5 +1,6 @@
 """An actor's end of the stream: append what was collected, and reserve what to collect next."""
 
+import time
 from typing import NamedTuple
 
 from replayforge._api_schema.spec import ExperimentSpec
@@ -14,6 +15,7 @@ local state, chunks, wake, lease = KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local ticket, payload, return_sum = tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local rows, steps, episodes = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 local wanted, warmup, budget = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
+local policy_updates, waited = ARGV[12], ARGV[13]
 local function count(field) return tonumber(redis.call('HGET', state, field) or 0) end
 
 -- Tickets make a retried call count once, even if its first copy arrives after later calls.
@@ -25,7 +27,7 @@ if ticket < last_ticket then return false end
 if rows > 0 and ticket > last_ticket then
   redis.call('XADD', chunks, string.format('%d-0', count('rows') + rows),
              'env_steps', count('env_steps') + steps, 'episodes', count('episodes') + episodes,
-             'chunk', payload)
+             'policy_updates', policy_updates, 'chunk', payload)
   redis.call('HINCRBY', state, 'rows', rows)
   redis.call('HINCRBY', state, 'env_steps', steps)
   redis.call('HINCRBY', state, 'episodes', episodes)
@@ -33,6 +35,7 @@ if rows > 0 and ticket > last_ticket then
 end
 {EVEN_IF_FULL}
 redis.call('HSET', fences, tickets, ticket)
+if ticket > last_ticket then redis.call('HINCRBYFLOAT', state, 'actors_waited_seconds', waited) end
 if count('env_steps') >= budget then redis.call('HSETNX', state, 'stop', 'env_steps') end
 
 -- A new reservation replaces the actor's last one, also that of an attempt that died.
@@ -67,18 +70,24 @@ class ChunkWriter:
             _EXCHANGE, [keys.state, keys.chunks, keys.wake, keys.lease]
         )
         self._sequence = 1
+        self._policy_updates = 0  # behind the policy of the last grant, and so of the next chunk
+        self._waited_seconds = 0.0  # since the last exchange
 
     def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
         """`returns` are those of the episodes that ended in `chunk`. A full Redis takes nothing,
         and raises `OutOfMemoryError`."""
         payload, rows, steps = (chunk.encode(), chunk.rows, chunk.steps) if chunk else (b"", 0, 0)
         counts = (float(sum(returns)), rows, steps, len(returns), wanted_steps)
-        reply = self._script(self._sequence, payload, *counts, *self._limits)
+        notes = (self._policy_updates, self._waited_seconds)
+        grant = Grant(*self._script(self._sequence, payload, *counts, *self._limits, *notes))
         self._sequence += 1
-        return Grant(*reply)
+        self._policy_updates = int(grant.policy_version.partition(b":")[2] or 0)
+        self._waited_seconds = 0.0
+        return grant
 
     def wait(self, grant: Grant, seconds: float) -> None:
         """Returns as soon as anything has happened since `grant` that could change it."""
         if seconds:
-            link = self._link
+            link, started = self._link, time.monotonic()
             link.client.xread({link.keys.wake: grant.wake_cursor}, block=round(seconds * 1000))
+            self._waited_seconds += time.monotonic() - started
