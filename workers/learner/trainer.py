@@ -1,6 +1,7 @@
 """The compiled update, several times per call, on one device or many."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -68,6 +69,7 @@ class Trainer:
         self.updates_per_call = blueprint.updates_per_call(algorithm)
         self.batch_size = options.batch_size // devices.share.processes  # this process's
         self._metric_names: list[str] = []
+        self.busy_seconds = 0.0  # spent inside compiled calls
         # Traced here for one set of shapes, so that no later call can trace or compile again.
         leading = (self.updates_per_call, self.batch_size)
         blank = {
@@ -100,8 +102,11 @@ class Trainer:
     def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> Outcome:
         """Makes updates `first` to `first + count`, from the first `count` of the batches."""
         arguments = (batches, np.array([first, count, env_steps], np.int64))
-        priorities, metrics = self._call(*tf.nest.map_structure(tf.constant, arguments))
+        tensors = tf.nest.map_structure(tf.constant, arguments)
+        started = time.monotonic()
+        priorities, metrics = self._call(*tensors)
         columns = metrics.numpy()[:count].T
+        self.busy_seconds += time.monotonic() - started
         return Outcome(
             priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))
         )

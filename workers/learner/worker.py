@@ -85,6 +85,7 @@ class Learner:
             self._chief = Chief(
                 context, trainer, experience, exporter, saver, self._limiter, start.position
             )
+        self._recorded = (time.monotonic(), trainer.busy_seconds)
         log.info("ready at update %d, %d per call", self._updates, trainer.updates_per_call)
 
     def step(self) -> bool:
@@ -241,7 +242,10 @@ class Learner:
 
     def _record(self, state: RunState) -> None:
         assert self._chief
+        before, self._recorded = self._recorded, (time.monotonic(), self._trainer.busy_seconds)
+        seconds, busy_seconds = np.subtract(self._recorded, before)
         gauges = {
+            "outside_update_share": float(max(0.0, 1 - busy_seconds / seconds)),
             "replay_size": float(self._table.store.steps),
             "dropped_priorities": float(self._table.dropped_priorities),
         }
