@@ -13,6 +13,7 @@ from replayforge._service.api.context import Context
 from replayforge._service.api.errors import handle_errors
 from replayforge._service.api.security import OPEN_PATHS, RequireToken
 from replayforge._service.api.uploads import Uploads
+from replayforge._service.metrics.registry import make_registry
 
 _DESCRIPTION = """\
 Post an experiment spec, follow its training, and download a policy that acts on its own.
@@ -49,7 +50,7 @@ def create_app(context: Context, token: str) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
-    app.state.registry = monitoring.make_registry(context.store)
+    app.state.registry = make_registry(context.store, context.redis)
     app.state.uploads = Uploads(context)
     for routes in (experiments, history, policies, datasets, agents, monitoring):
         app.include_router(routes.router)

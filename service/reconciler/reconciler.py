@@ -18,6 +18,7 @@ from replayforge._exchange.messages import Assignment
 from replayforge._service.backends.base import Admission, Backend
 from replayforge._service.backends.machine import usable_memory
 from replayforge._service.folder import DataFolder
+from replayforge._service.metrics.incidents import incidents
 from replayforge._service.processes import ProcessRef
 from replayforge._service.reconciler import memory
 from replayforge._service.reconciler.decision import decide
@@ -177,17 +178,19 @@ class Reconciler:
             logger.exception("Experiment %s: %s", record.id, fault)
             for stored in self._store.unsettled():
                 if stored.id == record.id:
-                    stored.fault = fault
+                    before, stored.fault = stored.model_copy(), fault
                     if stored.state == State.QUEUED:
                         stored.state, stored.owner = State.FAILED, None
                         stored.reason, stored.message = "controller_error", fault
-                    self._store.save(stored)
+                    if self._store.save(stored):
+                        incidents.note(before, stored)
 
     def _reconcile(self, record: Record, admission: Admission | None = None) -> Record:
         plan = decide(record, self._observe(record, admission), self._limits)
         self._curves.make_way(record.id, plan.history)
         if plan.record != record and not self._store.save(plan.record, plan.history):
             return record  # a route wrote first; the next pass sees what it wrote
+        incidents.note(record, plan.record)
         for event in plan.history.events:
             logger.info("Experiment %s: %s: %s", record.id, event.reason, event.message)
         for action in plan.actions:

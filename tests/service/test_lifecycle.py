@@ -36,7 +36,7 @@ def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     first = reach(
         client, run, lambda _: "checkpoint" in {c["kind"] for c in client.checkpoints(run)}
     )
-    assert f'replayforge_env_steps_total{{experiment="{run}"}}' in scrape(site)
+    assert f'replayforge_experiment_env_steps{{experiment="{run}"}}' in scrape(site)
 
     controller.kill()
     controller.wait()

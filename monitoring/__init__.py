@@ -1,0 +1,1 @@
+"""Builds the Grafana dashboards that the chart and the Compose file ship."""

@@ -1,0 +1,106 @@
+"""What a scrape reads. It answers in time even if the database or Redis does not."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from importlib.metadata import version
+from threading import Lock
+
+from prometheus_client import (
+    CollectorRegistry,
+    Info,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from redis import Redis, RedisError
+from sqlalchemy.exc import SQLAlchemyError
+
+from replayforge._api_schema.status import State
+from replayforge._service.metrics.experiments import experiment_metrics
+from replayforge._service.metrics.incidents import incidents
+from replayforge._service.records import ACTIVE, now
+from replayforge._service.store.store import Store
+
+_PATIENCE_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
+
+
+def make_registry(store: Store, redis: Redis | None) -> CollectorRegistry:
+    disable_created_metrics()
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    build = Info("replayforge_build", "The controller's version.", registry=registry)
+    build.info({"version": version("replayforge")})
+    readers = {"database": partial(_store_metrics, store)}
+    if redis:
+        readers["redis"] = partial(_redis_metrics, redis)
+    registry.register(_Dependencies(readers))
+    registry.register(incidents)
+    return registry
+
+
+class _Reader:
+    """Reads in a thread of its own. Scrapes share a read that hangs, and start no more."""
+
+    def __init__(self, read: Callable[[], Iterator[Metric]]) -> None:
+        self._read = read
+        self._executor = ThreadPoolExecutor(1)
+        self._lock = Lock()
+        self._reading: Future[list[Metric]] | None = None
+
+    def start(self) -> Future[list[Metric]]:
+        with self._lock:
+            if self._reading is None or self._reading.done():
+                self._reading = self._executor.submit(lambda: list(self._read()))
+            return self._reading
+
+
+class _Dependencies(Collector):
+    def __init__(self, readers: dict[str, partial[Iterator[Metric]]]) -> None:
+        self._readers = {name: _Reader(read) for name, read in readers.items()}
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily(
+            "replayforge_dependency_up", "1 if it answered this scrape.", labels=["dependency"]
+        )
+        readings = {name: reader.start() for name, reader in self._readers.items()}
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for name, reading in readings.items():
+            try:
+                metrics = reading.result(deadline - time.monotonic())
+            except (TimeoutError, RedisError, SQLAlchemyError):
+                up.add_metric([name], 0)
+            else:
+                up.add_metric([name], 1)
+                yield from metrics
+        yield up
+
+
+def _store_metrics(store: Store) -> Iterator[Metric]:
+    """Read at each scrape, so that no series outlives its run."""
+    counts, records = store.count_by_state(), store.unsettled()
+    states = GaugeMetricFamily("replayforge_experiments", "By state.", labels=["state"])
+    for state in State:
+        states.add_metric([state], counts.get(state, 0))
+    yield states
+    waits = [(now() - r.queued_at).total_seconds() for r in records if r.state == State.QUEUED]
+    yield GaugeMetricFamily(
+        "replayforge_queue_wait_seconds",
+        "Since the first in the queue was submitted or resumed; 0 if there is none.",
+        max(waits, default=0),
+    )
+    yield from experiment_metrics([record for record in records if record.state in ACTIVE])
+
+
+def _redis_metrics(redis: Redis) -> Iterator[Metric]:
+    memory = redis.info("memory")
+    yield GaugeMetricFamily(
+        "replayforge_redis_memory_used_bytes", "Its used_memory.", memory["used_memory"]
+    )
+    if limit := memory.get("maxmemory"):
+        yield GaugeMetricFamily(
+            "replayforge_redis_memory_limit_bytes", "Its maxmemory, if it has one.", limit
+        )
