@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import platformdirs
@@ -43,10 +44,13 @@ def promtool(*arguments, given=None):
 
 class Prometheus:
     def __init__(self, folder, targets, rules):
-        """`targets` gives each job's address, and the labels to add to its series."""
+        """`targets` gives each job's URL, and the labels to add to its series."""
         jobs = [
-            {"job_name": job, "static_configs": [{"targets": [address], "labels": labels}]}
-            for job, (address, labels) in targets.items()
+            {
+                "job_name": job,
+                "static_configs": [{"targets": [urlsplit(url).netloc], "labels": labels}],
+            }
+            for job, (url, labels) in targets.items()
         ]
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

@@ -115,6 +115,11 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     losses = [r.point.values["loss"] for r in run.reports("measured") if "loss" in r.point.values]
     assert losses
     assert np.isfinite(losses).all()
+    curves = {name for report in run.reports("measured") for name in report.point.values}
+    assert ("value" in curves) == (agent != "bc")
+    if "offline" not in data:
+        assert {"policy_lag", "samples_per_insert"} <= curves
+        assert bool({"entropy", "epsilon"} & curves) == (agent != "td3")
     assert "update_skipped" not in [note.reason for note in run.reports("noted")]
 
     initial, algorithm = Blueprint(run.spec, run.environment).build(), trained_algorithm(run)
