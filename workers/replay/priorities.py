@@ -47,7 +47,7 @@ class PriorityPages:
 
     def update(self, ids: np.ndarray, priorities: np.ndarray) -> None:
         changed = self._table.update(ids, priorities)
-        self._changed.update(np.unique(changed // _PAGE_ROWS).tolist())
+        self._changed.update((changed // _PAGE_ROWS).tolist())
 
     def save(self) -> None:
         store, worker = self._table.store, self._link.worker

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -74,10 +75,12 @@ class RowStore:
         if (needed := self.end + chunk.rows - self.oldest) > self.size:
             self._grow(needed + needed // 4)
         ids = np.arange(first_id, first_id + chunk.rows)
-        slots = ids % self.size
-        for name, column in chunk.columns.items():
-            self._columns[name][slots] = column
-        self._link(ids, chunk.columns)
+        start = first_id % self.size
+        fitting = min(chunk.rows, self.size - start)
+        for name, column in (chunk.columns | self._link(ids, chunk.columns)).items():
+            self._columns[name][start : start + fitting] = column[:fitting]
+            if fitting < len(ids):
+                self._columns[name][: len(ids) - fitting] = column[fitting:]
         self._chunks.append((chunk.rows, chunk.steps))
         self.end += chunk.rows
         self.steps += chunk.steps
@@ -101,36 +104,40 @@ class RowStore:
             path.append(self.get("next", path[-1]))
         frame_ids = np.stack(path, axis=1)
         ids = frame_ids[:, shape.frame_stack - 1 :]
+        frame_slots = frame_ids % self.size
+        slots = frame_slots[:, shape.frame_stack - 1 :]
         window = {
             "id": ids,
             "advances": ids[:, 1:] != ids[:, :-1],
-            "first": self.get("position", ids) == 0,
+            "first": self._columns["position"].take(slots) == 0,
         }
-        for name in self._columns:
+        for name, column in self._columns.items():
             if name.startswith("observation"):
-                window[name] = self.get(name, frame_ids)
+                window[name] = column.take(frame_slots, axis=0)
             elif name in ("action", "reward", "terminal", "action_mask"):
-                window[name] = self.get(name, ids)
+                window[name] = column.take(slots, axis=0)
             elif name == "state":
-                window[name] = self.get(name, ids[:, 0])
+                window[name] = column.take(slots[:, 0], axis=0)
         return window
 
-    def _link(self, ids: np.ndarray, columns: Columns) -> None:
-        lanes, is_first = columns["lane"], columns["position"] == 0
+    def _link(self, ids: np.ndarray, columns: Columns) -> Columns:
+        """Joins new rows to their lanes' open episodes, and returns their own links."""
+        lanes, is_first, is_last = columns["lane"], columns["position"] == 0, columns["last"]
         same_lane = lanes[1:] == lanes[:-1]
         continues = same_lane & ~is_first[1:]
-        previous, following = np.where(is_first, ids, _UNKNOWN), ids.copy()
-        previous[1:][continues] = ids[:-1][continues]
-        following[:-1][continues] = ids[1:][continues]
-        for row in np.flatnonzero(np.r_[True, ~same_lane]).tolist():
-            # A first row in an open lane means that its actor died and was restarted.
-            tail = self._close(int(lanes[row]), None if is_first[row] else int(ids[row]))
-            if not is_first[row]:
-                previous[row] = tail
-        for row in np.flatnonzero(np.r_[~same_lane, True] & ~columns["last"]).tolist():
-            self._open_episodes[int(lanes[row])] = int(ids[row])
-        self._columns["previous"][ids % self.size] = previous
-        self._columns["next"][ids % self.size] = following
+        previous, following = ids.copy(), ids.copy()
+        previous[1:] -= continues
+        following[:-1] += continues
+        first_id, edges = int(ids[0]), [0, *((~same_lane).nonzero()[0] + 1).tolist(), len(ids)]
+        for start, stop in pairwise(edges):
+            lane = lanes.item(start)
+            if is_first[start]:  # in an open lane, it means that its actor died and was restarted
+                self._close(lane, None)
+            else:
+                previous[start] = self._close(lane, first_id + start)
+            if not is_last[stop - 1]:
+                self._open_episodes[lane] = first_id + stop - 1
+        return {"previous": previous, "next": following}
 
     def _close(self, lane: int, successor: int | None) -> int:
         """Links the lane's newest row to `successor`, or makes it a truncation, and returns it."""

@@ -41,7 +41,9 @@ class PrioritizedTable:
         self._exponent = exponent
         self._share = share
         self._tree = SumTree(store.size)
-        self._items = WholeWindows(store, shape, shape.stride, share.owns)
+        self._items = WholeWindows(
+            store, shape, shape.stride, share.owns if share.processes > 1 else None
+        )
         self.largest_weight = 1.0
 
     @property
@@ -78,10 +80,12 @@ class PrioritizedTable:
     def update(self, ids: np.ndarray, priorities: np.ndarray) -> np.ndarray:
         """Returns the ids that took their new priority."""
         usable = np.isfinite(priorities) & (priorities >= 0) & (self.weights(ids) > 0)
-        self.dropped_priorities += int(np.count_nonzero(~usable))
-        floored = np.maximum(priorities[usable].astype(np.float64), PRIORITY_FLOOR)
-        self._set(ids[usable], (floored**self._exponent).astype(np.float32))  # as it is saved
-        return ids[usable]
+        if dropped := len(ids) - int(np.count_nonzero(usable)):
+            self.dropped_priorities += dropped
+            ids, priorities = ids[usable], priorities[usable]
+        floored = np.maximum(priorities, PRIORITY_FLOOR, dtype=np.float64)
+        self._set(ids, (floored**self._exponent).astype(np.float32))  # as it is saved
+        return ids
 
     def weights(self, ids: np.ndarray) -> np.ndarray:
         """0 for an id that is not a live item of this share."""
@@ -107,7 +111,7 @@ class PrioritizedTable:
         dropped = [ids]
         for _ in range(self._shape.rows_before):
             dropped.append(self.store.get("next", dropped[-1]))
-        self._tree.set(np.unique(dropped) % self.store.size, 0.0)
+        self._tree.set(np.concatenate(dropped) % self.store.size, 0.0)
 
 
 def importance_weights(probabilities: np.ndarray, least: np.ndarray, exponent: float) -> np.ndarray:
