@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -156,8 +157,14 @@ class Store:
         return sorted(records, key=lambda record: record.queued_at)
 
     def count_by_state(self) -> dict[str, int]:
-        query = sa.select(experiments.c.state, sa.func.count()).where(EXPERIMENT_IS_VISIBLE)
-        return dict(rows_of(self._engine, query.group_by(experiments.c.state)))
+        """All, less those being deleted: so the indexes suffice, and no settled row is read."""
+        state, count = experiments.c.state, sa.func.count()
+        deleted = sa.select(state, -count).filter_by(wish=Wish.DELETE.value).group_by(state)
+        query = sa.union_all(sa.select(state, count).group_by(state), deleted)
+        counts: Counter[str] = Counter()
+        for name, change in rows_of(self._engine, query):
+            counts[name] += change
+        return dict(+counts)
 
     def newest(
         self, states: Sequence[State], name: str | None, cursor: int | None, limit: int

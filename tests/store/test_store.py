@@ -65,6 +65,13 @@ def test_any_name_is_stored_and_found(store):
     assert store.newest([], None, None, 10).items == []
 
 
+def test_counts_by_state_leave_out_what_is_being_deleted(store):
+    stored = [("failed", None), ("failed", Wish.DELETE), ("running", Wish.CANCEL)] * 2
+    for state, wish in [*stored, ("succeeded", Wish.DELETE)]:
+        store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec()), state=state, wish=wish))
+    assert store.count_by_state() == {"failed": 2, "running": 2}
+
+
 def test_the_default_database_works_in_any_folder(tmp_path):
     store = Store(open_database(Settings(data_dir=tmp_path / "odd ?%# name")))
     store.claim()
