@@ -18,6 +18,8 @@ from replayforge._workers.vitals import vitals
 
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5
+_LARGEST_CHUNK_BYTES = 2**25  # before compression
+_WEIGHT_BYTES_PER_SECOND = 2**24  # large weights would take far more of Redis than steps do
 
 
 class Actor:
@@ -28,7 +30,9 @@ class Actor:
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
-        self._chunk_steps = self._wanted_steps = chunk_steps(spec)
+        step_bytes = sum(x.size * np.dtype(x.dtype).itemsize for x in environment.observations)
+        fitting_steps = max(count, _LARGEST_CHUNK_BYTES // max(1, step_bytes))
+        self._chunk_steps = self._wanted_steps = min(chunk_steps(spec), fitting_steps)
         self._rng = np.random.default_rng(context.seed(0))
         self._collector = Collector(
             environment,
@@ -36,12 +40,11 @@ class Actor:
             seeds=[context.seed(1, index) for index in range(count)],
             first_lane=first_lane,
             core_state_size=spec.agent.network.core_state_size,
-            max_steps=self._chunk_steps,
             rng=self._rng,
         )
         self._writer = ChunkWriter(context.link, spec)
         self._graph: ActingGraph | None = None
-        self._version = b""
+        self._may_fetch_at = 0.0
 
     def step(self) -> bool:
         context = self._context
@@ -93,7 +96,7 @@ class Actor:
 
     def _sync_policy(self, version: bytes) -> None:
         """Any other version is taken: a restarted learner's may be older than the one held."""
-        if version == self._version:
+        if version == self._writer.policy_version or time.monotonic() < self._may_fetch_at:
             return
         link = self._context.link
         fields = ["weights"] if self._graph else ["weights", "graph"]
@@ -102,7 +105,9 @@ class Actor:
             raise Interrupted("Redis no longer holds this run")
         self._graph = self._graph or ActingGraph(model[0])  # type: ignore[arg-type]
         self._graph.load_weights(weights)
-        self._version = version
+        self._writer.policy_version = version
+        if not self._context.lockstep:
+            self._may_fetch_at = time.monotonic() + len(weights) / _WEIGHT_BYTES_PER_SECOND
 
     def _collect(self, grant: Grant, steps: int) -> None:
         context, started = self._context, time.monotonic()

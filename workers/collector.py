@@ -1,15 +1,16 @@
 """Steps a batch of environments, and writes down what happens as replay rows."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from replayforge._api_schema.environment import Environment
-from replayforge._policy.codec import decode_actions
-from replayforge._policy.graph import ActingGraph, observation_input
+from replayforge._policy.codec import decode_actions, is_finite
+from replayforge._policy.graph import ActingGraph
 from replayforge._policy.memory import Memory
 from replayforge._workers.envs.checked import Arrival, CheckedEnv, random_actions
-from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge._workers.replay.chunk import Chunk, Row, row_schema
 
 
 class Collector:
@@ -20,10 +21,8 @@ class Collector:
         seeds: Sequence[int],
         first_lane: int,
         core_state_size: int,
-        max_steps: int,
         rng: np.random.Generator,
     ) -> None:
-        """`take_chunk` must be called at least every `max_steps` steps."""
         self._environment = environment
         self._envs = envs
         self._rng = rng
@@ -31,9 +30,13 @@ class Collector:
         self._first_lane = first_lane
         self._core_state_size = core_state_size
         self._memory = Memory(environment, len(envs), core_state_size)
-        self._rows = allocate(row_schema(environment, core_state_size), 2 * max_steps + len(envs))
-        self._frames = [self._rows[observation_input(i)] for i in range(len(self._memory.frames))]
-        self._row_count = 0
+        self._schema = row_schema(environment, core_state_size)
+        action_shape, action_type = self._schema["action"]
+        self._no_action = np.zeros(action_shape, action_type).tolist()
+        self._has_masks = bool(environment.mask_source)
+        self._every_action = np.ones(environment.actions.size, bool)
+        self._rows: list[Row] = []
+        self._has_steps = False
         self._returns: list[float] = []
         self._turn = 0  # the environment that steps next, so that part rounds favour none
         for index, seed in enumerate(seeds):
@@ -46,30 +49,21 @@ class Collector:
         must_pause: Callable[[], bool],
     ) -> int:
         """Steps each environment once at most, at random without a graph. Returns how many."""
-        memory = self._memory
-        if graph is None:
-            actions, states = (
-                random_actions(self._environment, memory.mask, self._rng),
-                memory.state,
-            )
-        else:
-            if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
-                memory.state = np.zeros((len(self._envs), graph.state_size), np.float32)
-            actions, states, _, _ = memory.decide(graph)
-            if not (np.isfinite(actions).all() and np.isfinite(states).all()):
-                raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
-        env_actions = decode_actions(self._environment, actions)
-        done = 0
-        while done < min(most_steps, len(self._envs)):
+        memory, envs = self._memory, self._envs
+        actions, states = self._decide(graph)
+        env_actions, stored_actions = decode_actions(self._environment, actions), actions.tolist()
+        done, most_steps, is_recurrent = 0, min(most_steps, len(envs)), bool(states.size)
+        while done < most_steps:
             done += 1
-            index, self._turn = self._turn, (self._turn + 1) % len(self._envs)
-            env = self._envs[index]
-            arrival = env.step(env_actions[index])
+            index, self._turn = self._turn, (self._turn + 1) % len(envs)
+            arrival = envs[index].step(env_actions[index])
             memory.advance(index, arrival.observation, arrival.mask, arrival.reward)
-            memory.state[index] = states[index]
-            self._record(index, arrival, actions[index])
+            if is_recurrent:
+                memory.state[index] = states[index]
+            self._record(index, arrival, stored_actions[index])
+            self._has_steps = True
             if arrival.ended:
-                self._returns.append(env.episode_return)
+                self._returns.append(envs[index].episode_return)
                 self._begin_episode(index, None)
             if must_pause():
                 break
@@ -77,32 +71,39 @@ class Collector:
 
     def take_chunk(self) -> tuple[Chunk | None, list[float]]:
         """The rows since the last call, and the returns of the episodes that ended in them."""
-        count, returns = self._row_count, self._returns
         # First rows wait for a step. Alone they would change replay before a resumed learner's
         # next update, by ending the episodes that were open.
-        if not self._rows["position"][:count].any():
+        if not self._has_steps:
             return None, []
-        self._row_count, self._returns = 0, []
-        return Chunk.from_rows({name: rows[:count] for name, rows in self._rows.items()}), returns
+        rows, returns = self._rows, self._returns
+        self._rows, self._returns, self._has_steps = [], [], False
+        return Chunk.pack(rows, self._schema), returns
+
+    def _decide(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each environment's action, and its state after it."""
+        memory = self._memory
+        if graph is None:
+            return random_actions(self._environment, memory.mask, self._rng), memory.state
+        if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
+            memory.state = np.zeros((len(self._envs), graph.state_size), np.float32)
+        actions, states, _, _ = memory.decide(graph)
+        if not (is_finite(actions) and is_finite(states)):
+            raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
+        return actions, states
 
     def _begin_episode(self, index: int, seed: int | None) -> None:
         arrival = self._envs[index].reset(seed)
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
         self._memory.begin(index, arrival.observation, arrival.mask)
-        self._record(index, arrival, 0)
+        self._record(index, arrival, self._no_action)
 
-    def _record(self, index: int, arrival: Arrival, action: np.ndarray | int) -> None:
-        rows, row = self._rows, self._row_count
-        self._row_count += 1
-        rows["lane"][row] = self._first_lane + index
-        rows["position"][row] = self._envs[index].episode_steps
-        rows["action"][row] = action
-        rows["reward"][row] = arrival.reward
-        rows["terminal"][row] = arrival.terminated
-        rows["last"][row] = arrival.ended
-        for column, leaf in zip(self._frames, arrival.observation, strict=True):
-            column[row] = leaf
-        if "action_mask" in rows:
-            rows["action_mask"][row] = self._memory.mask[index]
+    def _record(self, index: int, arrival: Arrival, action: Any) -> None:
+        """Rows stay Python values until a chunk is packed: writing to arrays costs far more."""
+        lane, position = self._first_lane + index, self._envs[index].episode_steps
+        row = [lane, position, action, arrival.reward, arrival.terminated, arrival.ended]
+        row += arrival.observation
+        if self._has_masks:  # a terminal row may have none
+            row.append(self._every_action if arrival.mask is None else arrival.mask)
         if self._core_state_size:  # the core's state leads the policy's
-            rows["state"][row] = self._memory.state[index, : self._core_state_size]
+            row.append(self._memory.state[index, : self._core_state_size].copy())
+        self._rows.append(row)

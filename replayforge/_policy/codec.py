@@ -1,6 +1,7 @@
 """Between an environment's terms and the arrays that networks and replay use."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from replayforge._api_schema.environment import (
     Environment,
     ObservationLeaf,
 )
+
+_FEW_NUMBERS = 64  # Python looks through these sooner than NumPy gets started
+_NOT_FINITE = "holds NaN, infinity, or a number too large for float32"
 
 
 class InputError(ValueError):
@@ -33,7 +37,25 @@ def _numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
     return array
 
 
-def _encode_leaf(leaf: ObservationLeaf, observation: Any) -> np.ndarray:
+def is_finite(array: np.ndarray) -> bool:
+    """For float32 or integers, whose sum cannot overflow a Python float."""
+    if array.size <= _FEW_NUMBERS:
+        return math.isfinite(sum(array.ravel().tolist()))
+    return bool(np.isfinite(array).all())
+
+
+def _convert(leaf: ObservationLeaf, value: Any) -> np.ndarray:
+    array = _numbers(value, leaf.name, leaf.shape)
+    if np.can_cast(array.dtype, leaf.dtype):
+        return array.astype(leaf.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        stored = array.astype(leaf.dtype)
+    if leaf.dtype != "float32" and not np.array_equal(stored, array):
+        raise InputError(leaf.name, f"should hold whole numbers that fit in {leaf.dtype}")
+    return stored
+
+
+def _find(leaf: ObservationLeaf, observation: Any) -> Any:
     for key in leaf.path:
         if isinstance(observation, Mapping) and key not in observation:
             key = str(key)  # JSON has made an integer key text
@@ -41,26 +63,42 @@ def _encode_leaf(leaf: ObservationLeaf, observation: Any) -> np.ndarray:
             observation = observation[key]
         except (KeyError, IndexError, TypeError):
             raise InputError(leaf.name, "is missing") from None
-    array = _numbers(observation, leaf.name, leaf.shape)
-    if array.dtype == leaf.dtype:
-        stored = array.copy()  # an environment may reuse its buffer
-    else:
-        with np.errstate(over="ignore", invalid="ignore"):
-            stored = array.astype(leaf.dtype)
-        if leaf.dtype != "float32" and not np.array_equal(stored, array):
-            raise InputError(leaf.name, f"should hold whole numbers that fit in {leaf.dtype}")
-    if leaf.dtype == "float32" and not np.isfinite(stored).all():
-        raise InputError(leaf.name, "holds NaN, infinity, or a number too large for float32")
-    if leaf.kind == "categorical":
-        offsets = stored.ravel() - leaf.starts
-        if ((offsets < 0) | (offsets >= leaf.sizes)).any():
-            raise InputError(leaf.name, f"is {stored.tolist()}, which is outside its space")
-    return stored
+    return observation
+
+
+def _check_categories(leaf: ObservationLeaf, stored: np.ndarray) -> None:
+    offsets = stored.ravel() - leaf.starts
+    if ((offsets < 0) | (offsets >= leaf.sizes)).any():
+        raise InputError(leaf.name, f"is {stored.tolist()}, which is outside its space")
+
+
+def observation_encoder(environment: Environment) -> Callable[[Any], list[np.ndarray]]:
+    """Gives one checked array per leaf. It runs on every step, so all else is worked out here."""
+    plans = [
+        (x, bool(x.path), np.dtype(x.dtype), tuple(x.shape), x.dtype == "float32", bool(x.sizes))
+        for x in environment.observations
+    ]
+
+    def encode(observation: Any) -> list[np.ndarray]:
+        arrays = []
+        for leaf, is_nested, dtype, shape, is_float, is_categorical in plans:
+            value = _find(leaf, observation) if is_nested else observation
+            if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
+                stored = value.copy()  # an environment may reuse its buffer
+            else:
+                stored = _convert(leaf, value)
+            if is_float and not is_finite(stored):
+                raise InputError(leaf.name, _NOT_FINITE)
+            if is_categorical:
+                _check_categories(leaf, stored)
+            arrays.append(stored)
+        return arrays
+
+    return encode
 
 
 def encode_observation(environment: Environment, observation: Any) -> list[np.ndarray]:
-    """One checked array per leaf."""
-    return [_encode_leaf(leaf, observation) for leaf in environment.observations]
+    return observation_encoder(environment)(observation)
 
 
 def encode_mask(environment: Environment, observation: Any, given: Any) -> np.ndarray | None:
@@ -74,7 +112,7 @@ def encode_mask(environment: Environment, observation: Any, given: Any) -> np.nd
 
 def encode_reward(reward: Any) -> float:
     try:
-        value = float(np.asarray(reward).item())
+        value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
     except (TypeError, ValueError, OverflowError):
         raise InputError("reward", "should be one number") from None
     if not abs(value) < 3e38:  # false for NaN too

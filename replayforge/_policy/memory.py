@@ -12,6 +12,7 @@ class Memory:
             np.zeros((batch_size, environment.frame_stack, *leaf.shape), leaf.dtype)
             for leaf in environment.observations
         ]
+        self._is_stacked = environment.frame_stack > 1
         self.mask = np.ones((batch_size, environment.actions.size), bool)
         self.reward = np.zeros(batch_size, np.float32)
         self.state = np.zeros((batch_size, state_size), np.float32)
@@ -27,11 +28,12 @@ class Memory:
     def advance(
         self, row: int, observation: list[np.ndarray], mask: np.ndarray | None, reward: float
     ) -> None:
-        for stack, leaf in zip(self.frames, observation, strict=True):
-            if stack.shape[1] > 1:
+        for index, stack in enumerate(self.frames):
+            if self._is_stacked:
                 stack[row, :-1] = stack[row, 1:]
-            stack[row, -1] = leaf
-        self.mask[row] = True if mask is None else mask
+            stack[row, -1] = observation[index]
+        if mask is not None:  # an episode has masks throughout, or none
+            self.mask[row] = mask
         self.reward[row] = reward
 
     def decide(self, graph: ActingGraph) -> Decision:

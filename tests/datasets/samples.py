@@ -121,7 +121,7 @@ def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
         environment.mask_source = "info"
     state_size, rng = spec.agent.network.core_state_size, np.random.default_rng(seed)
     collector = Collector(
-        environment, [CheckedEnv(env, environment, 0)], [seed], 0, state_size, steps, rng
+        environment, [CheckedEnv(env, environment, 0)], [seed], 0, state_size, rng
     )
     for _ in range(steps):
         collector.step(None, 1, lambda: False)

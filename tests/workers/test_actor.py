@@ -6,7 +6,9 @@ import pytest
 
 from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.status import Role
+from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import ExitCode
+from replayforge._workers import actor as actor_module
 from replayforge._workers.context import derive_seed
 from replayforge._workers.runner import Runner
 from tests.workers.parts import warm_up
@@ -73,6 +75,24 @@ def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
     slow.interrupt()
     assert slow.step() == ExitCode.INTERRUPTED
     run.until(lambda state: state.env_steps == 64)
+
+
+def test_an_actor_paces_its_fetches_by_the_size_of_the_weights(new_run, monkeypatch):
+    run = new_run("Count", replay={"warmup_steps": 0}).probe()
+    run.launch(Role.LEARNER).step()
+    keys = Keys.of(run.id)
+
+    def versions_acted_on(bytes_per_second):
+        monkeypatch.setattr(actor_module, "_WEIGHT_BYTES_PER_SECOND", bytes_per_second)
+        actor = Runner(run.assign(Role.ACTOR), run.redis_url, run.artifacts_url)
+        for updates in (1, 2, 3):
+            state = {"policy_version": f"1:{updates}", "step_limit": 1000}
+            run.client.hset(keys.state, mapping=state)
+            actor.step()
+        return [int(fields[b"policy_updates"]) for _, fields in run.client.xrange(keys.chunks)[-2:]]
+
+    assert versions_acted_on(1) == [1, 1]
+    assert versions_acted_on(10**15) == [1, 2]
 
 
 def test_random_actions_are_legal_and_cover_the_space(new_run):

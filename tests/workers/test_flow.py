@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import ExitCode
-from replayforge._workers.replay.limiter import Limiter
+from replayforge._workers.replay.limiter import Limiter, chunk_steps
 
 
 @given(
@@ -38,8 +38,25 @@ def test_the_limiter_never_leaves_both_sides_waiting(
         steps += min(room, speed) if actors_turn else 0
         updates += 0 if actors_turn else min(owed, updates_per_call)
         fair = max(0, steps - warmup) * ratio / batch_size
-        lead = 2 * updates_per_call + (64 + 2) * ratio / batch_size
+        lead = 2 * updates_per_call + max(64 * ratio / batch_size, 4) + 2 * ratio / batch_size
         assert fair - lead <= updates <= fair + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("replay", "envs", "steps"),
+    [
+        ({"samples_per_insert": 32}, 4, 64),
+        ({"samples_per_insert": 32}, 16, 128),
+        ({"samples_per_insert": 1}, 3, 255),  # whole rounds, worth four updates at most
+        ({"samples_per_insert": 0.01}, 4, 1024),
+        ({"samples_per_insert": None}, 256, 2048),
+        ({"samples_per_insert": None, "capacity": 2000}, 4, 500),
+    ],
+)
+def test_chunks_are_long_only_where_updates_do_not_wait_for_them(replay, envs, steps):
+    document = {"env": {"id": "Any-v0"}, "agent": {"type": "dqn"}, "stop": {"seconds": 1}}
+    spec = ExperimentSpec.model_validate(document | {"replay": replay, "actors": {"envs": envs}})
+    assert chunk_steps(spec) == steps
 
 
 @pytest.mark.parametrize(

@@ -120,10 +120,9 @@ def test_policy_lag_is_a_mean_over_the_steps_that_arrive(run):
     send(run, writer, 5, 0)
     follower = follow(run, link=link).follower
     assert follower.take_policy_lag() is None  # what a new learner catches up on has none
-    for version, steps in (("1:40", 1), ("1:90", 10), ("2:500", 30)):
-        link.write(link.set_state(policy_version=version))
-        send(run, writer, steps, 0)  # collected with the version of the grant before
-    send(run, writer, 9, 0)
+    for version, steps in ((b"", 1), (b"1:40", 10), (b"1:90", 30), (b"2:500", 9)):
+        writer.policy_version = version
+        send(run, writer, steps, 0)
     follower.follow(0, updates=100)
     assert follower.take_policy_lag() == (1 * 100 + 10 * 60 + 30 * 10 + 9 * 0) / 50
     assert follower.take_policy_lag() is None

@@ -1,6 +1,7 @@
 """An environment whose every output is checked and encoded before anything else sees it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -13,7 +14,8 @@ from replayforge._workers.vitals import vitals
 NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_success or success"
 
 
-class Arrival(NamedTuple):
+@dataclass(slots=True)
+class Arrival:
     """An observation, and what came with it."""
 
     observation: list[np.ndarray]
@@ -35,6 +37,8 @@ class CheckedEnv:
     def __init__(self, env: gymnasium.Env, environment: Environment, index: int) -> None:
         self._env = env
         self._environment = environment
+        self._encode = codec.observation_encoder(environment)
+        self._has_masks = bool(environment.mask_source)
         self._index = index
         self.episode_steps = 0
         self.episode_return = 0.0
@@ -68,17 +72,21 @@ class CheckedEnv:
     def _check(
         self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]
     ) -> Arrival:
-        environment, ended = self._environment, bool(terminated or truncated)
-        leaves = codec.encode_observation(environment, observation)
-        mask = None
-        if environment.mask_source:
-            given = info.get(MASK_KEY) if environment.mask_source == "info" else None
-            mask = codec.encode_mask(environment, observation, given)
-            if mask is None and not terminated:
-                raise codec.InputError(MASK_KEY, "is missing from info, though reset gave one")
-            if mask is not None and not ended and not mask.any():
-                raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
-        return Arrival(leaves, mask, codec.encode_reward(reward), bool(terminated), ended, info)
+        terminated = bool(terminated)
+        ended, leaves = terminated or bool(truncated), self._encode(observation)
+        mask = self._check_mask(observation, terminated, ended, info) if self._has_masks else None
+        return Arrival(leaves, mask, codec.encode_reward(reward), terminated, ended, info)
+
+    def _check_mask(
+        self, observation: Any, terminated: bool, ended: bool, info: dict[str, Any]
+    ) -> np.ndarray | None:
+        given = info.get(MASK_KEY) if self._environment.mask_source == "info" else None
+        mask = codec.encode_mask(self._environment, observation, given)
+        if mask is None and not terminated:
+            raise codec.InputError(MASK_KEY, "is missing from info, though reset gave one")
+        if mask is not None and not ended and not mask.any():
+            raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
+        return mask
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
         named = isinstance(error, codec.InputError)

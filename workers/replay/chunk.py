@@ -4,7 +4,9 @@ A row is an observation with all that is known when it arrives, so it never chan
 An episode of n steps has n + 1 rows, and only its first row is not an environment step.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from replayforge._policy.graph import observation_input
 
 Columns = dict[str, np.ndarray]
 Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype
+Row = Sequence[Any]  # a value for each column of a schema, in its order
 
 
 # Columns that the sampler adds to windows
@@ -65,6 +68,12 @@ class Chunk:
     def from_rows(cls, columns: Columns) -> "Chunk":
         order = np.argsort(columns["lane"], kind="stable")
         return cls({name: column[order] for name, column in columns.items()})
+
+    @classmethod
+    def pack(cls, rows: Sequence[Row], schema: Schema) -> "Chunk":
+        by_column = zip(*sorted(rows, key=itemgetter(0)), strict=True)  # the lane comes first
+        pairs = zip(schema.items(), by_column, strict=True)
+        return cls({name: np.array(values, dtype) for (name, (_, dtype)), values in pairs})
 
     @classmethod
     def decode(cls, payload: bytes) -> "Chunk":

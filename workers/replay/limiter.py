@@ -11,12 +11,17 @@ from fractions import Fraction
 from replayforge._api_schema.spec import ExperimentSpec
 
 UNLIMITED = 2**52
+_LONG_CHUNK_STEPS = 1024
+_UPDATES_PER_CHUNK = 4
 
 
 def chunk_steps(spec: ExperimentSpec) -> int:
-    """The most steps in a chunk. Replay evicts whole chunks, so they stay small beside it."""
-    wanted = spec.actors.envs * max(8, math.ceil(64 / spec.actors.envs))
-    return max(1, min(wanted, spec.replay.capacity // (4 * max(1, spec.actors.count))))
+    """The most steps in a chunk. Longer ones cost less per step, and are used where they hold
+    back no more than a few updates. Replay evicts whole chunks, so they stay small beside it."""
+    envs, ratio = spec.actors.envs, spec.replay.samples_per_insert
+    unhurried = _UPDATES_PER_CHUNK * spec.steps_per_batch / ratio if ratio else _LONG_CHUNK_STEPS
+    rounds = max(8, math.ceil(64 / envs), int(min(unhurried, _LONG_CHUNK_STEPS)) // envs)
+    return max(1, min(envs * rounds, spec.replay.capacity // (4 * max(1, spec.actors.count))))
 
 
 class Limiter:

@@ -70,7 +70,7 @@ class ChunkWriter:
             _EXCHANGE, [keys.state, keys.chunks, keys.wake, keys.lease]
         )
         self._sequence = 1
-        self._policy_updates = 0  # behind the policy of the last grant, and so of the next chunk
+        self.policy_version = b""  # the one that the actor holds, and so that of the next chunk
         self._waited_seconds = 0.0  # since the last exchange
 
     def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
@@ -78,10 +78,9 @@ class ChunkWriter:
         and raises `OutOfMemoryError`."""
         payload, rows, steps = (chunk.encode(), chunk.rows, chunk.steps) if chunk else (b"", 0, 0)
         counts = (float(sum(returns)), rows, steps, len(returns), wanted_steps)
-        notes = (self._policy_updates, self._waited_seconds)
+        notes = (int(self.policy_version.partition(b":")[2] or 0), self._waited_seconds)
         grant = Grant(*self._script(self._sequence, payload, *counts, *self._limits, *notes))
         self._sequence += 1
-        self._policy_updates = int(grant.policy_version.partition(b":")[2] or 0)
         self._waited_seconds = 0.0
         return grant
 
