@@ -26,6 +26,7 @@ from replayforge._service.records import ACTIVE, now
 from replayforge._service.store.store import Store
 
 _PATIENCE_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
+_MOST_ACTIVE = 1000  # with series of their own
 
 
 def make_registry(store: Store, redis: Redis | None) -> CollectorRegistry:
@@ -81,18 +82,17 @@ class _Dependencies(Collector):
 
 def _store_metrics(store: Store) -> Iterator[Metric]:
     """Read at each scrape, so that no series outlives its run."""
-    counts, records = store.count_by_state(), store.unsettled()
+    counts, queued_since = store.count_by_state(), store.queued_since()
     states = GaugeMetricFamily("replayforge_experiments", "By state.", labels=["state"])
     for state in State:
         states.add_metric([state], counts.get(state, 0))
     yield states
-    waits = [(now() - r.queued_at).total_seconds() for r in records if r.state == State.QUEUED]
     yield GaugeMetricFamily(
         "replayforge_queue_wait_seconds",
         "Since the first in the queue was submitted or resumed; 0 if there is none.",
-        max(waits, default=0),
+        (now() - queued_since).total_seconds() if queued_since else 0,
     )
-    yield from experiment_metrics([record for record in records if record.state in ACTIVE])
+    yield from experiment_metrics(store.newest(ACTIVE, None, None, _MOST_ACTIVE).items)
 
 
 def _redis_metrics(redis: Redis) -> Iterator[Metric]:

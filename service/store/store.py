@@ -6,11 +6,12 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
@@ -37,6 +38,10 @@ class History:
     events: list[Event] = field(default_factory=list)
     measurements: list[CurvePoint] = field(default_factory=list)
     scores: list[CurvePoint] = field(default_factory=list)  # one per position
+
+
+class _Queued(BaseModel):
+    queued_at: datetime
 
 
 def _columns(record: Record) -> dict[str, Any]:
@@ -180,6 +185,12 @@ class Store:
             query = query.where(experiments.c.serial < cursor)
         rows, next_cursor = page_of(self._engine, query, limit)
         return Page(items=self._readable(rows), next_cursor=next_cursor)
+
+    def queued_since(self) -> datetime | None:
+        """When the first in the queue joined it. It validates no spec, so a long queue is cheap."""
+        query = sa.select(experiments.c.record).filter_by(state=State.QUEUED)
+        rows = rows_of(self._engine, query.where(EXPERIMENT_IS_VISIBLE))
+        return min((_Queued.model_validate_json(x.record).queued_at for x in rows), default=None)
 
     def points(self, experiment_id: str, cursor: int | None, limit: int) -> Page[CurvePoint]:
         return self._history(points, CurvePoint, experiment_id, cursor, limit)

@@ -223,6 +223,8 @@ def test_an_experiment_shows_what_its_spec_implies(scene):
     assert returns["training"] == pytest.approx(5 * (1 - 0.25 / 2), abs=0.6)
     assert 0.5 < panel("Value scale")["value"] < 1.05
     assert set(panel("Losses")) == {"loss", "aux_mine_loss"}
+    # The learner trains on one chunk while the actor takes the next with the policy from before.
+    assert 0 < panel("Policy lag")["lag"] < (steps - 100) * 8 / 32 / 4
     spread = panel("Priority spread")
     assert spread["min"] < spread["mean"] < spread["max"]
 

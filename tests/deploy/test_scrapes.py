@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import timedelta
 
 import httpx
 import pytest
@@ -14,7 +15,7 @@ from replayforge._service.backends.local import LocalBackend
 from replayforge._service.controller import idle_context, own_controller
 from replayforge._service.metrics.experiments import experiment_metrics
 from replayforge._service.reconciler import supervision
-from replayforge._service.records import Record
+from replayforge._service.records import Record, now
 from replayforge._service.settings import Settings
 from tests.reliability.servers import Proxy, RedisServer
 from tests.service.site import tiny_spec, until
@@ -67,6 +68,22 @@ def test_series_do_not_grow_with_runs_restarts_or_unknown_ids(tmp_path, redis_ur
     assert series["replayforge_experiments", "failed"] == 200
     assert series[restarts] - restarts_before == 200
     assert sizes == [sizes[0]] * 20
+
+
+def test_the_queue_shows_its_longest_wait_and_no_series_of_its_runs(tmp_path):
+    spec, wait = ExperimentSpec.model_validate(tiny_spec()), ("replayforge_queue_wait_seconds",)
+    with (
+        idle_context(Settings(data_dir=tmp_path)) as context,
+        serving(context, "token") as url,
+        client_of(url) as http,
+    ):
+        assert scrape(http)[wait] == 0
+        for state, hours in (("queued", 1), ("queued", 2), ("suspended", 3)):
+            record = Record(spec=spec, state=state, queued_at=now() - timedelta(hours=hours))
+            context.store.add(record)
+        series = scrape(http)
+    assert series[wait] // 3600 == 2
+    assert [key for key in series if key[0].startswith("replayforge_experiment_")] == []
 
 
 def test_names_of_auxiliary_losses_cannot_pass_for_other_curves():

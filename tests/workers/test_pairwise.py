@@ -119,7 +119,7 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     assert ("value" in curves) == (agent != "bc")
     if "offline" not in data:
         assert {"policy_lag", "samples_per_insert"} <= curves
-        assert bool({"entropy", "epsilon"} & curves) == (agent != "td3")
+        assert bool({"entropy", "epsilon"} & curves) == (agent not in ("td3", "bc"))
     assert "update_skipped" not in [note.reason for note in run.reports("noted")]
 
     initial, algorithm = Blueprint(run.spec, run.environment).build(), trained_algorithm(run)
