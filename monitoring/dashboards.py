@@ -4,12 +4,13 @@ Every query drops `pod` and `instance`, so that a line goes on when the controll
 installation is a namespace and a job. No query holds a user's text.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
 
-from monitoring.panels import figure, graph, listing, page, variable
+from monitoring.panels import Panel, figure, graph, listing, page, variable
 
 FOLDER = Path(__file__).parents[1] / "helm" / "dashboards"
 _CHOSEN = 'namespace=~"$namespace", job=~"$job"'
@@ -54,7 +55,7 @@ def fleet() -> Dashboard:
     ]
     for each in variables:  # `.*` also matches where there is no such label, as under Compose
         each.multi(True).include_all(True).all_value(".*").current(everything)
-    experiments = [
+    experiments: list[Panel] = [
         figure("Active", "Starting, running or stopping.", in_state("starting|running|stopping")),
         figure("Queued", "Waiting to be admitted.", in_state("queued")),
         figure("Failed", "Until they are resumed or deleted.", in_state("failed")),
@@ -247,7 +248,7 @@ def experiment() -> Dashboard:
         ),
     ]
     health[0].fill_opacity(40).min(0)
-    rows = {"Progress": progress, "Learning": learning, "Flow": flow}
+    rows: dict[str, Sequence[Panel]] = {"Progress": progress, "Learning": learning, "Flow": flow}
     return page("experiment", [choice], {**rows, "Health": [each.span(12) for each in health]})
 
 

@@ -60,8 +60,13 @@ class Prometheus:
         (folder / "prometheus.yml").write_text(json.dumps(config))
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
-        options = f"--config.file=prometheus.yml --web.listen-address={address} --log.level=warn"
-        self._process = subprocess.Popen([program("prometheus"), *options.split()], cwd=folder)
+        options = [
+            f"--config.file={folder / 'prometheus.yml'}",
+            f"--storage.tsdb.path={folder / 'tsdb'}",  # Debian's default is in /var/lib
+            f"--web.listen-address={address}",
+            "--log.level=warn",
+        ]
+        self._process = subprocess.Popen([program("prometheus"), *options])
         self._http = httpx.Client(base_url=f"http://{address}", timeout=30)
         until(self._is_ready)
 

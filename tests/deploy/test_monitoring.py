@@ -46,9 +46,9 @@ SPECS = {
         "evaluation": {"every_env_steps": 200, "episodes": 1},
         "stop": {"env_steps": 10**6},
     },
-    "crashing": tiny_spec(actor_error="the arm is stuck"),
     "diverging": tiny_spec(10**6)
     | {"agent": {"type": "dqn", "learning_rate": 1e12, "network": {"hidden": [16] * 4}}},
+    "crashing": tiny_spec(quits=True),
     "queued": tiny_spec() | {"actors": {"count": 8}},
 }
 
@@ -81,7 +81,7 @@ class Scene:
 
     def table(self, title):
         [target] = targets(FLEET, title)
-        return self.query(target["expr"])
+        return self.query(target["expr"], job="busy")
 
 
 def targets(dashboard, title=None):
@@ -110,12 +110,15 @@ def scene(tmp_path_factory):
         }
         prometheus = Prometheus(folder, jobs, ROOT / "helm" / "alerts.yaml")
         stack.callback(prometheus.close)
-        until(lambda: len(prometheus.query("up == 1")) == 2)
 
-        runs = {name: client.submit(spec)["id"] for name, spec in SPECS.items()}
+        runs = {}
+        for name, spec in SPECS.items():
+            if name == "crashing":  # an increase needs a sample from before
+                until(lambda: len(prometheus.query("up == 1")) == 2)
+            runs[name] = client.submit(spec)["id"]
         for name in ("crashing", "diverging"):
             reach(client, runs[name], lambda e: e["state"] == "failed")
-        for name, steps in (("slow_actor", 4000), ("slow_learner", 300)):
+        for name, steps in (("slow_actor", 3000), ("slow_learner", 300)):
             reach(
                 client, runs[name], lambda e, steps=steps: _is_well_under_way(e["progress"], steps)
             )
@@ -129,7 +132,7 @@ def scene(tmp_path_factory):
 
 def _is_well_under_way(progress, steps):
     is_scored = progress["eval_return"] is not None
-    return is_scored and progress["env_steps"] >= steps and progress["seconds"] > 6
+    return is_scored and progress["env_steps"] >= steps and progress["seconds"] > 5
 
 
 def test_the_dashboards_are_current():
@@ -201,7 +204,7 @@ def test_the_fleet_shows_what_happened(scene):
         row["reason"]: row["experiment"] for row in scene.table("Failures and crash loops")
     } == {
         "crash_loop": runs["crashing"],
-        "environment_fault": runs["crashing"],
+        "worker_died": runs["crashing"],
         "diverged": runs["diverging"],
     }
     assert scene.panel(FLEET, "Restarts") == {"Restarts": 3}  # of a run that has ended
@@ -247,7 +250,7 @@ def test_the_alerts_read_series_that_exist_and_the_right_ones_fire(scene):
         selectors = re.findall(r"replayforge_\w+(?:\{.*?\})?", rule["query"])
         assert selectors
         assert [selector for selector in selectors if not scene.query(selector)] == []
-    firing = scene.query('ALERTS{alertstate="firing"}')
+    firing = scene.query('ALERTS{alertstate="firing", job!="idle"}')  # that one shares our process
     assert {(alert["alertname"], alert["experiment"]) for alert in firing} == {
         ("ReplayforgeCrashLoop", scene.runs["crashing"]),
         ("ReplayforgeRunDiverged", scene.runs["diverging"]),

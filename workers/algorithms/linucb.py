@@ -113,7 +113,8 @@ class NeuralLinUcb(Algorithm):
         features = self.encode(window)
         self.regression.build(features.shape[-1])
         predicted = pick(self.head.read(features, noise)[..., None], window.action)[:, 0]
-        return Loss(tf.square(predicted - window.reward), metrics={"value": predicted})
+        metrics = {"value": predicted / self.options.reward_scale}
+        return Loss(tf.square(predicted - window.reward), metrics=metrics)
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
         return self.options.epsilon if updates <= self.options.encoder_updates else 0.0
