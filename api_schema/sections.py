@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from replayforge._api_schema.base import (
     Bounds,
@@ -20,6 +20,7 @@ from replayforge._api_schema.base import (
 )
 
 _ID = r"[a-z0-9][a-z0-9_-]{0,63}"
+_PROFILE = r"[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?"
 _MODULE = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
@@ -40,6 +41,31 @@ def _check_storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return kwargs
 
 
+def _read_size(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?([KMGT])(i?)B?", value)
+    if not found:
+        raise ValueError("should be a number of bytes, or a size like 512Mi or 4Gi")
+    return round(float(found[1]) * (1024 if found[3] else 1000) ** ("KMGT".index(found[2]) + 1))
+
+
+def _check_size(size: int) -> int:
+    if not 2**24 <= size <= 2**46:
+        raise ValueError(f"is {size} bytes, but should be from 16Mi to 64Ti; write a size like 4Gi")
+    return size
+
+
+Memory = Annotated[
+    int,
+    BeforeValidator(_read_size, json_schema_input_type=int | str),
+    AfterValidator(_check_size),
+]
+Image = Annotated[
+    str,
+    Field(max_length=512),
+    _matching(r"[a-z0-9][A-Za-z0-9_.:/@-]*", "an image like registry.example/team/envs:1.2"),
+]
 Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_check_storable)]
 EnvId = Annotated[
     str,
@@ -142,7 +168,23 @@ class DataSpec(SpecModel):
         return {f"data.{field}": id_ for field, id_ in named.items() if id_}
 
 
-class ActorsSpec(SpecModel):
+class PlacedSpec(SpecModel):
+    """What each process asks of a cluster. On one machine, none of it has an effect."""
+
+    profile: Annotated[str, _matching(_PROFILE, "the name of a profile, like gpu-spot")] | None = (
+        Field(None, description="Kubernetes: where each runs, among the operator's profiles.")
+    )
+    cpus: Annotated[float, Bounds(ge=0.001, le=1024)] | None = Field(
+        None, description="Kubernetes: request and limit for each. Default: a small request only."
+    )
+    memory: Memory | None = Field(
+        None,
+        description="Kubernetes: request and limit for each, in bytes or like `4Gi`. Default: from "
+        "the memory estimate.",
+    )
+
+
+class ActorsSpec(PlacedSpec):
     """The processes that collect experience."""
 
     count: Annotated[int, Bounds(ge=0, le=1024)] = derived(
@@ -151,7 +193,7 @@ class ActorsSpec(SpecModel):
     envs: Annotated[int, Bounds(ge=1, le=1024)] = Field(4, description="Environments in each.")
 
 
-class LearnerSpec(SpecModel):
+class LearnerSpec(PlacedSpec):
     """The processes that train."""
 
     replicas: Annotated[int, Bounds(ge=1, le=64)] = Field(1, description="Learner processes.")

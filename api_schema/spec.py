@@ -16,6 +16,7 @@ from replayforge._api_schema.sections import (
     DataSpec,
     EnvSpec,
     EvaluationSpec,
+    Image,
     InitialWeightsSpec,
     LearnerSpec,
     ReplaySpec,
@@ -68,6 +69,9 @@ class ExperimentSpec(SpecModel):
     data: DataSpec = Field(default_factory=DataSpec)
     initial_weights: InitialWeightsSpec | None = Field(
         None, description="Start from the weights of another experiment."
+    )
+    image: Image | None = Field(
+        None, description="Kubernetes: the workers' image, among those that the operator allows."
     )
     actors: ActorsSpec = Field(default_factory=ActorsSpec)
     learner: LearnerSpec = Field(default_factory=LearnerSpec)

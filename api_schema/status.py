@@ -59,7 +59,8 @@ class WorkerStatus(BaseModel):
     index: int
     state: str = Field(examples=["pending", "running", "succeeded", "failed", "stopped"])
     restarts: int = 0
-    pid: int | None = None
+    pid: int | None = Field(None, description="While it runs on the controller's machine.")
+    pod: str | None = Field(None, description="While it runs on Kubernetes.")
     waiting_for: str | None = Field(None, description="What holds it up, if anything does.")
 
 

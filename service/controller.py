@@ -40,6 +40,14 @@ class FolderBusy(OSError):
     pass
 
 
+def configured_backend(settings: Settings, redis_url: str) -> Backend:
+    if settings.backend == "local":
+        return LocalBackend(settings, redis_url)
+    from replayforge._service.backends.kubernetes.backend import KubernetesBackend  # slow to load
+
+    return KubernetesBackend(settings)
+
+
 class Controller:
     """Nothing happens unless its owner calls `run_pass`."""
 
@@ -110,7 +118,7 @@ def folder_controller(
         # Workers need Redis for their last checkpoint, once the lease has run out.
         linger = settings.lease_seconds + settings.suspend_seconds
         redis = None if settings.redis_url else PrivateRedis(settings.data_dir / "redis", linger)
-        with _assemble(settings, redis, LocalBackend, None, admits_since) as controller:
+        with _assemble(settings, redis, configured_backend, None, admits_since) as controller:
             yield controller
     finally:
         lock.release()
@@ -118,7 +126,7 @@ def folder_controller(
 
 @contextmanager
 def own_controller(
-    settings: Settings, make_backend: BackendFactory = LocalBackend
+    settings: Settings, make_backend: BackendFactory = configured_backend
 ) -> Iterator[Controller]:
     """Runs only what is submitted through it, beside the folder's controller."""
     with ExitStack() as stack:

@@ -39,6 +39,26 @@ class Wish(StrEnum):
     DELETE = "delete"
 
 
+class Notice(BaseModel):
+    """What a backend has to say about a worker."""
+
+    kind: Literal[
+        "delay",  # it has not started, and the start deadline runs
+        "shortage",  # the same, for want of a machine
+        "queue",  # it has not started, and may wait for as long as it takes
+        "refusal",  # it can never start
+        "loss",  # it is ending through no fault of its own
+        "fault",  # it was ended for what it did
+        "unknown",  # the backend cannot see it
+    ]
+    reason: str
+    message: str
+
+    @property
+    def is_setback(self) -> bool:
+        return self.kind in ("loss", "fault")
+
+
 class WorkerRecord(BaseModel):
     role: Role
     rank: int
@@ -49,6 +69,12 @@ class WorkerRecord(BaseModel):
     recent_restarts: int = 0  # those too that were not its fault; they set the backoff
     launch_at: float = 0.0  # when a pending worker is due, or a running one was launched
     pid: int | None = None
+    pod: str | None = None
+    has_run: bool = False
+    notice: Notice | None = None
+    setback: Notice | None = None  # the notice with which its last attempt ended
+    delayed_since: float | None = None
+    failed_at: float = 0.0
     waiting_for: str | None = None
     failure: Failed | None = None
     farewell: str | None = None  # why it left in good order, with work remaining
@@ -56,6 +82,16 @@ class WorkerRecord(BaseModel):
     @property
     def name(self) -> str:
         return f"{self.role}-{self.rank}"
+
+    @property
+    def is_held(self) -> bool:
+        """By the backend, and so not expected to be heard from."""
+        return self.state == "running" and self.notice is not None and not self.notice.is_setback
+
+    def public(self) -> WorkerStatus:
+        is_waiting = self.is_held and self.notice and self.notice.kind != "unknown"
+        state = "pending" if is_waiting else self.state
+        return WorkerStatus(index=self.rank, **self.model_dump() | {"state": state})
 
 
 class Ending(BaseModel):
@@ -99,7 +135,5 @@ class Record(BaseModel):
         return WorkerId(self.id, worker.role, worker.rank, worker.attempt)
 
     def public(self) -> Experiment:
-        workers = [
-            WorkerStatus(index=worker.rank, **worker.model_dump()) for worker in self.workers
-        ]
+        workers = [worker.public() for worker in self.workers]
         return Experiment.model_validate(dict(self, name=self.spec.name, workers=workers))

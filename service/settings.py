@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from replayforge._api_schema.problems import Fault, InvalidInput
 
 PREFIX = "REPLAYFORGE_"
+CommaSeparated = Annotated[list[str], NoDecode]
 
 
 class Settings(BaseSettings):
@@ -22,8 +23,8 @@ class Settings(BaseSettings):
     redis_url: str | None = Field(None, pattern="^(rediss?|unix)://", repr=False)
     database_url: str | None = Field(None, repr=False)
     artifacts_url: str | None = Field(None, repr=False)
-    backend: Literal["local"] = "local"
-    allowed_modules: Annotated[list[str], NoDecode] = []
+    backend: Literal["local", "kubernetes"] = "local"
+    allowed_modules: CommaSeparated = []
     cores: int | None = Field(None, ge=1)
     memory_bytes: ByteSize | None = Field(None, ge=1)
     max_log_bytes: ByteSize = Field(ByteSize(30 * 2**20), ge=2**16)
@@ -33,6 +34,12 @@ class Settings(BaseSettings):
     probe_seconds: float = Field(120, gt=0)
     stall_seconds: float = Field(120, ge=5)
     suspend_seconds: float = Field(60, ge=0)
+    start_seconds: float = Field(600, gt=0)
+    kubernetes_namespace: str = "default"
+    kubernetes_template: str = "replayforge-worker"
+    kubernetes_profiles: CommaSeparated = []
+    kubernetes_images: CommaSeparated = []
+    kubernetes_max_runs: int = Field(8, ge=1)
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -72,6 +79,15 @@ class Settings(BaseSettings):
                 raise ValueError("is not a valid URL; percent-encode its password")
         return url
 
+    @field_validator("backend")
+    @classmethod
+    def _check_sharing(cls, backend: str, info: ValidationInfo) -> str:
+        shared = ("redis_url", "artifacts_url")
+        missing = [PREFIX + name.upper() for name in shared if not info.data.get(name, True)]
+        if backend == "kubernetes" and missing:
+            raise ValueError(f"needs {' and '.join(missing)}, as the workers' PodTemplate has")
+        return backend
+
     @field_validator("artifacts_url")
     @classmethod
     def _check_artifacts_url(cls, url: str | None) -> str | None:
@@ -79,7 +95,7 @@ class Settings(BaseSettings):
             raise ValueError("must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
         return url
 
-    @field_validator("allowed_modules", mode="before")
+    @field_validator("allowed_modules", "kubernetes_profiles", "kubernetes_images", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         if isinstance(value, str):

@@ -1,6 +1,7 @@
 """A worker's side of a run in Redis. Every write is fenced by the worker's attempt."""
 
 import itertools
+import secrets
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -42,6 +43,14 @@ if tonumber(ARGV[3]) > tonumber(redis.call('HGET', fences, field) or 0) then
   redis.call('XADD', KEYS[2], '*', 'json', ARGV[4])
 end
 return 1
+"""
+
+# A cluster may start one attempt's Pod twice, as when a queue suspends and resumes its Job.
+_CLAIM = f"""
+{EVEN_IF_FULL}
+local field = 'claimed:' .. worker .. ':' .. attempt
+redis.call('HSETNX', fences, field, ARGV[3])
+return redis.call('HGET', fences, field) == ARGV[3] and 1 or 0
 """
 
 _BEAT = f"""
@@ -98,6 +107,10 @@ class Link:
 
     def set_state(self, **values: Argument) -> Command:
         return set_fields(self.keys.state, values)
+
+    def claim(self) -> bool:
+        """False if another process has been this attempt."""
+        return bool(self.fenced_script(_CLAIM, [])(secrets.token_hex(8)))
 
     def assignment(self) -> Assignment:
         stored = self.client.hget(self.keys.assignments, self.worker.name)

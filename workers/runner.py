@@ -72,6 +72,8 @@ class Runner:
     def _start(self) -> Worker:
         worker = self._link.worker
         log.info("%s starts, attempt %d", worker.name, worker.attempt)
+        if not self._link.claim():
+            raise Interrupted("this attempt was started before")
         assignment = self._link.assignment()
         if assignment.stall_seconds and not self.lockstep:
             self._is_watched = True

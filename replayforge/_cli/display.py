@@ -94,7 +94,13 @@ def print_status(experiment: Document, events: Sequence[Document]) -> None:
     if experiment["workers"]:
         print()
         workers = (
-            (f"{w['role']}-{w['index']}", w["state"], w["restarts"], w["pid"], w["waiting_for"])
+            (
+                f"{w['role']}-{w['index']}",
+                w["state"],
+                w["restarts"],
+                w["pod"] or w["pid"],
+                w["waiting_for"],
+            )
             for w in experiment["workers"]
         )
         print_table(["WORKER", "STATE", "RESTARTS", "PID", "WAITS FOR"], workers)

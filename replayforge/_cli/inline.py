@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from replayforge._api_schema.problems import Fault
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import WorkerId
 from replayforge._service.backends.base import Admission, Sighting
@@ -26,6 +28,8 @@ class _Launched(NamedTuple):
 
 
 class InlineBackend:
+    is_local = True
+
     def __init__(self, settings: Settings, redis_url: str) -> None:
         self._urls = redis_url, settings.artifacts_location
         self._machine = Machine(settings.cores)
@@ -35,6 +39,9 @@ class InlineBackend:
         self._logger = logging.getLogger("replayforge._workers")
         self._logger.setLevel(logging.INFO)
         self._logger.propagate = False  # TensorFlow gives the root logger a handler on the terminal
+
+    def check(self, spec: ExperimentSpec) -> list[Fault]:
+        return []
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
         """Never waits, unless for GPUs. One learner takes the whole batch."""

@@ -60,8 +60,9 @@ def serve(host: str, port: int) -> None:
         logger.info("Serving at %s (see /docs). The token is in %s", url, token)
         while not interruption.is_asked:
             time.sleep(controller.run_pass())
-        logger.info("Checkpointing what is running. Another Ctrl-C kills it.")
-        controller.drain()
+        if controller.context.backend.is_local:  # else they go on, for the next one to adopt
+            logger.info("Checkpointing what is running. Another Ctrl-C kills it.")
+            controller.drain()
 
 
 def run(document: Document, as_json: bool, inline: bool) -> int:

@@ -35,9 +35,10 @@ class WorkerId(NamedTuple):
     def name(self) -> str:
         return f"{self.role}-{self.rank}"
 
-    def arguments(self) -> list[str]:
+    def arguments(self, rank: str | None = None) -> list[str]:
         """What follows `python` to run it. `-P` keeps the working folder off the import path."""
-        return ["-P", "-m", "replayforge._workers", *map(str, self)]
+        words = (self.experiment_id, self.role, rank or self.rank, self.attempt)
+        return ["-P", "-m", "replayforge._workers", *map(str, words)]
 
 
 class Assignment(BaseModel):

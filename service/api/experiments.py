@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 
 from replayforge._api_schema.bodies import DryRun, Page, Resumption
-from replayforge._api_schema.problems import validate
+from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Experiment, State
-from replayforge._service.api.context import ContextDep, RecordDep
+from replayforge._service.api.context import Context, ContextDep, RecordDep
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import (
     JSON,
@@ -48,7 +48,7 @@ def submit(
 ) -> Experiment | Response:
     """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
     spec, references = read_spec(document)
-    check_modules(spec, context.settings.allowed_modules)
+    _check_allowed(spec, context)
     if dry_run:
         fill_references(spec, context.store.resolve(references))
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
@@ -124,7 +124,7 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
         if record.state == State.CANCELLED or record.wish == Wish.CANCEL:
             raise HTTPException(409, "a cancelled experiment cannot be resumed")
         spec = validate(ExperimentSpec, changes.applied_to(record.spec))
-        check_modules(spec, context.settings.allowed_modules)
+        _check_allowed(spec, context)
         if record.state in ACTIVE:
             if record.wish or record.ending:
                 if record.wish or spec != record.spec:
@@ -139,3 +139,9 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
             record.reason, record.message = "resumed", "Waits for a controller to start it."
 
     return context.store.change(record.id, edit, context.has_checkpoint).public()
+
+
+def _check_allowed(spec: ExperimentSpec, context: Context) -> None:
+    check_modules(spec, context.settings.allowed_modules)
+    if faults := context.backend.check(spec):
+        raise InvalidInput(faults)

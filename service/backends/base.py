@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from replayforge._api_schema.problems import Fault
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._exchange.messages import WorkerId
-from replayforge._service.records import Record
+from replayforge._service.records import Notice, Record
 
 
 @dataclass(frozen=True)
 class Sighting:
-    is_alive: bool
+    is_alive: bool  # or yet to start
     pid: int | None = None
+    pod: str | None = None
+    notice: Notice | None = None
     last_words: str = ""  # how a dead worker ended, as far as the backend can tell
     was_asked_to_stop: bool = False  # and so is not to blame
 
@@ -27,6 +31,11 @@ class Admission:
 
 class Backend(Protocol):
     """A backend finds a worker by its id alone, so that a new controller can carry on."""
+
+    is_local: bool  # its workers share the controller's machine, and stop when it is told to
+
+    def check(self, spec: ExperimentSpec) -> list[Fault]:
+        """What the spec asks for that is not on offer here."""
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
         """Whether `record` can start beside the experiments that are `active`."""

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from replayforge._api_schema.problems import Fault
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import WorkerId
 from replayforge._service.backends.base import Admission, Sighting
@@ -30,6 +32,8 @@ class _Child(NamedTuple):
 
 
 class LocalBackend:
+    is_local = True
+
     def __init__(self, settings: Settings, redis_url: str) -> None:
         self._machine = Machine(settings.cores)
         self._files = WorkerFiles(settings.data_dir)
@@ -43,6 +47,9 @@ class LocalBackend:
         self._children: dict[WorkerId, _Child] = {}
         self._groups: dict[WorkerId, int] = {}  # of the workers that it has seen alive
         self._told_to_stop: set[WorkerId] = set()
+
+    def check(self, spec: ExperimentSpec) -> list[Fault]:
+        return []
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
         return self._machine.admit(record.spec, active)

@@ -23,11 +23,15 @@ def segments(folder: Path, name: str) -> list[tuple[int, Path]]:
 
 
 def keep(folder: Path, name: str, limit_bytes: int) -> None:
-    segment_bytes = limit_bytes // _SEGMENTS_KEPT
-    while output := os.read(sys.stdin.fileno(), min(_READ_BYTES, segment_bytes // 2)):
-        with suppress(OSError):  # a full disk costs the output, and not the worker
-            if shutil.disk_usage(folder).free > _SPARED_BYTES:
-                _append(folder, name, output, segment_bytes)
+    half_a_segment = limit_bytes // _SEGMENTS_KEPT // 2
+    while output := os.read(sys.stdin.fileno(), min(_READ_BYTES, half_a_segment)):
+        append(folder, name, output, limit_bytes)
+
+
+def append(folder: Path, name: str, output: bytes, limit_bytes: int) -> None:
+    with suppress(OSError):  # a full disk costs the output, and not the worker
+        if shutil.disk_usage(folder).free > _SPARED_BYTES:
+            _append(folder, name, output, limit_bytes // _SEGMENTS_KEPT)
 
 
 def _append(folder: Path, name: str, output: bytes, segment_bytes: int) -> None:

@@ -1,4 +1,4 @@
-"""Each local worker's log, which spans its attempts, and each attempt's process."""
+"""Each worker's log, which spans its attempts, and what is remembered of each attempt."""
 
 import os
 import shutil
@@ -19,6 +19,12 @@ class WorkerFiles:
 
     def process_file(self, worker: WorkerId) -> Path:
         return self._root / worker.experiment_id / f"{worker.name}.{worker.attempt}.pid"
+
+    def bookmark_file(self, worker: WorkerId) -> Path:
+        return self.process_file(worker).with_suffix(".copied")
+
+    def append(self, worker: WorkerId, output: bytes, limit_bytes: int) -> None:
+        log_keeper.append(self._root / worker.experiment_id, worker.name, output, limit_bytes)
 
     def begin_log(self, worker: WorkerId) -> Path:
         (self._root / worker.experiment_id).mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 from replayforge._api_schema.status import Role, State
 from replayforge._exchange.control import START_OF_REPORTS
-from replayforge._service.reconciler import reports, supervision
+from replayforge._service.reconciler import notices, reports, supervision
 from replayforge._service.reconciler.plan import (
     SHORT_GRACE_SECONDS,
     CloseRun,
@@ -75,16 +75,15 @@ def _admit(plan: Plan) -> None:
         record.is_probed, record.fault, record.progress.final_return = False, None, None
         record.hindered_since = None
         record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
-        plan.enter(State.STARTING, "probing", "Checking the environment.")
+        plan.enter(State.STARTING, *supervision.PROBING)
         plan.actions.append(OpenRun())
         supervision.launch(plan, record.workers)
 
 
 def _decide_active(plan: Plan) -> None:
-    record, observed = plan.record, plan.observed
+    record = plan.record
     reports.absorb(plan)
-    for worker in record.workers:
-        worker.pid = observed.workers[worker.name].pid if plan.is_alive(worker) else None
+    notices.absorb(plan)
     if record.ending is None:
         _continue_or_end(plan)
     if record.ending:

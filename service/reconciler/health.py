@@ -21,7 +21,8 @@ def condemn_frozen(plan: Plan, run: RunState) -> None:
         deadline = plan.limits.stall_seconds
         if pulse.activity == "starting":  # loading libraries can keep it from beating
             deadline += plan.limits.probe_seconds
-        if _silence(plan, pulse) > deadline and not worker.failure:
+        silence = min(_silence(plan, pulse), plan.observed.time - worker.launch_at)
+        if silence > deadline and not worker.failure:
             worker.failure = Failed(
                 worker=worker.name,
                 attempt=worker.attempt,
@@ -94,6 +95,6 @@ def _pulses(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Pulse]]:
     return [
         (worker, pulse)
         for worker in plan.record.workers
-        if worker.state == "running" and plan.is_alive(worker)
+        if worker.state == "running" and plan.is_alive(worker) and not worker.is_held
         if (pulse := run.pulses.get(worker.name)) and pulse.activity != "unwatched"
     ]

@@ -22,6 +22,7 @@ class Limits:
     probe_seconds: float
     suspend_seconds: float
     stall_seconds: float
+    start_seconds: float
 
 
 @dataclass

@@ -64,8 +64,11 @@ class Reconciler:
             settings.probe_seconds,
             settings.suspend_seconds,
             settings.stall_seconds,
+            settings.start_seconds,
         )
-        self._machine_bytes = settings.memory_bytes or usable_memory()
+        self._machine_bytes = (
+            (settings.memory_bytes or usable_memory()) if backend.is_local else None
+        )
         self._admission_lock = DataFolder(settings.data_dir).lock("admission")
         self._sweep_at = 0.0
         self._erased: set[str] = set()  # since the last sweep

@@ -56,7 +56,7 @@ def _absorb_report(plan: Plan, report: Report) -> None:
                 if (worker.name, worker.attempt) != (report.worker, report.attempt):
                     continue
                 if isinstance(report, Failed):
-                    worker.failure = report
+                    worker.failure, worker.failed_at = report, plan.observed.time
                 else:
                     worker.farewell = report.message
 

@@ -2,22 +2,31 @@
 
 from replayforge._api_schema.status import Role, State
 from replayforge._exchange.messages import OWN_WORK_FACTOR, RunState
-from replayforge._service.reconciler import health, memory
+from replayforge._service.reconciler import health, memory, notices
 from replayforge._service.reconciler.plan import Launch, Level, Plan, Stop
-from replayforge._service.records import WorkerRecord
+from replayforge._service.records import Notice, WorkerRecord
 
+PROBING = ("probing", "Checking the environment.")
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 60
 _STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
+_CAUSE_SECONDS = 3.0  # a replica's death can show this much later than the errors of its peers
 _STALLS_UNTIL_NOTICED = {"environment_hung": 1, "worker_unresponsive": OWN_WORK_FACTOR}
 
 
 def supervise(plan: Plan, run: RunState) -> None:
     record = plan.record
+    notices.enforce_start_deadline(plan)
+    if record.ending:
+        return
     probe = record.workers[0]
     if probe.state != "succeeded":
         _supervise_probe(plan, probe)
+        if record.ending:
+            return
         if probe.state != "succeeded":
+            notice = notices.most_telling([probe], run)
+            plan.explain(*((notice.reason, notice.message) if notice else PROBING))
             return
         if misfit := memory.check_fit(record, plan.observed.room):
             state = State.FAILED if misfit.verdict == "refuse" else State.QUEUED
@@ -52,7 +61,9 @@ def launch(plan: Plan, group: list[WorkerRecord]) -> None:
         worker.restarts += worker.attempt > 0
         worker.attempt = record.attempts[worker.name] = attempt
         worker.state, worker.launch_at = "running", plan.observed.time
-        worker.failure = worker.farewell = worker.pid = None
+        worker.setback = _setback(worker)
+        worker.failure = worker.farewell = worker.pid = worker.pod = None
+        worker.notice = worker.delayed_since = None
     plan.actions.append(Launch(tuple(map(record.worker_id, group))))
 
 
@@ -74,7 +85,7 @@ def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
         _restart_or_fail(plan, [probe], probe)
     elif not plan.is_alive(probe):
         probe.state = "succeeded"
-    elif plan.observed.time > probe.launch_at + deadline:
+    elif plan.observed.time > probe.launch_at + deadline and not probe.is_held:
         if is_probed:  # something of the environment's keeps it from exiting
             plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
         else:
@@ -89,6 +100,8 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
     """A group starts, dies and restarts as one."""
     running = [worker for worker in group if worker.state == "running"]
     gone = [worker for worker in running if worker.failure or not plan.is_alive(worker)]
+    if len(gone) < len(running) and all(_may_follow_a_death(plan, worker) for worker in gone):
+        gone = []
     for worker in gone:
         worker.state = "succeeded" if worker.name in run.finished else "failed"
     for worker in group:
@@ -97,7 +110,8 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
             plan.end(State.FAILED, *_cause(plan, worker))
             return
     if dead := [worker for worker in gone if worker.state == "failed"]:
-        culprit = max(dead, key=lambda w: (w.failure is not None, _is_to_blame(plan, w)))
+        struck = [worker for worker in group if _setback(worker)]
+        culprit = max(struck or dead, key=lambda w: (w.failure is not None, _is_to_blame(plan, w)))
         _restart_or_fail(plan, group, culprit)
     if group[0].state != "pending":
         return
@@ -119,19 +133,34 @@ def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) 
         plan.end(State.FAILED, reason, message + suffix)
         return
     level: Level = "warning" if is_to_blame else "info"
-    plan.note(level, "worker_restarting", f"{message} (restarting it)")
+    plan.note(
+        level, reason if _setback(dead) else "worker_restarting", f"{message} (restarting it)"
+    )
     delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(restarts, 16), _LONGEST_BACKOFF_SECONDS)
     for worker in group:
         worker.state, worker.launch_at = "pending", now + delay
         worker.recent_deaths, worker.recent_restarts = deaths + is_to_blame, restarts + 1
 
 
+def _may_follow_a_death(plan: Plan, worker: WorkerRecord) -> bool:
+    is_unexplained = worker.failure is not None and worker.failure.reason == "worker_error"
+    return is_unexplained and plan.observed.time < worker.failed_at + _CAUSE_SECONDS
+
+
+def _setback(worker: WorkerRecord) -> Notice | None:
+    return worker.notice if worker.notice and worker.notice.is_setback else None
+
+
 def _is_to_blame(plan: Plan, dead: WorkerRecord) -> bool:
+    if setback := _setback(dead):
+        return setback.kind == "fault"
     was_asked = dead.farewell or plan.observed.workers[dead.name].was_asked_to_stop
     return dead.failure is not None or not was_asked
 
 
 def _cause(plan: Plan, worker: WorkerRecord) -> tuple[str, str]:
+    if setback := _setback(worker):
+        return setback.reason, setback.message
     if worker.failure:
         return worker.failure.reason, worker.failure.message
     if worker.farewell:
@@ -154,7 +183,9 @@ def _describe(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> None:
         record.state = State.STOPPING
     restarting = [worker.name for worker in workers if worker.state == "pending"]
     at_work = [w for w in workers if w.role != Role.EVALUATOR and w.name not in run.finished]
-    if restarting:
+    if notice := notices.most_telling(workers, run):
+        plan.explain(notice.reason, notice.message)
+    elif restarting:
         plan.explain("worker_restarting", f"Waits to restart {', '.join(restarting)}.")
     elif trouble := health.trouble(plan, run):
         plan.explain(*trouble)

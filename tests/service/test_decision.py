@@ -12,7 +12,9 @@ from replayforge._service.reconciler.plan import CloseRun, Launch, Limits, Obser
 from replayforge._service.records import ACTIVE, Record, Wish
 from tests.service.site import tiny_spec
 
-LIMITS = Limits(max_restarts=2, probe_seconds=100, suspend_seconds=60, stall_seconds=20)
+LIMITS = Limits(
+    max_restarts=2, probe_seconds=100, suspend_seconds=60, stall_seconds=20, start_seconds=300
+)
 SPEC = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"replicas": 2}})
 ENVIRONMENT = Environment(
     observations=[],

@@ -1,0 +1,1 @@
+"""Workers as Jobs on a Kubernetes cluster."""

@@ -1,0 +1,111 @@
+"""The backend: it admits runs, and answers for each worker from the view of its Job."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from replayforge._api_schema.problems import Fault
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.base import Admission, Sighting
+from replayforge._service.backends.kubernetes.cluster import Cluster
+from replayforge._service.backends.kubernetes.diagnosis import Group, diagnose, has_output
+from replayforge._service.backends.kubernetes.jobs import Jobs
+from replayforge._service.backends.kubernetes.manifests import job_name, pod_index
+from replayforge._service.backends.kubernetes.pod_log import PodLog
+from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge._service.records import Notice, Record
+from replayforge._service.settings import Settings
+
+_ENDINGS_KEPT = 10_000
+
+
+class KubernetesBackend:
+    is_local = False
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cluster = Cluster(settings.kubernetes_namespace)
+        self._jobs = Jobs(self._cluster, settings.kubernetes_template, settings.suspend_seconds)
+        self._files = WorkerFiles(settings.data_dir)
+        self._logs: dict[WorkerId, PodLog] = {}
+        self._endings: dict[WorkerId, Sighting] = {}  # of workers whose Pods are gone
+
+    def check(self, spec: ExperimentSpec) -> list[Fault]:
+        images, profiles = self._settings.kubernetes_images, self._settings.kubernetes_profiles
+        faults = [
+            _not_offered(f"{section}.profile", profile, profiles)
+            for section in ("actors", "learner")
+            if (profile := getattr(spec, section).profile) and profile not in profiles
+        ]
+        if spec.image and not any(fnmatchcase(spec.image, pattern) for pattern in images):
+            faults.append(_not_offered("image", spec.image, images))
+        return faults
+
+    def admit(self, record: Record, active: Sequence[Record]) -> Admission:
+        if faults := self.check(record.spec):  # it was queued before the operator changed them
+            return Admission("refuse", "pod_refused", f"{faults[0].field}: {faults[0].message}")
+        if len(active) >= (most := self._settings.kubernetes_max_runs):
+            message = f"Waits for a turn; the cluster runs {most} experiment(s) at once."
+            return Admission("wait", "waiting_for_turn", message)
+        return Admission("admit")
+
+    def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
+        for worker in workers:
+            self._files.begin_log(worker)
+        self._jobs.order(record, workers)
+
+    def observe(self, worker: WorkerId) -> Sighting:
+        if ending := self._endings.get(worker):
+            return ending
+        self._jobs.refresh()
+        name = job_name(worker)
+        if outage := self._jobs.outage:
+            message = f"Waits for the Kubernetes API: {outage}. Workers that run go on."
+            notice = Notice(kind="unknown", reason="kubernetes_unavailable", message=message)
+            return Sighting(is_alive=True, notice=notice)
+        if order := self._jobs.orders.get(name):
+            return Sighting(is_alive=True, notice=order.notice)
+        group = self._jobs.group(name)
+        self._follow_log(worker, group)
+        sighting = diagnose(worker, group, self._jobs.warnings)
+        if sighting.is_alive or not self._clear_away(worker, group):
+            return replace(sighting, is_alive=True)
+        if line := self._files.last_line(worker):
+            sighting = replace(sighting, last_words=f"{sighting.last_words}; last output: {line}")
+        self._endings[worker] = sighting
+        if len(self._endings) > _ENDINGS_KEPT:
+            del self._endings[next(iter(self._endings))]
+        return sighting
+
+    def stop(self, worker: WorkerId, force: bool) -> None:
+        self._jobs.remove(job_name(worker), force)
+
+    def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
+        return self._files.lines(experiment_id, offsets)
+
+    def remove(self, experiment_id: str) -> None:
+        self._files.remove(experiment_id)
+
+    def _follow_log(self, worker: WorkerId, group: Group) -> None:
+        pod = group.pods.get(pod_index(worker))
+        if pod and has_output(pod) and worker not in self._logs:
+            name, limit = pod["metadata"]["name"], self._settings.max_log_bytes
+            self._logs[worker] = PodLog(self._cluster, name, worker, self._files, limit)
+            self._logs[worker].start()
+
+    def _clear_away(self, worker: WorkerId, group: Group) -> bool:
+        """A worker counts as alive until this holds, so that an ended run leaves nothing."""
+        if (log := self._logs.get(worker)) and not log.finish():
+            return False
+        count = group.job["spec"]["completions"] if group.job else 0
+        siblings = {worker._replace(rank=i) for i in range(count) if i != pod_index(worker)}
+        if siblings <= self._endings.keys() and not self._jobs.remove(job_name(worker)):
+            return False
+        self._logs.pop(worker, None)
+        return True
+
+
+def _not_offered(field: str, value: str, offered: Sequence[str]) -> Fault:
+    choices = f"it offers {', '.join(offered)}" if offered else "it offers only its default"
+    return Fault(field=field, message=f"this cluster does not offer {value}; {choices}")

@@ -1,0 +1,116 @@
+"""The calls that the backend makes in its namespace. The chart's Role grants exactly these."""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import urllib3
+from kubernetes import client, config
+
+Object = dict[str, Any]  # as the API's JSON has it
+_CALL_SECONDS = 5
+_QUIET_LOG_SECONDS = 300  # a silent stream may be a dead connection
+_LOG_PIECE_CHARACTERS = 2048
+
+
+class ClusterError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status  # 0 if there was no answer
+
+
+class Cluster:
+    def __init__(self, namespace: str) -> None:
+        settings = client.Configuration(retries=False, connection_pool_maxsize=2048)
+        try:
+            config.load_config(client_configuration=settings)
+        except config.ConfigException as error:
+            raise OSError(
+                f"found no Kubernetes credentials, in a Pod or KUBECONFIG: {error}"
+            ) from None
+        api = client.ApiClient(settings)
+        self._namespace = namespace
+        self._core = client.CoreV1Api(api)
+        # The typed BatchV1Api would drop fields of a template that are newer than the client.
+        self._untyped = client.CustomObjectsApi(api)
+        self._jobs = {"group": "batch", "version": "v1", "plural": "jobs"}
+
+    def pod_template(self, name: str) -> Object:
+        return self._call(self._core.read_namespaced_pod_template, name=name)
+
+    def jobs(self, selector: str) -> list[Object]:
+        list_jobs = self._untyped.list_namespaced_custom_object
+        return self._call(list_jobs, **self._jobs, label_selector=selector)["items"]
+
+    def pods(self, selector: str) -> list[Object]:
+        return self._call(self._core.list_namespaced_pod, label_selector=selector)["items"]
+
+    def warnings(self) -> list[Object]:
+        return self._call(self._core.list_namespaced_event, field_selector="type=Warning")["items"]
+
+    def create_job(self, job: Object) -> Object:
+        return self._call(self._untyped.create_namespaced_custom_object, **self._jobs, body=job)
+
+    def create_service(self, service: Object) -> None:
+        with _unless(409):
+            self._call(self._core.create_namespaced_service, body=service)
+
+    def delete_job(self, name: str) -> None:
+        delete = self._untyped.delete_namespaced_custom_object
+        with _unless(404):  # without a policy, what it owns would be orphaned
+            self._call(delete, **self._jobs, name=name, propagation_policy="Background")
+
+    def delete_pod(self, name: str, force: bool) -> None:
+        grace = 0 if force else None
+        with _unless(404):
+            self._call(self._core.delete_namespaced_pod, name=name, grace_period_seconds=grace)
+
+    def log(self, pod: str, container: str) -> Iterator[str]:
+        """From its start until the container ends. Each line begins with its time; a long one
+        comes in pieces."""
+        with _as_cluster_error():
+            response = self._core.read_namespaced_pod_log(
+                pod,
+                self._namespace,
+                container=container,
+                follow=True,
+                timestamps=True,
+                _preload_content=False,
+                _request_timeout=(_CALL_SECONDS, _QUIET_LOG_SECONDS),
+            )
+            response.auto_close = False
+            with io.TextIOWrapper(response, "utf-8", errors="replace", newline="\n") as text:
+                while piece := text.readline(_LOG_PIECE_CHARACTERS):
+                    yield piece
+
+    def _call(self, method: Callable[..., Any], **arguments: Any) -> Object:
+        with _as_cluster_error():
+            return method(
+                namespace=self._namespace,
+                _preload_content=False,
+                _request_timeout=_CALL_SECONDS,
+                **arguments,
+            ).json()
+
+
+@contextmanager
+def _as_cluster_error() -> Iterator[None]:
+    try:
+        yield
+    except client.ApiException as error:
+        is_status = "json" in (error.headers or {}).get("Content-Type", "")
+        message = json.loads(error.body).get("message") if is_status else None
+        raise ClusterError(error.status, message or str(error.reason)) from None
+    except (urllib3.exceptions.HTTPError, json.JSONDecodeError) as error:
+        raise ClusterError(0, f"no answer ({type(error).__name__})") from None
+
+
+@contextmanager
+def _unless(status: int) -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        if error.status != status:
+            raise

@@ -1,0 +1,161 @@
+"""What a Job and its Pods say about one worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.base import Sighting
+from replayforge._service.backends.kubernetes.cluster import Object
+from replayforge._service.backends.kubernetes.manifests import CONTAINER, pod_index
+from replayforge._service.records import Notice
+
+_PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}
+_HOPELESS_PULLS = {"InvalidImageName", "ErrImageNeverPull"}
+_ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
+_SIGTERM_EXIT = 143
+
+
+@dataclass
+class Group:
+    """Pods can outlast their Job."""
+
+    job: Object | None = None
+    pods: dict[int, Object] = field(default_factory=dict)  # by completion index
+
+
+def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Sighting:
+    """`warnings` holds the latest Warning event of each object, by its uid."""
+    pod = group.pods.get(pod_index(worker))
+    name = pod["metadata"]["name"] if pod else None
+    setback = _setback(worker, pod, group.job)
+    is_unwanted = _is_deleted(pod) if pod else not group.job or _is_over(group.job)
+    if _has_ended(pod) if pod else is_unwanted:
+        code = _state(pod, "terminated").get("exitCode") if pod else None
+        return Sighting(
+            is_alive=False,
+            pod=name,
+            last_words=_last_words(pod) if pod else "lost its Pod",
+            was_asked_to_stop=is_unwanted or code == _SIGTERM_EXIT,
+            notice=setback,
+        )
+    delay = None if is_unwanted else _delay(worker, group, warnings)
+    return Sighting(is_alive=True, pod=name, notice=setback or delay)
+
+
+def has_output(pod: Object) -> bool:
+    return bool(_state(pod, "running") or _state(pod, "terminated"))
+
+
+def is_starting(group: Group) -> bool:
+    wanted = group.job["spec"]["completions"] if group.job else 0
+    return sum(map(has_output, group.pods.values())) < wanted
+
+
+def _setback(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice | None:
+    def evicted(cause: str) -> Notice:
+        return Notice(kind="loss", reason="evicted", message=f"{worker.name} was evicted: {cause}")
+
+    if pod is None:
+        failure = _condition(job, "FailureTarget") or _condition(job, "Failed") if job else {}
+        is_evicted = failure.get("reason") == "PodFailurePolicy"
+        return evicted("the cluster took its Pod away") if is_evicted else None
+    status = pod.get("status", {})
+    # An eviction that was called off leaves its condition on a Pod that goes on.
+    if (disruption := _condition(pod, "DisruptionTarget")) and (
+        _is_deleted(pod) or _has_ended(pod)
+    ):
+        return evicted(_in_words(disruption))
+    if job and job["spec"].get("suspend") and _is_deleted(pod):
+        return evicted("its Job was suspended")
+    if _state(pod, "terminated").get("reason") == "OOMKilled":
+        container = next(c for c in pod["spec"]["containers"] if c["name"] == CONTAINER)
+        section = "learner" if worker.role == Role.LEARNER else "actors"
+        message = (
+            f"{worker.name} was OOMKilled, with a limit of "
+            f"{container['resources']['limits']['memory']}; raise {section}.memory"
+        )
+        return Notice(kind="fault", reason="oom_killed", message=message)
+    if status.get("reason") == "Evicted":  # for passing a limit of its own, so it would be again
+        return evicted(status.get("message", "")).model_copy(update={"kind": "fault"})
+    return None
+
+
+def _delay(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notice | None:
+    """Replicas wait for each other, so what keeps one from starting holds them all."""
+    if not (group.job and is_starting(group)) or _is_over(group.job):
+        return None
+    name = worker.role if worker.role == Role.LEARNER else worker.name
+    waiting = [pod for pod in group.pods.values() if not has_output(pod)]
+    if group.job["spec"].get("suspend") or any(p["spec"].get("schedulingGates") for p in waiting):
+        message = f"{name} waits for the cluster's queue to admit its Job."
+        return Notice(kind="queue", reason="waiting_for_admission", message=message)
+    for pod in waiting:
+        if notice := _obstacle(name, pod):
+            return notice
+    is_short_of_pods = len(group.pods) < group.job["spec"]["completions"]
+    if is_short_of_pods and (warning := warnings.get(group.job["metadata"]["uid"])):
+        return Notice(kind="delay", reason="pod_refused", message=f"{name} gets no Pod: {warning}")
+    warning = next(filter(None, (warnings.get(pod["metadata"]["uid"]) for pod in waiting)), None)
+    return starting(name, warning)
+
+
+def starting(name: str, warning: str | None = None) -> Notice:
+    message = f"{name} waits for its Pod to start" + (f": {warning}" if warning else ".")
+    return Notice(kind="delay", reason="pod_starting", message=message)
+
+
+def _obstacle(name: str, pod: Object) -> Notice | None:
+    if (unplaced := _condition(pod, "PodScheduled", "False")).get("reason") == "Unschedulable":
+        message = f"No node takes {name}: {_in_words(unplaced)}"
+        return Notice(kind="shortage", reason="unschedulable", message=message)
+    waiting = _state(pod, "waiting")
+    if (cause := waiting.get("reason")) in _ROUTINE_WAITS:
+        return None
+    return Notice(
+        kind="refusal" if cause in _HOPELESS_PULLS else "delay",
+        reason="image_pull_failed" if cause in _PULL_FAILURES | _HOPELESS_PULLS else "pod_refused",
+        message=f"{name} cannot start: {_in_words(waiting)}",
+    )
+
+
+def _last_words(pod: Object) -> str:
+    ended, status = _state(pod, "terminated"), pod.get("status", {})
+    if status.get("reason"):  # the node turned the Pod down
+        return f"lost its Pod: {_in_words(status)}"
+    if not ended:
+        return "lost its Pod"
+    cause = f" ({_in_words(ended)})" if ended.get("message") else ""
+    return f"exited with code {ended['exitCode']}{cause}"
+
+
+def _has_ended(pod: Object) -> bool:
+    """A Pod that is deleted without grace is not waited for, since its node may be dead."""
+    return (
+        pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+        or bool(_state(pod, "terminated"))
+        or pod["metadata"].get("deletionGracePeriodSeconds") == 0
+    )
+
+
+def _is_deleted(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _is_over(job: Object) -> bool:
+    endings = ("FailureTarget", "Failed", "SuccessCriteriaMet", "Complete")
+    return any(_condition(job, ending) for ending in endings)
+
+
+def _state(pod: Object, kind: str) -> Object:
+    statuses = pod.get("status", {}).get("containerStatuses", [])
+    return next((s["state"].get(kind, {}) for s in statuses if s["name"] == CONTAINER), {})
+
+
+def _condition(thing: Object, kind: str, status: str = "True") -> Object:
+    conditions = thing.get("status", {}).get("conditions", [])
+    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), {})
+
+
+def _in_words(state: Object) -> str:
+    return ": ".join(state[key].strip() for key in ("reason", "message") if state.get(key))

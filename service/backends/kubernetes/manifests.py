@@ -1,0 +1,168 @@
+"""The Job that runs a group of workers, and the Service through which replicas find each other."""
+
+import copy
+import json
+import math
+from collections.abc import Sequence
+
+from replayforge._api_schema.sections import PlacedSpec
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.kubernetes.cluster import Object
+from replayforge._service.records import Record
+
+CONTAINER = "worker"
+TEMPLATE_LABEL = "replayforge.io/template"  # tells the installations in a namespace apart
+JOB_LABEL = "batch.kubernetes.io/job-name"
+INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
+_INDEX = "JOB_COMPLETION_INDEX"
+_FIRST_PORT = 2222  # each replica has its own, so that they can share a host's network
+_GIB = 2**30
+_CPU_REQUESTS = {Role.PROBE: 0.1, Role.ACTOR: 0.5, Role.LEARNER: 1, Role.EVALUATOR: 0.1}
+_UNCLAIMED_JOB_SECONDS = 24 * 3600  # for a Job that ends with no controller left to remove it
+
+
+def job_name(worker: WorkerId) -> str:
+    """Replicas share a Job, so that a queue admits them together."""
+    name = worker.role if worker.role == Role.LEARNER else worker.name
+    return f"rf-{worker.experiment_id}-{name}-try{worker.attempt}"
+
+
+def pod_index(worker: WorkerId) -> int:
+    return worker.rank if worker.role == Role.LEARNER else 0
+
+
+def placement(record: Record, role: Role) -> PlacedSpec:
+    """The probe and the evaluator run the environment, so they go where the actors go."""
+    return record.spec.learner if role == Role.LEARNER else record.spec.actors
+
+
+def job(
+    record: Record,
+    workers: Sequence[WorkerId],
+    template: Object,
+    owner: Object,
+    grace_seconds: float,
+) -> Object:
+    """`template` is the PodTemplate of the workers' profile, and `owner` the default one."""
+    first, name = workers[0], job_name(workers[0])
+    pod = copy.deepcopy(template["template"])
+    metadata = pod.setdefault("metadata", {})
+    metadata["labels"] = labels = metadata.get("labels", {}) | {
+        TEMPLATE_LABEL: owner["metadata"]["name"],
+        "replayforge.io/experiment": record.id,
+        "replayforge.io/role": first.role,
+    }
+    pod["spec"] |= {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,  # a Service's variables could pass for our settings
+        "terminationGracePeriodSeconds": math.ceil(grace_seconds),
+    }
+    if len(workers) > 1:
+        pod["spec"]["subdomain"] = name
+    container = next(c for c in pod["spec"]["containers"] if c["name"] == CONTAINER)
+    variables = _variables(record, workers, owner["metadata"]["namespace"])
+    container |= {
+        "image": record.spec.image or container["image"],
+        "command": ["python"],
+        "args": first.arguments(rank=f"$({_INDEX})" if len(workers) > 1 else None),
+        "env": [*container.get("env", []), *variables],
+        "resources": _resources(record, first.role, container.get("resources", {})),
+    }
+    evicted = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name,
+            "labels": labels,
+            "annotations": metadata.get("annotations", {})
+            | {"replayforge.io/name": record.spec.name},
+            "ownerReferences": [_reference(owner)],
+        },
+        "spec": {
+            "completionMode": "Indexed",
+            "completions": len(workers),
+            "parallelism": len(workers),
+            "backoffLimit": 0,  # the reconciler restarts workers
+            "podFailurePolicy": {"rules": [evicted]},  # so that the Job remembers an eviction
+            "ttlSecondsAfterFinished": _UNCLAIMED_JOB_SECONDS,
+            "template": pod,
+        },
+    }
+
+
+def service(stored_job: Object) -> Object:
+    """Headless: it only gives each Pod of the Job a name, and goes when the Job does."""
+    metadata = stored_job["metadata"]
+    owner = _reference({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata})
+    return {
+        "metadata": {
+            "name": metadata["name"],
+            "labels": metadata["labels"],
+            "ownerReferences": [owner],
+        },
+        "spec": {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": {JOB_LABEL: metadata["name"]},
+        },
+    }
+
+
+def _variables(record: Record, workers: Sequence[WorkerId], namespace: str) -> list[Object]:
+    values = {"PYTHONUNBUFFERED": "1"}
+    if not (workers[0].role == Role.LEARNER and record.spec.learner.gpus):
+        # A CUDA image on a GPU node would otherwise see devices that it was not given.
+        values |= {"CUDA_VISIBLE_DEVICES": "", "NVIDIA_VISIBLE_DEVICES": "void"}
+    if len(workers) > 1:
+        name = job_name(workers[0])
+        addresses = [
+            f"{name}-{worker.rank}.{name}.{namespace}.svc:{_FIRST_PORT + worker.rank}"
+            for worker in workers
+        ]
+        cluster, task = json.dumps({"worker": addresses}), f'"type": "worker", "index": $({_INDEX})'
+        values["TF_CONFIG"] = f'{{"cluster": {cluster}, "task": {{{task}}}}}'
+    # Kubernetes sets this too, but last, where no other variable can refer to it.
+    index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX_ANNOTATION}']"}}
+    return [
+        {"name": _INDEX, "valueFrom": index},
+        *({"name": name, "value": value} for name, value in values.items()),
+    ]
+
+
+def _resources(record: Record, role: Role, others: Object) -> Object:
+    """Unless the spec says more, the CPU has no limit, since a throttled worker holds up all."""
+    asked = placement(record, role)
+    gpus = record.spec.learner.gpus if role == Role.LEARNER else 0
+    if role == Role.PROBE or record.memory is None:
+        estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # it loads them
+    elif role == Role.LEARNER:  # the estimate leaves out weights, activations and CUDA
+        estimate = record.memory.learner_bytes
+        limit = 2 * estimate + (2 + 4 * gpus) * _GIB
+    else:
+        estimate = record.memory.actor_bytes
+        limit = 2 * estimate + _GIB
+    requests = {
+        "cpu": f"{math.ceil(1000 * (asked.cpus or _CPU_REQUESTS[role]))}m",
+        "memory": _mebibytes(asked.memory or estimate),
+    }
+    limits = {"memory": _mebibytes(asked.memory or limit)}
+    if asked.cpus:
+        limits["cpu"] = requests["cpu"]
+    if gpus:
+        requests["nvidia.com/gpu"] = limits["nvidia.com/gpu"] = str(gpus)
+    return others | {
+        "requests": others.get("requests", {}) | requests,
+        "limits": others.get("limits", {}) | limits,
+    }
+
+
+def _mebibytes(count: int) -> str:
+    return f"{math.ceil(count / 2**20)}Mi"
+
+
+def _reference(owner: Object) -> Object:
+    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return {"apiVersion": owner["apiVersion"], "kind": owner["kind"], **identity}
