@@ -25,9 +25,11 @@ test-reliability: setup
 
 test-deploy: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m "deploy and not exhaustive"
+	$(BIN)/python -m tests.deploy.cluster -m "not exhaustive"
 
 test-all: setup
 	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster"
+	$(BIN)/python -m tests.deploy.cluster
 
 lint: setup
 	$(BIN)/ruff check .

@@ -21,10 +21,10 @@ _START_SECONDS = 30
 
 
 def find_server() -> str:
-    return shutil.which("redis-server") or shutil.which("valkey-server") or _cached_valkey()
+    return shutil.which("redis-server") or shutil.which("valkey-server") or cached_valkey()
 
 
-def _cached_valkey() -> str:
+def cached_valkey() -> str:
     try:
         prefix = conda_forge.install(
             f"valkey-{VALKEY_VERSION}", [f"valkey-server =={VALKEY_VERSION}"]

@@ -103,7 +103,7 @@ def print_status(experiment: Document, events: Sequence[Document]) -> None:
             )
             for w in experiment["workers"]
         )
-        print_table(["WORKER", "STATE", "RESTARTS", "PID", "WAITS FOR"], workers)
+        print_table(["WORKER", "STATE", "RESTARTS", "PID OR POD", "WAITS FOR"], workers)
     if events:
         print()
         latest = events[-_LATEST_EVENTS:]

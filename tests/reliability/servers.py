@@ -35,7 +35,7 @@ class RedisServer:
         if password:
             options["requirepass"] = password
         if tls:
-            certificate, key = _self_signed(folder)
+            certificate, key = self_signed(folder)
             options |= {"port": 0, "tls-port": self.port, "tls-auth-clients": "no"}
             options |= {"tls-cert-file": certificate, "tls-key-file": key}
             self.url = f"{self.url.replace('redis', 'rediss', 1)}?ssl_ca_certs={certificate}"
@@ -58,7 +58,7 @@ class RedisServer:
             return self.client.ping()
 
 
-def _self_signed(folder):
+def self_signed(folder):
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     command = [
         "openssl",

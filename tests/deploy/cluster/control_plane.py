@@ -1,0 +1,123 @@
+"""A real etcd, API server, controller manager and scheduler, on loopback."""
+
+import json
+import secrets
+import ssl
+import subprocess
+from contextlib import suppress
+
+import httpx
+
+from tests.deploy.programs import program
+from tests.reliability.servers import LOOPBACK, free_ports, self_signed
+from tests.service.site import until
+
+_CONTROLLERS = (
+    "job,garbagecollector,serviceaccount,namespace,ttl-after-finished,deployment,replicaset,"
+    "resourcequota,root-ca-cert-publisher,persistentvolume-binder,pvc-protection,pv-protection"
+)
+
+
+class ControlPlane:
+    def __init__(self, folder):
+        self.folder = folder
+        self.certificate, self.key = self_signed(folder)
+        self.kubeconfig = folder / "kubeconfig"
+        self.processes = {}
+        self.port, client_port, peer_port = free_ports(3)
+        token, url = secrets.token_hex(16), f"https://{LOOPBACK}:{self.port}"
+        self.api = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"},
+            verify=ssl.create_default_context(cafile=self.certificate),
+            trust_env=False,
+            timeout=120,
+        )
+        self._write_credentials(url, token)
+        etcd, peer = (f"http://{LOOPBACK}:{port}" for port in (client_port, peer_port))
+        self._start(
+            "etcd",
+            data_dir=folder / "etcd",
+            listen_client_urls=etcd,
+            advertise_client_urls=etcd,
+            listen_peer_urls=peer,
+            initial_advertise_peer_urls=peer,
+            initial_cluster=f"default={peer}",
+        )
+        self._start(
+            "kube-apiserver",
+            etcd_servers=etcd,
+            bind_address=LOOPBACK,
+            advertise_address=LOOPBACK,
+            secure_port=self.port,
+            endpoint_reconciler_type="none",
+            authorization_mode="RBAC",
+            enable_admission_plugins="OwnerReferencesPermissionEnforcement",
+            token_auth_file=folder / "tokens",
+            tls_cert_file=self.certificate,
+            tls_private_key_file=self.key,
+            service_account_key_file=self.certificate,
+            service_account_signing_key_file=self.key,
+            service_account_issuer=url,
+            service_cluster_ip_range="10.96.0.0/16",
+        )
+        until(self._is_ready)
+        alone = {"kubeconfig": self.kubeconfig, "secure_port": 0, "leader_elect": "false"}
+        self._start(
+            "kube-controller-manager",
+            **alone,
+            root_ca_file=self.certificate,
+            service_account_private_key_file=self.key,
+            controllers=_CONTROLLERS,
+        )
+        self._start("kube-scheduler", **alone)
+
+    def get(self, path, **parameters):
+        return self.api.get(path, params=parameters).raise_for_status().json()
+
+    def create(self, path, body):
+        response = self.api.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def patch(self, path, body):
+        kind = {"Content-Type": "application/strategic-merge-patch+json"}
+        return self.api.patch(path, content=json.dumps(body), headers=kind)
+
+    def run(self, name, *arguments, check=True):
+        """Runs kubectl or helm as the cluster's administrator."""
+        command = [program(name), "--kubeconfig", self.kubeconfig, *map(str, arguments)]
+        environment = {"HOME": str(self.folder)}
+        result = subprocess.run(command, capture_output=True, text=True, env=environment)
+        assert not (check and result.returncode), result.stdout + result.stderr
+        return result
+
+    def close(self):
+        self.api.close()
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+    def _write_credentials(self, url, token):
+        (self.folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
+        cluster = {"server": url, "certificate-authority": str(self.certificate)}
+        config = {
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+            "current-context": "test",
+        }
+        self.kubeconfig.touch(mode=0o600)
+        self.kubeconfig.write_text(json.dumps(config))
+
+    def _start(self, name, **flags):
+        arguments = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
+        with (self.folder / f"{name}.log").open("w") as log:
+            self.processes[name] = subprocess.Popen(
+                [program(name), *arguments], stdout=log, stderr=log, env={}
+            )
+
+    def _is_ready(self):
+        assert all(p.poll() is None for p in self.processes.values()), f"see {self.folder}"
+        with suppress(httpx.TransportError):
+            return self.api.get("/readyz").is_success
