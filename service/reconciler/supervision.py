@@ -107,7 +107,7 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
     for worker in group:
         if worker.failure and not worker.failure.retry:
             worker.state = "failed"
-            plan.end(State.FAILED, *_cause(plan, worker))
+            plan.end(State.FAILED, worker.failure.reason, worker.failure.message)
             return
     if dead := [worker for worker in gone if worker.state == "failed"]:
         struck = [worker for worker in group if _setback(worker)]

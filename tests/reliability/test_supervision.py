@@ -16,6 +16,8 @@ ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_
 
 
 def beat(world, name, activity="working", age=0):
+    launched = next(worker.launch_at for worker in world.record.workers if worker.name == name)
+    world.time = max(world.time, launched + age)  # no pulse is older than its worker
     world.run.pulses[name] = Pulse(activity=activity, age_seconds=age)
 
 

@@ -29,12 +29,14 @@ class World:
     def __init__(self, memory=None):
         self.record, self.time, self.run, self.redis_error = Record(spec=SPEC), 0.0, None, None
         self.alive, self.launched, self.reports, self.events = {}, [], [], []
+        self.notices = {}
         self.memory, self.seen = memory, {"listening_seconds": 1e6}
 
     def tick(self, seconds=1.0):
         self.time += seconds
         sightings = {
-            w.name: Sighting(w.name in self.alive, last_words="ended") for w in self.record.workers
+            name: Sighting(name in self.alive, notice=self.notices.get(name), last_words="ended")
+            for name in (worker.name for worker in self.record.workers)
         }
         observed = Observed(self.time, sightings, admission=Admission("admit"), **self.seen)
         observed.redis_error = self.redis_error

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import ExitCode
+from replayforge._workers.inline import InlineWorker
 from replayforge._workers.replay.limiter import Limiter, chunk_steps
 
 
@@ -167,3 +168,11 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run)
     assert state.env_steps == 1000
     assert state.updates == (1000 - 100) / 2
     assert run.reports("measured")[-1].point.values["epsilon"] == pytest.approx(0.05)
+
+
+def test_an_attempt_that_is_started_twice_runs_once(new_run):
+    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 2000}}
+    run = new_run(spec).probe()
+    worker = run.assign(Role.ACTOR)
+    first, second = (InlineWorker(worker, run.redis_url, run.artifacts_url) for _ in range(2))
+    assert (first.step(), second.step(), first.step()) == (None, ExitCode.INTERRUPTED, None)

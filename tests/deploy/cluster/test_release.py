@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from replayforge._api_schema.documents import parse
+from replayforge._api_schema.documents import parse_document
 from tests.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
 from tests.service.site import reach, tiny_spec, until
 
 pytestmark = pytest.mark.cluster
 
-CARTPOLE = parse((Path(__file__).parents[3] / "examples/cartpole.yaml").read_bytes())
+CARTPOLE = parse_document((Path(__file__).parents[3] / "examples/cartpole.yaml").read_bytes())
 MARK = 475
 
 

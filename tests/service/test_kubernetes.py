@@ -1,0 +1,146 @@
+"""The Kubernetes backend's pure parts, on states that only a real kubelet would bring about."""
+
+import pytest
+from pydantic import ValidationError
+
+from replayforge._api_schema.problems import InvalidInput
+from replayforge._api_schema.sections import LearnerSpec
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.kubernetes.diagnosis import Group, diagnose
+from replayforge._service.backends.kubernetes.pod_log import PodLog
+from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge._service.settings import Settings
+
+WORKER = WorkerId("abc", Role.LEARNER, 0, 1)
+RUNNING = {"running": {"startedAt": "2026-01-01T00:00:00Z"}}
+DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+
+
+def job(completions=1, suspend=False, ended_by=None):
+    conditions = [{"type": "FailureTarget", "status": "True", "reason": ended_by}] * bool(ended_by)
+    spec = {"completions": completions, "suspend": suspend}
+    return {"metadata": {"uid": "job"}, "spec": spec, "status": {"conditions": conditions}}
+
+
+def pod(phase, state=None, grace=None, **status):
+    deletion = (
+        {} if grace is None else {"deletionTimestamp": "", "deletionGracePeriodSeconds": grace}
+    )
+    containers = [{"name": "sidecar", "state": RUNNING}, {"name": "worker", "state": state or {}}]
+    return {
+        "metadata": {"name": "pod", "uid": "pod", **deletion},
+        "spec": {"containers": [{"name": "worker", "resources": {"limits": {"memory": "1Gi"}}}]},
+        "status": {"phase": phase, "containerStatuses": containers, **status},
+    }
+
+
+def waiting(reason):
+    return pod("Pending", {"waiting": {"reason": reason}})
+
+
+def exited(code, reason="Error"):
+    return {"terminated": {"exitCode": code, "reason": reason}}
+
+
+@pytest.mark.parametrize(
+    ("the_job", "pods", "is_alive", "notice"),
+    [
+        (job(), [pod("Running", RUNNING)], True, None),
+        (job(), [], True, ("delay", "pod_starting")),
+        (job(suspend=True), [], True, ("queue", "waiting_for_admission")),
+        (job(), [waiting("ContainerCreating")], True, ("delay", "pod_starting")),
+        (job(), [waiting("ErrImagePull")], True, ("delay", "image_pull_failed")),
+        (job(), [waiting("InvalidImageName")], True, ("refusal", "image_pull_failed")),
+        (job(), [waiting("CreateContainerConfigError")], True, ("delay", "pod_refused")),
+        # A replica that runs waits for one that does not.
+        (
+            job(2),
+            [pod("Running", RUNNING), waiting("ErrImagePull")],
+            True,
+            ("delay", "image_pull_failed"),
+        ),
+        # An eviction that was called off.
+        (job(), [pod("Running", RUNNING, conditions=[DISRUPTED])], True, None),
+        # A node short of memory, and then a Pod past its own limit on disk.
+        (
+            job(),
+            [pod("Failed", exited(137), reason="Evicted", conditions=[DISRUPTED])],
+            False,
+            ("loss", "evicted"),
+        ),
+        (job(), [pod("Failed", exited(137), reason="Evicted")], False, ("fault", "evicted")),
+        (job(ended_by="PodFailurePolicy"), [], False, ("loss", "evicted")),
+        # The kernel killed a child, and a sidecar keeps the Pod running.
+        (job(), [pod("Running", exited(0, "OOMKilled"))], False, ("fault", "oom_killed")),
+        (job(), [pod("Failed", reason="OutOfcpu")], False, None),
+        (None, [pod("Running", RUNNING, grace=60)], True, None),
+        (None, [pod("Running", RUNNING, grace=0)], False, None),
+        (None, [], False, None),
+    ],
+)
+def test_what_a_job_and_its_pods_say(the_job, pods, is_alive, notice):
+    sighting = diagnose(WORKER, Group(the_job, dict(enumerate(pods))), {})
+    assert sighting.is_alive == is_alive
+    assert (sighting.notice and (sighting.notice.kind, sighting.notice.reason)) == notice
+
+
+def test_a_deleted_pod_is_not_to_blame_but_a_crash_is():
+    for grace, was_asked in [(30, True), (None, False)]:
+        sighting = diagnose(WORKER, Group(job(), {0: pod("Failed", exited(1), grace)}), {})
+        assert (sighting.was_asked_to_stop, sighting.last_words) == (
+            was_asked,
+            "exited with code 1",
+        )
+
+
+def test_a_pod_that_hangs_in_creation_shows_its_warning():
+    group = Group(job(), {0: waiting("ContainerCreating")})
+    assert "no such volume" in diagnose(WORKER, group, {"pod": "no such volume"}).notice.message
+
+
+def test_a_log_that_is_read_again_adds_only_what_is_new(tmp_path):
+    pieces = [
+        "2026-10-25T02:59:59.000000001+02:00 one\n",
+        "2026-10-25T02:59:59.000000002+02:00 a long line ",
+        "in pieces\n",
+        "2026-10-25T02:00:00.000000000+01:00 after the clocks went back\n",
+        "unable to retrieve container logs",
+    ]
+
+    class Node:
+        def log(self, *_):
+            return iter(pieces[: self.count])
+
+    files, node = WorkerFiles(tmp_path), Node()
+    files.begin_log(WORKER)
+    for node.count in (1, 3, 5, 5):  # each time by a new controller
+        log = PodLog(node, "pod", WORKER, files, 2**20)
+        log.finish()
+        log.run()
+    assert [line for _, line in files.lines("abc", {})][1:] == [
+        "one",
+        "a long line in pieces",
+        "after the clocks went back",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "size"),
+    [("200Mi", 200 * 2**20), ("1.5 GiB", 3 * 2**29), ("4G", 4 * 10**9), (1e9, 10**9)],
+)
+def test_memory_is_written_as_for_kubernetes(written, size):
+    assert LearnerSpec(memory=written).memory == size
+
+
+@pytest.mark.parametrize("written", [4, "200m", "lots", True, "1e99Gi"])
+def test_memory_that_cannot_be_meant_is_refused(written):
+    with pytest.raises(ValidationError, match="4Gi"):
+        LearnerSpec(memory=written)
+
+
+def test_the_backend_needs_a_redis_and_artifacts_that_pods_can_reach(monkeypatch):
+    monkeypatch.setenv("REPLAYFORGE_BACKEND", "kubernetes")
+    monkeypatch.setenv("REPLAYFORGE_REDIS_URL", "redis://127.0.0.1:9")
+    with pytest.raises(InvalidInput, match="needs REPLAYFORGE_ARTIFACTS_URL"):
+        Settings.from_environment()
