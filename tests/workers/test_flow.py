@@ -171,8 +171,7 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run)
 
 
 def test_an_attempt_that_is_started_twice_runs_once(new_run):
-    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 2000}}
-    run = new_run(spec).probe()
+    run = new_run("CartPole-v1").probe()
     worker = run.assign(Role.ACTOR)
     first, second = (InlineWorker(worker, run.redis_url, run.artifacts_url) for _ in range(2))
     assert (first.step(), second.step(), first.step()) == (None, ExitCode.INTERRUPTED, None)

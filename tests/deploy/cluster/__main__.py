@@ -11,6 +11,8 @@ from tests.deploy.programs import install_all, program
 
 install_all()
 cached_valkey()
-sandbox = "--dev-bind / / --proc /proc --unshare-user --unshare-net --unshare-pid --die-with-parent"
+# The first ends every process with the tests. Pods could not mount /proc below bubblewrap's own.
+own_processes = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
+own_network = [program("bwrap"), "--dev-bind", "/", "/", "--unshare-net"]
 pytest = [sys.executable, "-m", "pytest", "tests/deploy/cluster", *sys.argv[1:]]
-os.execv(program("bwrap"), ["bwrap", *sandbox.split(), *pytest])
+os.execvp("unshare", [*own_processes, *own_network, *pytest])

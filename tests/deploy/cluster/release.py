@@ -17,7 +17,12 @@ VALUES = {
     "allowedModules": ["workers"],
     "maxRuns": 3,
     "startSeconds": 12,
-    "settings": {"MAX_RESTARTS": 1, "STALL_SECONDS": 15, "MAX_LOG_BYTES": 1000000},
+    "settings": {
+        "MAX_RESTARTS": 1,
+        "STALL_SECONDS": 15,
+        "SUSPEND_SECONDS": 20,
+        "MAX_LOG_BYTES": 1000000,
+    },
     "profiles": {
         "research": {
             "nodeSelector": {"pool": "research"},
