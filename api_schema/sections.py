@@ -198,6 +198,11 @@ class LearnerSpec(PlacedSpec):
 
     replicas: Annotated[int, Bounds(ge=1, le=64)] = Field(1, description="Learner processes.")
     gpus: Annotated[int, Bounds(ge=0, le=16)] = Field(0, description="GPUs for each process.")
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32",
+        description="Of hidden layers and convolutions in training; `bfloat16` is for GPUs. "
+        "Weights, losses and the policy stay float32.",
+    )
 
     @property
     def devices(self) -> int:

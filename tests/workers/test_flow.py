@@ -15,7 +15,7 @@ from replayforge._workers.replay.limiter import Limiter, chunk_steps
 @given(
     ratio=st.sampled_from([0.01, 0.3, 1, 7, 32, 1000]),
     batch_size=st.integers(1, 512),
-    updates_per_call=st.integers(1, 32),
+    updates_per_call=st.integers(1, 64),
     warmup=st.integers(0, 300),
     turns=st.lists(st.tuples(st.booleans(), st.integers(1, 10_000)), min_size=30, max_size=60),
 )

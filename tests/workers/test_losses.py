@@ -14,7 +14,8 @@ from replayforge._api_schema.agents.distributions import CategoricalSpec, Quanti
 from replayforge._workers.algorithms.base import Exploration
 from replayforge._workers.algorithms.ids import information_ratios
 from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.heads import ActionValueHead, NoisyDense
+from replayforge._workers.networks.heads import ActionValueHead
+from replayforge._workers.networks.linear import NoisyDense
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.actions import SquashedGaussian
 from replayforge._workers.ops.losses import aggregate, window_priorities

@@ -13,14 +13,16 @@ from replayforge._api_schema.status import Role
 from replayforge._workers import algorithms
 from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.context import derive_seed
+from replayforge._workers.networks.linear import Dense, NoisyDense, cpu_product
+from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import FedNoise
 from replayforge._workers.ops.window import Clock, Window
 from replayforge._workers.replay.chunk import Columns, allocate, row_schema
 from replayforge._workers.replay.sampler import added_columns
 from replayforge._workers.replay.store import RowStore, WindowShape
 
-_MAX_UPDATES_PER_CALL = 32
-_MULTIPLICATIONS_PER_CALL = 2**28  # in one forward pass of each update; tens of ms on a CPU
+_MAX_UPDATES_PER_CALL = 64
+_MULTIPLICATIONS_PER_CALL = 2**30  # in one forward pass of each update; about 0.1 s on a CPU
 _BYTES_PER_CALL = 2**25
 _MULTIPLICATIONS_PER_PIXEL = 256  # about what either stack of convolutions costs
 
@@ -56,6 +58,17 @@ class Blueprint:
             source, target = algorithm.networks[origin], algorithm.networks[name]
             for leader, follower in zip(source.weights, target.weights, strict=True):
                 follower.assign(leader.numpy())
+        return algorithm
+
+    def build_for_training(self) -> Algorithm:
+        """With the same weights, and the arithmetic that the spec and its devices call for."""
+        algorithm, learner = self.build(), self.spec.learner
+        for part in Module(*algorithm.networks.values()).walk():
+            if isinstance(part, Module) and learner.precision == "bfloat16":
+                for layer in part.hidden_layers:
+                    layer.dtype_policy = "mixed_bfloat16"
+            if isinstance(part, Dense | NoisyDense) and not learner.gpus:
+                part.product = cpu_product
         return algorithm
 
     def updates_per_call(self, algorithm: Algorithm) -> int:

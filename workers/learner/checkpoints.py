@@ -67,7 +67,7 @@ def without_replay(variables: Variables, position: Tally) -> bytes:
 
 def read_values(variables: Variables) -> dict[str, np.ndarray]:
     """The only way out of the learner for weights, so NaN reaches no actor and no file."""
-    values = {name: np.array(variable.numpy()) for name, variable in variables.items()}
+    values = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
     for name, value in values.items():
         if not np.isfinite(value).all():
             raise Diverged(f"weight {name} is no longer finite; try a lower agent.learning_rate")

@@ -2,6 +2,8 @@
 
 import time
 
+import tensorflow as tf
+
 from replayforge._exchange.artifacts import SNAPSHOT_CHECKPOINT, pack
 from replayforge._exchange.messages import RunState, Tally
 from replayforge._workers.context import Context
@@ -52,9 +54,14 @@ class Chief:
         for prefix in ("checkpoints/", "replay/", "snapshots/", context.artifacts.policy("latest")):
             context.artifacts.delete_partial(prefix)
         if context.spec.actors.count:
-            graph = self._exporter.graph(batch_size=context.spec.actors.envs)
-            context.link.write(("HSET", context.link.keys.policy, "graph", graph))
-        self._publish(start)
+            context.link.write(("HSET", context.link.keys.policy, "graph", exporter.actors_graph))
+        # In one call, since training stands still meanwhile.
+        self._copy_acting = tf.function(
+            lambda: {name: tf.identity(x.value) for name, x in self._acting.items()},
+            autograph=False,
+        ).get_concrete_function()
+        self._unsent: dict[str, tf.Tensor] | None = self._copy_acting()
+        self.publish()
         self._clock_origin = time.monotonic() - state.seconds
 
     @property
@@ -71,7 +78,7 @@ class Chief:
         unpublished = position.updates - self._published.updates
         is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
         if is_stale and self._spec.actors.count:
-            self._publish(position)
+            self._unsent, self._published = self._copy_acting(), position
         if not self.saver.is_saving and self._is_checkpoint_due(position):
             self.checkpoint(position)
         at_steps = position.env_steps >= self._evaluation_env_steps and is_caught_up
@@ -79,6 +86,18 @@ class Chief:
         if is_due and not self.snapshot(position):
             return 0
         return self._evaluation_updates - position.updates
+
+    def publish(self) -> None:
+        """Sends the actors any weights that `attend` copied. A call may be running."""
+        if self._unsent is None:
+            return
+        link = self._context.link
+        weights = self._exporter.encode(checkpoints.read_values(self._unsent))
+        link.write(
+            ("HSET", link.keys.policy, "weights", weights),
+            link.set_state(policy_version=f"{link.worker.attempt}:{self._published.updates}"),
+        )
+        self._unsent = None
 
     def steer(self, position: Tally, replay_size: int, starved: bool) -> None:
         """Lets the actors go on, but not past an evaluation point, so that it falls exactly."""
@@ -140,15 +159,6 @@ class Chief:
         files = self._exporter.archive(checkpoints.read_values(self._acting), position)
         self._context.artifacts.write(self._context.artifacts.policy("latest"), pack(files))
         return files
-
-    def _publish(self, position: Tally) -> None:
-        link = self._context.link
-        weights = self._exporter.encode(checkpoints.read_values(self._acting))
-        link.write(
-            ("HSET", link.keys.policy, "weights", weights),
-            link.set_state(policy_version=f"{link.worker.attempt}:{position.updates}"),
-        )
-        self._published = position
 
     def _plan_evaluations(self, env_steps: int, updates: int) -> None:
         evaluation = self._spec.evaluation

@@ -31,6 +31,9 @@ class Devices:
         self.share = share
         self.count: int = strategy.num_replicas_in_sync  # over all processes
         self.local_count = self.count // share.processes
+        # Where batches wait for their call. Several devices each take their rows from the host.
+        has_one_gpu = len(tf.config.get_visible_devices("GPU")) == 1
+        self.staging = "GPU:0" if has_one_gpu else "CPU:0"
         self._sum_over_processes = tf.function(self._sum, autograph=False)
 
     @classmethod

@@ -41,6 +41,8 @@ class Exporter:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
             self._saved_model = Path(folder, "saved_model.pb").read_bytes()
         self._single_graph = self._convert(batch_size=1)
+        actors = self._spec.actors
+        self.actors_graph = self.graph(actors.envs) if actors.count else b""
 
     @property
     def weight_names(self) -> list[str]:

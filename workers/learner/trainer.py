@@ -1,6 +1,7 @@
 """The compiled update, several times per call, on one device or many."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +29,7 @@ Tensors = dict[str, tf.Tensor]
 class Batches(NamedTuple):
     """This process's input to one call. Every array is `[updates_per_call, B, ...]`."""
 
-    sampled: Columns
+    sampled: Columns | Tensors
     weights: np.ndarray  # of the sampled windows
     queued: Columns  # empty unless the agent reads each step once
 
@@ -58,7 +59,7 @@ class Trainer:
         self._devices = devices
         self._options = options = blueprint.spec.agent
         with devices.strategy.scope():
-            self.algorithm = algorithm = blueprint.build()
+            self.algorithm = algorithm = blueprint.build_for_training()
             self._optimizers = {
                 name: Optimizer(
                     algorithm.networks[name].weights, options, algorithm.stepping.get(name)
@@ -70,6 +71,7 @@ class Trainer:
         self.batch_size = options.batch_size // devices.share.processes  # this process's
         self._metric_names: list[str] = []
         self.busy_seconds = 0.0  # spent inside compiled calls
+        self.is_launched = threading.Event()  # set as a call stops needing the interpreter
         # Traced here for one set of shapes, so that no later call can trace or compile again.
         leading = (self.updates_per_call, self.batch_size)
         blank = {
@@ -99,11 +101,18 @@ class Trainer:
         """A call of no updates, which pays for compilation."""
         return self.train(self._blank, 0, 0)
 
+    def stage(self, sampled: Columns) -> Tensors:
+        """Copies windows to the device, which the call before theirs may still be using. They go
+        as they are stored, so pixels are bytes until the update scales them."""
+        with tf.device(self._devices.staging):
+            return {name: tf.constant(column) for name, column in sampled.items()}
+
     def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> Outcome:
         """Makes updates `first` to `first + count`, from the first `count` of the batches."""
         arguments = (batches, np.array([first, count, env_steps], np.int64))
-        tensors = tf.nest.map_structure(tf.constant, arguments)
+        tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
         started = time.monotonic()
+        self.is_launched.set()
         priorities, metrics = self._call(*tensors)
         columns = metrics.numpy()[:count].T
         self.busy_seconds += time.monotonic() - started

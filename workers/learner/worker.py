@@ -104,10 +104,13 @@ class Learner:
         if owed and has_items:
             rng = np.random.default_rng([self._sampling_seed, self._updates])
             sample = self._experience.sampler.sample(rng)
+            sample = sample._replace(windows=self._trainer.stage(sample.windows))
 
         landed = self._land()
         stance = self._take_stance(state, has_items, owed, drained)
         self._agree_and_launch(stance, sample)
+        if self._chief:
+            self._chief.publish()
         self._learn_from(landed)
         self._report(state, owed)
         return self._conclude(state)
@@ -196,7 +199,11 @@ class Learner:
 
     def _submit(self, work: Callable[[], Outcome]) -> Future[Outcome]:
         if not self._context.lockstep:
-            return self._executor.submit(work)
+            self._trainer.is_launched.clear()
+            future = self._executor.submit(work)
+            future.add_done_callback(lambda _: self._trainer.is_launched.set())  # if it fails
+            self._trainer.is_launched.wait()  # or this thread would keep the interpreter from it
+            return future
         done: Future[Outcome] = Future()
         done.set_result(work())  # in this thread, where a debugger can follow
         return done

@@ -35,6 +35,8 @@ class Encoder(Module):
             for index, leaf in self._leaves.items()
             if leaf.kind == "image"
         }
+        stacks = self._image_layers.values()
+        self.hidden_layers += [x for xs in stacks for x in xs if isinstance(x, keras.layers.Conv2D)]
 
     def __call__(self, frames: Frames) -> tf.Tensor:
         """`[N, F]`."""
@@ -54,6 +56,7 @@ class Encoder(Module):
                 features = tf.cast(channels_last(leaf, stack), tf.float32) * leaf.scale
                 for layer in image_layers.get(index, []):
                     features = layer(features)
+                features = tf.cast(features, tf.float32)
             elif self._normalizer:
                 features = self._normalizer(index, stack)
             else:

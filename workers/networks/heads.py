@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from replayforge._workers.networks.linear import Dense, NoisyDense
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import Noise
 
@@ -12,33 +13,6 @@ from replayforge._workers.ops.noise import Noise
 def _fan_in_uniform() -> keras.Initializer:
     """Uniform within 1 / sqrt(fan-in), as in the papers' own code."""
     return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
-
-
-class NoisyDense(keras.Layer):
-    """A dense layer with factorised Gaussian noise (Fortunato et al., 2017)."""
-
-    def __init__(self, units: int, sigma: float) -> None:
-        super().__init__()
-        self.units = units
-        self._sigma = sigma
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        shape, bound = (input_shape[-1], self.units), input_shape[-1] ** -0.5
-        spread = keras.initializers.Constant(self._sigma * bound)
-        uniform = keras.initializers.RandomUniform
-        self.kernel = self.add_weight(shape, uniform(-bound, bound), name="kernel")
-        self.bias = self.add_weight(shape[1:], uniform(-bound, bound), name="bias")
-        self.kernel_sigma = self.add_weight(shape, spread, name="kernel_sigma")
-        self.bias_sigma = self.add_weight(shape[1:], spread, name="bias_sigma")
-
-    def call(self, inputs: tf.Tensor, normal: tf.Tensor) -> tf.Tensor:
-        factors = tf.sign(normal) * tf.sqrt(tf.abs(normal))
-        into, out = tf.split(factors, [inputs.shape[-1], self.units], axis=-1)
-        bias = self.bias + self.bias_sigma * out
-        if normal.shape.rank == 1:  # one kernel for the whole batch saves a matrix product
-            return tf.matmul(inputs, self.kernel + self.kernel_sigma * into[:, None] * out) + bias
-        perturbation = tf.matmul(inputs * into, self.kernel_sigma.value) * out
-        return tf.matmul(inputs, self.kernel.value) + perturbation + bias
 
 
 class Mlp(Module):
@@ -56,12 +30,13 @@ class Mlp(Module):
         self._layers = [
             NoisyDense(width, noisy_sigma)
             if noisy_sigma and index >= len(widths) - 2
-            else keras.layers.Dense(
+            else Dense(
                 width, use_bias=output_bias or index < len(hidden), kernel_initializer=initializer()
             )
             for index, width in enumerate(widths)
         ]
         super().__init__(*self._layers)
+        self.hidden_layers += self._layers[:-1]
 
     def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
         return self.read(self.embed(features, noise), noise)
@@ -70,7 +45,7 @@ class Mlp(Module):
         """The last hidden layer."""
         for layer in self._layers[:-1]:
             features = tf.nn.relu(_apply(layer, features, noise))
-        return features
+        return tf.cast(features, tf.float32)
 
     def read(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
         return _apply(self._layers[-1], embedding, noise)
@@ -111,10 +86,10 @@ class Critic(Module):
 
     def __init__(self, hidden: Sequence[int]) -> None:
         self._layers = [
-            keras.layers.Dense(width, kernel_initializer=_fan_in_uniform())
-            for width in [*hidden, 1]
+            Dense(width, kernel_initializer=_fan_in_uniform()) for width in [*hidden, 1]
         ]
         super().__init__(*self._layers)
+        self.hidden_layers += self._layers[:-1]
 
     def __call__(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """`[N]` for `[N, d]` actions, or `[N, K]` for `[N, K, d]`."""
@@ -137,7 +112,7 @@ class Critic(Module):
         outputs = tf.concat([features, action], axis=-1)
         for layer in self._layers[:-1]:
             outputs = tf.nn.relu(layer(outputs))
-        return outputs
+        return tf.cast(outputs, tf.float32)
 
     def read(self, embedding: tf.Tensor) -> tf.Tensor:
         return self._layers[-1](embedding)[:, 0]

@@ -1,5 +1,6 @@
 """A group of Keras layers that is trained, copied and saved as one."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -10,10 +11,17 @@ class Module:
 
     def __init__(self, *parts: "Module | keras.Layer | keras.Variable") -> None:
         self._parts = list(parts)
+        self.hidden_layers: list[keras.Layer] = []  # those of its own that may round to bfloat16
 
     def own(self, part: "Module | keras.Layer | keras.Variable") -> Any:
         self._parts.append(part)
         return part
+
+    def walk(self) -> Iterator["Module | keras.Layer | keras.Variable"]:
+        """Itself, and every part below it."""
+        yield self
+        for part in self._parts:
+            yield from part.walk() if isinstance(part, Module) else [part]
 
     @property
     def weights(self) -> list[keras.Variable]:

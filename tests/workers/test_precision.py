@@ -1,0 +1,93 @@
+"""Training in bfloat16: near float32, with nothing stored or exported in it."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.exporter import Exporter
+from replayforge._workers.networks.linear import cpu_product
+from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
+
+SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
+CASES = {
+    "recurrent_rainbow_on_pixels": {
+        "kwargs": {"observations": "image"},
+        "agent": SGD | {"type": "rainbow", "network": {"hidden": [16], "recurrent": {"units": 8}}},
+        "replay": {"sequence_length": 2, "burn_in": 0},
+    },
+    "td3": {
+        "kwargs": {"actions": "continuous"},
+        "agent": SGD | {"type": "td3", "policy_every_updates": 2},
+    },
+    "qt_opt": {"kwargs": {"actions": "continuous"}, "agent": SGD | {"type": "qt_opt"}},
+}
+
+
+def coarse(run):
+    learner = run.spec.learner.model_copy(update={"precision": "bfloat16"})
+    return run.spec.model_copy(update={"learner": learner})
+
+
+def changes_at_each_update(trainer, batches):
+    states = [values_of(trainer)]
+    for update in range(2):
+        trainer.train(batches, update, 1)
+        states.append(values_of(trainer))
+    assert {str(value.dtype) for value in states[-1].values()} == {"float32"}
+    return [{name: state[name] - states[0][name] for name in state} for state in states[1:]]
+
+
+@pytest.mark.parametrize(
+    ("case", "devices"),
+    [
+        ("td3", 2),
+        ("recurrent_rainbow_on_pixels", 1),
+        pytest.param("recurrent_rainbow_on_pixels", 2, marks=pytest.mark.exhaustive),
+        pytest.param("qt_opt", 1, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_bfloat16_takes_nearly_the_steps_of_float32(new_run, case, devices):
+    run = warm_up(new_run("Shapes", **CASES[case]))
+    trainer = new_trainer(run)
+    batches = fixed_batches(run, trainer)
+    _, exact = changes_at_each_update(trainer, batches)
+    run.spec = coarse(run)
+    trainer = new_trainer(run, two_devices() if devices == 2 else None)
+    first, rounded = changes_at_each_update(trainer, batches)
+
+    for network in {name for each in trainer.algorithm.objectives for name in each.trains}:
+        names = [name for name in exact if name.startswith(f"{network}/")]
+        wanted, got = (
+            np.concatenate([x[name].ravel() for name in names]) for x in (exact, rounded)
+        )
+        error, size = np.linalg.norm(got - wanted), np.linalg.norm(wanted)
+        assert 1e-4 * size < error < 0.1 * size, network
+    if case == "td3":
+        assert first["critics/0"].any()
+        assert not first["policy/0"].any()
+
+
+def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
+    run = new_run("Shapes", actors={"envs": 1})
+    run.probe()
+    graphs = [Exporter(Blueprint(x, run.environment)).actors_graph for x in (run.spec, coarse(run))]
+    types = [
+        [tensor["dtype"] for tensor in tf.lite.Interpreter(model_content=x).get_tensor_details()]
+        for x in graphs
+    ]
+    assert types[0] == types[1]
+
+
+def test_the_product_for_cpus_has_the_gradients_of_the_plain_one():
+    inputs, kernel = (tf.random.stateless_normal(shape, [0, 0]) for shape in ([5, 3], [3, 4]))
+
+    @tf.function(jit_compile=True)
+    def gradients(product):
+        with tf.GradientTape() as tape:
+            tape.watch([inputs, kernel])
+            loss = tf.reduce_sum(tf.sin(product(inputs, kernel)))
+        return tape.gradient(loss, [inputs, kernel])
+
+    for ours, plain in zip(gradients(cpu_product), gradients(tf.matmul), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-6)

@@ -1,0 +1,61 @@
+"""Dense layers, whose matrix product the trainer may replace by one that suits its device."""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+Product = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+@tf.custom_gradient
+def cpu_product(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """`tf.matmul`, for XLA on a CPU. XLA's fastest kernel takes no transposed left side, so the
+    kernel's gradient transposes first, behind a barrier that keeps XLA from undoing that."""
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        [transposed] = xla.optimization_barrier(tf.transpose(inputs))
+        return tf.matmul(upstream, kernel, transpose_b=True), tf.matmul(transposed, upstream)
+
+    return tf.matmul(inputs, kernel), gradients
+
+
+class Dense(keras.layers.Dense):
+    """For `[N, F]` inputs, and with no activation."""
+
+    product: Product = staticmethod(tf.matmul)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        outputs = self.product(inputs, tf.convert_to_tensor(self.kernel))
+        return tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs
+
+
+class NoisyDense(keras.Layer):
+    """A dense layer with factorised Gaussian noise (Fortunato et al., 2017)."""
+
+    product: Product = staticmethod(tf.matmul)
+
+    def __init__(self, units: int, sigma: float) -> None:
+        super().__init__()
+        self.units = units
+        self._sigma = sigma
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape, bound = (input_shape[-1], self.units), input_shape[-1] ** -0.5
+        spread = keras.initializers.Constant(self._sigma * bound)
+        uniform = keras.initializers.RandomUniform
+        self.kernel = self.add_weight(shape, uniform(-bound, bound), name="kernel")
+        self.bias = self.add_weight(shape[1:], uniform(-bound, bound), name="bias")
+        self.kernel_sigma = self.add_weight(shape, spread, name="kernel_sigma")
+        self.bias_sigma = self.add_weight(shape[1:], spread, name="bias_sigma")
+
+    def call(self, inputs: tf.Tensor, normal: tf.Tensor) -> tf.Tensor:
+        factors = tf.sign(normal) * tf.sqrt(tf.abs(normal))
+        into, out = tf.split(factors, [inputs.shape[-1], self.units], axis=-1)
+        bias = self.bias + self.bias_sigma * out
+        if normal.shape.rank == 1:  # one kernel for the whole batch saves a matrix product
+            kernel = self.kernel + self.kernel_sigma * into[:, None] * out
+            return self.product(inputs, kernel) + bias
+        perturbation = tf.matmul(inputs * into, self.kernel_sigma.value) * out
+        return tf.matmul(inputs, self.kernel.value) + perturbation + bias
