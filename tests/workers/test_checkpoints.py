@@ -7,6 +7,7 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from benchmarks.datasets import store
 from benchmarks.lockstep import RunFailed
@@ -40,7 +41,8 @@ def calls(monkeypatch):
     def spy(self, batches, first, count, env_steps=0):
         outcome = train(self, batches, first, count, env_steps)
         if count:
-            seen.append(((first, count, env_steps), batches._asdict(), values_of(self)))
+            arrays = tf.nest.map_structure(np.asarray, batches._asdict())
+            seen.append(((first, count, env_steps), arrays, values_of(self)))
         return outcome
 
     monkeypatch.setattr(Trainer, "train", spy)
