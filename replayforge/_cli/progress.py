@@ -57,11 +57,12 @@ def print_outcome(experiment: Document, console: Console) -> None:
 
 
 def _fetch(client: Client, experiment_id: str) -> tuple[Document, list[Document]]:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = None  # from the first failure, which may come of this process having been paused
     while True:
         try:
             return client.get(experiment_id), client.events(experiment_id)
         except UnreachableError:
+            deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
             if time.monotonic() > deadline:
                 raise
             time.sleep(POLL_SECONDS)
