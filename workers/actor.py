@@ -14,6 +14,7 @@ from replayforge._workers.envs.checked import CheckedEnv
 from replayforge._workers.errors import Interrupted, RedisFull
 from replayforge._workers.replay.limiter import chunk_steps
 from replayforge._workers.replay.writer import ChunkWriter, Grant
+from replayforge._workers.vector_collector import VectorCollector
 from replayforge._workers.vitals import vitals
 
 _FLUSH_SECONDS = 1.0
@@ -34,12 +35,14 @@ class Actor:
         fitting_steps = max(count, _LARGEST_CHUNK_BYTES // max(1, step_bytes))
         self._chunk_steps = self._wanted_steps = min(chunk_steps(spec), fitting_steps)
         self._rng = np.random.default_rng(context.seed(0))
-        self._collector = Collector(
+        core_state_size = spec.agent.network.core_state_size
+        is_vector = VectorCollector.suits(environment, core_state_size)
+        self._collector = (VectorCollector if is_vector else Collector)(
             environment,
             self._envs,
             seeds=[context.seed(1, index) for index in range(count)],
             first_lane=first_lane,
-            core_state_size=spec.agent.network.core_state_size,
+            core_state_size=core_state_size,
             rng=self._rng,
         )
         self._writer = ChunkWriter(context.link, spec)

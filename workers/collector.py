@@ -10,7 +10,7 @@ from replayforge._policy.codec import decode_actions, is_finite
 from replayforge._policy.graph import ActingGraph
 from replayforge._policy.memory import Memory
 from replayforge._workers.envs.checked import Arrival, CheckedEnv, random_actions
-from replayforge._workers.replay.chunk import Chunk, Row, row_schema
+from replayforge._workers.replay.chunk import Chunk, Row, columns_of, row_schema
 
 
 class Collector:
@@ -38,9 +38,9 @@ class Collector:
         self._rows: list[Row] = []
         self._has_steps = False
         self._returns: list[float] = []
+        self._turns = 2 * list(range(len(envs)))
         self._turn = 0  # the environment that steps next, so that part rounds favour none
-        for index, seed in enumerate(seeds):
-            self._begin_episode(index, seed)
+        self._start(seeds)
 
     def step(
         self,
@@ -49,24 +49,11 @@ class Collector:
         must_pause: Callable[[], bool],
     ) -> int:
         """Steps each environment once at most, at random without a graph. Returns how many."""
-        memory, envs = self._memory, self._envs
         actions, states = self._decide(graph)
-        env_actions, stored_actions = decode_actions(self._environment, actions), actions.tolist()
-        done, most_steps, is_recurrent = 0, min(most_steps, len(envs)), bool(states.size)
-        while done < most_steps:
-            done += 1
-            index, self._turn = self._turn, (self._turn + 1) % len(envs)
-            arrival = envs[index].step(env_actions[index])
-            memory.advance(index, arrival.observation, arrival.mask, arrival.reward)
-            if is_recurrent:
-                memory.state[index] = states[index]
-            self._record(index, arrival, stored_actions[index])
-            self._has_steps = True
-            if arrival.ended:
-                self._returns.append(envs[index].episode_return)
-                self._begin_episode(index, None)
-            if must_pause():
-                break
+        count = len(self._envs)
+        turns = self._turns[self._turn : self._turn + min(most_steps, count)]
+        done = self._step_each(turns, actions, states, must_pause)
+        self._turn, self._has_steps = (self._turn + done) % count, True
         return done
 
     def take_chunk(self) -> tuple[Chunk | None, list[float]]:
@@ -75,9 +62,38 @@ class Collector:
         # next update, by ending the episodes that were open.
         if not self._has_steps:
             return None, []
-        rows, returns = self._rows, self._returns
+        chunk, returns = self._pack(), self._returns
         self._rows, self._returns, self._has_steps = [], [], False
-        return Chunk.pack(rows, self._schema), returns
+        return chunk, returns
+
+    def _start(self, seeds: Sequence[int]) -> None:
+        for index, seed in enumerate(seeds):
+            self._begin_episode(index, seed)
+
+    def _pack(self) -> Chunk:
+        return Chunk.from_rows(columns_of(self._rows, self._schema))
+
+    def _step_each(
+        self,
+        turns: list[int],
+        actions: np.ndarray,
+        states: np.ndarray,
+        must_pause: Callable[[], bool],
+    ) -> int:
+        memory, done = self._memory, 0
+        env_actions, stored_actions = decode_actions(self._environment, actions), actions.tolist()
+        for index in turns:
+            done += 1
+            arrival = self._envs[index].step(env_actions[index])
+            memory.advance(index, arrival.observation, arrival.mask, arrival.reward)
+            if states.size:
+                memory.state[index] = states[index]
+            self._record(index, arrival, stored_actions[index])
+            if arrival.ended:
+                self._end_episode(index)
+            if must_pause():
+                break
+        return done
 
     def _decide(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
         """Each environment's action, and its state after it."""
@@ -90,6 +106,10 @@ class Collector:
         if not (is_finite(actions) and is_finite(states)):
             raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
         return actions, states
+
+    def _end_episode(self, index: int) -> None:
+        self._returns.append(self._envs[index].episode_return)
+        self._begin_episode(index, None)
 
     def _begin_episode(self, index: int, seed: int | None) -> None:
         arrival = self._envs[index].reset(seed)

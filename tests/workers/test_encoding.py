@@ -5,7 +5,7 @@ import pytest
 
 from replayforge._api_schema.environment import DiscreteActions, Environment, RewardRange
 from replayforge._policy import codec
-from replayforge._workers.replay.chunk import Chunk, row_schema
+from replayforge._workers.replay.chunk import Chunk, columns_of, row_schema
 from tests.workers.parts import chunk_of
 
 
@@ -58,4 +58,4 @@ def test_packing_rows_equals_writing_them_into_arrays(shape):
         for _ in range(20)
     ]
     plain = chunk_of([dict(zip(schema, row, strict=True)) for row in rows], schema)
-    assert Chunk.pack(rows, schema).encode() == plain.encode()
+    assert Chunk.from_rows(columns_of(rows, schema)).encode() == plain.encode()

@@ -35,7 +35,7 @@ class CheckedEnv:
     """It never resets by itself, so no step can join two episodes."""
 
     def __init__(self, env: gymnasium.Env, environment: Environment, index: int) -> None:
-        self._env = env
+        self.unchecked = env
         self._environment = environment
         self._encode = codec.observation_encoder(environment)
         self._has_masks = bool(environment.mask_source)
@@ -47,7 +47,7 @@ class CheckedEnv:
         self.episode_steps, self.episode_return = 0, 0.0
         vitals.enter_environment(self._index)
         try:
-            observation, info = self._env.reset(seed=seed)
+            observation, info = self.unchecked.reset(seed=seed)
             return self._check(observation, 0.0, False, False, info)
         except Exception as error:
             raise self._fault("on reset", error) from error
@@ -58,16 +58,19 @@ class CheckedEnv:
         self.episode_steps += 1
         vitals.enter_environment(self._index)
         try:
-            arrival = self._check(*self._env.step(action))
+            arrival = self._check(*self.unchecked.step(action))
         except Exception as error:
-            raise self._fault(f"at step {self.episode_steps} of its episode", error) from error
+            raise self.step_fault(self.episode_steps, error) from error
         finally:
             vitals.leave_environment()
         self.episode_return += arrival.reward
         return arrival
 
     def close(self) -> None:
-        self._env.close()
+        self.unchecked.close()
+
+    def step_fault(self, step: int, error: Exception) -> EnvironmentFault:
+        return self._fault(f"at step {step} of its episode", error)
 
     def _check(
         self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]

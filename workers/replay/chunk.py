@@ -6,7 +6,6 @@ An episode of n steps has n + 1 rows, and only its first row is not an environme
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -58,6 +57,11 @@ def allocate(schema: Schema, rows: int) -> Columns:
     return {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in schema.items()}
 
 
+def columns_of(rows: Sequence[Row], schema: Schema) -> Columns:
+    pairs = zip(schema.items(), zip(*rows, strict=True), strict=True)
+    return {name: np.array(values, dtype) for (name, (_, dtype)), values in pairs}
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Rows are grouped by lane, in time order within each."""
@@ -67,13 +71,7 @@ class Chunk:
     @classmethod
     def from_rows(cls, columns: Columns) -> "Chunk":
         order = np.argsort(columns["lane"], kind="stable")
-        return cls({name: column[order] for name, column in columns.items()})
-
-    @classmethod
-    def pack(cls, rows: Sequence[Row], schema: Schema) -> "Chunk":
-        by_column = zip(*sorted(rows, key=itemgetter(0)), strict=True)  # the lane comes first
-        pairs = zip(schema.items(), by_column, strict=True)
-        return cls({name: np.array(values, dtype) for (name, (_, dtype)), values in pairs})
+        return cls({name: column.take(order, axis=0) for name, column in columns.items()})
 
     @classmethod
     def decode(cls, payload: bytes) -> "Chunk":
