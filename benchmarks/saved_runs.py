@@ -1,0 +1,71 @@
+"""Runs specs in lock step, side by side, and saves each result under its resolved spec.
+
+So an interrupted benchmark carries on. Delete `benchmarks/.results` after a change to the code.
+"""
+
+import argparse
+import hashlib
+import json
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from multiprocessing.pool import AsyncResult
+from pathlib import Path
+from typing import Any
+
+from benchmarks.lockstep import Run
+from benchmarks.task import Spec
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._service.private_redis import PrivateRedis
+
+RESULTS = Path(__file__).with_name(".results")
+SEEDS = list(range(5))
+_RUNS_PER_PROCESS = 8  # TensorFlow never frees a compiled graph
+
+Result = dict[str, Any]
+Summarise = Callable[[str, Run], Result]  # from a task's name and its finished run
+
+
+def parse_arguments(description: str | None, tasks: Collection[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tasks", nargs="*", default=list(tasks), metavar="|".join(tasks))
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tasks) - set(tasks):
+        parser.error(f"no such task: {', '.join(unknown)}")
+    return arguments
+
+
+@contextmanager
+def runner(jobs: int, summarise: Summarise) -> Iterator[Callable[[str, Spec], AsyncResult]]:
+    """Gives a function that starts a task's spec, unless its result is saved."""
+    os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    RESULTS.mkdir(exist_ok=True)
+    processes = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        redis = PrivateRedis(Path(folder))
+        redis.ensure_running()
+        try:
+            with processes.Pool(jobs, maxtasksperchild=_RUNS_PER_PROCESS) as pool:
+                yield lambda task, spec: pool.apply_async(
+                    _result_of, (task, spec, redis.url, summarise)
+                )
+        finally:
+            redis.stop()
+
+
+def _result_of(task: str, spec: Spec, redis_url: str, summarise: Summarise) -> Result:
+    resolved = ExperimentSpec.model_validate(spec).model_dump_json()
+    path = RESULTS / f"{task}-{hashlib.sha256(resolved.encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            run = Run(redis_url, folder, spec).start().finish()
+            result = summarise(task, run)
+            run.control.close()
+        partial = path.with_suffix(".partial")
+        partial.write_text(json.dumps(result))
+        partial.replace(path)
+    return json.loads(path.read_text())
