@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-reliability test-deploy test-all lint benchmark benchmark-learning benchmark-chaos
+.PHONY: setup demo test test-reliability test-deploy test-all lint benchmark benchmark-learning benchmark-scores benchmark-chaos
 
 setup: .venv/.synced
 
@@ -42,6 +42,9 @@ benchmark: setup
 
 benchmark-learning: setup
 	$(BIN)/python -m benchmarks.learning
+
+benchmark-scores: setup
+	$(BIN)/python -m benchmarks.scores
 
 benchmark-chaos: setup
 	$(BIN)/python -m benchmarks.chaos
