@@ -46,7 +46,10 @@ def derived(placeholder: Any, description: str) -> Any:
 
 
 class SpecModel(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
+    # Deferred, since most models are only ever validated as parts of a whole spec.
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, serialize_by_alias=True, defer_build=True
+    )
 
     def fill(self, **defaults: Any) -> None:
         """Sets each field that the user left out."""

@@ -78,7 +78,6 @@ class AgentOptions(SpecModel):
             inherited = getattr(cls.__bases__[0], "model_fields", {}).get(name)
             if inherited and not field.description:
                 field.description = inherited.description
-        cls.model_rebuild(force=True)
 
     @property
     def uses_action_masks(self) -> bool:

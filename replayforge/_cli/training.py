@@ -1,5 +1,6 @@
 """`run` and `serve`: the commands that keep a controller going."""
 
+import gc
 import logging
 import os
 import signal
@@ -127,9 +128,12 @@ def _reserve_stdout() -> TextIO:
 
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
     """Becomes the folder's controller, or works beside the one that another `run` started."""
+    gc.disable()  # imports leave no garbage, and looking for it slows them by a fifth
     from replayforge._service.api.server import serving_folder
     from replayforge._service.controller import FolderBusy, folder_controller, own_controller
 
+    gc.freeze()  # also spares the interpreter's exit a walk through all of it
+    gc.enable()
     try:
         controller = stack.enter_context(folder_controller(settings, admits_since=now()))
     except FolderBusy:

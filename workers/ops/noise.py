@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+_WEIGHT_DRAWS = 3072  # at a time, for several layers: each draw takes XLA long to compile
+
 
 class Noise(Protocol):
     """Each request gives fresh numbers."""
@@ -26,29 +28,36 @@ class SeededNoise:
     so neither the number of replicas nor a restart changes it."""
 
     def __init__(self, seed: tf.Tensor, rows: int, replica: tf.Tensor, replicas: int) -> None:
-        self._seed = seed  # [2]
+        self._seed = tf.cast(seed, tf.uint64)  # [2]: a hashed key, and the update
         self._rows = rows
         self._replica = replica
         self._replicas = replicas
         self._requests = 0
+        self._spare: tf.Tensor | None = None  # normals for weights, drawn but not yet handed out
 
     def normal(self, size: int) -> tf.Tensor:
-        return self._per_row(tf.random.stateless_normal, size)
+        return self._per_row(tf.raw_ops.StatelessRandomNormalV2, size)
 
     def uniform(self, size: int) -> tf.Tensor:
-        return self._per_row(tf.random.stateless_uniform, size)
+        return self._per_row(tf.raw_ops.StatelessRandomUniformV2, size)
 
     def for_weights(self, size: int) -> tf.Tensor:
-        return tf.random.stateless_normal([size], self._next_seed(), alg="philox")
+        if self._spare is None or self._spare.shape[0] < size:
+            self._spare = self._draw(tf.raw_ops.StatelessRandomNormalV2, max(size, _WEIGHT_DRAWS))
+        taken, self._spare = self._spare[:size], self._spare[size:]
+        return taken
 
     def _per_row(self, draw: Callable[..., tf.Tensor], size: int) -> tf.Tensor:
         # Drawn flat, because XLA orders its numbers by the shape.
-        flat = draw([self._replicas * self._rows * size], self._next_seed(), alg="philox")
+        flat = self._draw(draw, self._replicas * self._rows * size)
         return tf.reshape(flat, [self._replicas, self._rows, size])[self._replica]
 
-    def _next_seed(self) -> tf.Tensor:
+    def _draw(self, draw: Callable[..., tf.Tensor], count: int) -> tf.Tensor:
+        """Each request of each update has 2**40 of the generator's counters to itself."""
         self._requests += 1
-        return self._seed + tf.constant([self._requests, 0], tf.int64)
+        counter = tf.stack([tf.constant(self._requests << 40, tf.uint64), self._seed[1]])
+        philox = tf.random.Algorithm.PHILOX.value
+        return draw(shape=[count], key=self._seed[:1], counter=counter, alg=philox)
 
 
 class FedNoise:
