@@ -20,7 +20,6 @@ from replayforge._workers.vitals import vitals
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5
 _LARGEST_CHUNK_BYTES = 2**25  # before compression
-_WEIGHT_BYTES_PER_SECOND = 2**24  # large weights would take far more of Redis than steps do
 
 
 class Actor:
@@ -47,7 +46,6 @@ class Actor:
         )
         self._writer = ChunkWriter(context.link, spec)
         self._graph: ActingGraph | None = None
-        self._may_fetch_at = 0.0
 
     def step(self) -> bool:
         context = self._context
@@ -99,7 +97,7 @@ class Actor:
 
     def _sync_policy(self, version: bytes) -> None:
         """Any other version is taken: a restarted learner's may be older than the one held."""
-        if version == self._writer.policy_version or time.monotonic() < self._may_fetch_at:
+        if version == self._writer.policy_version:
             return
         link = self._context.link
         fields = ["weights"] if self._graph else ["weights", "graph"]
@@ -109,8 +107,6 @@ class Actor:
         self._graph = self._graph or ActingGraph(model[0])  # type: ignore[arg-type]
         self._graph.load_weights(weights)
         self._writer.policy_version = version
-        if not self._context.lockstep:
-            self._may_fetch_at = time.monotonic() + len(weights) / _WEIGHT_BYTES_PER_SECOND
 
     def _collect(self, grant: Grant, steps: int) -> None:
         context, started = self._context, time.monotonic()

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.status import Role
 from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import ExitCode
-from replayforge._workers import actor as actor_module
 from replayforge._workers.context import derive_seed
+from replayforge._workers.learner import chief
 from replayforge._workers.runner import Runner
 from tests.workers.parts import warm_up
 
@@ -77,22 +79,20 @@ def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
     run.until(lambda state: state.env_steps == 64)
 
 
-def test_an_actor_paces_its_fetches_by_the_size_of_the_weights(new_run, monkeypatch):
-    run = new_run("Count", replay={"warmup_steps": 0}).probe()
-    run.launch(Role.LEARNER).step()
-    keys = Keys.of(run.id)
-
-    def versions_acted_on(bytes_per_second):
-        monkeypatch.setattr(actor_module, "_WEIGHT_BYTES_PER_SECOND", bytes_per_second)
-        actor = Runner(run.assign(Role.ACTOR), run.redis_url, run.artifacts_url)
-        for updates in (1, 2, 3):
-            state = {"policy_version": f"1:{updates}", "step_limit": 1000}
-            run.client.hset(keys.state, mapping=state)
-            actor.step()
-        return [int(fields[b"policy_updates"]) for _, fields in run.client.xrange(keys.chunks)[-2:]]
-
-    assert versions_acted_on(1) == [1, 1]
-    assert versions_acted_on(10**15) == [1, 2]
+def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_run, monkeypatch):
+    run = new_run("Count", replay={"warmup_steps": 10}, stop={"updates": 10**6}).probe()
+    run.launch(Role.ACTOR)
+    monkeypatch.setattr(chief, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
+    learner = Runner(run.assign(Role.LEARNER), run.redis_url, run.artifacts_url)
+    run.workers[Role.LEARNER, 0] = learner
+    assert run.until(lambda state: state.updates > 100).state.policy_version == "1:0"
+    a_year_on = SimpleNamespace(monotonic=lambda: time.monotonic() + 3e7)
+    monkeypatch.setattr(chief, "time", a_year_on)
+    version = run.until(lambda state: state.updates > 300).state.policy_version
+    _, newest = run.client.xrange(Keys.of(run.id).chunks)[-1]
+    assert version == f"1:{int(newest[b'policy_updates'])}" != "1:0"
+    learner.interrupt()
+    assert learner.step() == ExitCode.INTERRUPTED
 
 
 def test_random_actions_are_legal_and_cover_the_space(new_run):

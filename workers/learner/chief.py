@@ -18,6 +18,7 @@ from replayforge._workers.replay.priorities import read_pages
 
 _MAX_UNSCORED = 2
 _PUBLISH_EVERY_UPDATES = 16
+_WEIGHT_BYTES_PER_SECOND = 2**24  # every actor fetches them, and large ones would swamp Redis
 _FEWEST_SECONDS_PER_POINT = 1.0
 _POINTS_PER_DOUBLING = 100  # points thin out as a run ages, so a week stays within a few thousand
 
@@ -46,6 +47,7 @@ class Chief:
         self._acting = {name: variables[name] for name in self._exporter.weight_names}
         self.recorder = Recorder(context, trainer.algorithm, state, start)
         self._checkpointed = self._published = start
+        self._may_publish_at = 0.0
         self._snapshot: tuple[int, int] | None = None
         self._steered: tuple[int, ...] = ()
         self.is_held = False  # by the evaluator
@@ -77,7 +79,7 @@ class Chief:
             link.request_stop("seconds")
         unpublished = position.updates - self._published.updates
         is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
-        if is_stale and self._spec.actors.count:
+        if is_stale and self._spec.actors.count and time.monotonic() >= self._may_publish_at:
             self._unsent, self._published = self._copy_acting(), position
         if not self.saver.is_saving and self._is_checkpoint_due(position):
             self.checkpoint(position)
@@ -98,6 +100,8 @@ class Chief:
             link.set_state(policy_version=f"{link.worker.attempt}:{self._published.updates}"),
         )
         self._unsent = None
+        if not self._context.lockstep:
+            self._may_publish_at = time.monotonic() + len(weights) / _WEIGHT_BYTES_PER_SECOND
 
     def steer(self, position: Tally, replay_size: int, starved: bool) -> None:
         """Lets the actors go on, but not past an evaluation point, so that it falls exactly."""
