@@ -4,6 +4,7 @@ from replayforge._service import conda_forge
 
 _PACKAGES = {
     "bwrap": ("bubblewrap", "0.11.1"),
+    "docker-compose": ("docker-compose", "5.5.1"),
     "etcd": ("etcd", "3.4.16"),
     "helm": ("kubernetes-helm", "4.2.0"),
     "kubectl": ("kubernetes-client", "1.34.3"),

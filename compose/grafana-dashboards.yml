@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: Replayforge
+    type: file
+    folder: Replayforge
+    options:
+      path: /etc/grafana/dashboards

@@ -1,0 +1,193 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+import redis
+from ruamel.yaml import YAML
+
+from replayforge._service import conda_forge
+from replayforge._service.private_redis import VALKEY_VERSION
+from replayforge._service.settings import Settings
+from tests.deploy.programs import program
+from tests.service.site import reach, tiny_spec, until
+
+pytestmark = pytest.mark.deploy
+
+ROOT = Path(__file__).parents[2]
+
+
+def resolve(*files, **variables):
+    options = [f"--file={name}" for name in ("docker-compose.yml", *files)]
+    command = [program("docker-compose"), *options, f"--env-file={os.devnull}", "config"]
+    done = subprocess.run(
+        [*command, "--format=json"], cwd=ROOT, env=variables, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout.replace("$$", "$"))["services"]
+
+
+@pytest.fixture(scope="module")
+def services():
+    return resolve()
+
+
+def mounts(service):
+    return {volume["target"]: volume.get("source") for volume in service["volumes"]}
+
+
+def mounted_yaml(service, folder):
+    [source] = [source for target, source in mounts(service).items() if target.startswith(folder)]
+    return YAML(typ="safe").load(Path(source))
+
+
+def test_every_service_is_checked_and_listens_on_loopback_alone(services):
+    published = {}
+    for name, service in services.items():
+        assert service["healthcheck"]["test"][0] in ("CMD", "CMD-SHELL")
+        published[name] = [(p["host_ip"], p["published"]) for p in service.get("ports", [])]
+    assert published == {
+        "controller": [("127.0.0.1", "8000")],
+        "grafana": [("127.0.0.1", "3000")],
+        "prometheus": [("127.0.0.1", "9090")],
+        "redis": [],
+    }
+
+
+def test_what_it_builds_and_mounts_exists(services):
+    build = services["controller"]["build"]
+    dockerfile = Path(build["context"], build["dockerfile"]).read_text()
+    assert all(f"\nARG {name}=" in dockerfile for name in build["args"])
+    bound = [v for s in services.values() for v in s["volumes"] if v["type"] == "bind"]
+    assert bound
+    for volume in bound:
+        assert Path(volume["source"]).exists() and volume["read_only"], volume
+    assert services["redis"]["image"].endswith(f"valkey/valkey:{VALKEY_VERSION}")
+
+
+def test_the_monitoring_files_lead_to_each_other(services):
+    prometheus, grafana = services["prometheus"], services["grafana"]
+    config = mounted_yaml(prometheus, "/etc/prometheus/prometheus.yml")
+    [rules] = config["rule_files"]
+    assert mounted_yaml(prometheus, f"/etc/prometheus/{rules}")["groups"]
+    assert config["scrape_configs"][0]["static_configs"] == [{"targets": ["controller:8000"]}]
+
+    [source] = mounted_yaml(grafana, "/etc/grafana/provisioning/datasources/")["datasources"]
+    assert source["url"] == "http://prometheus:9090"
+    assert source["jsonData"]["timeInterval"] == config["global"]["scrape_interval"]
+    [provider] = mounted_yaml(grafana, "/etc/grafana/provisioning/dashboards/")["providers"]
+    assert len(list(Path(mounts(grafana)[provider["options"]["path"]]).glob("*.json"))) >= 2
+
+
+def test_the_gpu_override_builds_with_cuda_and_keeps_other_extras():
+    controller = resolve("docker-compose.gpu.yml", EXTRAS="atari")["controller"]
+    assert controller["build"]["args"]["EXTRAS"].split() == ["cuda", "atari"]
+    [device] = controller["deploy"]["resources"]["reservations"]["devices"]
+    assert (device["driver"], device["capabilities"]) == ("nvidia", ["gpu"])
+
+
+def test_grafana_makes_its_own_password_once(services, tmp_path):
+    grafana = services["grafana"]
+    variable = "GF_SECURITY_ADMIN_PASSWORD__FILE"
+    assert mounts(grafana)[str(Path(grafana["environment"][variable]).parent)] == "grafana"
+    command = localized(grafana["entrypoint"], {"/run.sh": f"cat ${variable}"})
+
+    def start(name):
+        environment = os.environ | {variable: str(tmp_path / name)}
+        return subprocess.check_output(command, env=environment, text=True).strip()
+
+    assert len(start("one")) >= 32
+    assert start("one") == start("one") != start("another")
+
+
+def localized(command, replacements):
+    for old, new in replacements.items():
+        assert any(old in part for part in command), old
+        command = [part.replace(old, str(new)) for part in command]
+    return command
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def running(command, **options):
+    process = subprocess.Popen(command, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def test_redis_and_the_controller_train_and_resume_after_down_and_up(services, site):
+    """Their own commands, with loopback addresses and folders in place of the containers'."""
+    valkey = conda_forge.install(f"valkey-{VALKEY_VERSION}", [f"valkey-server =={VALKEY_VERSION}"])
+    cache, controller = services["redis"], services["controller"]
+    assert mounts(cache)[cache["working_dir"]] == mounts(controller)["/run/redis"]
+    assert all(
+        name.removeprefix("REPLAYFORGE_").lower() in Settings.model_fields
+        for name in controller["environment"].keys() - {"HOME"}
+    )
+    redis_port, api_port = free_port(), free_port()
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(valkey / "bin"), os.defpath])
+    variables = {"PATH": path, "REPLAYFORGE_ALLOWED_MODULES": "workers"}
+    options = {"cwd": site.root, "env": site.environment | variables}
+
+    start_redis = [*cache["entrypoint"], *cache["command"], "--bind", "127.0.0.1"]
+    start_redis += ["--port", str(redis_port)]
+    check_redis = localized(
+        ["sh", "-c", cache["healthcheck"]["test"][1]],
+        {"valkey-cli": f"valkey-cli -p {redis_port}"},
+    )
+    start_controller = localized(
+        controller["entrypoint"] + controller["command"],
+        {
+            "0.0.0.0": "127.0.0.1",
+            "8000": api_port,
+            "redis:6379": f"127.0.0.1:{redis_port}",
+            "/run/redis": site.root,
+        },
+    )
+    check_controller = localized(controller["healthcheck"]["test"][1:], {"8000": api_port})
+
+    def passes(check):
+        return subprocess.run(check, capture_output=True, **options).returncode == 0
+
+    @contextmanager
+    def up():
+        assert not passes(check_redis) and not passes(check_controller)
+        with running(start_redis, **options) as server:
+            until(lambda: passes(check_redis) or server.poll() is not None)
+            with running(start_controller, **options) as process:
+                client = site.client_of(process)
+                until(lambda: passes(check_controller))
+                yield server, client
+
+    with up() as (server, client):
+        password = (site.root / "password").read_text().strip()
+        assert len(password) >= 32 and password not in str(psutil.Process(server.pid).cmdline())
+        with pytest.raises(redis.AuthenticationError):
+            redis.Redis("127.0.0.1", redis_port, retry=None).ping()
+        with redis.Redis("127.0.0.1", redis_port, password=password) as connection:
+            memory = connection.info("memory")
+        assert (memory["maxmemory"], memory["maxmemory_policy"]) == (2 * 2**30, "noeviction")
+        run = client.submit(tiny_spec(env_steps=10**7))["id"]
+        before = reach(client, run, lambda e: e["progress"]["updates"] > 0)["progress"]["updates"]
+
+    with up() as (server, client):
+        assert (site.root / "password").read_text().strip() == password
+        kept = max(c["updates"] for c in client.checkpoints(run) if c["kind"] == "checkpoint")
+        assert kept >= before
+        reach(client, run, lambda e: e["state"] == "running" and e["progress"]["updates"] > kept)
+        client.cancel(run)
+        client.wait(run)
+        server.terminate()
+        until(lambda: not passes(check_controller))

@@ -1,0 +1,73 @@
+import json
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from replayforge._service.private_redis import VALKEY_VERSION
+from tests.deploy.buildah import Buildah, install_tools, output_of
+from tests.service.site import USER_CODE, tiny_spec
+
+pytestmark = pytest.mark.deploy
+
+ROOT = Path(__file__).parents[2]
+UV = ROOT / ".tools/bin/uv"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+
+
+@pytest.fixture(scope="module")
+def container(tmp_path_factory):
+    """The image, with a package of environments added as the manual says."""
+    package = tmp_path_factory.mktemp("my_envs")
+    manual = (ROOT / "docs/containers.md").read_text()
+    (package / "Dockerfile").write_text(re.search("```dockerfile\n(.*?)```", manual, re.S)[1])
+    (package / "pyproject.toml").write_text('[project]\nname = "my-envs"\nversion = "1"\n')
+    shutil.copy(USER_CODE / "workers.py", package / "my_envs.py")
+
+    install_tools()
+    buildah = Buildah(tmp_path_factory.mktemp("buildah"), UV)
+    try:
+        buildah.bootstrap("localhost/base")
+        base = "--build-arg=BASE_IMAGE=localhost/base"
+        buildah.build(f"localhost/replayforge:{VERSION}", ROOT, base)
+        buildah.build("localhost/my-envs", package)
+        yield buildah.container("localhost/my-envs")
+    finally:
+        buildah.close()
+
+
+def test_it_trains_on_an_added_package_as_non_root_and_offline(container):
+    spec = tiny_spec() | {"env": {"id": "my_envs:Switch-v0"}}
+    (container.root / "data/spec.json").write_text(json.dumps(spec))
+
+    experiment = json.loads(container.run("run", "/data/spec.json", "--json"))
+
+    assert experiment["state"] == "succeeded"
+    assert experiment["progress"]["updates"] > 0
+    [policy] = (container.root / "data").rglob("best.zip")
+    assert policy.stat().st_uid == 10001
+
+
+def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
+    listing = json.loads(container.run("list", "--format=json", entrypoint="pip"))
+    installed = {re.sub("[_.]", "-", p["name"].lower()): p["version"] for p in listing}
+    lock = tomllib.loads((ROOT / "uv.lock").read_text())
+    locked = {(package["name"], package["version"]) for package in lock["package"]}
+
+    assert {name for name, _ in installed.items() - locked} <= {"pip", "my-envs"}
+    assert not installed.keys() & {"pytest", "mypy", "uv"}
+    container.run("-c", "import kubernetes, psycopg, s3fs", entrypoint="python")
+    assert f"v={VALKEY_VERSION} " in container.run("--version", entrypoint="valkey-server")
+
+
+def test_it_finds_the_examples(container):
+    assert "CartPole-v1" in container.run("validate", "examples/cartpole.yaml")
+
+
+def test_the_cuda_variant_resolves_from_the_lock():
+    extras = ["--extra=postgres", "--extra=s3", "--extra=cuda"]
+    listing = output_of(UV, "export", "--locked", "--no-dev", "--no-hashes", *extras, cwd=ROOT)
+    for library in ("cudnn", "cublas", "nccl", "cuda-nvcc"):
+        assert re.search(f"^nvidia-{library}[-a-z0-9]*==", listing, re.M), library
