@@ -38,7 +38,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmark: setup
-	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.speed $(ROWS)
 
 benchmark-learning: setup
 	$(BIN)/python -m benchmarks.learning

@@ -1,0 +1,104 @@
+"""Pong: the bytes that a step takes, and what chunks and weights cost Redis."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from statistics import median
+
+from benchmarks.lockstep import Run
+from benchmarks.speed.experiments import ROOT
+from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
+from benchmarks.speed.replay_rig import LearnerSide, new_link, probed_run
+from replayforge._api_schema.documents import parse_document
+from replayforge._api_schema.status import Role
+from replayforge._exchange.keys import Keys
+from replayforge._workers.replay.chunk import Chunk
+from replayforge._workers.replay.writer import ChunkWriter
+
+_STEPS = 5000  # they fill replay
+_FRAME_BYTES = 84 * 84
+
+
+def measure() -> Outcome:
+    document = parse_document((ROOT / "examples/pong.yaml").read_text())
+    document["replay"] |= {"capacity": _STEPS, "warmup_steps": _STEPS}
+    with probed_run(document) as run:
+        run.launch(Role.ACTOR)
+        started = time.perf_counter()
+        run.until(lambda state: state.env_steps == _STEPS)
+        raw = {"actor_steps_per_second": _STEPS / (time.perf_counter() - started)}
+        raw |= _sizes(run) | _redis_costs(run)
+    findings = [
+        Finding("Pong, in Redis", "bytes per step", raw["redis_bytes"], "1 KB", 1000, "at most", 1),
+        Finding(
+            "Pong, in the learner",
+            "bytes per step",
+            raw["learner_bytes"],
+            "a frame",
+            _FRAME_BYTES,
+            "at most",
+            1.2,
+        ),
+    ]
+    shown = {name: figure(value) for name, value in raw.items()}
+    note = (
+        "- Pong: an actor takes {actor_steps_per_second} random steps/s. A chunk of "
+        "{chunk_steps} steps is {chunk_kb} KB, and costs Redis {append_us} µs to take and "
+        "{deliver_us} µs to hand to a learner. The weights are {weights_mb} MB, and cost it "
+        "{publish_us} µs to take and {fetch_us} µs to hand to an actor. An exchange with no steps "
+        "costs it {poll_us} µs."
+    )
+    return Outcome(findings, [note.format(**shown)], raw)
+
+
+def _sizes(run: Run) -> dict[str, float]:
+    """All of the run's keys, and all that the learner's replay allocates."""
+    tracemalloc.start()
+    learner = LearnerSide(run)
+    allocated, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    learner.keep_house()
+    stored = sum(run.client.memory_usage(key, samples=0) or 0 for key in Keys.of(run.id).all())
+    steps = learner.experience.table.store.steps
+    return {"redis_bytes": stored / steps, "learner_bytes": allocated / steps}
+
+
+def _redis_costs(run: Run) -> dict[str, float]:
+    keys, client = Keys.of(run.id), run.client
+    del run.workers[Role.ACTOR, 0]
+    entries = client.xrange(keys.chunks)
+    payloads = sorted((fields[b"chunk"] for _, fields in entries), key=len)
+    payload = payloads[len(payloads) // 2]
+    chunk = Chunk.decode(payload)
+    run.launch(Role.LEARNER)
+    run.until(lambda state: state.policy_version)
+    weights = client.hget(keys.policy, "weights")
+    link = new_link(run, Role.ACTOR)
+    writer = ChunkWriter(link, run.spec)
+
+    def cost(call: Callable[[], object], count: int) -> float:
+        return median(_redis_microseconds(run, call, count) for _ in range(REPEATS))
+
+    return {
+        "chunk_steps": chunk.steps,
+        "chunk_kb": len(payload) / 1e3,
+        "weights_mb": len(weights) / 1e6,
+        "append_us": cost(lambda: writer.exchange(chunk, [], chunk.steps), 300),
+        "poll_us": cost(lambda: writer.exchange(None, [], chunk.steps), 300),
+        "deliver_us": cost(lambda: client.xread({keys.chunks: entries[0][0]}, count=1), 300),
+        "publish_us": cost(lambda: link.write(("HSET", keys.policy, "weights", weights)), 5),
+        "fetch_us": cost(lambda: client.hmget(keys.policy, ["weights"]), 10),
+    }
+
+
+def _redis_microseconds(run: Run, call: Callable[[], object], count: int) -> float:
+    """The server's processor time, in the kernel too."""
+
+    def used_seconds() -> float:
+        used = run.client.info("cpu")
+        return used["used_cpu_user"] + used["used_cpu_sys"]
+
+    before = used_seconds()
+    for _ in range(count):
+        call()
+    return 1e6 * (used_seconds() - before) / count

@@ -1,0 +1,94 @@
+"""Runs one experiment as a user would: `replayforge run`, with its controller and Redis."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from replayforge._cli.connection import connect
+from replayforge._service.settings import PREFIX, Settings
+
+ROOT = Path(__file__).parents[2]
+NO_EVALUATION = {"every_env_steps": 10**9, "episodes": 1}
+_WORKER_MODULE = "replayforge._workers"
+
+Watcher = Callable[[dict[str, float], Path], None]  # resident MB by process, and the data folder
+
+
+class Result(NamedTuple):
+    experiment: dict[str, Any]
+    curve: list[dict[str, Any]]
+    wall_seconds: float  # of the whole command
+
+    @property
+    def steady_points(self) -> list[dict[str, Any]]:
+        """The learner's, from its first update to the run's time limit."""
+        limit = self.experiment["spec"]["stop"]["seconds"]
+        trained = (point for point in self.curve if "updates_per_second" in point["values"])
+        return [point for point in trained if point["updates"] and point["seconds"] <= limit]
+
+    def per_second(self, counter: str) -> float:
+        first, *_, last = self.steady_points
+        return (last[counter] - first[counter]) / (last["seconds"] - first["seconds"])
+
+
+def forget_settings() -> None:
+    """So that no benchmark reaches the user's own controller, database or Redis."""
+    for name in [name for name in os.environ if name.startswith(PREFIX)]:
+        del os.environ[name]
+
+
+def run_experiment(
+    spec: dict[str, Any] | Path,
+    *options: str,
+    watch: Watcher | None = None,
+    watch_every_seconds: float = 2,
+) -> Result:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data, output, log = folder / "data", folder / "result.json", folder / "log"
+        path = spec if isinstance(spec, Path) else folder / "spec.json"
+        if not isinstance(spec, Path):
+            path.write_text(json.dumps(spec))
+        command = [sys.executable, "-m", "replayforge", "run", path, "--json", *options]
+        environment = os.environ | {f"{PREFIX}DATA_DIR": str(data), "PYTHONPATH": str(ROOT)}
+        with output.open("w") as stdout, log.open("w") as stderr:
+            started = time.monotonic()
+            process = subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr)
+            try:
+                while watch and process.poll() is None:
+                    with suppress(psutil.NoSuchProcess):
+                        watch(_resident_megabytes(psutil.Process(process.pid)), data)
+                    time.sleep(watch_every_seconds)
+                process.wait()
+            finally:  # it ends its workers, which are detached
+                process.send_signal(signal.SIGTERM)
+                process.wait()
+            wall_seconds = time.monotonic() - started
+        if process.returncode:
+            raise RuntimeError(f"the experiment failed:\n{log.read_text()[-4000:]}")
+        experiment = json.loads(output.read_text())
+        with connect(Settings(data_dir=data)) as client:
+            return Result(experiment, client.metrics(experiment["id"]), wall_seconds)
+
+
+def _resident_megabytes(controller: psutil.Process) -> dict[str, float]:
+    sizes = defaultdict(float, controller=controller.memory_info().rss / 1e6)
+    for child in controller.children(recursive=True):
+        words = child.cmdline()
+        if _WORKER_MODULE in words:
+            name = words[words.index(_WORKER_MODULE) + 2]  # its role
+        else:
+            name = "log keepers and watchdog" if sys.executable in words else "Redis"
+        sizes[name] += child.memory_info().rss / 1e6
+    return dict(sizes)

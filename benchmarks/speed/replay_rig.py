@@ -1,0 +1,103 @@
+"""A run's replay on a real Redis: the learner's own `Experience`, and simulated actors."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.lockstep import Run
+from replayforge._api_schema.status import Role
+from replayforge._exchange.messages import Tally
+from replayforge._service.private_redis import PrivateRedis
+from replayforge._workers.context import Context
+from replayforge._workers.link import Link, connect_worker
+from replayforge._workers.replay.chunk import Chunk, columns_of, row_schema
+from replayforge._workers.replay.experience import Experience, ReplayState
+from replayforge._workers.replay.limiter import chunk_steps
+from replayforge._workers.replay.table import Share
+from replayforge._workers.replay.writer import ChunkWriter
+
+EPISODE_STEPS = 200
+
+
+@contextmanager
+def probed_run(document: dict[str, Any]) -> Iterator[Run]:
+    with tempfile.TemporaryDirectory() as folder:
+        server = PrivateRedis(Path(folder, "redis"))
+        server.ensure_running()
+        try:
+            yield Run(server.url, folder, document).probe()
+        finally:
+            server.stop()
+
+
+def new_link(run: Run, role: Role, rank: int = 0) -> Link:
+    return Link(connect_worker(run.redis_url), run.assign(role, rank))
+
+
+class LearnerSide:
+    """All that a learner does with replay, one batch at a time, and no training."""
+
+    def __init__(self, run: Run) -> None:
+        self._link = new_link(run, Role.LEARNER)
+        context = Context(self._link, run.artifacts, run.spec, run.environment, lockstep=False)
+        batches = (1, run.spec.agent.batch_size)
+        self.experience = Experience(context, Share(), batches, Tally(), ReplayState(), keep=None)
+        self._rng = np.random.default_rng(0)
+
+    def read(self) -> int:
+        """Returns the steps that came."""
+        follower = self.experience.follower
+        before = follower.steps_read
+        self._link.state()
+        follower.follow(0.0)
+        return follower.steps_read - before
+
+    def sample_and_reprioritize(self) -> int:
+        sampler = self.experience.sampler
+        sample = sampler.sample(self._rng)
+        sampler.weights(sample, sampler.least_probabilities(sample), exponent=0.5)
+        self.experience.update_priorities(
+            sample.ids, self._rng.random(sample.ids.shape, np.float32)
+        )
+        return sample.ids.size
+
+    def keep_house(self) -> None:
+        self.experience.save_priorities()
+        self.experience.trim(self.experience.table.store.oldest)
+
+    def per_second(self, work: Callable[[], int], seconds: float) -> float:
+        """With the housekeeping that a learner does every two seconds."""
+        done, started = 0, time.perf_counter()
+        while time.perf_counter() - started < seconds:
+            done += work()
+        self.keep_house()
+        return done / (time.perf_counter() - started)
+
+
+class SimulatedActor:
+    """Records and sends steps as an actor does, with random numbers for observations."""
+
+    def __init__(self, run: Run, rank: int) -> None:
+        envs = run.spec.actors.envs
+        self._writer = ChunkWriter(new_link(run, Role.ACTOR, rank), run.spec)
+        self._schema = row_schema(run.environment, state_size=0)
+        self._lanes = range(rank * envs, (rank + 1) * envs)
+        self._steps = chunk_steps(run.spec)
+        shape = (self._steps // envs, envs, *run.environment.observations[0].shape)
+        rounds = np.random.default_rng(rank).standard_normal(shape, np.float32)
+        self._rounds = [list(observations) for observations in rounds]
+        self._position = 0
+
+    def send(self) -> None:
+        rows = []
+        for observations in self._rounds:
+            position, is_last = self._position, self._position == EPISODE_STEPS
+            for lane, observation in zip(self._lanes, observations, strict=True):
+                rows.append([lane, position, 1, 1.0, False, is_last, observation.copy()])
+            self._position = 0 if is_last else position + 1
+        self._writer.exchange(Chunk.from_rows(columns_of(rows, self._schema)), [], self._steps)

@@ -1,0 +1,48 @@
+"""The speed benchmark's own arithmetic and guards. Nothing here is timed."""
+
+import math
+import socket
+from statistics import median
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.speed import solving
+from benchmarks.speed.experiments import Result
+from benchmarks.speed.findings import Finding, findings_table
+from benchmarks.speed.peer_scripts import reverb_rates
+
+
+def test_reverb_refuses_to_start_beside_any_interface_but_loopback(monkeypatch):
+    monkeypatch.setattr(socket, "if_nameindex", lambda: [(1, "lo"), (2, "eth0")])
+    with pytest.raises(SystemExit, match="would listen on eth0"):
+        reverb_rates.main({})
+
+
+def test_the_table_shows_each_ratio_and_miss():
+    findings = [
+        Finding("A", "updates/s", 1499.0, "Peer", 1000.0, "at least", 1.5),
+        Finding("B", "ms", 0.01234, "small", 0.01, "at most", 1.5),
+        Finding("C", "seconds", math.inf, "Peer", 60.0, "at most", 0.5),
+    ]
+    assert findings_table(findings).splitlines()[2:] == [
+        "| A: updates/s | 1,500 | Peer: 1,000 | 1.50 | at least 1.5: **missed** |",
+        "| B: ms | 0.0123 | small: 0.0100 | 1.23 | at most 1.5 |",
+        "| C: seconds | inf | Peer: 60.0 | inf | at most 0.5: **missed** |",
+    ]
+
+
+def test_a_rate_leaves_out_the_start_the_end_and_the_scores():
+    trained = [(1, 0), (2, 50), (3, 150), (4, 350), (5.5, 360)]
+    curve = [{"seconds": t, "updates": n, "values": {"updates_per_second": 1}} for t, n in trained]
+    curve.append({"seconds": 4.5, "updates": 355, "values": {"eval_return": 9}})
+    assert Result({"spec": {"stop": {"seconds": 5}}}, curve, 0).per_second("updates") == 150
+
+
+@given(st.lists(st.integers(1, 100), min_size=5, max_size=5))
+def test_cutting_a_peers_slow_runs_short_keeps_its_median(whole_times):
+    times = []
+    for seconds in whole_times:
+        times.append(min(seconds, solving._past_median(sorted(times)) or math.inf))
+    assert median(times) == median(whole_times)
