@@ -29,7 +29,9 @@ COPY --from=build /opt/cache/replayforge /opt/cache/replayforge
 COPY --from=build --chown=10001:10001 /opt/project /opt/replayforge
 WORKDIR /home/replayforge
 COPY examples examples
+# GKE mounts the GPU driver in a folder that the loader does not search.
 ENV PATH=/opt/replayforge/bin:/usr/local/bin:/usr/bin:/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1 \
     REPLAYFORGE_DATA_DIR=/data

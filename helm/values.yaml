@@ -48,6 +48,9 @@ redis:
   image: docker.io/valkey/valkey:9.1.0
   memoryMiB: 2048 # the Pod's request and limit; maxmemory is three quarters of it
   cpu: 250m # the Pod's request
+  annotations: # an autoscaler that moved the Pod would send every run back to its checkpoint
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    karpenter.sh/do-not-disrupt: "true"
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""

@@ -26,6 +26,7 @@ from replayforge._workers.errors import EnvironmentMismatch, Interrupted
 log = logging.getLogger(__name__)
 
 Outcome = tuple[float, int, bool | None]  # an episode's return, length and success
+_RELIST_SECONDS = 5.0  # NFS can show a new file late
 _FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its own
 
 
@@ -34,7 +35,7 @@ class Evaluator:
         spec, artifacts = context.spec, context.artifacts
         self._context = context
         self._env = CheckedEnv(make_env(spec.env), context.environment, 0)
-        self._snapshots_seen = -1
+        self._snapshots_seen, self._relist_at = -1, 0.0
         self._best_name = artifacts.policy("best")
         artifacts.delete_partial(self._best_name)
         artifacts.delete_partial(BEST_CHECKPOINT)
@@ -48,7 +49,7 @@ class Evaluator:
         state = context.link.state()
         if context.interrupted or not state.has_controller:
             raise Interrupted("it was told to" if context.interrupted else "no controller is left")
-        if state.snapshots_saved != self._snapshots_seen:
+        if state.snapshots_saved != self._snapshots_seen or time.monotonic() > self._relist_at:
             if names := context.artifacts.snapshots():
                 context.link.wait_for("")
                 if state.stop != "mean_return":  # else the policy that met it stays the best
@@ -56,6 +57,7 @@ class Evaluator:
                 context.artifacts.delete(names[0])
                 return False
             self._snapshots_seen = state.snapshots_saved
+            self._relist_at = time.monotonic() + _RELIST_SECONDS
         if f"{Role.LEARNER}-0" in state.finished:
             self._conclude()
             return True

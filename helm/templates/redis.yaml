@@ -16,6 +16,8 @@ spec:
       # No version here: a restart at each upgrade would roll every run back to its checkpoint.
       labels:
         {{- include "replayforge.selector" (list . "redis") | nindent 8 }}
+      annotations:
+        {{- toYaml $own.annotations | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       {{- include "replayforge.pod" (list . $own) | nindent 6 }}

@@ -37,11 +37,16 @@ template:
           {{- end }}
         volumeMounts:
           {{- include "replayforge.sharedMounts" $ | nindent 10 }}
+          # NCCL and environments in subprocesses need more than a container's own 64 MiB.
+          - name: shm
+            mountPath: /dev/shm
           {{- with $own.volumeMounts }}
           {{- toYaml . | nindent 10 }}
           {{- end }}
     volumes:
       {{- include "replayforge.sharedVolumes" $ | nindent 6 }}
+      - name: shm
+        emptyDir: {medium: Memory}
       {{- with $own.volumes }}
       {{- toYaml . | nindent 6 }}
       {{- end }}

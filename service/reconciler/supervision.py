@@ -127,7 +127,8 @@ def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) 
     hung_seconds = _STALLS_UNTIL_NOTICED.get(reason, 0) * plan.limits.stall_seconds
     was_stable = now - dead.launch_at - hung_seconds > _STABLE_SECONDS
     deaths, restarts = (0, 0) if was_stable else (dead.recent_deaths, dead.recent_restarts)
-    is_to_blame = _is_to_blame(plan, dead)
+    # A replica cannot help giving up on a peer that has no node.
+    is_to_blame = _is_to_blame(plan, dead) and not any(worker.lacks_a_node for worker in group)
     if is_to_blame and deaths >= plan.limits.max_restarts:
         suffix = f" (gave up after {deaths} restarts)" if deaths else ""
         plan.end(State.FAILED, reason, message + suffix)

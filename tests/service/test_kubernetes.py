@@ -23,11 +23,11 @@ def job(completions=1, suspend=False, ended_by=None):
     return {"metadata": {"uid": "job"}, "spec": spec, "status": {"conditions": conditions}}
 
 
-def pod(phase, state=None, grace=None, **status):
+def pod(phase, state=None, grace=None, sidecar=RUNNING, **status):
     deletion = (
         {} if grace is None else {"deletionTimestamp": "", "deletionGracePeriodSeconds": grace}
     )
-    containers = [{"name": "sidecar", "state": RUNNING}, {"name": "worker", "state": state or {}}]
+    containers = [{"name": "sidecar", "state": sidecar}, {"name": "worker", "state": state or {}}]
     return {
         "metadata": {"name": "pod", "uid": "pod", **deletion},
         "spec": {"containers": [{"name": "worker", "resources": {"limits": {"memory": "1Gi"}}}]},
@@ -73,7 +73,18 @@ def exited(code, reason="Error"):
         (job(ended_by="PodFailurePolicy"), [], False, ("loss", "evicted")),
         # The kernel killed a child, and a sidecar keeps the Pod running.
         (job(), [pod("Running", exited(0, "OOMKilled"))], False, ("fault", "oom_killed")),
-        (job(), [pod("Failed", reason="OutOfcpu")], False, None),
+        # The node turned the Pod down.
+        (job(), [pod("Failed", reason="OutOfcpu")], False, ("loss", "evicted")),
+        (job(), [pod("Failed", reason="UnexpectedAdmissionError")], False, ("loss", "evicted")),
+        (
+            job(),
+            [pod("Failed", reason="Evicted", message="Pod was rejected: The node had condition")],
+            False,
+            ("loss", "evicted"),
+        ),
+        # Killed, and the kubelet has yet to say why; with a sidecar it never will.
+        (job(), [pod("Running", exited(137), sidecar=exited(0))], True, None),
+        (job(), [pod("Running", exited(137))], False, None),
         (None, [pod("Running", RUNNING, grace=60)], True, None),
         (None, [pod("Running", RUNNING, grace=0)], False, None),
         (None, [], False, None),

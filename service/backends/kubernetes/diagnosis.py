@@ -13,7 +13,8 @@ from replayforge._service.records import Notice
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}
 _HOPELESS_PULLS = {"InvalidImageName", "ErrImageNeverPull"}
 _ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
-_SIGTERM_EXIT = 143
+_REJECTED = "Pod was rejected"  # how a kubelet begins its message for a Pod that it never ran
+_SIGKILL_EXIT, _SIGTERM_EXIT = 137, 143
 
 
 @dataclass
@@ -76,9 +77,13 @@ def _setback(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice
             f"{container['resources']['limits']['memory']}; raise {section}.memory"
         )
         return Notice(kind="fault", reason="oom_killed", message=message)
-    if status.get("reason") == "Evicted":  # for passing a limit of its own, so it would be again
-        return evicted(status.get("message", "")).model_copy(update={"kind": "fault"})
-    return None
+    if not status.get("reason"):
+        return None
+    message = status.get("message", "")
+    if status["reason"] == "Evicted" and not message.startswith(_REJECTED):
+        # For passing a limit of its own, so it would be again.
+        return evicted(message).model_copy(update={"kind": "fault"})
+    return evicted(_in_words(status))  # the node turned the Pod down, or is shutting down
 
 
 def _delay(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notice | None:
@@ -120,10 +125,7 @@ def _obstacle(name: str, pod: Object) -> Notice | None:
 
 
 def _last_words(pod: Object) -> str:
-    ended, status = _state(pod, "terminated"), pod.get("status", {})
-    if status.get("reason"):  # the node turned the Pod down
-        return f"lost its Pod: {_in_words(status)}"
-    if not ended:
+    if not (ended := _state(pod, "terminated")):
         return "lost its Pod"
     cause = f" ({_in_words(ended)})" if ended.get("message") else ""
     return f"exited with code {ended['exitCode']}{cause}"
@@ -133,9 +135,15 @@ def _has_ended(pod: Object) -> bool:
     """A Pod that is deleted without grace is not waited for, since its node may be dead."""
     return (
         pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        or bool(_state(pod, "terminated"))
+        or (bool(_state(pod, "terminated")) and not _awaits_its_cause(pod))
         or pod["metadata"].get("deletionGracePeriodSeconds") == 0
     )
+
+
+def _awaits_its_cause(pod: Object) -> bool:
+    """A kubelet says that it evicted a Pod only with the final phase, which a sidecar holds off."""
+    has_sidecar = any("running" in s["state"] for s in pod["status"]["containerStatuses"])
+    return _state(pod, "terminated")["exitCode"] == _SIGKILL_EXIT and not has_sidecar
 
 
 def _is_deleted(pod: Object) -> bool:

@@ -139,8 +139,8 @@ def _resources(record: Record, role: Role, others: Object) -> Object:
     if role == Role.PROBE or record.memory is None:
         estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # it loads them
     elif role == Role.LEARNER:  # the estimate leaves out weights, activations and CUDA
-        estimate = record.memory.learner_bytes
-        limit = 2 * estimate + (2 + 4 * gpus) * _GIB
+        estimate = record.memory.learner_bytes + gpus * _GIB
+        limit = 2 * estimate + (2 + 2 * gpus) * _GIB
     else:
         estimate = record.memory.actor_bytes
         limit = 2 * estimate + _GIB

@@ -41,7 +41,7 @@ def test_the_demo_spec_trains_to_the_mark_through_jobs(release, kubelet):
         assert token not in json.dumps(variables)
         assert [
             mount["name"] for mount in kubelet.containers[status["pod"]].spec["volumeMounts"]
-        ] == ["tmp", "artifacts"]
+        ] == ["tmp", "artifacts", "shm"]
         assert variables["CUDA_VISIBLE_DEVICES"] == ""
     for container in kubelet.containers.values():
         assert not {"REPLAYFORGE_PORT", "REPLAYFORGE_REDIS_PORT"} & container.environment.keys()
