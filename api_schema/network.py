@@ -1,23 +1,47 @@
 """The shape of an agent's networks."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from replayforge._api_schema.base import Bounds, SpecModel, derived
+from replayforge._api_schema.base import Bounds, SpecModel, conflict, derived
+from replayforge._api_schema.sections import ImportPath, Kwargs
 
 Width = Annotated[int, Bounds(ge=1, le=8192)]
+
+
+class EncoderSpec(SpecModel):
+    """Your own Keras layer, from an observation to features."""
+
+    path: ImportPath = Field(alias="import", description="`module:name` of what makes the layer.")
+    kwargs: Kwargs = Field({}, description="Passed to it.")
 
 
 class RecurrentSpec(SpecModel):
     """A memory between the encoder and the head. It also sees the previous action."""
 
-    cell: Literal["lstm", "gru"] = Field("lstm", description="The kind of recurrent cell.")
+    cell: Literal["lstm", "gru"] | None = derived(None, "Default: `lstm`, unless one is imported.")
+    path: ImportPath | None = Field(
+        None, alias="import", description="`module:name` of your own Keras RNN cell."
+    )
+    kwargs: Kwargs = Field({}, description="Passed to an imported cell, after `units`.")
+    state_size: Annotated[int, Bounds(ge=1, le=2**20)] | None = Field(
+        None, description="How many numbers an imported cell carries. The probe fills it in."
+    )
     units: Width = Field(64, description="The width of the cell.")
     sees_reward: bool = Field(
         False,
         description="Feed the previous reward to the cell. The policy's callers must then pass it.",
     )
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if not self.path:
+            self.cell = self.cell or "lstm"
+            self.refuse_changes(("kwargs", "state_size"), "without `import`")
+        elif self.cell:
+            raise conflict("cell", "cannot be set together with `import`")
+        return self
 
 
 class NetworkSpec(SpecModel):
@@ -26,6 +50,7 @@ class NetworkSpec(SpecModel):
     hidden: list[Width] = Field(
         [256, 256], max_length=16, description="Widths of the head's hidden layers."
     )
+    encoder: EncoderSpec | None = Field(None, description="Null for the built-in one.")
     image_encoder: Literal["dqn", "drq"] = derived(
         "dqn",
         "`dqn`: its three convolutions, or one below 36 pixels. `drq`, that agent's default: four, "
@@ -41,4 +66,9 @@ class NetworkSpec(SpecModel):
     def core_state_size(self) -> int:
         if self.recurrent is None:
             return 0
-        return self.recurrent.units * (2 if self.recurrent.cell == "lstm" else 1)
+        built_in = self.recurrent.units * (2 if self.recurrent.cell == "lstm" else 1)
+        return self.recurrent.state_size or built_in
+
+    def import_paths(self) -> dict[str, str]:
+        parts = {"encoder": self.encoder, "recurrent": self.recurrent}
+        return {f"{name}.import": part.path for name, part in parts.items() if part and part.path}

@@ -8,15 +8,18 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 Model = TypeVar("Model", bound=BaseModel)
+BUILT_IN_TAG, PLUGIN_TAG = "<built-in>", "<plug-in>"  # the two sides of the union of agents
 _MAX_FAULTS = 20
 
 
 class Fault(BaseModel):
     field: str = Field(description="A dotted path; empty for the whole.", examples=["agent.gama"])
     message: str = Field(examples=["unknown key; did you mean gamma?"])
+    line: int | None = Field(None, description="Where it is, in a document of several lines.")
 
     def __str__(self) -> str:
-        return f"{self.field}: {self.message}" if self.field else self.message
+        place = f"line {self.line}" if self.line else ""
+        return ": ".join(filter(None, [place, self.field, self.message]))
 
 
 class Problem(BaseModel):
@@ -35,14 +38,14 @@ class InvalidInput(ValueError):
         super().__init__("\n".join(map(str, self.faults)))
 
 
-def invalid(field: str, message: str) -> InvalidInput:
-    return InvalidInput([Fault(field=field, message=message)])
+def invalid(field: str, message: str, line: int | None = None) -> InvalidInput:
+    return InvalidInput([Fault(field=field, message=message, line=line)])
 
 
 def validate(model: type[Model], document: Any) -> Model:
     """`model_validate`, raising `InvalidInput`."""
     try:
-        return model.model_validate(document)
+        return model.model_validate(document, extra="forbid")
     except ValidationError as error:
         details = error.errors(include_url=False)
         # A misspelt key explains a missing one, so it goes first.
@@ -82,7 +85,8 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[lis
     models, path, keys = [root], [], []
     for part in location:
         if len(models) > 1:
-            models = [m for m in models if part in get_args(m.model_fields["type"].annotation)]
+            if part != BUILT_IN_TAG:
+                models = [model for model in models if part in _tags(model)]
             continue
         path.append(str(part))
         if models and isinstance(part, str):
@@ -90,6 +94,12 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[lis
             keys = list(fields)
             models = models_in(fields[part].annotation) if part in fields else []
     return path, keys
+
+
+def _tags(model: type[BaseModel]) -> tuple[str, ...]:
+    if "type" not in model.model_fields:  # in a union of a plug-in's own
+        return (model.__name__,)
+    return get_args(model.model_fields["type"].annotation) or (PLUGIN_TAG,)
 
 
 def models_in(annotation: Any) -> list[type[BaseModel]]:

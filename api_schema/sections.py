@@ -203,6 +203,9 @@ class LearnerSpec(PlacedSpec):
         description="Of hidden layers and convolutions in training; `bfloat16` is for GPUs. "
         "Weights, losses and the policy stay float32.",
     )
+    jit_compile: bool = Field(
+        True, description="Compile updates with XLA. The probe turns it off if your code cannot be."
+    )
 
     @property
     def devices(self) -> int:

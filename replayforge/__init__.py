@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replayforge._algorithm import Algorithm, Batch, Choice, Loss, Objective, Step
     from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
     from replayforge._client import ApiError, Client, UnreachableError
     from replayforge._policy.policy import Policy, load_policy
@@ -11,26 +12,30 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "Algorithm",
     "ApiError",
     "AuxiliaryBatch",
     "AuxiliaryLoss",
+    "Batch",
+    "Choice",
     "Client",
+    "Loss",
+    "Objective",
     "Policy",
+    "Step",
     "UnreachableError",
     "__version__",
     "load_policy",
 ]
 
 # Loaded on first use: every worker imports this package, and needs none of them.
-_HOMES = {
-    "ApiError": "replayforge._client",
-    "AuxiliaryBatch": "replayforge._auxiliary",
-    "AuxiliaryLoss": "replayforge._auxiliary",
-    "Client": "replayforge._client",
-    "UnreachableError": "replayforge._client",
-    "Policy": "replayforge._policy.policy",
-    "load_policy": "replayforge._policy.policy",
+_MODULES = {
+    "_algorithm": ("Algorithm", "Batch", "Choice", "Loss", "Objective", "Step"),
+    "_auxiliary": ("AuxiliaryBatch", "AuxiliaryLoss"),
+    "_client": ("ApiError", "Client", "UnreachableError"),
+    "_policy.policy": ("Policy", "load_policy"),
 }
+_HOMES = {name: f"{__name__}.{module}" for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

@@ -36,6 +36,7 @@ class Evaluator:
         self._context = context
         self._env = CheckedEnv(make_env(spec.env), context.environment, 0)
         self._snapshots_seen, self._relist_at = -1, 0.0
+        self._graph: ActingGraph | None = None
         self._best_name = artifacts.policy("best")
         artifacts.delete_partial(self._best_name)
         artifacts.delete_partial(BEST_CHECKPOINT)
@@ -112,7 +113,8 @@ class Evaluator:
         """Runs the very graph and weights that users download."""
         spec = self._context.spec
         position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
-        graph = ActingGraph(files[archive.GRAPH])
+        # Only the weights differ between a run's snapshots.
+        graph = self._graph = self._graph or ActingGraph(archive.graph_in(files))
         graph.load_weights(files[archive.WEIGHTS])
         path = (position.env_steps, position.updates, round_)
         return [

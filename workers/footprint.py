@@ -14,7 +14,7 @@ from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge._workers.replay.datasets import Datasets
 from replayforge._workers.replay.limiter import chunk_steps
 
-_TENSORFLOW_BYTES = 600 * 2**20  # a learner with a small network and an empty replay
+TENSORFLOW_BYTES = 600 * 2**20  # a learner with a small network and an empty replay
 _INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree
 _PRIORITY_BYTES_PER_ROW = 4
 _STREAM_BYTES_PER_CHUNK = 100
@@ -27,12 +27,9 @@ class StepSample:
 
     def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
         self._spec = spec
-        schema = row_schema(environment, spec.agent.network.core_state_size)
+        schema = row_schema(environment, 0)
         self._rows = allocate(schema, min(chunk_steps(spec), _MOST_ROWS_PER_CHUNK))
         self._filled = self._row_count = self._step_count = self._packed_bytes = 0
-        if "state" in self._rows:  # a recurrent state hardly compresses
-            states = self._rows["state"]
-            states[:] = np.random.default_rng(0).uniform(-1, 1, states.shape)
 
     def add(self, arrival: Arrival, position: int, action: np.ndarray | int) -> None:
         values = {"position": position, "action": action, "reward": arrival.reward}
@@ -56,14 +53,15 @@ class StepSample:
             steps = 0
         rows = steps * self._row_count / self._step_count
         priorities = _PRIORITY_BYTES_PER_ROW * spec.learner.replicas
-        packed_row = self._packed_bytes / self._row_count + priorities
+        state = 4 * spec.agent.network.core_state_size  # float32, which hardly compresses
+        packed_row = self._packed_bytes / self._row_count + priorities + state
         # A learner's ring has spare slots, all of which a long run comes to use.
         slots = max(rows, steps * 9 / 8) if steps == spec.replay.capacity else rows
         slots += sum(x.rows for x in (datasets.offline, datasets.demonstrations) if x)
-        row = _INDEX_BYTES_PER_ROW + sum(column[0].nbytes for column in self._rows.values())
+        row = _INDEX_BYTES_PER_ROW + state + sum(column[0].nbytes for column in self._rows.values())
         return MemoryEstimate(
             redis_bytes=math.ceil(rows * packed_row * _REDIS_MARGIN),
-            learner_bytes=_TENSORFLOW_BYTES + math.ceil(slots * row) + _size(datasets.examples),
+            learner_bytes=TENSORFLOW_BYTES + math.ceil(slots * row) + _size(datasets.examples),
             actor_bytes=actor_bytes,
         )
 

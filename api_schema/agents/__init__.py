@@ -2,7 +2,7 @@
 
 from typing import Annotated, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from replayforge._api_schema.agents import (
     ensemble,
@@ -17,7 +17,9 @@ from replayforge._api_schema.agents import (
     td3,
 )
 from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.agents.plugin import PluginOptions
 from replayforge._api_schema.agents.support import check_options
+from replayforge._api_schema.problems import BUILT_IN_TAG, PLUGIN_TAG
 
 _AnyOptions = (
     q_learning.DqnOptions
@@ -43,7 +45,19 @@ _AnyOptions = (
     | reward_free.SqilOptions
     | reward_free.CLearningOptions
 )
-AgentSpec = Annotated[_AnyOptions, Field(discriminator="type"), BeforeValidator(check_options)]
+
+
+def _origin(agent: object) -> str:
+    name = agent.get("type") if isinstance(agent, dict) else getattr(agent, "type", None)
+    return PLUGIN_TAG if isinstance(name, str) and "." in name else BUILT_IN_TAG
+
+
+AgentSpec = Annotated[
+    Annotated[_AnyOptions, Field(discriminator="type"), Tag(BUILT_IN_TAG)]
+    | Annotated[PluginOptions, Tag(PLUGIN_TAG)],
+    Discriminator(_origin),
+    BeforeValidator(check_options),
+]
 
 AGENT_TYPES: dict[str, type[AgentOptions]] = {
     get_args(options.model_fields["type"].annotation)[0]: options

@@ -49,5 +49,5 @@ class AuxiliaryOptions(AgentOptions):
         return self
 
     def import_paths(self) -> dict[str, str]:
-        losses = enumerate(self.auxiliary)
-        return {f"auxiliary.{index}.import": loss.path for index, loss in losses if loss.path}
+        own = {f"auxiliary.{i}.import": x.path for i, x in enumerate(self.auxiliary) if x.path}
+        return super().import_paths() | own

@@ -102,7 +102,12 @@ class AgentOptions(SpecModel):
 
     def import_paths(self) -> dict[str, str]:
         """The user's code that it names, by the field below `agent` that names it."""
-        return {}
+        return {f"network.{field}": path for field, path in self.network.import_paths().items()}
+
+    @property
+    def has_own_code(self) -> bool:
+        """If so, the probe loads TensorFlow and tries the networks."""
+        return bool(self.import_paths())
 
     def resolve(self, horizon: Horizon) -> None:
         """Fills the defaults that follow from the spec. Doing it twice changes nothing."""

@@ -1,10 +1,13 @@
 """The layout of a policy zip."""
 
+from collections.abc import Mapping
+
 from replayforge._api_schema.environment import Environment
 from replayforge._exchange.artifacts import Manifest
 
 FORMAT_VERSION = 1
 GRAPH = "policy.tflite"
+TENSORFLOW_GRAPH = "policy.savedmodel.zip"  # in its place, if LiteRT cannot convert the network
 WEIGHTS = "weights.safetensors"
 SPEC = "spec.json"
 SAVED_MODEL = "saved_model/1"  # TF Serving wants numbered versions below a model's folder
@@ -13,3 +16,7 @@ SAVED_MODEL = "saved_model/1"  # TF Serving wants numbered versions below a mode
 class PolicyManifest(Manifest):
     format_version: int = FORMAT_VERSION
     environment: Environment
+
+
+def graph_in(files: Mapping[str, bytes]) -> bytes:
+    return files.get(TENSORFLOW_GRAPH) or files[GRAPH]

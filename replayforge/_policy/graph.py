@@ -1,13 +1,12 @@
-"""The acting graph: a LiteRT model for one batch size, which takes its weights as inputs."""
+"""The acting graph: a model for one batch size, which takes its weights as inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
-from ai_edge_litert.interpreter import Interpreter
 
-SIGNATURE = "serving_default"
+from replayforge._policy.engines import LiteRt, TensorFlowProcess, needs_tensorflow
 
 
 class Decision(NamedTuple):
@@ -25,16 +24,10 @@ class ActingGraph:
     """Inputs that an agent has no use for are absent from its graph, and ignored here."""
 
     def __init__(self, model: bytes) -> None:
-        self._interpreter = interpreter = Interpreter(model_content=model, num_threads=1)
-        signature = interpreter.get_signature_runner(SIGNATURE)
-        inputs, outputs = signature.get_input_details(), signature.get_output_details()
-        del signature  # LiteRT refuses to run while a runner holds references into it
-        self._inputs = {name: detail["index"] for name, detail in inputs.items()}
-        self._outputs = {name: detail["index"] for name, detail in outputs.items()}
-        self._shapes = {name: detail["shape"].tolist() for name, detail in inputs.items()}
-        interpreter.allocate_tensors()
-        # Zeros mean no exploration, and stay until `explore` replaces them.
-        self._feed({name: np.zeros(self._shapes[name], d["dtype"]) for name, d in inputs.items()})
+        self._engine = TensorFlowProcess(model) if needs_tensorflow(model) else LiteRt(model)
+        blanks = self._engine.blank_inputs
+        self._shapes = {name: blank.shape for name, blank in blanks.items()}
+        self._engine.feed(blanks)  # zeros mean no exploration, until `explore` replaces them
 
     @property
     def state_size(self) -> int:
@@ -42,11 +35,10 @@ class ActingGraph:
 
     @property
     def needs_reward(self) -> bool:
-        return "previous_reward" in self._inputs
+        return "previous_reward" in self._shapes
 
     def load_weights(self, weights: bytes) -> None:
-        for name, value in safetensors.numpy.load(weights).items():
-            self._interpreter.set_tensor(self._inputs[name], value)
+        self._engine.feed(safetensors.numpy.load(weights))
 
     def explore(
         self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray, episode_draws: np.ndarray
@@ -56,11 +48,11 @@ class ActingGraph:
         exploration[:, :2] = 1, env_steps
         exploration[:, 2], exploration[:, 3] = ranks, episode_draws
         noise = {"exploration": exploration}
-        if "normal" in self._inputs:
+        if "normal" in self._shapes:
             noise["normal"] = rng.standard_normal(self._shapes["normal"], np.float32)
-        if "uniform" in self._inputs:
+        if "uniform" in self._shapes:
             noise["uniform"] = rng.random(self._shapes["uniform"], np.float32)
-        self._feed(noise)
+        self._engine.feed(noise)
 
     def __call__(
         self,
@@ -69,15 +61,9 @@ class ActingGraph:
         previous_reward: np.ndarray,  # [B]
         state: np.ndarray,  # [B, S], zeros at an episode's start
     ) -> Decision:
-        self._feed({observation_input(index): leaf for index, leaf in enumerate(frames)})
-        self._feed({"action_mask": mask, "previous_reward": previous_reward, "state": state})
-        self._interpreter.invoke()
-        out = {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}
+        self._engine.feed({observation_input(index): leaf for index, leaf in enumerate(frames)})
+        self._engine.feed({"action_mask": mask, "previous_reward": previous_reward, "state": state})
+        out = self._engine.run()
         return Decision(
             out["action"], out.get("state", state), out.get("values"), out.get("state_value")
         )
-
-    def _feed(self, values: Mapping[str, np.ndarray]) -> None:
-        for name, value in values.items():
-            if name in self._inputs:
-                self._interpreter.set_tensor(self._inputs[name], value)

@@ -33,7 +33,7 @@ class Policy:
             version = Manifest.model_validate_json(files[MANIFEST]).format_version
             if version > archive.FORMAT_VERSION:
                 raise ValueError(f"this policy has format {version}; upgrade Replayforge to use it")
-            model, weights = files[archive.GRAPH], files[archive.WEIGHTS]
+            model, weights = archive.graph_in(files), files[archive.WEIGHTS]
         except (zipfile.BadZipFile, KeyError) as error:
             raise ValueError(f"not a whole Replayforge policy zip: {error}") from error
         self._environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment

@@ -8,7 +8,7 @@ from replayforge._policy.codec import encode_observation
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.spaces import describe_observations
 from replayforge._workers.errors import EnvironmentUnavailable
-from replayforge._workers.probe import reward_range
+from replayforge._workers.survey import reward_range
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_wrappers_apply_in_order_with_their_arguments():
 
 def test_an_allowed_module_does_not_lend_out_what_it_imports():
     wrappers = [{"import": "gymnasium.wrappers.common:deepcopy"}]
-    with pytest.raises(EnvironmentUnavailable, match="neither a Gymnasium wrapper nor defined in"):
+    with pytest.raises(EnvironmentUnavailable, match=r"neither a subclass of gymnasium\.Env nor"):
         make_env(EnvSpec(id="CartPole-v1", wrappers=wrappers))
 
 

@@ -1,6 +1,5 @@
 """Auxiliary losses: the built-in ones, and how any joins a TD loss."""
 
-import importlib
 from collections.abc import Callable
 
 import keras
@@ -8,8 +7,8 @@ import tensorflow as tf
 
 from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
 from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
+from replayforge._workers import own_code
 from replayforge._workers.algorithms.base import Loss
-from replayforge._workers.errors import PluginInvalid
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.torso import Torso
 from replayforge._workers.ops.window import Window
@@ -50,7 +49,7 @@ class AuxiliaryLosses(Module):
         batch = _batch(window, torso, features, values)
         steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
         for index, spec in enumerate(self._specs):
-            try:
+            with own_code.blaming(f"agent.auxiliary.{index} ({spec.name})"):
                 if spec.name not in self._layers:
                     self._layers[spec.name] = self.own(_make(spec, batch))
                 layer = self._layers[spec.name]
@@ -60,10 +59,6 @@ class AuxiliaryLosses(Module):
                         f"it gave a loss of shape {extra.shape} and a regularizer of shape "
                         f"{regularizer.shape}, but must give one loss per step and a scalar"
                     )
-            except Exception as error:
-                raise PluginInvalid(
-                    f"agent.auxiliary.{index} ({spec.name}): {type(error).__name__}: {error}"
-                ) from error
             steps += spec.coefficient * extra
             penalty += spec.coefficient * regularizer
             metrics[f"aux_{spec.name}_loss"] = extra
@@ -88,8 +83,4 @@ def _batch(window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor)
 def _make(spec: AuxiliarySpec, example: AuxiliaryBatch) -> AuxiliaryLoss:
     if spec.type:
         return Prediction(spec.type, example)
-    module, _, name = str(spec.path).partition(":")
-    found = getattr(importlib.import_module(module), name)
-    if not (isinstance(found, type) and issubclass(found, AuxiliaryLoss)):
-        raise TypeError(f"{spec.path} is not a subclass of replayforge.AuxiliaryLoss")
-    return found(**spec.kwargs)
+    return own_code.make(str(spec.path), AuxiliaryLoss, **spec.kwargs)

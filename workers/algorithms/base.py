@@ -8,10 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._exchange.messages import Noted
-from replayforge._workers.networks.encoder import Encoder
+from replayforge._workers.networks.encoder import Encoder, OwnEncoder
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.normalizer import Normalizer
 from replayforge._workers.networks.torso import Moment, RecurrentTorso, Torso
@@ -84,12 +85,6 @@ class Exploration(NamedTuple):
     episode_draw: tf.Tensor  # uniform in [0, 1), and the same all through an episode
 
 
-class Choice(NamedTuple):
-    action: tf.Tensor  # [B] int32, or [B, d] in [-1, 1]
-    values: tf.Tensor | None = None  # [B, A], in scaled reward
-    state_value: tf.Tensor | None = None  # [B]
-
-
 class Algorithm(ABC):
     torso: Torso  # the one that acts, and whose state replay stores
     objectives: Sequence[Objective]
@@ -109,10 +104,12 @@ class Algorithm(ABC):
             self.accumulations.append(Accumulation(self._normalizer))
 
     def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:
-        every = range(len(self.environment.observations))
-        leaves = leaves or [index for index in every if index not in self.hidden_leaves]
-        kind = self.options.network.image_encoder
-        return Encoder(self.environment, leaves, kind, self._normalizer)
+        """A user's encoder expects the whole observation, so chosen `leaves` get the built-in."""
+        network, every = self.options.network, range(len(self.environment.observations))
+        seen = [index for index in every if index not in self.hidden_leaves]
+        if network.encoder and not leaves:
+            return OwnEncoder(self.environment, seen, network.encoder, self._normalizer)
+        return Encoder(self.environment, leaves or seen, network.image_encoder, self._normalizer)
 
     def new_torso(self) -> Torso:
         network, encoder = self.options.network, self.new_encoder()

@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.offline import BcOptions
 from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Algorithm, Choice, Exploration, Loss, Objective
+from replayforge._workers.algorithms.base import Algorithm, Exploration, Loss, Objective
 from replayforge._workers.networks.heads import Mlp
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.torso import Moment

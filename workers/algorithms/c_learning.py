@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.reward_free import CLearningOptions
 from replayforge._api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
-from replayforge._workers.algorithms.base import Choice, Exploration, Loss
+from replayforge._workers.algorithms.base import Exploration, Loss
 from replayforge._workers.algorithms.classifier import (
     Classifier,
     cross_entropy,

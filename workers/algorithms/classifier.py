@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.reward_free import ClassifierOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Choice, Exploration, Loss
+from replayforge._workers.algorithms.base import Exploration, Loss
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.actions import SquashedGaussian
 from replayforge._workers.ops.noise import Noise

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.linucb import LinUcbOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.base import (
     Accumulation,
     Algorithm,
-    Choice,
     Exploration,
     Loss,
     Objective,

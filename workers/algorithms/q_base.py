@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.q_base import QLearnerOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge._workers.algorithms.base import (
     Algorithm,
-    Choice,
     Exploration,
     Loss,
     Objective,

@@ -3,12 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.qt_opt import QtOptOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge._workers.algorithms.base import (
     Algorithm,
-    Choice,
     Exploration,
     Loss,
     Objective,

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.sac import SoftOptions
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Choice, Exploration, Loss, Objective
+from replayforge._workers.algorithms.base import Exploration, Loss, Objective
 from replayforge._workers.networks.heads import TwinCritics
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.torso import Features, Moment

@@ -2,10 +2,11 @@
 
 import tensorflow as tf
 
+from replayforge._algorithm import Choice
 from replayforge._api_schema.agents.td3 import Td3Options
 from replayforge._api_schema.environment import Environment
 from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Choice, Exploration, Loss
+from replayforge._workers.algorithms.base import Exploration, Loss
 from replayforge._workers.networks.heads import Mlp
 from replayforge._workers.networks.torso import Moment
 from replayforge._workers.ops.noise import Noise

@@ -3,12 +3,12 @@
 import copy
 import importlib
 import importlib.util
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 
 from replayforge._api_schema.sections import EnvSpec
+from replayforge._workers import own_code
 from replayforge._workers.errors import EnvironmentUnavailable
 from replayforge._workers.vitals import vitals
 
@@ -47,12 +47,10 @@ def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
             env = gymnasium.wrappers.AtariPreprocessing(env)
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"
-            env = _import_wrapper(wrapper.path)(env, **wrapper.kwargs)
-            if not isinstance(env, gymnasium.Env):
-                raise TypeError(f"it returned a {type(env).__name__}, not an environment")
+            env = own_code.make(wrapper.path, gymnasium.Env, env, **wrapper.kwargs)
     except Exception as error:
         raise EnvironmentUnavailable(
-            f"could not build {building}: {type(error).__name__}: {error}"
+            f"could not build {building}: {own_code.explain(error)}"
         ) from error
     finally:
         vitals.leave_environment()
@@ -70,13 +68,3 @@ def _register_family(env_id: str) -> None:
             imported = importlib.import_module(module)
             if function:
                 getattr(imported, function)()
-
-
-def _import_wrapper(path: str) -> Callable[..., gymnasium.Env]:
-    module, _, name = path.partition(":")
-    wrapper = getattr(importlib.import_module(module), name)
-    # Allowing a module must not allow every function that it happens to import.
-    is_wrapper_class = isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Env)
-    if not is_wrapper_class and not f"{wrapper.__module__}.".startswith(f"{module}."):
-        raise TypeError(f"{name} is neither a Gymnasium wrapper nor defined in {module}")
-    return wrapper

@@ -1,5 +1,6 @@
 """An environment whose every output is checked and encoded before anything else sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +28,12 @@ class Arrival:
 
     @property
     def success(self) -> bool | None:
-        reported = self.info.get("is_success", self.info.get("success"))
-        return None if reported is None else bool(reported)
+        return success_in(self.info)
+
+
+def success_in(info: Mapping[str, Any]) -> bool | None:
+    reported = info.get("is_success", info.get("success"))
+    return None if reported is None else bool(reported)
 
 
 class CheckedEnv:

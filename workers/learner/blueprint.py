@@ -67,7 +67,7 @@ class Blueprint:
             if isinstance(part, Module) and learner.precision == "bfloat16":
                 for layer in part.hidden_layers:
                     layer.dtype_policy = "mixed_bfloat16"
-            if isinstance(part, Dense | NoisyDense) and not learner.gpus:
+            if isinstance(part, Dense | NoisyDense) and learner.jit_compile and not learner.gpus:
                 part.product = cpu_product
         return algorithm
 

@@ -25,6 +25,12 @@ def limit_threads(spec: ExperimentSpec, environment: Environment) -> None:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
+def grow_gpu_memory() -> None:
+    """Or TensorFlow takes all of each GPU's at its first operation."""
+    for gpu in tf.config.get_visible_devices("GPU"):
+        tf.config.experimental.set_memory_growth(gpu, True)
+
+
 class Devices:
     def __init__(self, strategy: tf.distribute.Strategy, share: Share) -> None:
         self.strategy = strategy
@@ -47,8 +53,7 @@ class Devices:
             )
         if gpus:
             tf.config.set_visible_devices(gpus[: spec.gpus], "GPU")
-            for gpu in gpus[: spec.gpus]:
-                tf.config.experimental.set_memory_growth(gpu, True)
+            grow_gpu_memory()
         if share.processes > 1:
             cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver()
             host, _, port = (

@@ -1,5 +1,6 @@
 """Turns an algorithm into the policy that actors, the evaluator and users all run."""
 
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,10 +11,11 @@ import safetensors.numpy
 import tensorflow as tf
 
 from replayforge._api_schema.environment import DiscreteActions
-from replayforge._exchange.artifacts import MANIFEST
+from replayforge._exchange.artifacts import MANIFEST, pack
 from replayforge._exchange.messages import Tally
 from replayforge._policy import archive
-from replayforge._policy.graph import SIGNATURE, observation_input
+from replayforge._policy.engines import SIGNATURE, LiteRt, needs_tensorflow
+from replayforge._policy.graph import observation_input
 from replayforge._workers.algorithms.base import Exploration
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.networks.torso import Moment
@@ -30,9 +32,13 @@ class Exporter:
         self._spec = blueprint.spec
         self._environment = blueprint.environment
         self._noise_widths: dict[str, int] = {}
+        self.litert_refusal: str | None = None  # if so, a graph needs TensorFlow
         with tf.device("CPU"):  # a copy of its own, untouched by replicas and GPUs
             self._algorithm = blueprint.build()
         serve = tf.function(self._serve, autograph=False).get_concrete_function(**self._served())
+        definition = serve.graph.as_graph_def()
+        bodies = [definition.node, *(f.node_def for f in definition.library.function)]
+        self.operations = {node.op for body in bodies for node in body}
         read = {id(variable) for variable in serve.variables}
         variables = self._algorithm.variables()
         self._acting = {name: v for name, v in variables.items() if id(v.value) in read}
@@ -68,7 +74,18 @@ class Exporter:
                 return self._act(inputs)
 
         function = tf.function(act, autograph=False).get_concrete_function(**inputs)
-        return tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
+        try:
+            model = tf.lite.TFLiteConverter.from_concrete_functions(
+                [function], tf.Module()
+            ).convert()
+            LiteRt(model)  # some graphs convert, and then do not load
+        except Exception as error:
+            if not self._spec.agent.has_own_code:
+                raise
+            lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error)))))
+            self.litert_refusal = f"it lacks {lacking}" if lacking else str(error)[:300]
+            return _zipped_saved_model(function)
+        return model
 
     def encode(self, weights: Weights) -> bytes:
         ordered = (weights[name] for name in self._acting)
@@ -77,10 +94,11 @@ class Exporter:
     def archive(self, weights: Weights, position: Tally) -> dict[str, bytes]:
         """The files of a policy zip."""
         manifest = archive.PolicyManifest(position=position, environment=self._environment)
+        graph = archive.TENSORFLOW_GRAPH if needs_tensorflow(self._single_graph) else archive.GRAPH
         files = {
             MANIFEST: manifest.model_dump_json(indent=2).encode(),
             archive.SPEC: self._spec.model_dump_json(indent=2).encode(),
-            archive.GRAPH: self._single_graph,
+            graph: self._single_graph,
             archive.WEIGHTS: self.encode(weights),
             f"{archive.SAVED_MODEL}/saved_model.pb": self._saved_model,
         }
@@ -146,3 +164,10 @@ class Exporter:
         low, high = tf.constant(space.low), tf.constant(space.high)
         scaled = tf.clip_by_value(low + (outputs["action"] + 1) / 2 * (high - low), low, high)
         return outputs | {"action": tf.reshape(scaled, [-1, *space.shape])}
+
+
+def _zipped_saved_model(function: tf.types.experimental.ConcreteFunction) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(tf.Module(), folder, signatures={SIGNATURE: function})
+        paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+        return pack({str(path.relative_to(folder)): path.read_bytes() for path in paths})

@@ -83,8 +83,10 @@ class Trainer:
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
         has_images = any(leaf.kind == "image" for leaf in blueprint.environment.observations)
         is_alone = devices.count == 1
-        self._one_update = _compiled(self._update) if is_alone and has_images else self._update
-        loop = tf.function(self._loop, jit_compile=is_alone and not has_images, autograph=False)
+        uses_xla = blueprint.spec.learner.jit_compile
+        self._compiled = partial(tf.function, jit_compile=uses_xla, autograph=False)
+        self._one_update = self._compiled(self._update) if is_alone and has_images else self._update
+        loop = self._compiled(self._loop, jit_compile=uses_xla and is_alone and not has_images)
         self._call = loop.get_concrete_function(
             tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), self._blank),
             tf.TensorSpec([3], tf.int64),
@@ -97,9 +99,9 @@ class Trainer:
             for index, variable in enumerate(optimizer.state)
         }
 
-    def compile(self) -> Outcome:
-        """A call of no updates, which pays for compilation."""
-        return self.train(self._blank, 0, 0)
+    def compile(self, updates: int = 0) -> Outcome:
+        """A call on blank batches, which pays for compilation."""
+        return self.train(self._blank, 0, updates)
 
     def stage(self, sampled: Columns) -> Tensors:
         """Copies windows to the device, which the call before theirs may still be using. They go
@@ -225,7 +227,7 @@ class Trainer:
                 follower.assign(tf.where(is_due, moved, follower))
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return function if self._devices.count == 1 else _compiled(function)
+        return function if self._devices.count == 1 else self._compiled(function)
 
     def _sum_over_devices(self, nest: Any) -> Any:
         if self._devices.count == 1:
@@ -236,7 +238,3 @@ class Trainer:
         parts = tf.split(summed, [math.prod(tensor.shape) for tensor in tensors])
         shaped = [tf.reshape(part, t.shape) for part, t in zip(parts, tensors, strict=True)]
         return tf.nest.pack_sequence_as(nest, shaped)
-
-
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return tf.function(function, jit_compile=True, autograph=False)

@@ -1,11 +1,14 @@
 """From the leaves of an observation to one vector of features."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from replayforge._api_schema.environment import Environment, ObservationLeaf
+from replayforge._api_schema.network import EncoderSpec
+from replayforge._workers import own_code
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.normalizer import Normalizer
 
@@ -17,6 +20,7 @@ _SMALL_CONVOLUTIONS = [(16, 3, 1)]  # MinAtar's
 _DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
 _DRQ_IMAGE_SIDE = 15  # smaller images are padded
 _DRQ_FEATURES = 50
+_OWN_FIELD = "agent.network.encoder"
 
 
 class Encoder(Module):
@@ -24,7 +28,7 @@ class Encoder(Module):
         self,
         environment: Environment,
         leaves: Sequence[int],
-        image_encoder: str,
+        image_encoder: str | None,
         normalizer: Normalizer | None,
     ) -> None:
         super().__init__()
@@ -33,7 +37,7 @@ class Encoder(Module):
         self._image_layers = {
             index: [self.own(layer) for layer in _image_layers(leaf, image_encoder)]
             for index, leaf in self._leaves.items()
-            if leaf.kind == "image"
+            if leaf.kind == "image" and image_encoder
         }
         stacks = self._image_layers.values()
         self.hidden_layers += [x for xs in stacks for x in xs if isinstance(x, keras.layers.Conv2D)]
@@ -48,21 +52,63 @@ class Encoder(Module):
 
     def _encode(self, frames: Frames, image_layers: dict[int, list]) -> tf.Tensor:
         parts = []
-        for index, leaf in self._leaves.items():
-            stack = frames[index]
-            if leaf.kind == "categorical":
-                features = _one_hot(leaf, stack)
-            elif leaf.kind == "image":
-                features = tf.cast(channels_last(leaf, stack), tf.float32) * leaf.scale
-                for layer in image_layers.get(index, []):
-                    features = layer(features)
-                features = tf.cast(features, tf.float32)
-            elif self._normalizer:
-                features = self._normalizer(index, stack)
-            else:
-                features = tf.cast(stack, tf.float32) * leaf.scale
+        for index in self._leaves:
+            features = self._as_floats(index, frames[index])
+            for layer in image_layers.get(index, []):
+                features = layer(features)
+            features = tf.cast(features, tf.float32)
             parts.append(tf.reshape(features, [-1, features.shape[1:].num_elements()]))
         return tf.concat(parts, axis=-1)
+
+    def _as_floats(self, index: int, stack: tf.Tensor) -> tf.Tensor:
+        leaf = self._leaves[index]
+        if leaf.kind == "categorical":
+            return _one_hot(leaf, stack)
+        if leaf.kind == "image":
+            return tf.cast(channels_last(leaf, stack), tf.float32) * leaf.scale
+        if self._normalizer:
+            return self._normalizer(index, stack)
+        return tf.cast(stack, tf.float32) * leaf.scale
+
+
+class OwnEncoder(Encoder):
+    """A user's layer, which gets the observation nested as the environment gives it."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        leaves: Sequence[int],
+        spec: EncoderSpec,
+        normalizer: Normalizer | None,
+    ) -> None:
+        super().__init__(environment, leaves, None, normalizer)
+        with own_code.blaming(_OWN_FIELD):
+            self._layer = self.own(own_code.make(spec.path, keras.Layer, **spec.kwargs))
+
+    def __call__(self, frames: Frames) -> tf.Tensor:
+        parts = [(leaf.path, self._shaped(i, frames[i])) for i, leaf in self._leaves.items()]
+        with own_code.blaming(_OWN_FIELD):
+            features = self._layer(_nested(parts))
+            shape = getattr(features, "shape", None)
+            if shape is None or len(shape) != 2 or shape[1] is None:
+                raise ValueError(f"it must return one tensor [N, F], but gave {shape or features}")
+        return tf.cast(features, tf.float32)
+
+    def _shaped(self, index: int, stack: tf.Tensor) -> tf.Tensor:
+        leaf, floats = self._leaves[index], self._as_floats(index, stack)
+        if leaf.kind == "image":
+            return floats
+        frames = [stack.shape[1]] if stack.shape[1] > 1 else []
+        own = leaf.shape if leaf.kind == "vector" else [sum(leaf.sizes)]
+        return tf.reshape(floats, [-1, *frames, *own])
+
+
+def _nested(parts: list[tuple[list[str | int], tf.Tensor]]) -> Any:
+    if not parts[0][0]:
+        return parts[0][1]
+    keys = dict.fromkeys(path[0] for path, _ in parts)
+    below = {key: _nested([(p[1:], x) for p, x in parts if p[0] == key]) for key in keys}
+    return tuple(below.values()) if list(below) == list(range(len(below))) else below
 
 
 def channels_last(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:

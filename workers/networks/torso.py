@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from replayforge._api_schema.environment import DiscreteActions, Environment
 from replayforge._api_schema.network import NetworkSpec
+from replayforge._workers.networks.cell import Cell
 from replayforge._workers.networks.encoder import Encoder
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.window import Window
@@ -55,19 +56,17 @@ class RecurrentTorso(Torso):
     def __init__(self, encoder: Encoder, spec: NetworkSpec, environment: Environment) -> None:
         super().__init__(encoder)
         assert spec.recurrent
-        units, is_lstm = spec.recurrent.units, spec.recurrent.cell == "lstm"
-        self._embedding = self.own(keras.layers.Dense(units, activation="relu"))
-        self._cell = self.own((keras.layers.LSTMCell if is_lstm else keras.layers.GRUCell)(units))
+        self._embedding = self.own(keras.layers.Dense(spec.recurrent.units, activation="relu"))
+        self._cell = self.own(Cell(spec.recurrent))
         self._actions = environment.actions
-        self._core_size = spec.core_state_size
-        self._state_parts = self._core_size // units
+        self._core_size = self._cell.state_size
         self.state_size = self._core_size + environment.actions.size
         self.sees_reward = spec.recurrent.sees_reward
 
     def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor]:
         core_state, action = tf.split(moment.state, [self._core_size, self._actions.size], axis=1)
         inputs = self._embed(moment.frames, action, moment.previous_reward)
-        output, core_state = self._run_cell(inputs, core_state)
+        output, core_state = self._cell(inputs, core_state)
         return tf.concat([output, inputs], axis=-1), core_state
 
     def carry(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor:
@@ -100,16 +99,12 @@ class RecurrentTorso(Torso):
         """The state holds still on repeated rows, so padding repeats the edge's output."""
 
         def advance(carried: tuple[tf.Tensor, ...], row: tuple[tf.Tensor, ...]) -> tuple:
-            output, state = self._run_cell(row[0], carried[1])
+            output, state = self._cell(row[0], carried[1])
             return output, tf.where(row[1][:, None], state, carried[1])
 
         by_time = (tf.transpose(inputs, [1, 0, 2]), tf.transpose(advances))
         outputs, states = tf.scan(advance, by_time, (tf.zeros_like(inputs[:, 0]), state))
         return tf.transpose(outputs, [1, 0, 2]), states[-1]
-
-    def _run_cell(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        output, states = self._cell(inputs, tf.split(state, self._state_parts, axis=-1))
-        return output, tf.concat(states, axis=-1)
 
     def _embed(
         self, frames: list[tf.Tensor], action: tf.Tensor, reward: tf.Tensor | None

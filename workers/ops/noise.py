@@ -7,18 +7,12 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+from replayforge import _algorithm
+
 _WEIGHT_DRAWS = 3072  # at a time, for several layers: each draw takes XLA long to compile
 
 
-class Noise(Protocol):
-    """Each request gives fresh numbers."""
-
-    def normal(self, size: int) -> tf.Tensor:
-        """`[N, size]`: independent for each row."""
-
-    def uniform(self, size: int) -> tf.Tensor:
-        """`[N, size]`, in [0, 1)."""
-
+class Noise(_algorithm.Noise, Protocol):
     def for_weights(self, size: int) -> tf.Tensor:
         """Normal noise that perturbs a layer: `[size]` for all rows, or `[N, size]`."""
 

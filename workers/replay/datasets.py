@@ -1,6 +1,6 @@
 """Loads the datasets that a spec names, checked against the environment, as replay rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +36,10 @@ class Episodes:
 
 @dataclass(frozen=True)
 class Datasets:
-    offline: Episodes | None
-    demonstrations: Episodes | None
-    examples: list[np.ndarray] | None  # `[E, *leaf.shape]` for each observation leaf
-    warnings: list[Noted]
+    offline: Episodes | None = None
+    demonstrations: Episodes | None = None
+    examples: list[np.ndarray] | None = None  # `[E, *leaf.shape]` for each observation leaf
+    warnings: Sequence[Noted] = ()
 
 
 def load_datasets(artifacts_url: str, spec: ExperimentSpec, environment: Environment) -> Datasets:

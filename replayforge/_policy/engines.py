@@ -1,0 +1,98 @@
+"""What runs an acting graph: LiteRT, or TensorFlow for a network that LiteRT could not convert.
+
+An engine keeps each input until it is fed again, and ignores those that its graph lacks.
+"""
+
+import os
+import subprocess
+import sys
+import weakref
+from collections.abc import Mapping
+from multiprocessing import Pipe
+
+import numpy as np
+import safetensors.numpy
+from ai_edge_litert.interpreter import Interpreter
+
+SIGNATURE = "serving_default"
+Arrays = Mapping[str, np.ndarray]
+
+
+def needs_tensorflow(model: bytes) -> bool:
+    """Such a model is a zipped SavedModel."""
+    return model[4:8] != b"TFL3"
+
+
+class LiteRt:
+    def __init__(self, model: bytes) -> None:
+        self._interpreter = interpreter = Interpreter(model_content=model, num_threads=1)
+        signature = interpreter.get_signature_runner(SIGNATURE)
+        inputs, outputs = signature.get_input_details(), signature.get_output_details()
+        del signature  # LiteRT refuses to run while a runner holds references into it
+        self._inputs = {name: detail["index"] for name, detail in inputs.items()}
+        self._outputs = {name: detail["index"] for name, detail in outputs.items()}
+        interpreter.allocate_tensors()
+        self.blank_inputs = {name: np.zeros(d["shape"], d["dtype"]) for name, d in inputs.items()}
+
+    def feed(self, values: Arrays) -> None:
+        for name, value in values.items():
+            if name in self._inputs:
+                self._interpreter.set_tensor(self._inputs[name], value)
+
+    def run(self) -> Arrays:
+        self._interpreter.invoke()
+        return {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}
+
+
+class TensorFlowProcess:
+    """In a child, so that a controller neither holds TensorFlow nor dies with it. The child ends
+    with this object or this process, and one that has died is replaced at the next call."""
+
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._fed: dict[str, np.ndarray] = {}
+        self._unsent: set[str] = set()
+        self.blank_inputs = self._start()
+
+    def feed(self, values: Arrays) -> None:
+        for name in values.keys() & self.blank_inputs.keys():
+            self._fed[name] = np.array(values[name], order="C")
+            self._unsent.add(name)
+
+    def run(self) -> Arrays:
+        if self._child.poll() is not None:
+            self._start()
+        unsent, self._unsent = self._unsent, set()
+        return self._ask(safetensors.numpy.save({name: self._fed[name] for name in unsent}))
+
+    def _start(self) -> Arrays:
+        self._connection, theirs = Pipe()
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("REPLAYFORGE_")}
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "replayforge._graph_server", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env={"TF_CPP_MIN_LOG_LEVEL": "2"} | variables | {"CUDA_VISIBLE_DEVICES": ""},
+            )
+        self._end_child = weakref.finalize(self, _end, self._child)
+        self._unsent = set(self._fed)
+        return self._ask(self._model)
+
+    def _ask(self, request: bytes) -> Arrays:
+        try:
+            self._connection.send_bytes(request)
+            return safetensors.numpy.load(self._connection.recv_bytes())
+        except BaseException as error:  # an answer that came late would meet the next request
+            self._end_child()
+            if isinstance(error, EOFError | OSError):
+                raise ChildProcessError(
+                    "the policy's TensorFlow process has ended; standard error has the cause"
+                ) from error
+            raise
+
+
+def _end(child: subprocess.Popen) -> None:
+    child.kill()
+    child.wait()

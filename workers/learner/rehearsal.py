@@ -1,0 +1,68 @@
+"""Builds a spec's networks before a run does: to size them, and to try a user's code."""
+
+import math
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._workers.algorithms.base import Algorithm
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.learner.devices import Devices, grow_gpu_memory, limit_threads
+from replayforge._workers.learner.exporter import Exporter
+from replayforge._workers.learner.trainer import Trainer
+from replayforge._workers.networks.cell import Cell
+from replayforge._workers.own_code import blaming
+from replayforge._workers.replay.table import Share
+
+Warn = Callable[[str, str], None]  # a reason and a message
+_PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+class Rehearsal:
+    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
+        """Fills in what the spec can learn only from its code."""
+        limit_threads(spec, environment)  # in lock step, the learner shares this process
+        grow_gpu_memory()
+        self._spec, self._environment = spec, environment
+        recurrent = spec.agent.network.recurrent
+        if recurrent and recurrent.path:
+            recurrent.state_size = Cell(recurrent).state_size
+        self.trained_weights = _trained_weights(Blueprint(spec, environment).build())
+        self.needs_tensorflow = False
+
+    def try_own_code(self, warn: Warn) -> None:
+        small = self._spec.model_copy(deep=True)
+        small.agent.batch_size = 2
+        with blaming("the networks cannot be exported"):
+            exporter = Exporter(Blueprint(small, self._environment))
+            if _PYTHON_OPERATIONS & exporter.operations:
+                raise TypeError("no policy can hold a tf.py_function; use TensorFlow's operations")
+        if exporter.litert_refusal:
+            self.needs_tensorflow = True
+            warn(
+                "needs_tensorflow",
+                f"LiteRT cannot convert the network ({exporter.litert_refusal}), so each actor, "
+                "the evaluator and the exported policy run it in a TensorFlow process. That is "
+                "slower, and takes far more memory.",
+            )
+        with blaming("the networks cannot be trained"):
+            try:
+                self._update_once(small)
+            except tf.errors.OpError:
+                small.learner.jit_compile = self._spec.learner.jit_compile = False
+                self._update_once(small)
+                warn("not_compiled", "XLA cannot compile the update, so it runs without, slower.")
+
+    def _update_once(self, spec: ExperimentSpec) -> None:
+        devices = Devices(tf.distribute.get_strategy(), Share())
+        Trainer(Blueprint(spec, self._environment), devices).compile(updates=1)
+
+
+def _trained_weights(algorithm: Algorithm) -> dict[str, int]:
+    names = [name for objective in algorithm.objectives for name in objective.trains]
+    return {
+        name: sum(math.prod(w.shape) for w in algorithm.networks[name].weights if w.trainable)
+        for name in names
+    }

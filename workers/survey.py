@@ -1,0 +1,158 @@
+"""Does a spec's environment work, and does it fit the agent? For the probe, and for `validate`."""
+
+import importlib
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+import psutil
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.environment import MASK_KEY, Environment, RewardRange
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import MemoryEstimate
+from replayforge._exchange.messages import Noted
+from replayforge._policy.codec import decode_actions
+from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv, random_actions
+from replayforge._workers.envs.spaces import describe_actions, describe_observations
+from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
+from replayforge._workers.footprint import TENSORFLOW_BYTES, StepSample
+from replayforge._workers.replay.datasets import Datasets
+
+_SAMPLE_STEPS = 2000
+_SAMPLE_SECONDS = 3.0
+_DEFAULT_MAX_EPISODE_STEPS = 27_000  # 30 minutes of Atari
+
+
+class Survey:
+    """Takes random steps as it is made, and fills in the defaults of `spec` that follow."""
+
+    def __init__(
+        self,
+        spec: ExperimentSpec,
+        env: gymnasium.Env,
+        seed: Callable[[int], int],
+        note: Callable[[Noted], None],
+        is_timed: bool = True,
+    ) -> None:
+        self._spec, self._env, self._seed, self._note = spec, env, seed, note
+        self._most_seconds = _SAMPLE_SECONDS if is_timed else np.inf
+        self.environment = environment = Environment(
+            observations=describe_observations(env.observation_space),
+            actions=describe_actions(env.action_space),
+            frame_stack=spec.env.frame_stack,
+            rewards=reward_range([], []),
+        )
+        self._check_actions(environment)
+        self._warn_of_running_statistics()
+        if spec.agent.uses_action_masks and environment.actions.kind == "discrete":
+            self._find_mask(environment)
+        self._sample = StepSample(spec, environment)
+        environment.rewards = self._take_random_steps(environment, self._sample)
+        self._actor_bytes = psutil.Process().memory_full_info().uss  # it is much like this process
+        try:
+            spec.agent.fit(environment)
+        except ValueError as error:
+            raise EnvironmentMismatch(str(error)) from error
+        if spec.evaluation.max_episode_steps is None:
+            own_limit = env.spec and env.spec.max_episode_steps
+            spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
+
+    def rehearse(self) -> dict[str, int]:
+        """Loads TensorFlow and builds the networks. Returns the count of each one's weights."""
+        module: Any = importlib.import_module(f"{__package__}.learner.rehearsal")
+        rehearsal = module.Rehearsal(self._spec, self.environment)
+        if self._spec.agent.has_own_code:
+            rehearsal.try_own_code(self._warn)
+        self._actor_bytes += TENSORFLOW_BYTES * rehearsal.needs_tensorflow
+        return rehearsal.trained_weights
+
+    def memory(self, datasets: Datasets) -> MemoryEstimate:
+        return self._sample.estimate(datasets, self._actor_bytes)
+
+    def _warn(self, reason: str, message: str) -> None:
+        self._note(Noted(level="warning", reason=reason, message=message))
+
+    def _check_actions(self, environment: Environment) -> None:
+        spec, kind = self._spec, environment.actions.kind
+        if kind not in spec.agent.action_kinds:
+            others = [name for name, options in AGENT_TYPES.items() if kind in options.action_kinds]
+            raise EnvironmentMismatch(
+                f"{spec.agent.type} needs {' or '.join(spec.agent.action_kinds)} actions, but "
+                f"{spec.env.id} has {kind} ones, {self._env.action_space}; "
+                f"agents that fit: {', '.join(others)}"
+            )
+
+    def _find_mask(self, environment: Environment) -> None:
+        try:
+            observation, info = self._env.reset(seed=self._seed(0))
+        except Exception as error:
+            raise EnvironmentUnavailable(
+                f"reset failed: {type(error).__name__}: {error}"
+            ) from error
+        if isinstance(observation, Mapping) and MASK_KEY in observation:
+            environment.mask_source = "observation"
+        elif MASK_KEY in info:
+            environment.mask_source = "info"
+
+    def _take_random_steps(self, environment: Environment, sample: StepSample) -> RewardRange:
+        env = CheckedEnv(self._env, environment, 0)
+        rng = np.random.default_rng(self._seed(1))
+        everything = np.ones(environment.actions.size, bool)
+        spec = self._spec
+        clip = spec.agent.reward_clip or np.inf
+        successes: list[bool | None] = []
+        ongoing: list[float] = []
+        terminal: list[float] = []
+        arrival = env.reset(self._seed(0))
+        deadline = time.monotonic() + self._most_seconds
+        for _ in range(_SAMPLE_STEPS):
+            if not env.episode_steps:
+                sample.add(arrival, 0, 0)
+            mask = everything if arrival.mask is None else arrival.mask
+            actions = random_actions(environment, mask[None], rng)
+            arrival = env.step(decode_actions(environment, actions)[0])
+            sample.add(arrival, env.episode_steps, actions[0])
+            (terminal if arrival.terminated else ongoing).append(
+                max(-clip, min(arrival.reward, clip))
+            )
+            if spec.agent.uses_action_masks and arrival.mask is None and MASK_KEY in arrival.info:
+                raise EnvironmentMismatch(
+                    "step's info has an action_mask, but reset's has none; add it there, or set "
+                    "agent.action_masks to false"
+                )
+            if arrival.ended:
+                successes.append(arrival.success)
+                arrival = env.reset()
+            if time.monotonic() > deadline:
+                break
+        if spec.evaluation.metric == "success" and set(successes) == {None}:
+            raise EnvironmentMismatch(NO_SUCCESS)
+        return reward_range(ongoing, terminal)
+
+    def _warn_of_running_statistics(self) -> None:
+        env = self._env
+        while isinstance(env, gymnasium.Wrapper):
+            if isinstance(env, NormalizeObservation | NormalizeReward):
+                message = (
+                    f"{type(env).__name__} keeps separate statistics in every environment, and the "
+                    "exported policy has none; use agent.network.normalize_observations or "
+                    "agent.reward_scale"
+                )
+                self._warn("stateful_wrapper", message)
+            env = env.env
+
+
+def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:
+    rewards = np.array(ongoing or [0.0])
+    return RewardRange(
+        lowest=rewards.min(initial=0),
+        highest=rewards.max(initial=0),
+        mean_loss=np.minimum(rewards, 0).mean(),
+        mean_gain=np.maximum(rewards, 0).mean(),
+        lowest_terminal=min([0, *terminal]),
+        highest_terminal=max([0, *terminal]),
+    )
