@@ -1,5 +1,6 @@
 """What all spec models share: strictness, number types and schedules."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
@@ -33,6 +34,11 @@ Real = Annotated[float, Bounds(ge=-1e12, le=1e12)]
 Positive = Annotated[float, Bounds(gt=0, le=1e12)]
 NonNegative = Annotated[float, Bounds(ge=0, le=1e12)]
 Fraction = Annotated[float, Bounds(ge=0, le=1)]
+
+
+def composed(name: str) -> str:
+    """An accent is one character or two, depending on the program that saved it."""
+    return unicodedata.normalize("NFC", name)
 
 
 def conflict(field: str, message: str) -> PydanticCustomError:

@@ -1,8 +1,11 @@
 """JSON and YAML 1.2, read into plain data of bounded size."""
 
+import itertools
 import json
 import math
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
@@ -11,13 +14,15 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from replayforge._api_schema.problems import InvalidInput, invalid
+from replayforge._api_schema.problems import Fault, InvalidInput, invalid
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_YAML_VALUES = 10_000  # keys too, with every alias expanded; each is slow to parse
 MAX_YAML_CHARACTERS = 2**20  # in those values
 _MAX_BASE_60_DIGITS = 16
+# ruamel lets the built-in ones through from odd tags and directives, such as `!!bool maybe`.
+_YAML_ERRORS = (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"the document expands to more than {MAX_YAML_VALUES} YAML values; JSON may have more"
 
@@ -49,6 +54,12 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
+class _DuplicateKey(ValueError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f"found duplicate key {key[:80]!r}")
+        self.key = key
+
+
 def parse_document(content: bytes | str, json_only: bool = False) -> Any:
     """Returns what JSON can hold, or raises `InvalidInput`."""
     if len(content) > MAX_DOCUMENT_BYTES:
@@ -56,6 +67,9 @@ def parse_document(content: bytes | str, json_only: bool = False) -> Any:
     try:
         document = parse_json(content)
     except InvalidInput as error:
+        if isinstance(error.__cause__, _DuplicateKey):
+            key = error.__cause__.key
+            raise invalid("", str(error), _line_of_repeat(_compose_quietly(content), key)) from None
         if json_only or not isinstance(error.__cause__, json.JSONDecodeError):
             raise
         document = _parse_yaml(content)
@@ -70,7 +84,8 @@ def parse_json(content: bytes | str) -> Any:
     except RecursionError:
         raise invalid("", f"the document {_TOO_DEEP}") from None
     except UnicodeDecodeError as error:
-        raise invalid("", f"the document is not UTF-8 text (at byte {error.start})") from None
+        line = error.object[: error.start].count(b"\n") + 1
+        raise invalid("", "the document is not UTF-8 text; save it as UTF-8", line) from None
     except ValueError as error:
         raise invalid("", f"not valid JSON: {error}") from error
 
@@ -79,13 +94,18 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"found duplicate key {key!r}")
+        raise _DuplicateKey(key)
     return mapping
 
 
-def _parse_yaml(content: bytes | str) -> Any:
+def _reader() -> YAML:
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer, yaml.Constructor = _Composer, _Constructor
+    return yaml
+
+
+def _parse_yaml(content: bytes | str) -> Any:
+    yaml = _reader()
     try:
         root = yaml.compose(content)
         if root is None:
@@ -101,9 +121,46 @@ def _parse_yaml(content: bytes | str) -> Any:
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
         raise invalid("", f"not valid YAML{place}: {cause[:300]}") from None
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
-        # ruamel lets these through from odd tags and directives, such as `!!bool maybe`.
+    except _YAML_ERRORS as error:
         raise invalid("", f"not valid YAML: {' '.join(str(error).split())[:300]}") from None
+
+
+def with_lines(faults: Iterable[Fault], content: bytes) -> list[Fault]:
+    """Gives each fault the line of its field in the document, or else of the section around it."""
+    root = _compose_quietly(content)
+    return [x.model_copy(update={"line": x.line or _line_of(root, x.field)}) for x in faults]
+
+
+def _compose_quietly(content: bytes | str) -> Node | None:
+    """JSON too is YAML. One line needs no numbering."""
+    if len(content.strip().splitlines()) > 1:
+        with suppress(RecursionError, *_YAML_ERRORS):
+            return _reader().compose(content)
+    return None
+
+
+def _children(node: Node | None) -> list[tuple[str, int, Node]]:
+    """The key, line and value of each."""
+    if isinstance(node, MappingNode):
+        pairs = [(key, value) for key, value in node.value if isinstance(key, ScalarNode)]
+        return [(key.value, key.start_mark.line + 1, value) for key, value in pairs]
+    items = node.value if isinstance(node, SequenceNode) else []
+    return [(str(index), item.start_mark.line + 1, item) for index, item in enumerate(items)]
+
+
+def _line_of(node: Node | None, field: str) -> int | None:
+    # The longest first, since the keys of a sweep's grid have dots in them.
+    for key, line, value in sorted(_children(node), key=lambda child: -len(child[0])):
+        if key and f"{field}.".startswith(f"{key}."):
+            return _line_of(value, field[len(key) + 1 :]) or line
+    return None
+
+
+def _line_of_repeat(node: Node | None, key: str) -> int | None:
+    children = _children(node)
+    repeats = [line for name, line, _ in children if name == key][1:]
+    below = (_line_of_repeat(value, key) for _, _, value in children)
+    return next(filter(None, itertools.chain(repeats, below)), None)
 
 
 def _check_expansion(root: Node) -> None:
@@ -155,3 +212,26 @@ def check_plain(value: Any, path: tuple[str, ...] = ()) -> None:
         problem = f"is of type {type(value).__name__}, which JSON cannot hold"
     if problem:
         raise invalid(".".join(path), problem)
+
+
+def with_value(document: Any, path: str, value: Any) -> Any:
+    """Copies along the dotted path, since a YAML alias may share its nodes with another part."""
+    keys = path.split(".")
+    check_plain(value, tuple(keys))
+    return _with_value(document, keys, 0, value)
+
+
+def _with_value(node: Any, keys: list[str], depth: int, value: Any) -> Any:
+    if depth == len(keys):
+        return value
+    key, parent = keys[depth], ".".join(keys[:depth])
+    if isinstance(node, list):
+        if not key.isdecimal() or int(key) >= len(node):
+            raise invalid(parent, f"is a list of {len(node)}, and has no item {key}")
+        items = list(node)
+        items[int(key)] = _with_value(node[int(key)], keys, depth + 1, value)
+        return items
+    if node is not None and not isinstance(node, dict):
+        raise invalid(parent, f"is a single value, and has no key {key}")
+    mapping = node or {}
+    return mapping | {key: _with_value(mapping.get(key), keys, depth + 1, value)}

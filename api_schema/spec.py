@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from replayforge._api_schema.agents import AGENT_TYPES, AgentSpec
 from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.agents.support import check_support
-from replayforge._api_schema.base import MAX_COUNT, Bounds, SpecModel, conflict, derived
+from replayforge._api_schema.base import MAX_COUNT, Bounds, SpecModel, composed, conflict, derived
 from replayforge._api_schema.sections import (
     ActorsSpec,
     CheckpointSpec,
@@ -33,7 +33,11 @@ def _check_name(name: str) -> str:
     visible = name.translate(dict.fromkeys(map(ord, "\u00a0\u202f\u200c\u200d")))
     if not visible.strip() or not visible.isprintable():
         raise ValueError("should be one line of printable text")
-    return name
+    return composed(name)
+
+
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_check_name)]
+Seed = Annotated[int, Bounds(ge=0, le=2**32 - 1)]
 
 
 class ExperimentSpec(SpecModel):
@@ -57,12 +61,10 @@ class ExperimentSpec(SpecModel):
         }
     )
 
-    name: Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_check_name)] = derived(
+    name: Name = derived(
         "", "A label; it need not be unique. Default: the agent type and the environment."
     )
-    seed: Annotated[int, Bounds(ge=0, le=2**32 - 1)] = Field(
-        0, description="Every random stream of the run derives from this."
-    )
+    seed: Seed = Field(0, description="Every random stream of the run derives from this.")
     env: EnvSpec
     agent: AgentSpec
     replay: ReplaySpec = Field(default_factory=ReplaySpec)

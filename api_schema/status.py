@@ -52,6 +52,7 @@ class Progress(Position):
     eval_return: float | None = Field(None, description="The latest evaluation's mean return.")
     best_eval_return: float | None = Field(None, description="That of the best policy.")
     final_return: float | None = Field(None, description="The best policy's, on fresh episodes.")
+    final_success_rate: float | None = Field(None, description="The same, if episodes report it.")
 
 
 class WorkerStatus(BaseModel):
@@ -76,6 +77,7 @@ class Experiment(BaseModel):
     id: str
     name: str
     spec: ExperimentSpec = Field(description="With every default resolved.")
+    sweep: str | None = Field(None, description="The id of the sweep that it belongs to.")
     state: State
     reason: str | None = Field(None, description="A code for `message`. More may be added.")
     message: str | None = Field(None, description="Why it waits, ended or failed.")

@@ -17,6 +17,7 @@ from benchmarks.saved_runs import SEEDS, Result, parse_arguments, runner
 from benchmarks.task import example
 from replayforge._exchange.artifacts import PolicyChoice
 from replayforge._workers.envs.build import make_env
+from replayforge._workers.player import Player
 
 PICTURE = Path(__file__).parents[1] / "docs" / "scores.png"
 FRESH_EPISODES = 100
@@ -44,17 +45,10 @@ MARKS = {
 
 def fresh_return(run: Run, choice: PolicyChoice) -> float:
     """An exported policy's mean return, from starts that neither trained nor picked it."""
-    policy, returns = run.policy(choice), []
+    player = Player(run.artifacts.read(run.artifacts.policy(choice)))
+    seeds = np.random.SeedSequence(run.spec.seed).generate_state(FRESH_EPISODES).tolist()
     with make_env(run.spec.env) as env:
-        for seed in np.random.SeedSequence(run.spec.seed).generate_state(FRESH_EPISODES):
-            (observation, _), state, rewards, is_over = env.reset(seed=int(seed)), None, [], False
-            while not is_over and len(rewards) != run.spec.evaluation.max_episode_steps:
-                action, state = policy.act(observation, state)
-                observation, reward, terminated, truncated, _ = env.step(action)
-                rewards.append(float(reward))
-                is_over = terminated or truncated
-            returns.append(sum(rewards))
-    return mean(returns)
+        return mean(player.score(env, seed).total_reward for seed in seeds)
 
 
 def summarise(name: str, run: Run) -> Result:

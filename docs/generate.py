@@ -9,13 +9,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.plugin import PluginOptions
 from replayforge._api_schema.agents.support import FEATURES, UNSUPPORTED
+from replayforge._api_schema.json_schema import spec_schema
 from replayforge._api_schema.problems import models_in
 from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.sweeps import SweepSpec
 
 Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent
-_CLASSES = {base.__name__: base for kind in AGENT_TYPES.values() for base in kind.__mro__}
+SCHEMA = DOCS / "spec.schema.json"
+_MODELS = (*AGENT_TYPES.values(), PluginOptions, SweepSpec)
+_CLASSES = {base.__name__: base for kind in _MODELS for base in kind.__mro__}
 _PRESET_PATHS = [
     "gamma",
     "n_step",
@@ -96,3 +101,4 @@ def render(page: Path) -> str:
 if __name__ == "__main__":
     for page in DOCS.glob("*.md"):
         page.write_text(render(page))
+    SCHEMA.write_text(spec_schema())

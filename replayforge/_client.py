@@ -124,8 +124,10 @@ class Client:
     def delete(self, experiment_id: str) -> None:
         self._send("DELETE", _path(experiment_id))
 
-    def metrics(self, experiment_id: str) -> list[Document]:
-        return self._collect(_path(experiment_id, "/metrics"))
+    def metrics(
+        self, experiment_id: str, *, kind: Literal["training", "evaluation"] | None = None
+    ) -> list[Document]:
+        return self._collect(_path(experiment_id, "/metrics"), kind=kind)
 
     def events(self, experiment_id: str) -> list[Document]:
         return self._collect(_path(experiment_id, "/events"))
@@ -170,6 +172,26 @@ class Client:
         """Returns `action`, `state`, `values` and `state_value`. NumPy arrays are accepted."""
         step = _given(observation=observation, state=state, action_mask=action_mask, reward=reward)
         return self._send("POST", _path(experiment_id, "/act"), step, checkpoint=checkpoint).json()
+
+    def submit_sweep(
+        self, sweep: Mapping[str, Any], *, idempotency_key: str | None = None
+    ) -> Document:
+        """`sweep` has `base`, `grid` and `seeds`."""
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._send("POST", "/sweeps", sweep, headers).json()
+
+    def sweeps(self, *, name: str | None = None) -> list[Document]:
+        """Newest first, without their summaries."""
+        return self._collect("/sweeps", name=name)
+
+    def get_sweep(self, sweep_id: str) -> Document:
+        return self._send("GET", f"/sweeps/{_segment(sweep_id)}").json()
+
+    def cancel_sweep(self, sweep_id: str) -> Document:
+        return self._send("POST", f"/sweeps/{_segment(sweep_id)}/cancel").json()
+
+    def delete_sweep(self, sweep_id: str) -> None:
+        self._send("DELETE", f"/sweeps/{_segment(sweep_id)}")
 
     def upload_dataset(self, path: str | os.PathLike[str], *, name: str | None = None) -> Document:
         """Streams an `.npz` or a zipped Minari dataset, and waits while it is converted."""

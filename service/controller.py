@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -58,12 +58,12 @@ class Controller:
         self._reconciler = reconciler
         self._private_redis = private_redis
 
-    def run_pass(self, only_id: str | None = None) -> float:
+    def run_pass(self, only: Collection[str] | None = None) -> float:
         """Returns how long to pause before the next one."""
         try:
             DataFolder(self.context.settings.data_dir).trim_ballast()
             self.context.store.confirm_claim()
-            records = self._reconciler.run_pass(only_id)
+            records = self._reconciler.run_pass(only)
             self.ensure_redis()  # second, so that runs can be stopped even if it will not start
         except (OperationalError, OSError) as error:
             logger.warning("Will try again after %r", error)
@@ -75,15 +75,16 @@ class Controller:
         if self._private_redis:
             self._private_redis.ensure_running()
 
-    def settle(self, experiment_id: str) -> None:
-        """Brings about one experiment's wish, and leaves the others as they are."""
+    def settle(self, ids: Collection[str]) -> None:
+        """Brings about the wishes of these experiments, and leaves the others as they are."""
         while True:
-            pause = self.run_pass(experiment_id)  # also takes it over, if its owner has died
-            record = {r.id: r for r in self._reconciler.own_records()}.get(experiment_id)
-            if not (record and record.wish):
+            pause = self.run_pass(ids)  # also takes over those whose owners have died
+            wishing = [r for r in self._reconciler.own_records() if r.id in ids and r.wish]
+            if not wishing:
                 return
-            if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
-                raise OSError(record.fault)
+            for record in wishing:
+                if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
+                    raise OSError(record.fault)
             time.sleep(pause)
 
     def drain(self, pause: Callable[[float], None] = time.sleep) -> None:

@@ -30,6 +30,10 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
 class Wish(StrEnum):
     """What a user asked for and the reconciler has yet to bring about."""
 
@@ -84,6 +88,10 @@ class WorkerRecord(BaseModel):
         return f"{self.role}-{self.rank}"
 
     @property
+    def lacks_a_node(self) -> bool:
+        return self.notice is not None and self.notice.kind == "shortage"
+
+    @property
     def is_held(self) -> bool:
         """By the backend, and so not expected to be heard from."""
         return self.state == "running" and self.notice is not None and not self.notice.is_setback
@@ -103,9 +111,17 @@ class Ending(BaseModel):
     kill_at: float
 
 
+class Membership(BaseModel):
+    """Of a sweep."""
+
+    id: str
+    max_concurrent: int
+
+
 class Record(BaseModel):
-    id: str = Field(default_factory=lambda: secrets.token_hex(6))
+    id: str = Field(default_factory=new_id)
     spec: ExperimentSpec
+    sweep: Membership | None = None
     state: State = State.QUEUED
     reason: str | None = "submitted"
     message: str | None = "Waits for a controller to start it."
@@ -136,4 +152,5 @@ class Record(BaseModel):
 
     def public(self) -> Experiment:
         workers = [worker.public() for worker in self.workers]
-        return Experiment.model_validate(dict(self, name=self.spec.name, workers=workers))
+        derived = {"name": self.spec.name, "sweep": self.sweep and self.sweep.id}
+        return Experiment.model_validate(dict(self, **derived, workers=workers))

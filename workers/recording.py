@@ -1,8 +1,8 @@
 """Plays a trained policy, and writes its episodes as a Minari dataset."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +15,22 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from replayforge._api_schema.environment import MASK_KEY, DiscreteActions
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.artifacts import MANIFEST, unpack
-from replayforge._policy import archive, codec
-from replayforge._policy.policy import Policy
+from replayforge._policy import codec
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import random_actions
+from replayforge._workers.player import Player
 
 
 class Recorder:
-    def __init__(self, policy_zip: bytes) -> None:
-        """Imports nothing that the zip names."""
-        self._policy = Policy(policy_zip)
-        files = unpack(policy_zip)
-        self._environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
-        self.spec = ExperimentSpec.model_validate_json(files[archive.SPEC])
+    def __init__(self, player: Player) -> None:
+        self._player, self._environment, self._spec = player, player.environment, player.spec
 
     def record(self, folder: Path, minari_id: str, episodes: int, seed: int, noise: float) -> None:
         """`noise` is the chance of a random discrete action, or a continuous one's deviation."""
         if isinstance(self._environment.actions, DiscreteActions) and noise > 1:
             raise ValueError(f"noise is the chance of a random action here, so not {noise:g}")
         rng = np.random.default_rng(seed)
-        with make_env(self.spec.env) as env:
+        with make_env(self._spec.env) as env:
             storage = MinariStorage.new(
                 folder / "data",
                 env.observation_space,
@@ -49,30 +43,17 @@ class Recorder:
             {
                 "dataset_id": minari_id,
                 "minari_version": minari.__version__,
-                "algorithm_name": self.spec.agent.type,
-                "description": f"Replayforge policy {self.spec.name}, seed {seed}, noise {noise:g}",
+                "algorithm_name": self._spec.agent.type,
+                "description": f"Policy {self._spec.name}, seed {seed}, noise {noise:g}",
             }
         )
 
     def _play(self, env: gymnasium.Env, rng: np.random.Generator, noise: float) -> EpisodeBuffer:
         seed = int(rng.integers(2**31))
-        observation, info = env.reset(seed=seed)
-        # Copies, since an environment may reuse its buffers.
-        observations, masks = [copy.deepcopy(observation)], [self._mask(observation, info)]
-        steps: list[tuple[Any, float, bool, bool]] = []
-        state = reward = None
-        terminated = truncated = False
-        while not (terminated or truncated):
-            mask = masks[-1] if self._environment.mask_source else None
-            action, state = self._policy.act(observation, state, mask, reward)
-            action = self._disturb(action, masks[-1], rng, noise)
-            observation, given, terminated, truncated, info = env.step(copy.copy(action))
-            reward = codec.encode_reward(given)
-            truncated = truncated or len(steps) + 1 == self.spec.evaluation.max_episode_steps
-            steps.append((action, reward, bool(terminated), bool(truncated)))
-            observations.append(copy.deepcopy(observation))
-            masks.append(self._mask(observation, info))
+        turns = list(self._player.episode(env, seed, partial(self._disturb, rng=rng, noise=noise)))
+        steps = [(x.action, x.reward, x.terminated, x.truncated) for x in turns[1:]]
         actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
+        observations, masks = [x.observation for x in turns], [x.mask for x in turns]
         has_masks = self._environment.mask_source == "info"
         return EpisodeBuffer(
             seed=seed,
@@ -83,12 +64,6 @@ class Recorder:
             truncations=truncations,
             infos={MASK_KEY: np.array(masks, np.int8)} if has_masks else {},
         )
-
-    def _mask(self, observation: Any, info: Mapping[str, Any]) -> np.ndarray:
-        environment = self._environment
-        given = info.get(MASK_KEY) if environment.mask_source == "info" else None
-        mask = codec.encode_mask(environment, observation, given)
-        return np.ones(environment.actions.size, bool) if mask is None else mask
 
     def _disturb(
         self, action: Any, mask: np.ndarray, rng: np.random.Generator, noise: float

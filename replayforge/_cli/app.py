@@ -8,16 +8,24 @@ from typing import Annotated
 import typer
 
 import replayforge
-from replayforge._cli import dataset_app
-from replayforge._cli.options import AsJson, PolicyChoice
+from replayforge._cli import dataset_app, sweep_app
+from replayforge._cli.completion import either, experiments
+from replayforge._cli.options import AsJson, Clock, PolicyChoice
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(dataset_app.app, name="dataset")
+app.add_typer(sweep_app.app, name="sweep")
 
 Spec = Annotated[
     Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file, or - for standard input.")
 ]
-Reference = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="An id or a name.")]
+Reference = Annotated[
+    str, typer.Argument(metavar="EXPERIMENT", help="An id or a name.", autocompletion=experiments)
+]
+References = Annotated[
+    list[str],
+    typer.Argument(metavar="EXPERIMENT_OR_SWEEP...", help="Ids or names.", autocompletion=either),
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change the spec, as in agent.gamma=0.9."),
@@ -51,7 +59,8 @@ def run(
     """Train one experiment. Ctrl-C suspends it. Exits with 0 only if it succeeded."""
     from replayforge._cli import specs, training
 
-    raise typer.Exit(training.run(specs.load(spec, overrides or []), as_json, inline))
+    with specs.opened(spec, overrides) as document:
+        raise typer.Exit(training.run(document, as_json, inline))
 
 
 @app.command()
@@ -70,15 +79,32 @@ def submit(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> 
     """Queue an experiment, and print its id."""
     from replayforge._cli import commands, specs
 
-    commands.submit(specs.load(spec, overrides or []), as_json)
+    with specs.opened(spec, overrides) as document:
+        commands.submit(document, as_json)
 
 
 @app.command()
-def validate(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Check a spec, and print it with every default resolved."""
-    from replayforge._cli import commands, specs
+def validate(
+    spec: Spec,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    spec_only: Annotated[
+        bool, typer.Option("--spec-only", help="Import nothing, as for code that is elsewhere.")
+    ] = False,
+) -> None:
+    """Try a spec's environment and networks, and print it with every default resolved."""
+    from replayforge._cli import specs, validation
 
-    commands.validate_spec(specs.load(spec, overrides or []), as_json)
+    with specs.opened(spec, overrides) as document:
+        validation.validate(document, spec_only, as_json)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a spec, for an editor."""
+    from replayforge._api_schema.json_schema import spec_schema
+
+    print(spec_schema(), end="")
 
 
 @app.command("list")
@@ -181,6 +207,61 @@ def export(
     from replayforge._cli import commands
 
     commands.export(experiment, output or Path(), checkpoint.value, as_json)
+
+
+@app.command()
+def plot(
+    references: References,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .png or an .svg.")] = Path(
+        "curves.png"
+    ),
+    curve: Annotated[str, typer.Option(help="Such as train_return or loss.")] = "eval_return",
+    against: Annotated[
+        Clock | None, typer.Option(help="Default: env_steps; updates for an offline run.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a learning curve. Runs that differ only in their seeds become one line with a band."""
+    from replayforge._cli import curves
+
+    curves.plot(references, output, curve, against, as_json)
+
+
+@app.command("curves")
+def save_curves(
+    references: References,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: curves.csv, or tensorboard/.")
+    ] = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Fill a folder for TensorBoard instead.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Save every learning curve as CSV."""
+    from replayforge._cli import curves
+
+    output = output or Path("tensorboard" if tensorboard else "curves.csv")
+    curves.save(references, output, tensorboard, as_json)
+
+
+@app.command()
+def play(
+    policy: Annotated[str, typer.Argument(help="An experiment's id or name, or a policy zip.")],
+    episodes: Annotated[int, typer.Option(min=1, max=10**6, help="How many to play.")] = 10,
+    seed: Annotated[int, typer.Option(min=0, help="One seed gives one score.")] = 0,
+    checkpoint: Annotated[
+        PolicyChoice, typer.Option(help="Which policy of an experiment.")
+    ] = PolicyChoice.BEST,
+    record: Annotated[
+        Path | None, typer.Option(help="Film the first episode, as a .gif or an .mp4.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a trained policy here, on fresh episodes."""
+    from replayforge._cli import playing
+
+    playing.play(policy, episodes, seed, checkpoint.value, record, as_json)
 
 
 def main() -> None:

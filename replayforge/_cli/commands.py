@@ -7,16 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from ruamel.yaml import YAML
-
-from replayforge._api_schema.bodies import DryRun, Resumption
+from replayforge._api_schema.bodies import Resumption
 from replayforge._api_schema.problems import validate
-from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._cli import display, progress
 from replayforge._cli.connection import (
     connect,
     find,
-    has_lasting_controller,
     is_attended,
     settle,
 )
@@ -34,25 +30,6 @@ def submit(spec: Document, as_json: bool) -> None:
     else:
         print(experiment["id"])
     _say_if_unattended(settings, experiment)
-
-
-def validate_spec(spec: Document, as_json: bool) -> None:
-    """Judges as `run` would: the allowed modules count only if a controller is serving."""
-    if has_lasting_controller(settings := Settings.from_environment()):
-        with Client() as client:
-            result = client.submit(spec, dry_run=True)
-    else:
-        resolved, references = read_spec(spec)
-        if references:
-            from replayforge._service.controller import idle_context
-
-            with idle_context(settings) as context:
-                fill_references(resolved, context.store.resolve(references))
-        result = DryRun(name=resolved.name, spec=resolved).model_dump(mode="json")
-    if as_json:
-        display.print_json(result)
-    else:
-        YAML().dump(result["spec"], sys.stdout.buffer)  # as UTF-8, whatever the locale
 
 
 def list_experiments(states: Sequence[str] | None, name: str | None, as_json: bool) -> None:
@@ -106,7 +83,7 @@ def halt(reference: str, wish: Literal["suspend", "cancel"], as_json: bool) -> N
     with connect(settings) as client:
         experiment_id = find(client, reference, must_be_unique=True)["id"]
         (client.suspend if wish == "suspend" else client.cancel)(experiment_id)
-        settle(settings, experiment_id)
+        settle(settings, [experiment_id])
         # A suspended experiment is at rest already, so `wait` alone would not see its cancel.
         while (experiment := client.wait(experiment_id))[
             "state"
@@ -137,7 +114,7 @@ def delete(reference: str, as_json: bool) -> None:
     with connect(settings) as client:
         experiment_id = find(client, reference, must_be_unique=True)["id"]
         client.delete(experiment_id)
-    settle(settings, experiment_id)
+    settle(settings, [experiment_id])
     if as_json:
         display.print_json({"id": experiment_id})
     else:

@@ -1,7 +1,7 @@
 """Finds a controller for a command, or stands in for one that is not running."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,11 @@ from replayforge._service.settings import Settings
 
 if TYPE_CHECKING:
     from replayforge._service.api.context import Context
+
+
+class NotFound(ValueError):
+    def __init__(self, kind: str, reference: str) -> None:
+        super().__init__(f"no {kind} has the id or the name {reference!r}")
 
 
 def has_controller(settings: Settings) -> bool:
@@ -57,28 +62,46 @@ def private_client(context: "Context") -> Iterator[Client]:
         yield client
 
 
-def settle(settings: Settings, experiment_id: str) -> None:
-    """Brings about a recorded wish, if no controller is there to do it."""
+def settle(settings: Settings, ids: Collection[str]) -> None:
+    """Brings about the recorded wishes of experiments, if no controller is there to do it."""
     if has_controller(settings):
         return
     from replayforge._service.controller import FolderBusy, folder_controller
     from replayforge._service.records import now
 
     with suppress(FolderBusy), folder_controller(settings, admits_since=now()) as controller:
-        controller.settle(experiment_id)
+        controller.settle(ids)
 
 
 def find(client: Client, reference: str, must_be_unique: bool = False) -> Document:
     """By id, or else the newest with that name."""
+    return _pick(
+        "experiment", reference, matches(client.get, client.experiments, reference), must_be_unique
+    )
+
+
+def find_sweep(client: Client, reference: str, must_be_unique: bool = False) -> Document:
+    found = matches(client.get_sweep, client.sweeps, reference)
+    return client.get_sweep(_pick("sweep", reference, found, must_be_unique)["id"])
+
+
+def matches(
+    get: Callable[[str], Document], search: Callable[..., list[Document]], reference: str
+) -> list[Document]:
+    """The one with that id, or else all with that name, newest first."""
     try:
-        return client.get(reference)
+        if (found := get(reference))["id"] == reference:
+            return [found]
     except ApiError as error:
         if error.status not in (404, 405):
             raise
-    named = client.experiments(name=reference)
-    if not named:
-        raise ValueError(f"no experiment has the id or the name {reference!r}")
-    if must_be_unique and len(named) > 1:
-        choices = ", ".join(f"{match['id']} ({match['state']})" for match in named[:10])
-        raise ValueError(f"{len(named)} experiments are named {reference!r}; use an id: {choices}")
-    return named[0]
+    return search(name=reference)
+
+
+def _pick(kind: str, reference: str, found: list[Document], must_be_unique: bool) -> Document:
+    if not found:
+        raise NotFound(kind, reference)
+    if must_be_unique and len(found) > 1:
+        choices = ", ".join(f"{x['id']} ({x.get('state', x['created_at'])})" for x in found[:10])
+        raise ValueError(f"{len(found)} {kind}s are named {reference!r}; use an id: {choices}")
+    return found[0]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TextIO
 
 from rich.console import Console
@@ -40,6 +41,13 @@ def styled(text: str, kind: str | None = None) -> Text:
 
 def print_json(document: Any, file: TextIO | None = None) -> None:
     print(json.dumps(document, indent=2), file=file, flush=True)
+
+
+def print_path(path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(path.resolve())})
+    else:
+        print(path)
 
 
 def number(value: float | None) -> str:

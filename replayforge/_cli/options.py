@@ -11,4 +11,10 @@ class PolicyChoice(StrEnum):
     LATEST = "latest"
 
 
+class Clock(StrEnum):
+    ENV_STEPS = "env_steps"
+    UPDATES = "updates"
+    SECONDS = "seconds"
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]

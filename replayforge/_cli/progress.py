@@ -1,17 +1,24 @@
 """Follows an experiment until it comes to rest."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from datetime import timedelta
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from replayforge._cli import display
 from replayforge._client import AT_REST, Client, Document, UnreachableError
 
 POLL_SECONDS = 0.4
+_BARS = "▁▂▃▄▅▆▇█"
+_WIDTH = 40
 _PLAIN_LINE_SECONDS = 5
 _PATIENCE_SECONDS = 30  # long enough for a controller to be restarted
 
@@ -27,9 +34,12 @@ def follow(
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     is_live = is_live and console.is_interactive
     events_seen, printed_state, printed_at = 0, None, 0.0
+    returns: list[float] = []
+    returns_at = 0.0
     with live if is_live else nullcontext():
         while True:
-            experiment, events = _fetch(client, experiment_id)
+            experiment = _patiently(client.get, experiment_id)
+            events = _patiently(client.events, experiment_id)
             for event in events[events_seen:]:
                 if event["level"] == "warning":
                     console.print(display.styled(f"Warning: {event['message']}", "warning"))
@@ -38,10 +48,22 @@ def follow(
             if state in AT_REST:
                 return experiment
             if is_live:
-                live.update(_panel(experiment), refresh=True)
+                latest = experiment["progress"]["eval_return"]
+                if returns[-1:] != [latest] or time.monotonic() - returns_at > _PLAIN_LINE_SECONDS:
+                    points = _patiently(client.metrics, experiment_id, kind="evaluation")
+                    returns, returns_at = (
+                        [p["values"]["eval_return"] for p in points],
+                        time.monotonic(),
+                    )
+                live.update(_panel(experiment, returns), refresh=True)
             elif state != printed_state or time.monotonic() - printed_at > _PLAIN_LINE_SECONDS:
                 printed_state, printed_at = state, time.monotonic()
-                parts = f"{state:<8}", display.counters(experiment), experiment["message"]
+                parts = (
+                    f"{state:<8}",
+                    display.counters(experiment),
+                    time_left(experiment),
+                    experiment["message"],
+                )
                 console.print(display.printable("  ".join(filter(None, parts))))
             pause(POLL_SECONDS)
 
@@ -56,11 +78,32 @@ def print_outcome(experiment: Document, console: Console) -> None:
         console.print(f"To go on: replayforge resume {experiment['id']}")
 
 
-def _fetch(client: Client, experiment_id: str) -> tuple[Document, list[Document]]:
+def time_left(experiment: Document) -> str:
+    """At the pace so far. Empty until there is one."""
+    progress, stop = experiment["progress"], experiment["spec"]["stop"]
+    done = _share_done(experiment)
+    if experiment["state"] != "running" or not (done and progress["updates"]):
+        return ""
+    seconds = round(progress["seconds"] * max(0, 1 - done) / done)
+    days, rest = divmod(seconds, 24 * 3600)
+    text = f"{days} d " * bool(days) + str(timedelta(seconds=rest))
+    return f"{'about' if stop['mean_return'] is None else 'at most'} {text} left"
+
+
+def sparkline(values: Sequence[float], width: int) -> str:
+    """Each bar is a mean of neighbours, if there are more values than room."""
+    count = min(width, len(values))
+    edges = [len(values) * index // count for index in range(count + 1)] if count else []
+    means = [fmean(values[start:end]) for start, end in pairwise(edges)]
+    low, high = min(means, default=0), max(means, default=0)
+    return "".join(_BARS[round((len(_BARS) - 1) * (x - low) / (high - low or 1))] for x in means)
+
+
+def _patiently(request: Callable[..., Any], experiment_id: str, **options: Any) -> Any:
     deadline = None  # from the first failure, which may come of this process having been paused
     while True:
         try:
-            return client.get(experiment_id), client.events(experiment_id)
+            return request(experiment_id, **options)
         except UnreachableError:
             deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
             if time.monotonic() > deadline:
@@ -68,8 +111,22 @@ def _fetch(client: Client, experiment_id: str) -> tuple[Document, list[Document]
             time.sleep(POLL_SECONDS)
 
 
-def _panel(experiment: Document) -> Group:
+def _share_done(experiment: Document) -> float | None:
+    """Of the limit that is nearest. None if only a return ends the run."""
     progress, stop = experiment["progress"], experiment["spec"]["stop"]
-    shares = [progress[c] / stop[c] for c in ("env_steps", "updates", "seconds") if stop[c]]
-    bar = ProgressBar(total=1 if shares else None, completed=max(shares, default=0), width=60)
-    return Group(display.headline(experiment), display.counters(experiment), bar)
+    clocks = ("env_steps", "updates", "seconds")
+    return max((progress[clock] / stop[clock] for clock in clocks if stop[clock]), default=None)
+
+
+def _panel(experiment: Document, returns: Sequence[float]) -> Group:
+    done = _share_done(experiment)
+    bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=_WIDTH)
+    rows = Table.grid(padding=(0, 2))
+    rows.add_row("progress", bar, time_left(experiment))
+    if returns:
+        span = f"{display.number(min(returns))} to {display.number(max(returns))}"
+        rows.add_row("return", sparkline(returns, _WIDTH), span)
+    waits = {w["role"]: w["waiting_for"] for w in experiment["workers"] if w["waiting_for"]}
+    waits.pop("evaluator", None)  # it nearly always does
+    waiting = "; ".join(f"the {role} waits for {what}" for role, what in waits.items())
+    return Group(display.headline(experiment), display.counters(experiment), rows, waiting)

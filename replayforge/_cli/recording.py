@@ -3,17 +3,12 @@
 import math
 import re
 import shutil
-import sys
 import tempfile
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from replayforge._cli import datasets
-from replayforge._cli.connection import connect, find
-from replayforge._service.api.security import check_modules
-from replayforge._service.settings import Settings
-from replayforge._workers.errors import WorkerError
+from replayforge._cli.playing import open_policy, running_user_code
 from replayforge._workers.recording import Recorder
 
 _MINARI_ID = r"([-\w]{2,}/)*[-\w]+-v\d+"
@@ -34,16 +29,13 @@ def record(
     kept = _new_minari_folder(minari_id) if minari_id else None
     with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
         folder = Path(scratch)
-        recorder = _open_policy(policy, checkpoint, folder)
-        try:
-            with redirect_stdout(sys.stderr):  # what the environment prints is not the answer
-                recorder.record(folder, minari_id or "recorded-v0", episodes, seed, noise)
-        except WorkerError as error:
-            raise ValueError(str(error)) from error
+        player = open_policy(policy, checkpoint)
+        with running_user_code():
+            Recorder(player).record(folder, minari_id or "recorded-v0", episodes, seed, noise)
         if kept:
             kept.mkdir(parents=True)
             shutil.move(folder / "data", kept)
-        datasets.send(kept or folder, recorder.spec.name if name is None else name, as_json)
+        datasets.send(kept or folder, player.spec.name if name is None else name, as_json)
 
 
 def _new_minari_folder(minari_id: str) -> Path:
@@ -52,16 +44,3 @@ def _new_minari_folder(minari_id: str) -> Path:
     if (folder := datasets.minari_folder(minari_id)).exists():
         raise ValueError(f"Minari has {minari_id} already, in {folder}")
     return folder
-
-
-def _open_policy(reference: str, checkpoint: Any, scratch: Path) -> Recorder:
-    settings, path = Settings.from_environment(), Path(reference).expanduser()
-    if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
-        recorder = Recorder(path.read_bytes())
-        # A zip may come from anyone, and the modules of its environment would run here.
-        check_modules(recorder.spec, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
-        return recorder
-    with connect(settings) as client:
-        experiment_id = find(client, reference)["id"]
-        path = client.export(experiment_id, scratch / "policy.zip", checkpoint=checkpoint)
-    return Recorder(path.read_bytes())

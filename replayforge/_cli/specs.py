@@ -1,49 +1,52 @@
 """Spec files, and `--set`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, check_plain, parse_document
-from replayforge._api_schema.problems import InvalidInput, invalid
+from replayforge._api_schema.documents import (
+    MAX_DOCUMENT_BYTES,
+    parse_document,
+    with_lines,
+    with_value,
+)
+from replayforge._api_schema.problems import Fault, InvalidInput, invalid
+from replayforge._client import ApiError
 
 
-def load(path: Path, overrides: Sequence[str]) -> dict[str, Any]:
+@contextmanager
+def opened(path: Path, overrides: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    """A refusal of the document, here or by a controller, comes out with the file's lines."""
     with sys.stdin.buffer if path == Path("-") else path.expanduser().open("rb") as file:
-        document = parse_document(file.read(MAX_DOCUMENT_BYTES + 1))
-    if not isinstance(document, dict):
-        raise invalid("", f"{path} should hold a mapping with env, agent and stop")
-    return apply_overrides(document, overrides)
+        content = file.read(MAX_DOCUMENT_BYTES + 1)
+    changed = tuple(f"{override.partition('=')[0].strip()}." for override in overrides or [])
+    try:
+        if not isinstance(document := parse_document(content), dict):
+            raise invalid("", f"{path} should hold a mapping of keys to values")
+        yield apply_overrides(document, overrides or [])
+    except InvalidInput as error:
+        raise _located(error.faults, content, changed) from None
+    except ApiError as error:
+        if not error.errors:
+            raise
+        raise _located([Fault(**fault) for fault in error.errors], content, changed) from None
+
+
+def _located(faults: list[Fault], content: bytes, changed: tuple[str, ...]) -> InvalidInput:
+    pairs = zip(faults, with_lines(faults, content), strict=True)
+    return InvalidInput(bare if f"{bare.field}.".startswith(changed) else x for bare, x in pairs)
 
 
 def apply_overrides(document: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         path, equals, text = override.partition("=")
-        keys = path.strip().split(".")
-        if not equals or not all(keys):
+        if not equals or not all(path.strip().split(".")):
             raise invalid("--set", f"{override!r} should look like agent.gamma=0.9")
         try:
             value = parse_document(text)
         except InvalidInput as error:
             raise invalid(path, str(error)) from None
-        check_plain(value, tuple(keys))
-        document = _with_value(document, keys, 0, value)
+        document = with_value(document, path.strip(), value)
     return document
-
-
-def _with_value(node: Any, keys: list[str], depth: int, value: Any) -> Any:
-    """Copies along the path, since a YAML alias may share these nodes with another part."""
-    if depth == len(keys):
-        return value
-    key, parent = keys[depth], ".".join(keys[:depth])
-    if isinstance(node, list):
-        if not key.isdecimal() or int(key) >= len(node):
-            raise invalid(parent, f"is a list of {len(node)}, and has no item {key}")
-        items = list(node)
-        items[int(key)] = _with_value(node[int(key)], keys, depth + 1, value)
-        return items
-    if node is not None and not isinstance(node, dict):
-        raise invalid(parent, f"is a single value, and has no key {key}")
-    mapping = node or {}
-    return mapping | {key: _with_value(mapping.get(key), keys, depth + 1, value)}

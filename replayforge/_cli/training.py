@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from replayforge._api_schema.references import read_spec
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._cli import display, progress
 from replayforge._cli.commands import ask_to_resume, find
 from replayforge._cli.connection import connect, has_lasting_controller, private_client
@@ -26,12 +27,12 @@ if TYPE_CHECKING:
 
 Pause = Callable[[float], None]
 _INLINE_LEASE_SECONDS = 7 * 24 * 3600  # a debugger may hold the process for long
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 logger = logging.getLogger(__name__)
 
 
-class _Interruption:
+class Interruption:
     """The first signal asks for an orderly stop. The next is a `KeyboardInterrupt`."""
 
     def __init__(self) -> None:
@@ -52,7 +53,7 @@ def serve(host: str, port: int) -> None:
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("replayforge").setLevel(logging.INFO)
-    settings, interruption = Settings.from_environment(), _Interruption()
+    settings, interruption = Settings.from_environment(), Interruption()
     with (
         folder_controller(settings) as controller,
         serving_folder(controller.context, host, port) as url,
@@ -88,13 +89,8 @@ def _train(document: Document, queue: Callable[[Client], str], as_json: bool, in
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
     output = _reserve_stdout() if inline and as_json else sys.stdout
     with ExitStack() as stack:
-        interruption = _Interruption()
-        if inline or not has_lasting_controller(settings):
-            modules = read_spec(document)[0].imported_modules().values()
-            settings.allowed_modules = [*settings.allowed_modules, *modules]
-            client, work = (_start_inline if inline else _start_controller)(stack, settings)
-        else:
-            client, work = stack.enter_context(Client()), time.sleep
+        interruption = Interruption()
+        client, work = controller_for(stack, settings, [read_spec(document)[0]], inline)
         experiment_id = queue(client)
         console.print(f"Experiment {experiment_id}")
         is_suspending = False
@@ -116,7 +112,21 @@ def _train(document: Document, queue: Callable[[Client], str], as_json: bool, in
         display.print_json(experiment, output)
     if experiment["state"] == "succeeded":
         return 0
-    return _INTERRUPTED if interruption.is_asked else 1
+    return INTERRUPTED if interruption.is_asked else 1
+
+
+def controller_for(
+    stack: ExitStack,
+    settings: Settings,
+    specs: Sequence[ExperimentSpec],
+    inline: bool = False,
+) -> tuple[Client, Pause]:
+    """The one that serves, or else one that lasts as long as `stack` and trusts the specs."""
+    if has_lasting_controller(settings) and not inline:
+        return stack.enter_context(Client()), time.sleep
+    modules = [module for spec in specs for module in spec.imported_modules().values()]
+    settings.allowed_modules = [*settings.allowed_modules, *modules]
+    return (_start_inline if inline else _start_controller)(stack, settings)
 
 
 def _reserve_stdout() -> TextIO:

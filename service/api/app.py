@@ -8,7 +8,16 @@ from pydantic.json_schema import models_json_schema
 
 from replayforge._api_schema.bodies import ActRequest, Resumption
 from replayforge._api_schema.problems import Problem
-from replayforge._service.api import agents, datasets, experiments, history, monitoring, policies
+from replayforge._api_schema.sweeps import SweepSpec
+from replayforge._service.api import (
+    agents,
+    datasets,
+    experiments,
+    history,
+    monitoring,
+    policies,
+    sweeps,
+)
 from replayforge._service.api.context import Context
 from replayforge._service.api.errors import handle_errors
 from replayforge._service.api.security import OPEN_PATHS, RequireToken
@@ -29,7 +38,7 @@ class _Application(FastAPI):
         document = super().openapi()
         components = document["components"]
         _, schemas = models_json_schema(
-            [(model, "validation") for model in (ActRequest, Problem, Resumption)],
+            [(model, "validation") for model in (ActRequest, Problem, Resumption, SweepSpec)],
             ref_template="#/components/schemas/{model}",
         )
         components["schemas"] = schemas["$defs"] | components["schemas"]
@@ -52,7 +61,7 @@ def create_app(context: Context, token: str) -> FastAPI:
     app.state.context = context
     app.state.registry = make_registry(context.store, context.redis)
     app.state.uploads = Uploads(context)
-    for routes in (experiments, history, policies, datasets, agents, monitoring):
+    for routes in (experiments, history, policies, sweeps, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(RequireToken, token=token)

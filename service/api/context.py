@@ -1,9 +1,10 @@
 """What the routes work with."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, HTTPException, Path, Request
 from redis import Redis
 
 from replayforge._exchange.artifacts import Artifacts
@@ -11,7 +12,9 @@ from replayforge._service.backends.base import Backend
 from replayforge._service.processes import ProcessRef
 from replayforge._service.records import Record
 from replayforge._service.settings import Settings
-from replayforge._service.store.store import Store
+from replayforge._service.store.store import Store, UnknownExperiment
+
+MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,26 @@ async def _context(request: Request) -> Context:
 ContextDep = Annotated[Context, Depends(_context)]
 
 
+def id_for(request: Request, reference: str, named: Callable[[str], Sequence[str]]) -> str:
+    """`named` gives the ids that have a name, newest first. Only a read may take the newest."""
+    ids = named(reference) if "\0" not in reference else []  # PostgreSQL's text has none
+    if len(ids) > 1 and request.method != "GET":
+        raise HTTPException(409, f"several are named {reference!r}; use an id: {', '.join(ids)}")
+    return ids[0] if ids else reference
+
+
 def _record(
-    context: ContextDep, id: Annotated[str, Path(description="The experiment's id.")]
+    request: Request,
+    context: ContextDep,
+    id: Annotated[str, Path(description="The experiment's id, or its name.")],
 ) -> Record:
-    return context.store.get(id)
+    def named(name: str) -> list[str]:
+        return [record.id for record in context.store.newest([], name, None, MOST_NAMED).items]
+
+    try:
+        return context.store.get(id)
+    except UnknownExperiment:
+        return context.store.get(id_for(request, id, named))
 
 
 RecordDep = Annotated[Record, Depends(_record)]

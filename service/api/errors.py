@@ -13,18 +13,20 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from replayforge._api_schema.documents import with_lines
 from replayforge._api_schema.problems import Fault, InvalidInput, Problem
 from replayforge._service.store.datasets import UnknownDataset
 from replayforge._service.store.outages import explain, is_disk_full, is_outage
 from replayforge._service.store.references import InUse
 from replayforge._service.store.store import UnknownExperiment
+from replayforge._service.store.sweeps import UnknownSweep
 
 MEDIA_TYPE = "application/problem+json"
 _MEANINGS = {
     401: "The token is missing or wrong.",
-    404: "There is no such experiment or dataset.",
+    404: "There is no such experiment, sweep or dataset.",
     408: "The upload took too long.",
-    409: "The state of an experiment does not allow this.",
+    409: "The state of an experiment does not allow this, or several have the name.",
     413: "The body is too large.",
     422: "The input is invalid; `errors` names the fields.",
     503: "The database, Redis or the artifacts do not answer. Try again later.",
@@ -45,22 +47,23 @@ def problem(
 ) -> Response:
     title = HTTPStatus(status).phrase
     document = Problem(title=title, status=status, detail=detail, errors=list(faults))
-    return Response(json.dumps(document.model_dump()), status, headers, MEDIA_TYPE)
+    return Response(json.dumps(document.model_dump(exclude_none=True)), status, headers, MEDIA_TYPE)
 
 
-def _to_problem(_: Request, error: Exception) -> Response:
+def _to_problem(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
-        case UnknownExperiment() | UnknownDataset():
+        case UnknownExperiment() | UnknownDataset() | UnknownSweep():
             return problem(404, str(error))
         case InUse():
             return problem(409, str(error))
         case InvalidInput():
-            return problem(422, str(error), error.faults)
+            faults = with_lines(error.faults, getattr(request.state, "document", b""))
+            return problem(422, str(InvalidInput(faults)), faults)
         case RequestValidationError():
             faults = [Fault(field=str(e["loc"][1]), message=e["msg"]) for e in error.errors()]
-            return _to_problem(_, InvalidInput(faults))
+            return problem(422, str(InvalidInput(faults)), faults)
         case ClientDisconnect():
             return problem(400, "the body was cut short")
         case SQLAlchemyError() if is_disk_full(error):
@@ -76,7 +79,7 @@ def _to_problem(_: Request, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    refusals = HTTPException, UnknownExperiment, UnknownDataset, InUse, InvalidInput
+    refusals = HTTPException, UnknownExperiment, UnknownDataset, UnknownSweep, InUse, InvalidInput
     failures = ClientDisconnect, SQLAlchemyError, OSError, Exception
     for kind in (*refusals, RequestValidationError, *failures):
         app.add_exception_handler(kind, _to_problem)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge._api_schema.bodies import DryRun, Page, Resumption
 from replayforge._api_schema.problems import InvalidInput, validate
@@ -16,6 +16,7 @@ from replayforge._service.api.inputs import (
     YAML,
     Cursor,
     Document,
+    IdempotencyKey,
     Limit,
     NameFilter,
     body_schema,
@@ -41,14 +42,11 @@ def submit(
     document: Document,
     response: Response,
     dry_run: Annotated[bool, Query(description="Resolve the spec, and store nothing.")] = False,
-    idempotency_key: Annotated[
-        str | None,
-        Header(min_length=1, max_length=255, description="A repeat returns the first experiment."),
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Experiment | Response:
     """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
     spec, references = read_spec(document)
-    _check_allowed(spec, context)
+    check_allowed(spec, context)
     if dry_run:
         fill_references(spec, context.store.resolve(references))
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
@@ -89,7 +87,7 @@ def delete_experiment(context: ContextDep, record: RecordDep) -> None:
     context.store.change(record.id, edit, context.has_checkpoint)
 
 
-@router.post("/{id}/suspend", responses=documented(404, 507))
+@router.post("/{id}/suspend", responses=documented(404, 409, 507))
 def suspend(context: ContextDep, record: RecordDep) -> Experiment:
     """Asks it to checkpoint and free its workers. One that is not under way stays as it is."""
 
@@ -100,7 +98,7 @@ def suspend(context: ContextDep, record: RecordDep) -> Experiment:
     return context.store.change(record.id, edit).public()
 
 
-@router.post("/{id}/cancel", responses=documented(404, 507))
+@router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel(context: ContextDep, record: RecordDep) -> Experiment:
     """Asks it to stop for good. One that has ended stays as it is."""
 
@@ -124,7 +122,7 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
         if record.state == State.CANCELLED or record.wish == Wish.CANCEL:
             raise HTTPException(409, "a cancelled experiment cannot be resumed")
         spec = validate(ExperimentSpec, changes.applied_to(record.spec))
-        _check_allowed(spec, context)
+        check_allowed(spec, context)
         if record.state in ACTIVE:
             if record.wish or record.ending:
                 if record.wish or spec != record.spec:
@@ -141,7 +139,7 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
     return context.store.change(record.id, edit, context.has_checkpoint).public()
 
 
-def _check_allowed(spec: ExperimentSpec, context: Context) -> None:
+def check_allowed(spec: ExperimentSpec, context: Context) -> None:
     check_modules(spec, context.settings.allowed_modules)
     if faults := context.backend.check(spec):
         raise InvalidInput(faults)

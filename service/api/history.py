@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import AsyncIterator
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from replayforge._api_schema.base import MAX_COUNT
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.status import CurvePoint, Event
+from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge._service.api.context import Context, ContextDep, RecordDep
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import Cursor, Limit
-from replayforge._service.records import UNDER_WAY
+from replayforge._service.records import UNDER_WAY, Record
 from replayforge._service.store.store import UnknownExperiment
 
 _FOLLOW_SECONDS = 0.3
@@ -29,12 +31,39 @@ class _TextStream(StreamingResponse):
     media_type = "text/plain"
 
 
+class _Csv(Response):
+    media_type = "text/csv"
+
+
+class _Binary(Response):
+    media_type = "application/octet-stream"
+
+
 @router.get("/metrics")
 def list_metrics(
-    context: ContextDep, record: RecordDep, cursor: Cursor = None, limit: Limit = 1000
+    context: ContextDep,
+    record: RecordDep,
+    kind: Annotated[
+        Literal["training", "evaluation"] | None, Query(description="Only these.")
+    ] = None,
+    cursor: Cursor = None,
+    limit: Limit = 1000,
 ) -> Page[CurvePoint]:
     """Learning curves, in the order measured. Evaluations are the points with `eval_return`."""
-    return context.store.points(record.id, cursor, limit)
+    is_score = None if kind is None else kind == "evaluation"
+    return context.store.points(record.id, cursor, limit, is_score)
+
+
+@router.get("/metrics.csv", response_class=_Csv)
+def download_csv(context: ContextDep, record: RecordDep) -> _Csv:
+    """All the curves, with a row for each point. No text in it can pass for a formula."""
+    return _Csv(as_csv([_curves(context, record)]), headers=_named(f"{record.id}.csv"))
+
+
+@router.get("/metrics.tfevents", response_class=_Binary)
+def download_events(context: ContextDep, record: RecordDep) -> _Binary:
+    """All the curves, for TensorBoard. It reads any file with `tfevents` in its name."""
+    return _Binary(as_events(_curves(context, record)), headers=_named(EVENT_FILE))
 
 
 @router.get("/events")
@@ -56,6 +85,14 @@ def get_logs(
 ) -> _TextStream:
     """The workers' output. Each line begins with its worker's name."""
     return _TextStream(_log_chunks(context, record.id, worker, follow))
+
+
+def _curves(context: Context, record: Record) -> Curves:
+    return Curves(record.public(), context.store.points(record.id, None, MAX_COUNT).items)
+
+
+def _named(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{file_name}"'}
 
 
 async def _log_chunks(

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, Header, HTTPException, Query, Request
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
@@ -36,7 +36,7 @@ async def _read(request: Request, limit: int) -> bytes:
 
 async def _document(request: Request) -> Any:
     """Any type but JSON is read as YAML, since curl calls every body a form."""
-    body = await _read(request, MAX_DOCUMENT_BYTES)
+    body = request.state.document = await _read(request, MAX_DOCUMENT_BYTES)  # for errors' lines
     is_json = request.headers.get("content-type", "").lower().startswith(JSON)
     return await run_in_threadpool(parse_document, body, is_json) if body else None
 
@@ -58,3 +58,7 @@ Cursor = Annotated[
 ]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]
 NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="This name.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="A repeat returns what the first one made."),
+]

@@ -72,8 +72,8 @@ def _admit(plan: Plan) -> None:
             plan.note("warning", "redis_evicts", message)
         record.gpus, record.reports_cursor = list(admission.gpus), START_OF_REPORTS
         record.replicas = admission.replicas or record.spec.learner.replicas
-        record.is_probed, record.fault, record.progress.final_return = False, None, None
-        record.hindered_since = None
+        record.is_probed, record.fault, record.hindered_since = False, None, None
+        record.progress.final_return = record.progress.final_success_rate = None
         record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
         plan.enter(State.STARTING, *supervision.PROBING)
         plan.actions.append(OpenRun())

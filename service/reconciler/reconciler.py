@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -77,9 +77,10 @@ class Reconciler:
     def own_records(self) -> list[Record]:
         return [record for record in self._store.unsettled() if record.owner == self._owner]
 
-    def run_pass(self, only_id: str | None = None) -> list[Record]:
+    def run_pass(self, only: Collection[str] | None = None) -> list[Record]:
         """Returns the records as they were before the pass."""
-        records = [r for r in self._store.unsettled() if only_id in (None, r.id) and self._owns(r)]
+        unsettled = self._store.unsettled()
+        records = [r for r in unsettled if (only is None or r.id in only) and self._owns(r)]
         self._redis.begin_pass()
         queued = [r for r in records if r.state == State.QUEUED and not r.wish]
         for record in records:
@@ -91,7 +92,7 @@ class Reconciler:
                 self._work_queue(queued)
         if self._redis.error:
             self._sweep_at = 0.0
-        elif only_id is None and time.monotonic() >= self._sweep_at:
+        elif only is None and time.monotonic() >= self._sweep_at:
             with self._admission_lock, self._redis.noting_errors():
                 self._sweep()
         return records
@@ -120,19 +121,23 @@ class Reconciler:
         return record.owner == self._owner
 
     def _work_queue(self, queued: Sequence[Record]) -> None:
-        """Strictly in order, so that small runs cannot starve a large one."""
+        """Strictly in order, so that small runs cannot starve a large one. A sweep that is at its
+        cap lets others pass."""
         active = self._active_records()
         first_waiting = None
         for record in queued:
             if self._admits_since and record.queued_at < self._admits_since:
                 continue
             with self._contained(record):
-                admission = self._admission(record, active)
-                if first_waiting and admission.verdict != "refuse":
-                    message = f"Waits in the queue behind {first_waiting}."
-                    admission = Admission("wait", "waiting_in_queue", message)
-                elif admission.verdict == "wait":
-                    first_waiting = record.id
+                if (admission := _sweeps_cap(record, active)) is None:
+                    admission = self._admission(record, active)
+                    if first_waiting and admission.verdict != "refuse":
+                        message = f"Waits in the queue behind {first_waiting}."
+                        admission = Admission("wait", "waiting_in_queue", message)
+                    elif admission.verdict == "wait":
+                        first_waiting = record.id
+                if admission == Admission("wait", record.reason or "", record.message or ""):
+                    continue
                 if (outcome := self._reconcile(record, admission)).state in ACTIVE:
                     active.append(outcome)
 
@@ -271,3 +276,11 @@ class Reconciler:
 
     def _artifacts(self, record: Record) -> Artifacts:
         return Artifacts(self._settings.artifacts_location, record.id)
+
+
+def _sweeps_cap(record: Record, active: Sequence[Record]) -> Admission | None:
+    sweep = record.sweep
+    if sweep is None or sum(other.sweep == sweep for other in active) < sweep.max_concurrent:
+        return None
+    message = f"Waits for its turn; sweep {sweep.id} runs {sweep.max_concurrent} at once."
+    return Admission("wait", "waiting_for_sweep", message)

@@ -49,6 +49,7 @@ def _absorb_report(plan: Plan, report: Report) -> None:
                 record.progress.best_eval_return = best.mean_return
         case Concluded():
             record.progress.final_return = report.score.mean_return
+            record.progress.final_success_rate = report.score.success_rate
         case Noted():
             plan.note(report.level, report.reason, report.message)
         case Failed() | Left():

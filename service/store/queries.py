@@ -5,11 +5,16 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from replayforge._service.records import Wish
+from replayforge._service.records import Record, Wish
 from replayforge._service.store.tables import datasets, experiments, locks
 
 EXPERIMENT_IS_VISIBLE = experiments.c.wish.is_distinct_from(Wish.DELETE.value)
 DATASET_IS_VISIBLE = datasets.c.erase_at.is_(None)
+
+
+def experiment_columns(record: Record) -> dict[str, Any]:
+    copies = record.model_dump(mode="json", include={"id", "state", "wish", "version"})
+    return copies | {"name": record.spec.name, "record": record.model_dump_json()}
 
 
 def take_turn(connection: sa.Connection, name: Literal["references", "controller"]) -> int:

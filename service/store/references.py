@@ -9,6 +9,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from replayforge._api_schema.base import composed
 from replayforge._api_schema.problems import Fault, InvalidInput
 from replayforge._api_schema.references import SOURCE_FIELD, References, references_of
 from replayforge._api_schema.status import State
@@ -79,7 +80,7 @@ def resolve(
         found: list[str] = []
         if "\0" not in text:  # PostgreSQL's text has none
             for column in ("id", "name") if accepts_names else ("id",):
-                matches = query.where(table.c[column] == text).limit(_MOST_NAMED)
+                matches = query.where(table.c[column] == composed(text)).limit(_MOST_NAMED)
                 found = found or list(connection.scalars(matches))
         if len(found) == 1:
             ids[field] = found[0]

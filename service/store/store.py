@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
+from replayforge._api_schema.base import composed
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
 from replayforge._api_schema.references import References, fill_references, references_of
@@ -20,8 +21,15 @@ from replayforge._api_schema.status import CurvePoint, Event, State
 from replayforge._service.records import UNDER_WAY, Record, Wish, now
 from replayforge._service.store.claim import Claim
 from replayforge._service.store.datasets import DatasetStore
-from replayforge._service.store.queries import EXPERIMENT_IS_VISIBLE, page_of, rows_of, take_turn
+from replayforge._service.store.queries import (
+    EXPERIMENT_IS_VISIBLE,
+    experiment_columns,
+    page_of,
+    rows_of,
+    take_turn,
+)
 from replayforge._service.store.references import HasCheckpoint, guard, is_guarded, resolve
+from replayforge._service.store.sweeps import SweepStore
 from replayforge._service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
@@ -44,15 +52,17 @@ class _Queued(BaseModel):
     queued_at: datetime
 
 
-def _columns(record: Record) -> dict[str, Any]:
-    copies = record.model_dump(mode="json", include={"id", "state", "wish", "version"})
-    return copies | {"name": record.spec.name, "record": record.model_dump_json()}
+@lru_cache(maxsize=4096)
+def _parse_queued(text: str) -> Record:
+    """Every pass reads the whole queue, which a sweep makes long and which seldom changes."""
+    return Record.model_validate_json(text)
 
 
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self.datasets = DatasetStore(engine)
+        self.sweeps = SweepStore(engine)
         self._unreadable: set[str] = set()
         self._claim: Claim | None = None
 
@@ -90,7 +100,7 @@ class Store:
                 return Record.model_validate_json(earlier.record)
             fill_references(record.spec, resolve(connection, references))
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
-            connection.execute(experiments.insert(), _columns(record) | keys)
+            connection.execute(experiments.insert(), experiment_columns(record) | keys)
         return record
 
     def resolve(self, references: References) -> References:
@@ -122,7 +132,7 @@ class Store:
             if check:
                 take_turn(connection, "references")
                 check(connection)
-            if not connection.execute(unchanged.values(_columns(saved))).rowcount:
+            if not connection.execute(unchanged.values(experiment_columns(saved))).rowcount:
                 return False
             if self._claim:
                 self._claim.fence(connection)
@@ -180,7 +190,7 @@ class Store:
         if states:
             query = query.where(experiments.c.state.in_(states))
         if name is not None:
-            query = query.filter_by(name=name)
+            query = query.filter_by(name=composed(name))
         if cursor is not None:
             query = query.where(experiments.c.serial < cursor)
         rows, next_cursor = page_of(self._engine, query, limit)
@@ -192,19 +202,23 @@ class Store:
         rows = rows_of(self._engine, query.where(EXPERIMENT_IS_VISIBLE))
         return min((_Queued.model_validate_json(x.record).queued_at for x in rows), default=None)
 
-    def points(self, experiment_id: str, cursor: int | None, limit: int) -> Page[CurvePoint]:
-        return self._history(points, CurvePoint, experiment_id, cursor, limit)
+    def points(
+        self, experiment_id: str, cursor: int | None, limit: int, is_score: bool | None = None
+    ) -> Page[CurvePoint]:
+        query = points.select().filter_by(experiment_id=experiment_id)
+        query = query if is_score is None else query.filter_by(is_score=is_score)
+        return self._history(query, CurvePoint, cursor, limit)
 
     def events(self, experiment_id: str, cursor: int | None, limit: int) -> Page[Event]:
-        return self._history(events, Event, experiment_id, cursor, limit)
+        query = events.select().filter_by(experiment_id=experiment_id)
+        return self._history(query, Event, cursor, limit)
 
     def _history(
-        self, table: sa.Table, model: type[Model], owner_id: str, cursor: int | None, limit: int
+        self, query: sa.Select[Any], model: type[Model], cursor: int | None, limit: int
     ) -> Page[Model]:
-        query = table.select().filter_by(experiment_id=owner_id).order_by(table.c.serial)
-        rows, next_cursor = page_of(
-            self._engine, query.where(table.c.serial > (cursor or 0)), limit
-        )
+        serial = query.selected_columns.serial
+        query = query.where(serial > (cursor or 0)).order_by(serial)
+        rows, next_cursor = page_of(self._engine, query, limit)
         items = [model.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 
@@ -212,7 +226,10 @@ class Store:
         records = []
         for row in rows:
             try:
-                records.append(Record.model_validate_json(row.record))
+                if row.state == State.QUEUED:  # shallow: copy it deeply to change its parts
+                    records.append(_parse_queued(row.record).model_copy())
+                else:
+                    records.append(Record.model_validate_json(row.record))
             except ValidationError as error:
                 if row.id not in self._unreadable:
                     logger.error("Skipping the unreadable record %s: %s", row.id, error)

@@ -61,6 +61,17 @@ datasets = sa.Table(
     sa.Column("erase_at", sa.BigInteger),
 )
 
+sweeps = sa.Table(
+    "sweeps",
+    metadata,
+    _serial(),
+    sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("idempotency_key", sa.String(255), unique=True),
+    sa.Column("submitted_digest", sa.String(64), nullable=False),
+    sa.Column("name", sa.String(128), nullable=False, index=True),
+    sa.Column("document", sa.Text, nullable=False),
+)
+
 locks = sa.Table(
     "locks",
     metadata,

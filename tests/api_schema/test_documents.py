@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.problems import InvalidInput
+from replayforge._api_schema.documents import parse_document, with_lines
+from replayforge._api_schema.problems import Fault, InvalidInput
 
 
 def bomb(template):
@@ -64,7 +64,8 @@ def test_aliases_and_merge_keys_work():
         ("a: !!binary aGk=", "a: is of type bytes"),
         ("a: !!python/name:os.getcwd ''", "could not determine a constructor"),
         ('{"a": "\\ud800"}', "a: holds text that is not valid Unicode"),
-        ("name: café".encode("latin-1"), "not UTF-8"),
+        ("a: 1\nname: café".encode("latin-1"), "line 2: the document is not UTF-8"),
+        ('{\n\t"a": 1,\n\t"b": {"a": 2,\n"a": 3}}', "line 4: .*duplicate key 'a'"),
     ],
 )
 def test_a_refusal_names_the_cause(content, cause):
@@ -90,3 +91,22 @@ def test_json_and_yaml_nest_equally_deep(start):
     assert parse_document(start + "[" * 32 + "1" + "]" * 32)
     with pytest.raises(InvalidInput, match="nested more than 32"):
         parse_document(start + "[" * 33 + "1" + "]" * 33)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("field", "line"),
+    [
+        ("env.wrappers.1.import", 6),
+        ("env.id", 2),  # missing, so its section stands in
+        ("grid.agent.gamma", 9),
+        ("grid.agent.type", 8),
+        ("stop", None),
+        ("", None),
+    ],
+)
+def test_a_fault_gets_the_line_of_its_field(field, line, encoding):
+    lines = ["# é", "env:", "  wrappers:", "  - {}", "  - kwargs: {}", "    import: 3", "grid:"]
+    text = "\r\n".join([*lines, "  agent: [{}]", "  agent.gamma: [2]"])
+    [fault] = with_lines([Fault(field=field, message="")], text.encode(encoding))
+    assert fault.line == line

@@ -20,7 +20,7 @@ def resolve(*overrides):
         ("agent.gama=0.9", "agent.gama", "did you mean gamma?"),
         ("agent.network.recurrent.unit=8", "agent.network.recurrent.unit", "did you mean units?"),
         ("env.wrappers=[{imprt: a:b}]", "env.wrappers.0.imprt", "did you mean import?"),
-        ("actors.zzz=1", "actors.zzz", "choose from count, envs"),
+        ("actors.zzz=1", "actors.zzz", "memory, count, envs"),
         ("agent.c51=1", "agent.c51", "unknown key"),
         ("agent.type=Rainbo", "agent.type", "did you mean rainbow?"),
         ("agent={}", "agent.type", "is required"),

@@ -66,10 +66,10 @@ def test_a_delete_that_cannot_erase_the_files_says_why(tmp_path, monkeypatch):
 def test_validate_prints_a_spec_that_resolves_to_itself(site):
     site.environment["PYTHONIOENCODING"] = "ascii"
     spec = site.spec_file(SPEC | {"name": "Zoë"})
-    printed = site.cli("validate", spec, "--set", "env.kwargs.text='1e5'").stdout
+    printed = site.cli("validate", spec, "--spec-only", "--set", "env.kwargs.text='1e5'").stdout
     assert parse_document(printed)["name"] == "Zoë"
     (site.root / "resolved.yaml").write_text(printed)
-    assert site.json("validate", "resolved.yaml")["spec"] == parse_document(printed)
+    assert site.json("validate", "resolved.yaml", "--spec-only")["spec"] == parse_document(printed)
 
 
 def test_a_bad_spec_gets_a_line_and_no_traceback(site):
@@ -138,3 +138,29 @@ def test_the_folders_token_is_private_and_goes_to_its_own_controller_alone(tmp_p
     assert [stat.S_IMODE(p.stat().st_mode) for p in (data, data / "token")] == [0o700, 0o600]
     with pytest.raises(UnreachableError, match="no controller is running"):
         Client()
+
+
+def test_a_refusal_names_the_line_with_a_controller_and_without(site):
+    path = site.root / "spec.yaml"
+    path.write_text(
+        "env: {id: 'lab:A-v0'}\nagent:\n  type: dqn\n  gamma: 2\nstop: {updates: 1e3}\n"
+    )
+    assert site.cli("validate", path, code=1).stderr.startswith("Error: line 4: agent.gamma: ")
+    overridden = site.cli("validate", path, "--set", "agent.gamma=3", code=1)
+    assert overridden.stderr.startswith("Error: agent.gamma: ")
+    site.serve()
+    refusal = site.cli("submit", path, "--set", "agent.gamma=1", code=1)
+    assert refusal.stderr.startswith("Error: line 1: env.id: the module lab is not allowed")
+
+
+def test_the_shell_completes_commands_and_names(site):
+    def offers(line):
+        words = line.split(" ")
+        site.environment |= {"COMP_WORDS": line, "COMP_CWORD": str(len(words) - 1)}
+        return site.cli().stdout.split()
+
+    for name in ("pole-a", "pole b; ls", "other"):
+        site.cli("submit", site.spec_file(SPEC | {"name": name}))
+    site.environment["_REPLAYFORGE_COMPLETE"] = "complete_bash"
+    assert offers("replayforge su") == ["submit", "suspend"]
+    assert offers("replayforge status po") == ["pole-a"]

@@ -6,7 +6,7 @@ import minari
 import numpy as np
 import pytest
 
-from replayforge._cli import commands, datasets
+from replayforge._cli import datasets, validation
 from tests.datasets.samples import collect
 from tests.service.site import tiny_spec
 
@@ -22,7 +22,7 @@ def test_a_local_minari_id_is_uploaded_and_then_stands_for_the_dataset(
     dataset_id = capsys.readouterr().out.strip()
 
     spec = tiny_spec() | {"env": {"id": "CartPole-v1"}, "data": {"demonstrations": name}}
-    commands.validate_spec(spec, as_json=True)
+    validation.validate(spec, spec_only=True, as_json=True)
     assert json.loads(capsys.readouterr().out)["spec"]["data"]["demonstrations"] == dataset_id
     datasets.list_datasets(None, as_json=False)
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == [dataset_id, name, "30"]

@@ -63,7 +63,7 @@ def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
 
 
 def test_it_finds_the_examples(container):
-    assert "CartPole-v1" in container.run("validate", "examples/cartpole.yaml")
+    assert "CartPole-v1" in container.run("validate", "examples/cartpole.yaml", "--spec-only")
 
 
 def test_the_cuda_variant_resolves_from_the_lock():

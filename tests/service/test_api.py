@@ -274,3 +274,37 @@ def test_the_openapi_document_is_whole(http):
             for status, response in operation["responses"].items():
                 if status >= "400":
                     assert list(response["content"]) == ["application/problem+json"]
+
+
+def test_a_name_stands_for_an_id_however_its_accents_were_saved(client):
+    older = client.submit(SPEC | {"name": "Zoe\u0308 1"})
+    assert older["name"] == "Zo\u00eb 1"
+    assert client.suspend("Zoe\u0308 1")["id"] == older["id"]
+    newer = client.submit(SPEC | {"name": "Zo\u00eb 1"})
+    assert client.get("Zo\u00eb 1")["id"] == newer["id"]
+    with pytest.raises(ApiError, match=f"use an id: {newer['id']}, {older['id']}") as refusal:
+        client.delete("Zo\u00eb 1")
+    assert refusal.value.status == 409
+
+
+def test_a_spec_as_windows_saves_it_and_curl_sends_it(http):
+    def post(text):
+        content = text.replace("\n", "\r\n").encode("utf-8-sig")
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        return http.post(f"{EXPERIMENTS}?dry_run=true", content=content, headers=form).json()
+
+    text = "env: {id: CartPole-v1}\nagent: {type: dqn}\nstop:\n  env_steps: 5e3\n"
+    clean = http.post(f"{EXPERIMENTS}?dry_run=true", json=SPEC).json()
+    assert post(text) == post(text.replace("5e3", "5_000")) == clean
+    [fault] = post(text.replace("5e3", "5e-1"))["errors"]
+    assert (fault["line"], fault["field"]) == (4, "stop.env_steps")
+
+
+def test_the_controller_takes_a_plugin_without_looking_for_it(client):
+    agent = {"type": "lab.absent", "options": {"anything": 1}}
+    assert client.submit(SPEC | {"agent": agent})["spec"]["agent"]["options"] == {"anything": 1}
+    with pytest.raises(ApiError, match=r"agent\.option: unknown key; did you mean options"):
+        client.submit(SPEC | {"agent": {"type": "lab.absent", "option": {}}})
+    for part in ("encoder", "recurrent"):
+        with pytest.raises(ApiError, match=f"{part}.import: the module os is not allowed"):
+            client.submit(SPEC | {"agent": agent | {"network": {part: {"import": "os:system"}}}})

@@ -1,0 +1,143 @@
+"""A sweep: every setting of a grid, with every seed."""
+
+import itertools
+import json
+import math
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from replayforge._api_schema.base import Bounds, SpecModel, conflict
+from replayforge._api_schema.documents import with_value
+from replayforge._api_schema.problems import Fault, InvalidInput
+from replayforge._api_schema.references import References, read_spec
+from replayforge._api_schema.spec import MAX_NAME_LENGTH, ExperimentSpec, Name, Seed
+from replayforge._api_schema.status import State
+
+MAX_EXPERIMENTS = 1000
+_MAX_BYTES = 16 * 2**20  # of all its specs, as they were written
+Values = dict[str, JsonValue]  # by dotted path
+
+
+class Variant(NamedTuple):
+    values: Values
+    specs: list[ExperimentSpec]  # one for each seed
+    references: References
+
+
+class SweepSpec(SpecModel):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "base": {
+                        "env": {"id": "CartPole-v1"},
+                        "agent": {"type": "dqn"},
+                        "stop": {"env_steps": 20000},
+                    },
+                    "grid": {"agent.gamma": [0.9, 0.99]},
+                    "seeds": [0, 1, 2],
+                }
+            ]
+        }
+    )
+
+    name: Name | None = Field(None, description="A label. Default: the base spec's.")
+    base: dict[str, JsonValue] = Field(description="A spec. The grid may supply what it lacks.")
+    grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(
+        {}, description="The values to try, by their dotted paths in the spec."
+    )
+    seeds: list[Seed] | None = Field(None, min_length=1, description="Default: the base spec's.")
+    max_concurrent: Annotated[int, Bounds(ge=1, le=MAX_EXPERIMENTS)] = Field(
+        4, description="The most of its experiments that hold workers at once."
+    )
+
+    def variants(self) -> list[Variant]:
+        """Raises `InvalidInput` unless every one of them is a valid spec."""
+        combinations = itertools.product(*self.grid.values())
+        return [self._variant(dict(zip(self.grid, row, strict=True))) for row in combinations]
+
+    def _variant(self, values: Values) -> Variant:
+        document: Any = self.base
+        try:
+            for path in sorted(values, key=len):  # `agent` goes in before `agent.gamma`
+                document = with_value(document, path, values[path])
+            spec, references = read_spec(document)
+        except InvalidInput as error:
+            raise InvalidInput(locate(fault, values) for fault in error.faults) from None
+        self.name = self.name or spec.name
+        specs = []
+        for seed in self.seeds or [spec.seed]:
+            tail = f" {label(values)} seed={seed}".replace("  ", " ")[-(MAX_NAME_LENGTH - 32) :]
+            name = self.name[: MAX_NAME_LENGTH - len(tail)] + tail
+            specs.append(spec.model_copy(update={"name": name, "seed": seed}, deep=True))
+        return Variant(values, specs, references)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = math.prod(map(len, self.grid.values())) * len(self.seeds or [0])
+        if count > MAX_EXPERIMENTS:
+            raise conflict("grid", f"with the seeds, it makes over {MAX_EXPERIMENTS} experiments")
+        largest = [max(map(json.dumps, values), key=len) for values in self.grid.values()]
+        if count * sum(map(len, [json.dumps(self.base), *largest])) > _MAX_BYTES:
+            raise conflict("base", f"{count} copies of it come to more than {_MAX_BYTES} bytes")
+        lists = {f"grid.{path}": values for path, values in self.grid.items()}
+        for field, values in (lists | {"seeds": self.seeds or []}).items():
+            if len({json.dumps(value, sort_keys=True) for value in values}) < len(values):
+                raise conflict(field, "lists a value twice")
+        for path in self.grid:
+            if path in ("seed", "name"):
+                advice = "list them in `seeds`" if path == "seed" else "names follow from the rest"
+                raise conflict(f"grid.{path}", f"cannot be swept; {advice}")
+            if not all(path.split(".")):
+                raise conflict("grid", f"{path[:80]!r} should be a path like agent.gamma")
+        return self
+
+
+def label(values: Values) -> str:
+    """One printable line. A path is cut to its last key, if that tells it from the others."""
+    keys = [path.rpartition(".")[2] for path in values]
+    words = []
+    for key, (path, value) in zip(keys, values.items(), strict=True):
+        text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        words.append(f"{key if keys.count(key) == 1 else path}={text}")
+    return "".join(filter(str.isprintable, " ".join(words)))
+
+
+def locate(fault: Fault, values: Values) -> Fault:
+    """From a field of one variant's spec to the place in the sweep that gave it."""
+    is_swept = any(
+        f"{fault.field}.".startswith(f"{path}.") or path.startswith(f"{fault.field}.")
+        for path in values
+    )
+    field = f"{'grid' if is_swept else 'base'}.{fault.field}".rstrip(".")
+    return Fault(field=field, message=fault.message + f" (with {label(values)})" * bool(values))
+
+
+class SettingSummary(BaseModel):
+    values: Values = Field(description="By their paths in the grid.")
+    experiments: list[str] = Field(description="Their ids, in the order of the seeds.")
+    scores: list[float] = Field(description="Of those that have succeeded, on fresh episodes.")
+    failed: int = Field(description="How many failed. They have no score, which flatters the rest.")
+    iqm: float | None = Field(description="The interquartile mean of the scores.")
+    low: float | None = Field(description="With `high`, a 95% bootstrap interval of `iqm`.")
+    high: float | None
+
+
+class SweepEntry(BaseModel):
+    id: str
+    name: str
+    max_concurrent: int
+    created_at: datetime
+
+
+class Sweep(SweepEntry):
+    state: State = Field(
+        description="`queued` or `running` while any experiment is under way. Then the first of "
+        "`suspended`, `cancelled` and `failed` that any has, or else `succeeded`."
+    )
+    states: dict[str, int] = Field(description="How many experiments are in each state.")
+    experiments: list[str] = Field(description="Their ids, less those that were deleted.")
+    metric: Literal["return", "success"] = Field(description="What the scores are.")
+    summary: list[SettingSummary] = Field(description="The best setting first.")

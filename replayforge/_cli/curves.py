@@ -1,0 +1,91 @@
+"""`curves` and `plot`: what experiments and sweeps have measured, as files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from replayforge._api_schema.status import CurvePoint, Experiment
+from replayforge._api_schema.sweeps import label
+from replayforge._cli import display
+from replayforge._cli.connection import NotFound, connect, find_sweep, matches
+from replayforge._client import Client, Document
+from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
+from replayforge._service.settings import Settings
+
+Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
+_MOST_LINES = 10  # as many as there are colours
+
+
+def save(references: Sequence[str], output: Path, tensorboard: bool, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        runs = [_fetch(client, run) for _, group in _groups(client, references) for run in group]
+    output = output.expanduser()
+    if tensorboard:
+        for run in runs:
+            name = "".join(c if c.isalnum() or c in ".=-" else "_" for c in run.experiment.name)
+            folder = output / f"{name[:48]}-{run.experiment.id}"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / EVENT_FILE).write_bytes(as_events(run))
+    else:
+        output.write_bytes(as_csv(runs))
+    display.print_path(output, as_json)
+
+
+def plot(
+    references: Sequence[str], output: Path, curve: str, clock: str | None, as_json: bool
+) -> None:
+    from replayforge._cli import figure
+
+    output = output.expanduser()
+    if output.suffix.lower() not in (".png", ".svg"):
+        raise ValueError(f"--output should end in .png or .svg, not {output.name!r}")
+    kind: Literal["training", "evaluation"] = "evaluation" if curve[:5] == "eval_" else "training"
+    with connect(Settings.from_environment()) as client:
+        groups = _groups(client, references)
+        lines = [
+            (name, [_fetch(client, run, kind) for run in runs])
+            for name, runs in groups[:_MOST_LINES]
+        ]
+    if len(groups) > _MOST_LINES:
+        display.console(stderr=True).print(f"Shows the first {_MOST_LINES} of {len(groups)} lines.")
+    figure.draw(lines, curve, clock, output)
+    display.print_path(output, as_json)
+
+
+def _groups(client: Client, references: Sequence[str]) -> Groups:
+    """A name gives every experiment that has it. A sweep gives its settings, the best first."""
+    of_sweeps: Groups = []
+    alike: dict[str, dict[str, Document]] = {}
+    for reference in dict.fromkeys(references):
+        found = matches(client.get, client.experiments, reference)
+        for run in found:
+            settings = json.dumps(run["spec"] | {"seed": None, "name": None})
+            alike.setdefault(settings, {})[run["id"]] = run
+        if not found:
+            of_sweeps += _settings_of(client, reference, is_alone=len(references) == 1)
+    groups = [list(runs.values()) for runs in alike.values()]
+    names = [runs[0]["name"] for runs in groups]
+    return of_sweeps + [
+        (name if names.count(name) == 1 else f"{name} ({runs[0]['id']})", runs)
+        for name, runs in zip(names, groups, strict=True)
+    ]
+
+
+def _settings_of(client: Client, reference: str, is_alone: bool) -> Groups:
+    try:
+        sweep = find_sweep(client, reference)
+    except NotFound:
+        raise NotFound("experiment or sweep", reference) from None
+    prefix = "" if is_alone else f"{sweep['name']} "
+    return [
+        (prefix + label(s["values"]) or sweep["name"], list(map(client.get, s["experiments"])))
+        for s in sweep["summary"]
+    ]
+
+
+def _fetch(
+    client: Client, run: Document, kind: Literal["training", "evaluation"] | None = None
+) -> Curves:
+    points = [CurvePoint(**point) for point in client.metrics(run["id"], kind=kind)]
+    return Curves(Experiment.model_validate(run), points)

@@ -1,0 +1,91 @@
+"""`play`, and opening the policy that a command names."""
+
+import tempfile
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from replayforge._cli import display, film
+from replayforge._cli.connection import connect, find
+from replayforge._cli.user_code import running_user_code
+from replayforge._service.api.security import check_modules
+from replayforge._service.settings import Settings
+from replayforge._workers.envs.build import make_env
+from replayforge._workers.player import Player
+
+_MOST_FRAMES = 3000
+_USUAL_FPS = 30
+
+
+def play(
+    reference: str, episodes: int, seed: int, checkpoint: Any, record: Path | None, as_json: bool
+) -> None:
+    write_film = film.writer_for(record.expanduser()) if record else None
+    player = open_policy(reference, checkpoint)
+    seeds = np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
+    returns, lengths, successes = [], [], []
+    with running_user_code():
+        if write_film:
+            _film(player, seeds[0], write_film)
+        with make_env(player.spec.env) as env:
+            for episode_seed in seeds:
+                outcome = player.score(env, episode_seed)
+                returns.append(outcome.total_reward)
+                lengths.append(outcome.length)
+                successes.append(outcome.success)
+    result = {
+        "mean_return": float(np.mean(returns)),
+        "std_return": float(np.std(returns)),
+        "mean_length": float(np.mean(lengths)),
+        "success_rate": None if set(successes) == {None} else successes.count(True) / episodes,
+        "returns": returns,
+        "recording": str(record.expanduser().resolve()) if record else None,
+    }
+    if as_json:
+        display.print_json(result)
+    else:
+        _print(result)
+
+
+def _film(player: Player, seed: int, write: Callable[..., None]) -> None:
+    spec = player.spec.env
+    shown = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
+    with make_env(shown) as env:
+        turns = islice(player.episode(env, seed), _MOST_FRAMES)
+        write((env.render() for _ in turns), env.metadata.get("render_fps") or _USUAL_FPS)
+
+
+def open_policy(reference: str, checkpoint: Any) -> Player:
+    settings, path = Settings.from_environment(), Path(reference).expanduser()
+    if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
+        player = Player(path.read_bytes())
+        # A zip may come from anyone, and the modules of its environment would run here.
+        check_modules(player.spec, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
+        return player
+    with connect(settings) as client, tempfile.TemporaryDirectory() as folder:
+        experiment_id = find(client, reference)["id"]
+        path = client.export(experiment_id, Path(folder, "policy.zip"), checkpoint=checkpoint)
+        return Player(path.read_bytes())
+
+
+def _print(result: dict[str, Any]) -> None:
+    returns = result["returns"]
+    mean, spread, least, most, length = map(
+        display.number,
+        (
+            result["mean_return"],
+            result["std_return"],
+            min(returns),
+            max(returns),
+            result["mean_length"],
+        ),
+    )
+    print(f"Return over {len(returns)} episodes: {mean} +- {spread} ({least} to {most})")
+    print(f"Mean length: {length} steps")
+    if result["success_rate"] is not None:
+        print(f"Success: {result['success_rate']:.0%}")
+    if result["recording"]:
+        print(f"The first episode: {result['recording']}")

@@ -1,0 +1,112 @@
+"""The `sweep` commands."""
+
+import sys
+import time
+from contextlib import ExitStack
+
+from replayforge._api_schema.problems import validate
+from replayforge._api_schema.sweeps import SweepSpec, label
+from replayforge._cli import display
+from replayforge._cli.connection import connect, find_sweep, has_controller, settle
+from replayforge._cli.training import INTERRUPTED, Interruption, controller_for
+from replayforge._client import AT_REST, Document
+from replayforge._service.settings import Settings
+
+_POLL_SECONDS = 1.0
+
+
+def run(document: Document, as_json: bool) -> int:
+    settings, console = Settings.from_environment(), display.console(stderr=as_json)
+    specs = [variant.specs[0] for variant in validate(SweepSpec, document).variants()]
+    with ExitStack() as stack:
+        interruption = Interruption()
+        client, work = controller_for(stack, settings, specs)
+        sweep = client.submit_sweep(document)
+        console.print(f"Sweep {sweep['id']}")
+        shown = None
+        while sweep["state"] not in AT_REST and not interruption.is_asked:
+            if (states := _states(sweep)) != shown:
+                console.print(shown := states)
+            work(_POLL_SECONDS)
+            sweep = client.get_sweep(sweep["id"])
+    _print(sweep, as_json)
+    if interruption.is_asked:
+        console.print("It goes on under `replayforge serve`, until `replayforge sweep cancel`.")
+        return INTERRUPTED
+    return int(sweep["state"] != "succeeded")
+
+
+def submit(document: Document, as_json: bool) -> None:
+    with connect(settings := Settings.from_environment()) as client:
+        sweep = client.submit_sweep(document)
+    if as_json:
+        display.print_json(sweep)
+    else:
+        print(sweep["id"])
+    if not has_controller(settings):
+        print("No controller is running. It starts with `replayforge serve`.", file=sys.stderr)
+
+
+def list_sweeps(as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        sweeps = client.sweeps()
+    if as_json:
+        display.print_json({"items": sweeps, "next_cursor": None})
+    else:
+        rows = ((s["id"], s["name"], display.local_time(s["created_at"])) for s in sweeps)
+        display.print_table(["ID", "NAME", "CREATED"], rows)
+
+
+def status(reference: str, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        _print(find_sweep(client, reference), as_json)
+
+
+def cancel(reference: str, as_json: bool) -> None:
+    """Returns once the workers are gone."""
+    with connect(settings := Settings.from_environment()) as client:
+        sweep = client.cancel_sweep(find_sweep(client, reference, must_be_unique=True)["id"])
+        settle(settings, sweep["experiments"])
+        while (sweep := client.get_sweep(sweep["id"]))["state"] in (
+            "queued",
+            "running",
+            "suspended",
+        ):
+            time.sleep(_POLL_SECONDS)
+    _print(sweep, as_json)
+
+
+def delete(reference: str, as_json: bool) -> None:
+    with connect(settings := Settings.from_environment()) as client:
+        sweep = find_sweep(client, reference, must_be_unique=True)
+        client.delete_sweep(sweep["id"])
+    settle(settings, sweep["experiments"])
+    if as_json:
+        display.print_json({"id": sweep["id"]})
+    else:
+        print(f"Deleted {sweep['id']}")
+
+
+def _states(sweep: Document) -> str:
+    return ", ".join(f"{count} {state}" for state, count in sweep["states"].items())
+
+
+def _print(sweep: Document, as_json: bool) -> None:
+    if as_json:
+        display.print_json(sweep)
+        return
+    display.console().print(display.headline(sweep | {"message": _states(sweep)}))
+    rows = (
+        (
+            label(setting["values"]) or sweep["name"],
+            display.number(setting["iqm"]),
+            " to ".join(display.number(setting[end]) for end in ("low", "high"))
+            if setting["low"] is not None
+            else "-",
+            f"{len(setting['scores'])}/{len(setting['experiments'])}",
+            setting["failed"] or "",
+        )
+        for setting in sweep["summary"]
+    )
+    headings = ["SETTING", f"{sweep['metric'].upper()} (IQM)", "95% INTERVAL", "SEEDS", "FAILED"]
+    display.print_table(headings, rows)

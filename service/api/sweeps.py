@@ -1,0 +1,122 @@
+"""Submitting a grid of experiments, and reading, cancelling or deleting it as one."""
+
+import hashlib
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+
+from replayforge._api_schema.bodies import Page
+from replayforge._api_schema.problems import InvalidInput, validate
+from replayforge._api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
+from replayforge._service.api import experiments
+from replayforge._service.api.context import MOST_NAMED, Context, ContextDep, id_for
+from replayforge._service.api.errors import documented
+from replayforge._service.api.inputs import (
+    JSON,
+    YAML,
+    Cursor,
+    Document,
+    IdempotencyKey,
+    Limit,
+    NameFilter,
+    body_schema,
+)
+from replayforge._service.records import ACTIVE, Membership, Record, new_id, now
+from replayforge._service.store.store import UnknownExperiment
+from replayforge._service.store.sweeps import UnknownSweep
+from replayforge._service.sweeps import Setting, SweepRecord
+
+router = APIRouter(prefix="/v1/sweeps", tags=["Sweeps"], responses=documented(401, 422, 503))
+
+
+def _sweep(
+    request: Request,
+    context: ContextDep,
+    id: Annotated[str, Path(description="The sweep's id, or its name.")],
+) -> SweepRecord:
+    def named(name: str) -> list[str]:
+        return [entry.id for entry in context.store.sweeps.newest(name, None, MOST_NAMED).items]
+
+    try:
+        return context.store.sweeps.get(id)
+    except UnknownSweep:
+        return context.store.sweeps.get(id_for(request, id, named))
+
+
+SweepDep = Annotated[SweepRecord, Depends(_sweep)]
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses=documented(413, 507),
+    openapi_extra=body_schema(SweepSpec, JSON, YAML),
+)
+def submit_sweep(
+    context: ContextDep,
+    document: Document,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Sweep:
+    """Queues an experiment for each setting and seed. If any is invalid, none is stored."""
+    request = validate(SweepSpec, document)
+    digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest()
+    membership = Membership(id=new_id(), max_concurrent=request.max_concurrent)
+    variants = request.variants()
+    for variant in variants:
+        try:
+            experiments.check_allowed(variant.specs[0], context)
+        except InvalidInput as error:
+            raise InvalidInput(locate(fault, variant.values) for fault in error.faults) from None
+    settings = [Setting(values=variant.values, experiments=[]) for variant in variants]
+    members = []
+    # Seed by seed, so that early results cover the grid.
+    for index in range(len(variants[0].specs)):
+        for variant, setting in zip(variants, settings, strict=True):
+            record = Record(spec=variant.specs[index], owner=context.owner, sweep=membership)
+            members.append((record, variant.references))
+            setting.experiments.append(record.id)
+    sweep = SweepRecord(
+        **membership.model_dump(), name=str(request.name), created_at=now(), settings=settings
+    )
+    sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
+    response.headers["Location"] = f"{router.prefix}/{sweep.id}"
+    return get_sweep(context, sweep)
+
+
+@router.get("")
+def list_sweeps(
+    context: ContextDep, name: NameFilter = None, cursor: Cursor = None, limit: Limit = 100
+) -> Page[SweepEntry]:
+    """Newest first."""
+    return context.store.sweeps.newest(name, cursor, limit)
+
+
+@router.get("/{id}", responses=documented(404))
+def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
+    """Its state, and its settings ranked by the scores so far."""
+    return sweep.public(context.store.sweeps.members(sweep))
+
+
+@router.post("/{id}/cancel", responses=documented(404, 409, 507))
+def cancel_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
+    """Cancels each of its experiments that has not ended."""
+    for record in _waiting_first(context, sweep):
+        with suppress(UnknownExperiment):
+            experiments.cancel(context, record)
+    return get_sweep(context, sweep)
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
+def delete_sweep(context: ContextDep, sweep: SweepDep) -> None:
+    """Deletes each of its experiments, and then the sweep. It stops at one that is still needed."""
+    for record in _waiting_first(context, sweep):
+        with suppress(UnknownExperiment):
+            experiments.delete_experiment(context, record)
+    context.store.sweeps.remove(sweep.id)
+
+
+def _waiting_first(context: Context, sweep: SweepRecord) -> list[Record]:
+    """So that none is let into the place of one that has just stopped."""
+    return sorted(context.store.sweeps.members(sweep).values(), key=lambda r: r.state in ACTIVE)

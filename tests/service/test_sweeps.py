@@ -1,0 +1,138 @@
+"""Sweeps: what is stored, how settings are ranked, and a real one from the command line."""
+
+import csv
+import io
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from replayforge import ApiError, Client
+from replayforge._api_schema.status import State
+from replayforge._service.api.server import serving
+from replayforge._service.controller import idle_context
+from replayforge._service.settings import Settings
+from replayforge._statistics import bootstrap_interval, interquartile_mean
+from tests.service.site import tiny_spec, until
+
+BASE = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
+SWEEP = {"base": BASE, "grid": {"agent.gamma": [0.5, 0.9, 0.99]}, "seeds": [4, 5, 6, 7]}
+
+
+@pytest.fixture
+def context(tmp_path):
+    with idle_context(Settings(data_dir=tmp_path)) as context:
+        yield context
+
+
+@pytest.fixture
+def client(context):
+    with serving(context, "token") as url, Client(url, "token") as client:
+        yield client
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
+def test_the_interquartile_mean_is_scipys(scores):
+    assert interquartile_mean(scores) == pytest.approx(
+        scipy.stats.trim_mean(scores, 0.25), abs=1e-6
+    )
+
+
+def test_the_interval_is_scipys_percentile_bootstrap():
+    scores = np.random.default_rng(0).normal(size=40)
+    theirs = scipy.stats.bootstrap(
+        [scores],
+        lambda x, axis: scipy.stats.trim_mean(x, 0.25, axis),
+        method="percentile",
+        rng=1,
+    )
+    assert bootstrap_interval(scores) == pytest.approx(theirs.confidence_interval, abs=0.03)
+
+
+def test_a_sweep_is_its_grid_times_its_seeds_and_is_stored_once(client):
+    sweep = client.submit_sweep(SWEEP, idempotency_key="once")
+    assert client.submit_sweep(SWEEP, idempotency_key="once")["id"] == sweep["id"]
+    queue = client.experiments()[::-1]
+    pairs = [(x["spec"]["seed"], x["spec"]["agent"]["gamma"]) for x in queue]
+    assert pairs == [(seed, gamma) for seed in (4, 5, 6, 7) for gamma in (0.5, 0.9, 0.99)]
+    assert queue[1]["name"] == "dqn-CartPole-v1 gamma=0.9 seed=4"
+    assert {x["sweep"] for x in queue} == {sweep["id"]} and sweep["states"] == {"queued": 12}
+    client.delete_sweep(sweep["name"])
+    assert client.experiments() == client.sweeps() == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "field", "words"),
+    [
+        ({"grid": {"agent.gamma": [0.9, 2]}}, "grid.agent.gamma", "with gamma=2"),
+        ({"grid": {"agent.gama": [0.9]}}, "grid.agent.gama", "did you mean gamma"),
+        ({"grid": {"env.id": ["CartPole-v1", "os:A-v0"]}}, "grid.env.id", "os is not allowed"),
+        ({"base": BASE | {"stop": {}}}, "base.stop", "gamma=0.5"),
+        ({"grid": {"seed": [1, 2]}}, "grid.seed", "list them in `seeds`"),
+        ({"seeds": [1, 1]}, "seeds", "twice"),
+        ({"grid": {f"env.kwargs.{k}": [0, 1] for k in range(60)}}, "grid", "over 1000"),
+    ],
+)
+def test_one_bad_setting_refuses_the_whole_sweep(client, changes, field, words):
+    with pytest.raises(ApiError, match=words) as refusal:
+        client.submit_sweep(SWEEP | changes)
+    assert refusal.value.errors[0]["field"] == field
+    assert client.experiments() == client.sweeps() == []
+
+
+def test_one_lucky_seed_does_not_win_and_failures_are_counted(client, context):
+    scores = {0.5: [1, 2, 4, 1000], 0.9: [9, 10, 12, -50], 0.99: [5, None, None, None]}
+
+    def conclude(record):
+        score = scores[record.spec.agent.gamma][record.spec.seed - 4]
+        record.state = State.FAILED if score is None else State.SUCCEEDED
+        record.progress.final_return = score
+
+    sweep = client.submit_sweep(SWEEP)
+    for id_ in sweep["experiments"]:
+        context.store.change(id_, conclude)
+    sweep = client.get_sweep(sweep["id"])
+    ranking = [(x["values"]["agent.gamma"], x["iqm"], x["failed"]) for x in sweep["summary"]]
+    assert ranking == [(0.9, 9.5, 0), (0.99, 5, 3), (0.5, 3, 0)]
+    best, lone, _ = sweep["summary"]
+    assert -50 <= best["low"] < 9.5 < best["high"] <= 12 and lone["low"] is None
+    assert sweep["state"] == "failed"
+
+
+def test_a_sweep_keeps_to_its_cap_lets_others_pass_and_is_cancelled_as_one(site):
+    _, client = site.serve(cores=64)
+    hanging = tiny_spec(hang=True)
+    sweep = client.submit_sweep({"base": hanging, "seeds": [0, 1, 2, 3], "max_concurrent": 2})
+    other = client.submit(hanging)["id"]
+    until(lambda: client.get(other)["state"] == "starting")
+    reasons = [client.get(id_)["reason"] for id_ in sweep["experiments"]]
+    assert reasons == ["probing"] * 2 + ["waiting_for_sweep"] * 2
+
+    client.cancel(sweep["experiments"][0])
+    until(lambda: client.get(sweep["experiments"][2])["state"] == "starting")
+    assert site.json("sweep", "cancel", "tiny")["states"] == {"cancelled": 4}
+    assert client.get(sweep["experiments"][3])["workers"] == []
+    assert client.get(other)["state"] == "starting"
+    client.wait(client.cancel(other)["id"])
+
+
+@pytest.mark.reliability
+def test_a_real_sweep_finds_the_setting_that_learns_and_is_drawn(site):
+    base = tiny_spec() | {"name": "=$x$", "evaluation": {"every_env_steps": 200, "episodes": 20}}
+    sweep = {"base": base, "grid": {"agent.learning_rate": [1e-9, 0.02]}, "seeds": [0, 1]}
+    best, _ = site.json("sweep", "run", site.spec_file(sweep))["summary"]
+    assert (best["values"], best["iqm"]) == ({"agent.learning_rate": 0.02}, 5)
+
+    site.cli("plot", "=$x$", "-o", "curves.svg")
+    assert "learning_rate=0.02 (2 seeds)" in (site.root / "curves.svg").read_text()
+    assert ElementTree.parse(site.root / "curves.svg").getroot().tag.endswith("svg")
+    site.cli("plot", best["experiments"][0], "--curve", "loss")
+    assert Image.open(site.root / "curves.png").format == "PNG"
+    site.cli("curves", "=$x$")
+    rows = list(csv.DictReader(io.StringIO((site.root / "curves.csv").read_text())))
+    assert len({row["experiment"] for row in rows}) == 4
+    assert all(row["name"].startswith("'=") for row in rows)

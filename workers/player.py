@@ -1,0 +1,79 @@
+"""Runs an exported policy in its environment, outside any experiment."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from replayforge._api_schema.environment import MASK_KEY
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._exchange.artifacts import MANIFEST, unpack
+from replayforge._policy import archive, codec
+from replayforge._policy.policy import Policy
+from replayforge._workers.envs.checked import success_in
+
+
+class Turn(NamedTuple):
+    """An observation, and the action and reward that led to it, if any did."""
+
+    observation: Any
+    mask: np.ndarray
+    info: Mapping[str, Any]
+    action: Any = None
+    reward: float | None = None
+    terminated: bool = False
+    truncated: bool = False
+
+
+class Outcome(NamedTuple):
+    total_reward: float
+    length: int
+    success: bool | None
+
+
+class Player:
+    def __init__(self, policy_zip: bytes) -> None:
+        """Imports nothing that the zip names."""
+        self._policy = Policy(policy_zip)
+        files = unpack(policy_zip)
+        self.environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
+        self.spec = ExperimentSpec.model_validate_json(files[archive.SPEC])
+
+    def episode(
+        self,
+        env: gymnasium.Env,
+        seed: int,
+        disturb: Callable[[Any, np.ndarray], Any] = lambda action, _: action,
+    ) -> Iterator[Turn]:
+        """Yields before the environment moves on. `disturb` takes an action and its mask."""
+        turn, state, steps = self._turn(*env.reset(seed=seed)), None, 0
+        yield turn
+        while not (turn.terminated or turn.truncated):
+            mask = turn.mask if self.environment.mask_source else None
+            action, state = self._policy.act(turn.observation, state, mask, turn.reward)
+            action = disturb(action, turn.mask)
+            observation, reward, terminated, truncated, info = env.step(copy.copy(action))
+            steps += 1
+            turn = self._turn(observation, info)._replace(
+                action=action,
+                reward=codec.encode_reward(reward),
+                terminated=bool(terminated),
+                truncated=bool(truncated) or steps == self.spec.evaluation.max_episode_steps,
+            )
+            yield turn
+
+    def score(self, env: gymnasium.Env, seed: int) -> Outcome:
+        total, length = 0.0, -1
+        for turn in self.episode(env, seed):
+            total, length = total + (turn.reward or 0.0), length + 1
+        return Outcome(total, length, success_in(turn.info))
+
+    def _turn(self, observation: Any, info: Mapping[str, Any]) -> Turn:
+        environment = self.environment
+        given = info.get(MASK_KEY) if environment.mask_source == "info" else None
+        mask = codec.encode_mask(environment, observation, given)
+        mask = np.ones(environment.actions.size, bool) if mask is None else mask
+        observation = copy.deepcopy(observation)  # an environment may reuse its buffers
+        return Turn(observation, mask, info)
