@@ -212,26 +212,3 @@ def check_plain(value: Any, path: tuple[str, ...] = ()) -> None:
         problem = f"is of type {type(value).__name__}, which JSON cannot hold"
     if problem:
         raise invalid(".".join(path), problem)
-
-
-def with_value(document: Any, path: str, value: Any) -> Any:
-    """Copies along the dotted path, since a YAML alias may share its nodes with another part."""
-    keys = path.split(".")
-    check_plain(value, tuple(keys))
-    return _with_value(document, keys, 0, value)
-
-
-def _with_value(node: Any, keys: list[str], depth: int, value: Any) -> Any:
-    if depth == len(keys):
-        return value
-    key, parent = keys[depth], ".".join(keys[:depth])
-    if isinstance(node, list):
-        if not key.isdecimal() or int(key) >= len(node):
-            raise invalid(parent, f"is a list of {len(node)}, and has no item {key}")
-        items = list(node)
-        items[int(key)] = _with_value(node[int(key)], keys, depth + 1, value)
-        return items
-    if node is not None and not isinstance(node, dict):
-        raise invalid(parent, f"is a single value, and has no key {key}")
-    mapping = node or {}
-    return mapping | {key: _with_value(mapping.get(key), keys, depth + 1, value)}

@@ -25,7 +25,7 @@ from replayforge._api_schema.sections import (
 
 DEFAULT_HORIZON_ENV_STEPS = 100_000  # what schedules span when no count limits the run
 MAX_NAME_LENGTH = 128
-_QUEUED_UPDATES = 128  # twice as many as the actors can be ahead by
+_QUEUED_UPDATES = 128  # two compiled calls, which is what the actors can be ahead by
 
 
 def _check_name(name: str) -> str:
@@ -109,7 +109,8 @@ class ExperimentSpec(SpecModel):
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
-        self.fill(name=f"{self.agent.type}-{self.env.id.rpartition(':')[2]}"[:MAX_NAME_LENGTH])
+        task = self.env.id.rpartition(":")[2].replace("/", "-")  # no route takes a slash
+        self.fill(name=f"{self.agent.type}-{task}"[:MAX_NAME_LENGTH])
         if self.env.preprocessing == "atari":
             self.env.fill(frame_stack=4)
         if not self.agent.uses_rewards:

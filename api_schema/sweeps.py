@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from replayforge._api_schema.base import Bounds, SpecModel, conflict
-from replayforge._api_schema.documents import with_value
+from replayforge._api_schema.paths import with_value
 from replayforge._api_schema.problems import Fault, InvalidInput
 from replayforge._api_schema.references import References, read_spec
 from replayforge._api_schema.spec import MAX_NAME_LENGTH, ExperimentSpec, Name, Seed
@@ -43,7 +43,7 @@ class SweepSpec(SpecModel):
         }
     )
 
-    name: Name | None = Field(None, description="A label. Default: the base spec's.")
+    name: Name | None = Field(None, description="A label. Default: the base spec's, with `-sweep`.")
     base: dict[str, JsonValue] = Field(description="A spec. The grid may supply what it lacks.")
     grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(
         {}, description="The values to try, by their dotted paths in the spec."
@@ -66,7 +66,7 @@ class SweepSpec(SpecModel):
             spec, references = read_spec(document)
         except InvalidInput as error:
             raise InvalidInput(locate(fault, values) for fault in error.faults) from None
-        self.name = self.name or spec.name
+        self.name = self.name or f"{spec.name[: MAX_NAME_LENGTH - 6]}-sweep"
         specs = []
         for seed in self.seeds or [spec.seed]:
             tail = f" {label(values)} seed={seed}".replace("  ", " ")[-(MAX_NAME_LENGTH - 32) :]

@@ -4,18 +4,18 @@ env:
   id: Acrobot-v1
 agent:
   type: rainbow
-  n_step: 5
   learning_rate: 1e-3
   batch_size: 128
-  target_every_updates: 50
-  distribution: {v_min: -100, v_max: 0}
-  network: {hidden: [64, 64], normalize_observations: true}
+  target_every_updates: 25
+  noisy_sigma: 0.2
+  distribution: {atoms: 31, v_min: -100, v_max: 0}
+  network: {hidden: [128, 128], normalize_observations: true}
 replay:
-  samples_per_insert: 24
+  samples_per_insert: 32
 actors:
   envs: 16
 evaluation:
-  every_env_steps: 10000
-  episodes: 30
+  every_env_steps: 5000
+  episodes: 40
 stop:
   env_steps: 100000

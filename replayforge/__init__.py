@@ -28,7 +28,7 @@ __all__ = [
     "load_policy",
 ]
 
-# Loaded on first use: every worker imports this package, and needs none of them.
+# Loaded on first use: every worker imports this package, and some load TensorFlow.
 _MODULES = {
     "_algorithm": ("Algorithm", "Batch", "Choice", "Loss", "Objective", "Step"),
     "_auxiliary": ("AuxiliaryBatch", "AuxiliaryLoss"),

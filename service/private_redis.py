@@ -16,12 +16,22 @@ from replayforge._service.files import private_folder, write_private
 from replayforge._service.processes import ProcessRef, spawn
 
 VALKEY_VERSION = "9.1.0"
+_OLDEST_MAJOR_VERSION = 7
 _MAX_SOCKET_PATH_BYTES = 100
 _START_SECONDS = 30
 
 
 def find_server() -> str:
-    return shutil.which("redis-server") or shutil.which("valkey-server") or cached_valkey()
+    for path in filter(None, map(shutil.which, ("redis-server", "valkey-server"))):
+        banner = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+        if not is_too_old(banner.partition("v=")[2]):
+            return path
+    return cached_valkey()
+
+
+def is_too_old(version: str) -> bool:
+    major = version.partition(".")[0]
+    return major.isdecimal() and int(major) < _OLDEST_MAJOR_VERSION
 
 
 def cached_valkey() -> str:

@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     cores: int | None = Field(None, ge=1)
     memory_bytes: ByteSize | None = Field(None, ge=1)
     max_log_bytes: ByteSize = Field(ByteSize(30 * 2**20), ge=2**16)
-    max_dataset_bytes: int = Field(4 * 2**30, ge=1)
+    max_dataset_bytes: ByteSize = Field(ByteSize(4 * 2**30), ge=1)
     lease_seconds: int = Field(600, ge=5, le=10**8)
     max_restarts: int = Field(3, ge=0)
     probe_seconds: float = Field(120, gt=0)

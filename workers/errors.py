@@ -57,3 +57,7 @@ class CheckpointMismatch(WorkerError):
 
 class DevicesMissing(WorkerError):
     reason = "devices_missing"
+
+
+class DatasetMismatch(WorkerError):
+    reason = "dataset_mismatch"

@@ -3,8 +3,6 @@
 import logging
 import time
 
-import numpy as np
-
 from replayforge._api_schema.status import Role
 from replayforge._exchange.artifacts import (
     BEST_CHECKPOINT,
@@ -22,10 +20,10 @@ from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge._workers.errors import EnvironmentMismatch, Interrupted
+from replayforge._workers.player import Outcome, summarise
 
 log = logging.getLogger(__name__)
 
-Outcome = tuple[float, int, bool | None]  # an episode's return, length and success
 _RELIST_SECONDS = 5.0  # NFS can show a new file late
 _FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its own
 
@@ -75,11 +73,11 @@ class Evaluator:
         manifest = archive.PolicyManifest.model_validate_json(files[MANIFEST])
         outcomes = self._play(files, _FIRST)
         met_target = False
-        if target is not None and not state.stop and _summarise(outcomes).mean_return >= target:
+        if target is not None and not state.stop and summarise(outcomes).mean_return >= target:
             again = self._play(files, _CONFIRMING)
-            met_target = _summarise(again).mean_return >= target
+            met_target = summarise(again).mean_return >= target
             outcomes += again
-        score = manifest.score = _summarise(outcomes)
+        score = manifest.score = summarise(outcomes)
         rank = self._rank(score)
         is_best = met_target or self._best is None or rank >= self._rank(self._best)
         log.info("return %.4g at %d steps", score.mean_return, manifest.position.env_steps)
@@ -98,7 +96,7 @@ class Evaluator:
         """The score that chose the best policy flatters it, so it plays again."""
         files = unpack(self._context.artifacts.read(self._best_name))
         position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
-        score = _summarise(self._play(files, _FINAL))
+        score = summarise(self._play(files, _FINAL))
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
         self._context.link.report(Concluded(position=position, score=score))
 
@@ -133,18 +131,4 @@ class Evaluator:
             actions, memory.state, _, _ = memory.decide(graph)
             arrival = env.step(decode_actions(context.environment, actions)[0])
             memory.advance(0, arrival.observation, arrival.mask, arrival.reward)
-        return env.episode_return, env.episode_steps, arrival.success
-
-
-def _summarise(outcomes: list[Outcome]) -> Score:
-    returns, lengths, successes = zip(*outcomes, strict=True)
-    reported = any(success is not None for success in successes)
-    return Score(
-        mean_return=float(np.mean(returns)),
-        std_return=float(np.std(returns)),
-        mean_length=float(np.mean(lengths)),
-        success_rate=sum(success or 0 for success in successes) / len(outcomes)
-        if reported
-        else None,
-        episodes=len(outcomes),
-    )
+        return Outcome(env.episode_return, env.episode_steps, arrival.success)

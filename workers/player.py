@@ -10,6 +10,7 @@ import numpy as np
 from replayforge._api_schema.environment import MASK_KEY
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._exchange.artifacts import MANIFEST, unpack
+from replayforge._exchange.messages import Score
 from replayforge._policy import archive, codec
 from replayforge._policy.policy import Policy
 from replayforge._workers.envs.checked import success_in
@@ -77,3 +78,17 @@ class Player:
         mask = np.ones(environment.actions.size, bool) if mask is None else mask
         observation = copy.deepcopy(observation)  # an environment may reuse its buffers
         return Turn(observation, mask, info)
+
+
+def summarise(outcomes: list[Outcome]) -> Score:
+    returns, lengths, successes = zip(*outcomes, strict=True)
+    reported = any(success is not None for success in successes)
+    return Score(
+        mean_return=float(np.mean(returns)),
+        std_return=float(np.std(returns)),
+        mean_length=float(np.mean(lengths)),
+        success_rate=sum(success or 0 for success in successes) / len(outcomes)
+        if reported
+        else None,
+        episodes=len(outcomes),
+    )

@@ -48,7 +48,8 @@ class Survey:
         )
         self._check_actions(environment)
         self._warn_of_running_statistics()
-        if spec.agent.uses_action_masks and environment.actions.kind == "discrete":
+        self._uses_masks = spec.agent.uses_action_masks and environment.actions.kind == "discrete"
+        if self._uses_masks:
             self._find_mask(environment)
         self._sample = StepSample(spec, environment)
         environment.rewards = self._take_random_steps(environment, self._sample)
@@ -119,7 +120,7 @@ class Survey:
             (terminal if arrival.terminated else ongoing).append(
                 max(-clip, min(arrival.reward, clip))
             )
-            if spec.agent.uses_action_masks and arrival.mask is None and MASK_KEY in arrival.info:
+            if self._uses_masks and arrival.mask is None and MASK_KEY in arrival.info:
                 raise EnvironmentMismatch(
                     "step's info has an action_mask, but reset's has none; add it there, or set "
                     "agent.action_masks to false"

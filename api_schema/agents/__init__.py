@@ -1,4 +1,4 @@
-"""The agent types. A new one joins the union below and nothing else."""
+"""The agent types. A new one joins the union below, and `support.py` if it lacks a feature."""
 
 from typing import Annotated, get_args
 

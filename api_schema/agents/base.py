@@ -81,7 +81,7 @@ class AgentOptions(SpecModel):
 
     @property
     def uses_action_masks(self) -> bool:
-        return False
+        return getattr(self, "action_masks", False)  # only agents that can obey one have the option
 
     @property
     def reads_each_step_once(self) -> bool:

@@ -44,10 +44,6 @@ class LinUcbOptions(AgentOptions):
         return self
 
     @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
-    @property
     def reads_each_step_once(self) -> bool:
         return True
 

@@ -58,10 +58,6 @@ class BcOptions(AgentOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
     def fit(self, environment: Environment) -> None:
         is_discrete = environment.actions.kind == "discrete"
         if is_discrete and self.loss == "squared":

@@ -27,9 +27,5 @@ class PluginOptions(AuxiliaryOptions):
     )
 
     @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
-    @property
     def has_own_code(self) -> bool:
         return True

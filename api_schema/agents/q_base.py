@@ -69,10 +69,6 @@ class QLearnerOptions(AuxiliaryOptions):
         return self
 
     @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
-    @property
     def default_loss(self) -> Literal["huber", "squared"] | None:
         return "squared"
 

@@ -50,10 +50,6 @@ class SqilOptions(ClassifierOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    @property
-    def uses_action_masks(self) -> bool:
-        return self.action_masks
-
     def take_data(self, data: DataSpec) -> None:
         super().take_data(data)
         self.fill(source="examples" if data.examples else "demonstrations")

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from replayforge._api_schema.bodies import Resumption
 from replayforge._api_schema.problems import validate
@@ -17,7 +17,7 @@ from replayforge._cli.connection import (
     settle,
 )
 from replayforge._cli.specs import apply_overrides
-from replayforge._client import AT_REST, Client, Document
+from replayforge._client import AT_REST, Client, Document, PolicyChoice
 from replayforge._service.settings import Settings
 
 
@@ -121,7 +121,7 @@ def delete(reference: str, as_json: bool) -> None:
         print(f"Deleted {experiment_id}")
 
 
-def export(reference: str, output: Path, checkpoint: Any, as_json: bool) -> None:
+def export(reference: str, output: Path, checkpoint: PolicyChoice, as_json: bool) -> None:
     with connect(Settings.from_environment()) as client:
         experiment_id = find(client, reference)["id"]
         if output.expanduser().is_dir():

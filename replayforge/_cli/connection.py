@@ -75,14 +75,14 @@ def settle(settings: Settings, ids: Collection[str]) -> None:
 
 def find(client: Client, reference: str, must_be_unique: bool = False) -> Document:
     """By id, or else the newest with that name."""
-    return _pick(
+    return pick(
         "experiment", reference, matches(client.get, client.experiments, reference), must_be_unique
     )
 
 
 def find_sweep(client: Client, reference: str, must_be_unique: bool = False) -> Document:
     found = matches(client.get_sweep, client.sweeps, reference)
-    return client.get_sweep(_pick("sweep", reference, found, must_be_unique)["id"])
+    return client.get_sweep(pick("sweep", reference, found, must_be_unique)["id"])
 
 
 def matches(
@@ -98,7 +98,7 @@ def matches(
     return search(name=reference)
 
 
-def _pick(kind: str, reference: str, found: list[Document], must_be_unique: bool) -> Document:
+def pick(kind: str, reference: str, found: list[Document], must_be_unique: bool) -> Document:
     if not found:
         raise NotFound(kind, reference)
     if must_be_unique and len(found) > 1:

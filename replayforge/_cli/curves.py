@@ -1,7 +1,7 @@
 """`curves` and `plot`: what experiments and sweeps have measured, as files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +14,7 @@ from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge._service.settings import Settings
 
 Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
+_FROM_SEED = frozenset({"v_min", "v_max"})  # the probe estimates them from seeded steps
 _MOST_LINES = 10  # as many as there are colours
 
 
@@ -56,15 +57,16 @@ def plot(
 def _groups(client: Client, references: Sequence[str]) -> Groups:
     """A name gives every experiment that has it. A sweep gives its settings, the best first."""
     of_sweeps: Groups = []
-    alike: dict[str, dict[str, Document]] = {}
+    found: dict[str, Document] = {}
     for reference in dict.fromkeys(references):
-        found = matches(client.get, client.experiments, reference)
-        for run in found:
-            settings = json.dumps(run["spec"] | {"seed": None, "name": None})
-            alike.setdefault(settings, {})[run["id"]] = run
-        if not found:
-            of_sweeps += _settings_of(client, reference, is_alone=len(references) == 1)
-    groups = [list(runs.values()) for runs in alike.values()]
+        runs = matches(client.get, client.experiments, reference)
+        found |= {run["id"]: run for run in runs}
+        try:
+            of_sweeps += _settings_of(client, reference, is_alone=len(references) == 1 and not runs)
+        except NotFound:
+            if not runs:
+                raise NotFound("experiment or sweep", reference) from None
+    groups = differing_in_seeds(list(found.values()))
     names = [runs[0]["name"] for runs in groups]
     return of_sweeps + [
         (name if names.count(name) == 1 else f"{name} ({runs[0]['id']})", runs)
@@ -72,11 +74,26 @@ def _groups(client: Client, references: Sequence[str]) -> Groups:
     ]
 
 
+def differing_in_seeds(
+    runs: list[Document], ignored: Set[str] = _FROM_SEED
+) -> list[list[Document]]:
+    """A seed that comes twice shows that what the probe might have estimated was given."""
+    alike: dict[str, list[Document]] = {}
+    for run in runs:
+        spec = json.loads(
+            json.dumps(run["spec"] | {"seed": None, "name": None}),
+            object_hook=lambda part: {key: part[key] for key in part if key not in ignored},
+        )
+        alike.setdefault(json.dumps(spec), []).append(run)
+    groups = []
+    for group in alike.values():
+        repeats = len({run["spec"]["seed"] for run in group}) < len(group)
+        groups += differing_in_seeds(group, set()) if repeats and ignored else [group]
+    return groups
+
+
 def _settings_of(client: Client, reference: str, is_alone: bool) -> Groups:
-    try:
-        sweep = find_sweep(client, reference)
-    except NotFound:
-        raise NotFound("experiment or sweep", reference) from None
+    sweep = find_sweep(client, reference)
     prefix = "" if is_alone else f"{sweep['name']} "
     return [
         (prefix + label(s["values"]) or sweep["name"], list(map(client.get, s["experiments"])))

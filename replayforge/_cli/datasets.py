@@ -8,8 +8,8 @@ from pathlib import Path
 
 from replayforge._api_schema.spec import MAX_NAME_LENGTH
 from replayforge._cli import display
-from replayforge._cli.connection import connect
-from replayforge._client import ApiError, Client, Document
+from replayforge._cli.connection import connect, matches, pick
+from replayforge._client import Client, Document
 from replayforge._service.settings import Settings
 
 
@@ -90,19 +90,7 @@ def delete(reference: str, as_json: bool) -> None:
 
 
 def _find(client: Client, reference: str) -> Document:
-    if reference.isalnum():
-        try:
-            return client.get_dataset(reference)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-    named = client.datasets(name=reference)
-    if not named:
-        raise ValueError(f"no dataset has the id or the name {reference!r}")
-    if len(named) > 1:
-        choices = ", ".join(match["id"] for match in named[:10])
-        raise ValueError(f"{len(named)} datasets are named {reference!r}; use an id: {choices}")
-    return named[0]
+    return pick("dataset", reference, matches(client.get_dataset, client.datasets, reference), True)
 
 
 def _totals(dataset: Document) -> str:

@@ -11,37 +11,34 @@ import numpy as np
 from replayforge._cli import display, film
 from replayforge._cli.connection import connect, find
 from replayforge._cli.user_code import running_user_code
-from replayforge._service.api.security import check_modules
+from replayforge._client import PolicyChoice
+from replayforge._service.allowed_modules import check_modules
 from replayforge._service.settings import Settings
 from replayforge._workers.envs.build import make_env
-from replayforge._workers.player import Player
+from replayforge._workers.player import Player, summarise
 
 _MOST_FRAMES = 3000
 _USUAL_FPS = 30
 
 
 def play(
-    reference: str, episodes: int, seed: int, checkpoint: Any, record: Path | None, as_json: bool
+    reference: str,
+    episodes: int,
+    seed: int,
+    checkpoint: PolicyChoice,
+    record: Path | None,
+    as_json: bool,
 ) -> None:
     write_film = film.writer_for(record.expanduser()) if record else None
     player = open_policy(reference, checkpoint)
     seeds = np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
-    returns, lengths, successes = [], [], []
     with running_user_code():
         if write_film:
             _film(player, seeds[0], write_film)
         with make_env(player.spec.env) as env:
-            for episode_seed in seeds:
-                outcome = player.score(env, episode_seed)
-                returns.append(outcome.total_reward)
-                lengths.append(outcome.length)
-                successes.append(outcome.success)
-    result = {
-        "mean_return": float(np.mean(returns)),
-        "std_return": float(np.std(returns)),
-        "mean_length": float(np.mean(lengths)),
-        "success_rate": None if set(successes) == {None} else successes.count(True) / episodes,
-        "returns": returns,
+            outcomes = [player.score(env, episode_seed) for episode_seed in seeds]
+    result = summarise(outcomes).model_dump() | {
+        "returns": [outcome.total_reward for outcome in outcomes],
         "recording": str(record.expanduser().resolve()) if record else None,
     }
     if as_json:
@@ -52,18 +49,25 @@ def play(
 
 def _film(player: Player, seed: int, write: Callable[..., None]) -> None:
     spec = player.spec.env
+    with make_env(spec) as env:
+        if "rgb_array" not in env.metadata.get("render_modes", []):
+            raise ValueError(f"{spec.id} cannot be recorded: its render_modes lack rgb_array")
     shown = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
     with make_env(shown) as env:
-        turns = islice(player.episode(env, seed), _MOST_FRAMES)
-        write((env.render() for _ in turns), env.metadata.get("render_fps") or _USUAL_FPS)
+        turns = player.episode(env, seed)
+        frames = (env.render() for _ in islice(turns, _MOST_FRAMES))
+        write(frames, env.metadata.get("render_fps") or _USUAL_FPS)
+        if next(turns, None):
+            print(f"The recording stops after {_MOST_FRAMES} frames.")
 
 
-def open_policy(reference: str, checkpoint: Any) -> Player:
+def open_policy(reference: str, checkpoint: PolicyChoice) -> Player:
     settings, path = Settings.from_environment(), Path(reference).expanduser()
     if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
         player = Player(path.read_bytes())
         # A zip may come from anyone, and the modules of its environment would run here.
-        check_modules(player.spec, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
+        modules = {k: v for k, v in player.spec.imported_modules().items() if k.startswith("env.")}
+        check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
         return player
     with connect(settings) as client, tempfile.TemporaryDirectory() as folder:
         experiment_id = find(client, reference)["id"]

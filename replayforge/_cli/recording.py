@@ -5,10 +5,13 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+
+from minari.namespace import create_namespace, list_local_namespaces
 
 from replayforge._cli import datasets
-from replayforge._cli.playing import open_policy, running_user_code
+from replayforge._cli.playing import open_policy
+from replayforge._cli.user_code import running_user_code
+from replayforge._client import PolicyChoice
 from replayforge._workers.recording import Recorder
 
 _MINARI_ID = r"([-\w]{2,}/)*[-\w]+-v\d+"
@@ -20,7 +23,7 @@ def record(
     episodes: int,
     seed: int,
     noise: float,
-    checkpoint: Any,
+    checkpoint: PolicyChoice,
     minari_id: str | None,
     as_json: bool,
 ) -> None:
@@ -33,6 +36,9 @@ def record(
         with running_user_code():
             Recorder(player).record(folder, minari_id or "recorded-v0", episodes, seed, noise)
         if kept:
+            namespace = str(minari_id).rpartition("/")[0]
+            if namespace and namespace not in list_local_namespaces():
+                create_namespace(namespace)
             kept.mkdir(parents=True)
             shutil.move(folder / "data", kept)
         datasets.send(kept or folder, player.spec.name if name is None else name, as_json)

@@ -6,12 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from replayforge._api_schema.documents import (
-    MAX_DOCUMENT_BYTES,
-    parse_document,
-    with_lines,
-    with_value,
-)
+from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document, with_lines
+from replayforge._api_schema.paths import with_value
 from replayforge._api_schema.problems import Fault, InvalidInput, invalid
 from replayforge._client import ApiError
 

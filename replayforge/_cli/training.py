@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, TextIO
 from replayforge._api_schema.references import read_spec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._cli import display, progress
-from replayforge._cli.commands import ask_to_resume, find
-from replayforge._cli.connection import connect, has_lasting_controller, private_client
+from replayforge._cli.commands import ask_to_resume
+from replayforge._cli.connection import connect, find, has_lasting_controller, private_client
 from replayforge._client import Client, Document
 from replayforge._service.files import private_folder
 from replayforge._service.folder import DataFolder
@@ -187,7 +187,11 @@ def _drive(stack: ExitStack, controller: "Controller", between_passes: Pause) ->
 
 def _policy_path(settings: Settings, client: Client, experiment_id: str) -> Path:
     """In the experiment's own folder if that is on this machine, so that `delete` removes it."""
-    stored = Path(settings.artifacts_location, "experiments", experiment_id, "policies", "best.zip")
+    from replayforge._exchange.artifacts import Artifacts
+
+    stored = Path(
+        settings.artifacts_location, "experiments", experiment_id, Artifacts.policy("best")
+    )
     if stored.exists():
         return stored
     downloads = DataFolder(settings.data_dir).create() / "downloads"

@@ -11,15 +11,15 @@ from typing import Any
 
 import h5py
 import numpy as np
-from minari.dataset._storages.hdf5_storage import HDF5Storage
-from minari.dataset.minari_storage import is_image_space
+from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
 from replayforge._api_schema.environment import MASK_KEY
 from replayforge._datasets.hdf5_audit import audit
-from replayforge._datasets.limits import Allowance, BadDataset, require_room
+from replayforge._datasets.limits import Allowance, BadDataset
 from replayforge._datasets.stored import Arrays
+from replayforge._exchange.artifacts import require_room
 
 _MAIN = "main_data.hdf5"
 _METADATA = "metadata.json"
@@ -50,8 +50,10 @@ def read_minari(archive: zipfile.ZipFile, scratch: Path, max_bytes: int) -> Iter
             f"{_METADATA} counts {metadata['total_episodes']} episodes, but {_MAIN} holds "
             f"{len(episodes)}"
         )
-    storage = HDF5Storage(scratch, observation_space, action_space, jpeg_encoding=any(has_jpeg))
-    for episode in storage.get_episodes(episodes):
+    checked = {key: metadata[key] for key in ("observation_space", "action_space")}
+    checked |= {"data_format": "hdf5", "jpeg_encoding": any(has_jpeg)}
+    (scratch / _METADATA).write_text(json.dumps(checked))
+    for episode in MinariStorage.read(scratch).get_episodes(episodes):
         if len(episode["rewards"]):
             yield _transitions(episode)
 

@@ -18,7 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
 from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._datasets.limits import require_room
+from replayforge._exchange.artifacts import require_room
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]

@@ -35,6 +35,12 @@ class Manifest(BaseModel):
     score: Score | None = None  # set in the best policy
 
 
+def require_room(folder: Path, size: int) -> None:
+    """A file must not take the last of a disk from the records that may share it."""
+    if shutil.disk_usage(folder).free < size + SPARED_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
 def pack(files: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:  # weights hardly compress
@@ -146,8 +152,7 @@ class Artifacts:
 
     def _write_and_rename(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if shutil.disk_usage(path.parent).free < len(content) + SPARED_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        require_room(path.parent, len(content))
         partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
         try:
             with partial.open("wb") as file:

@@ -1,1 +1,1 @@
-"""Running a policy with NumPy and LiteRT alone: in actors, the evaluator, `/act` and exports."""
+"""Running a policy: in actors, the evaluator, `/act` and exports."""

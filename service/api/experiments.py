@@ -9,6 +9,7 @@ from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Experiment, State
+from replayforge._service.allowed_modules import check_modules
 from replayforge._service.api.context import Context, ContextDep, RecordDep
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import (
@@ -21,7 +22,6 @@ from replayforge._service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge._service.api.security import check_modules
 from replayforge._service.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
 
 router = APIRouter(
@@ -140,6 +140,6 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
 
 
 def check_allowed(spec: ExperimentSpec, context: Context) -> None:
-    check_modules(spec, context.settings.allowed_modules)
+    check_modules(spec.imported_modules(), context.settings.allowed_modules)
     if faults := context.backend.check(spec):
         raise InvalidInput(faults)

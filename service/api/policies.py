@@ -1,7 +1,9 @@
 """Listing, downloading and asking an experiment's policies."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -72,8 +74,7 @@ def act(
     step = validate(ActRequest, document)
     file = Artifacts.policy(checkpoint)
     with _existing(record, checkpoint):
-        fingerprint = context.artifacts(record).fingerprint(file)
-        policy = _load(context.settings.artifacts_location, record.id, file, fingerprint)
+        policy = _current(context.artifacts(record), record.id, file)
     try:
         answer = answer_for(policy, step.observation, step.state, step.action_mask, step.reward)
     except InputError as error:
@@ -82,12 +83,27 @@ def act(
     return ActReply(**answer._replace(action=action)._asdict())
 
 
+@dataclass
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    fingerprint: str | None = None
+    policy: "Policy | None" = None
+
+
 @lru_cache(maxsize=4)
-def _load(location: str, experiment_id: str, file: str, fingerprint: str) -> "Policy":
-    """`fingerprint` only keys the cache."""
+def _slot(experiment_id: str, file: str) -> _Slot:
+    return _Slot()
+
+
+def _current(artifacts: Artifacts, experiment_id: str, file: str) -> "Policy":
+    """Loads each version once and keeps only the newest, since one may hold a whole process."""
     from replayforge._policy.policy import Policy
 
-    return Policy(Artifacts(location, experiment_id).read(file))
+    fingerprint, slot = artifacts.fingerprint(file), _slot(experiment_id, file)
+    with slot.lock:
+        if slot.policy is None or slot.fingerprint != fingerprint:
+            slot.policy, slot.fingerprint = Policy(artifacts.read(file)), fingerprint
+        return slot.policy
 
 
 @contextmanager

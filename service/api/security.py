@@ -1,17 +1,13 @@
-"""Who may call the API, and which code a spec may import."""
+"""Who may call the API."""
 
 import secrets
-from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from replayforge._api_schema.problems import Fault, InvalidInput
-from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._service.api.errors import problem
 
 OPEN_PATHS = {"/metrics", "/healthz", "/readyz", "/openapi.json", "/docs"}
-_ALWAYS_ALLOWED = "gymnasium.wrappers"
 
 
 class RequireToken:
@@ -32,18 +28,3 @@ class RequireToken:
                 )
                 app = problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)
-
-
-def check_modules(
-    spec: ExperimentSpec,
-    allowed: Sequence[str],
-    setting: str = "the controller's REPLAYFORGE_ALLOWED_MODULES",
-) -> None:
-    prefixes = tuple(f"{prefix}." for prefix in (*allowed, _ALWAYS_ALLOWED))
-    faults = [
-        Fault(field=field, message=f"the module {module} is not allowed; add it to {setting}")
-        for field, module in spec.imported_modules().items()
-        if not f"{module}.".startswith(prefixes)
-    ]
-    if faults:
-        raise InvalidInput(faults)

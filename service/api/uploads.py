@@ -13,10 +13,11 @@ from subprocess import PIPE
 from fastapi import HTTPException
 from starlette.concurrency import run_in_threadpool
 
+from replayforge._api_schema.base import composed
 from replayforge._api_schema.datasets import Dataset, DatasetSummary
 from replayforge._api_schema.problems import invalid
 from replayforge._datasets.job import Job, Outcome
-from replayforge._datasets.limits import require_room
+from replayforge._exchange.artifacts import require_room
 from replayforge._service.api.context import Context
 from replayforge._service.files import private_folder
 from replayforge._service.records import now
@@ -42,7 +43,8 @@ class Uploads:
         except BaseException:
             await asyncio.shield(asyncio.to_thread(self._erase, dataset_id))
             raise
-        dataset = Dataset(id=dataset_id, name=name or dataset_id, created_at=now(), **dict(summary))
+        name = composed(name or dataset_id)
+        dataset = Dataset(id=dataset_id, name=name, created_at=now(), **dict(summary))
         # If this fails, the row may or may not have changed. Only a sweep can tell, later.
         if not await run_in_threadpool(self._store.publish, dataset):
             raise HTTPException(408, "the upload took more than a day")

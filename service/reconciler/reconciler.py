@@ -116,7 +116,9 @@ class Reconciler:
 
     def _owns(self, record: Record) -> bool:
         if self._owner is None and record.owner and not record.owner.is_alive():
-            record.owner, record.wish = None, record.wish or Wish.SUSPEND
+            record.owner = None
+            if not record.sweep:  # its command has said that it goes on
+                record.wish = record.wish or Wish.SUSPEND
             return self._store.save(record)
         return record.owner == self._owner
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import redis
 
+from replayforge._service.private_redis import is_too_old
+
 
 class SharedRedis:
     def __init__(self, client: redis.Redis, longest_gap_seconds: float) -> None:
@@ -39,7 +41,10 @@ class SharedRedis:
     @property
     def info(self) -> dict[str, Any]:
         if self._info is None:
-            self._info = self.client.info("server", "memory")
+            server = self.client.info("server")
+            if is_too_old(version := str(server["redis_version"])):
+                raise redis.RedisError(f"it is version {version}, and 7.0 or later is needed")
+            self._info = server | self.client.info("memory")
         return self._info
 
     @cached_property

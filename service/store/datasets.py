@@ -7,7 +7,12 @@ import sqlalchemy as sa
 
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.datasets import Dataset
-from replayforge._service.store.queries import DATASET_IS_VISIBLE, page_of, rows_of, take_turn
+from replayforge._service.store.queries import (
+    DATASET_IS_VISIBLE,
+    newest_page,
+    rows_of,
+    take_turn,
+)
 from replayforge._service.store.references import InUse, users_of
 from replayforge._service.store.tables import datasets
 
@@ -45,12 +50,8 @@ class DatasetStore:
         return Dataset.model_validate_json(rows[0].document)
 
     def newest(self, name: str | None, cursor: int | None, limit: int) -> Page[Dataset]:
-        query = datasets.select().where(DATASET_IS_VISIBLE).order_by(datasets.c.serial.desc())
-        if name is not None:
-            query = query.filter_by(name=name)
-        if cursor is not None:
-            query = query.where(datasets.c.serial < cursor)
-        rows, next_cursor = page_of(self._engine, query, limit)
+        query = datasets.select().where(DATASET_IS_VISIBLE)
+        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit)
         items = [Dataset.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from replayforge._api_schema.base import composed
 from replayforge._service.records import Record, Wish
 from replayforge._service.store.tables import datasets, experiments, locks
 
@@ -32,3 +33,14 @@ def page_of(engine: sa.Engine, query: Any, limit: int) -> tuple[Sequence[Any], s
     """The rows, and the cursor of the next page."""
     rows = rows_of(engine, query.limit(limit + 1))
     return rows[:limit], str(rows[limit - 1].serial) if len(rows) > limit else None
+
+
+def newest_page(
+    engine: sa.Engine, query: sa.Select[Any], name: str | None, cursor: int | None, limit: int
+) -> tuple[Sequence[Any], str | None]:
+    columns = query.selected_columns
+    if name is not None:
+        query = query.where(columns.name == composed(name))
+    if cursor is not None:
+        query = query.where(columns.serial < cursor)
+    return page_of(engine, query.order_by(columns.serial.desc()), limit)

@@ -13,7 +13,6 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from replayforge._api_schema.base import composed
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
 from replayforge._api_schema.references import References, fill_references, references_of
@@ -24,6 +23,7 @@ from replayforge._service.store.datasets import DatasetStore
 from replayforge._service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
     experiment_columns,
+    newest_page,
     page_of,
     rows_of,
     take_turn,
@@ -184,16 +184,10 @@ class Store:
     def newest(
         self, states: Sequence[State], name: str | None, cursor: int | None, limit: int
     ) -> Page[Record]:
-        query = (
-            experiments.select().where(EXPERIMENT_IS_VISIBLE).order_by(experiments.c.serial.desc())
-        )
+        query = experiments.select().where(EXPERIMENT_IS_VISIBLE)
         if states:
             query = query.where(experiments.c.state.in_(states))
-        if name is not None:
-            query = query.filter_by(name=composed(name))
-        if cursor is not None:
-            query = query.where(experiments.c.serial < cursor)
-        rows, next_cursor = page_of(self._engine, query, limit)
+        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit)
         return Page(items=self._readable(rows), next_cursor=next_cursor)
 
     def queued_since(self) -> datetime | None:

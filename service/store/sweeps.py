@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from replayforge._api_schema.base import composed
 from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import invalid
 from replayforge._api_schema.references import References, fill_references
@@ -13,7 +12,7 @@ from replayforge._service.records import Record
 from replayforge._service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
     experiment_columns,
-    page_of,
+    newest_page,
     rows_of,
     take_turn,
 )
@@ -67,12 +66,7 @@ class SweepStore:
         return {row.id: Record.model_validate_json(row.record) for row in rows}
 
     def newest(self, name: str | None, cursor: int | None, limit: int) -> Page[SweepEntry]:
-        query = sweeps.select().order_by(sweeps.c.serial.desc())
-        if name is not None:
-            query = query.filter_by(name=composed(name))
-        if cursor is not None:
-            query = query.where(sweeps.c.serial < cursor)
-        rows, next_cursor = page_of(self._engine, query, limit)
+        rows, next_cursor = newest_page(self._engine, sweeps.select(), name, cursor, limit)
         items = [SweepEntry.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

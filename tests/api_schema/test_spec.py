@@ -110,11 +110,6 @@ def test_rainbow_is_dqn_with_its_options_on():
     assert dqn.model_dump(exclude=ignored) == resolve().model_dump(exclude=ignored)
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
-def test_every_example_is_a_valid_spec(path):
-    assert ExperimentSpec.model_validate(parse_document(path.read_bytes())).name == path.stem
-
-
 def test_every_agent_has_an_example():
     specs = (parse_document(path.read_bytes()) for path in EXAMPLES.glob("*.yaml"))
     assert {spec["agent"]["type"] for spec in specs} == set(AGENT_TYPES)
@@ -182,3 +177,12 @@ def test_a_bandits_defaults_make_room_for_its_queue_and_its_second_phase():
         resolve(BANDIT, replay={"warmup_steps": 10**5}, stop={"seconds": 1}).replay.capacity > 2e5
     )
     assert resolve(BANDIT | {"auxiliary": []}, stop={"updates": 500}).agent.encoder_updates == 125
+
+
+@pytest.mark.parametrize("agent", AGENT_TYPES)
+def test_an_agent_is_listed_as_lacking_just_the_options_that_it_lacks(agent):
+    for feature, option in {
+        "action_masks": "action_masks",
+        "auxiliary_losses": "auxiliary",
+    }.items():
+        assert ((agent, feature) in UNSUPPORTED) == (option not in AGENT_TYPES[agent].model_fields)

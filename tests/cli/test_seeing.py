@@ -16,6 +16,7 @@ from benchmarks.lockstep import Run
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import CurvePoint, Role, State
 from replayforge._cli import figure, progress
+from replayforge._cli.curves import differing_in_seeds
 from replayforge._curve_files import Curves, as_csv, as_events
 from replayforge._service.records import Record, WorkerRecord
 
@@ -63,6 +64,16 @@ def test_a_run_that_met_its_target_stays_in_the_band_and_one_under_way_does_not(
     ]
     places, columns = figure.aligned(runs, "eval_return", "env_steps")
     assert (places.tolist(), columns) == ([100, 200, 300], [[0, 9, 1], [2, 9, 3], [4, 9]])
+
+
+def test_seeds_share_a_line_though_their_supports_were_estimated_apart():
+    def run(seed, v_max, gamma=0.9):
+        return {"spec": {"seed": seed, "agent": {"gamma": gamma, "distribution": {"v_max": v_max}}}}
+
+    estimated = [run(0, 713), run(1, 1076)]
+    assert differing_in_seeds([*estimated, run(0, 713, 0.5)]) == [estimated, [run(0, 713, 0.5)]]
+    given = [[run(0, v_max), run(1, v_max)] for v_max in (10, 20)]
+    assert differing_in_seeds([*given[0], *given[1]]) == given
 
 
 def test_the_panel_shows_progress_time_left_returns_and_the_wait():

@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks.lockstep import Run, RunFailed
 from replayforge._datasets.ingest import ingest
-from replayforge._workers.replay.datasets import DatasetMismatch, load_datasets
+from replayforge._workers.errors import DatasetMismatch
+from replayforge._workers.replay.datasets import load_datasets
 from tests.datasets.samples import collect, joined, npz
 
 

@@ -59,7 +59,7 @@ def test_a_sweep_is_its_grid_times_its_seeds_and_is_stored_once(client):
     queue = client.experiments()[::-1]
     pairs = [(x["spec"]["seed"], x["spec"]["agent"]["gamma"]) for x in queue]
     assert pairs == [(seed, gamma) for seed in (4, 5, 6, 7) for gamma in (0.5, 0.9, 0.99)]
-    assert queue[1]["name"] == "dqn-CartPole-v1 gamma=0.9 seed=4"
+    assert queue[1]["name"] == "dqn-CartPole-v1-sweep gamma=0.9 seed=4"
     assert {x["sweep"] for x in queue} == {sweep["id"]} and sweep["states"] == {"queued": 12}
     client.delete_sweep(sweep["name"])
     assert client.experiments() == client.sweeps() == []
@@ -114,7 +114,7 @@ def test_a_sweep_keeps_to_its_cap_lets_others_pass_and_is_cancelled_as_one(site)
 
     client.cancel(sweep["experiments"][0])
     until(lambda: client.get(sweep["experiments"][2])["state"] == "starting")
-    assert site.json("sweep", "cancel", "tiny")["states"] == {"cancelled": 4}
+    assert site.json("sweep", "cancel", "tiny-sweep")["states"] == {"cancelled": 4}
     assert client.get(sweep["experiments"][3])["workers"] == []
     assert client.get(other)["state"] == "starting"
     client.wait(client.cancel(other)["id"])
@@ -127,12 +127,12 @@ def test_a_real_sweep_finds_the_setting_that_learns_and_is_drawn(site):
     best, _ = site.json("sweep", "run", site.spec_file(sweep))["summary"]
     assert (best["values"], best["iqm"]) == ({"agent.learning_rate": 0.02}, 5)
 
-    site.cli("plot", "=$x$", "-o", "curves.svg")
+    site.cli("plot", "=$x$-sweep", "-o", "curves.svg")
     assert "learning_rate=0.02 (2 seeds)" in (site.root / "curves.svg").read_text()
     assert ElementTree.parse(site.root / "curves.svg").getroot().tag.endswith("svg")
     site.cli("plot", best["experiments"][0], "--curve", "loss")
     assert Image.open(site.root / "curves.png").format == "PNG"
-    site.cli("curves", "=$x$")
+    site.cli("curves", "=$x$-sweep")
     rows = list(csv.DictReader(io.StringIO((site.root / "curves.csv").read_text())))
     assert len({row["experiment"] for row in rows}) == 4
     assert all(row["name"].startswith("'=") for row in rows)

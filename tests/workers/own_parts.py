@@ -1,6 +1,7 @@
 """Encoders, cells and algorithms as users write them, well and badly."""
 
 import keras
+import pydantic
 import tensorflow as tf
 
 from replayforge import Algorithm, Choice, Loss, Objective
@@ -33,9 +34,8 @@ OPERATIONS = {
 
 
 def sequential(width):
-    return keras.Sequential(
-        [keras.layers.Dense(width), keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)]
-    )
+    dense = keras.layers.Dense(width, kernel_regularizer="l2")
+    return keras.Sequential([dense, keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)])
 
 
 class WideCell(keras.layers.GRUCell):
@@ -81,3 +81,22 @@ class Ddpg(Algorithm):
 class Reduced(Ddpg):
     def actor_loss(self, batch):
         return Loss(tf.reduce_mean(super().actor_loss(batch).steps))
+
+
+class Endless(Ddpg):
+    class Options(pydantic.BaseModel):
+        clip: float = float("inf")
+
+
+class Masking(Algorithm):
+    """Gives its masked values as they are."""
+
+    def make_networks(self):
+        return {"q": keras.layers.Dense(self.action_size)}
+
+    def objectives(self):
+        return [Objective("loss", lambda b: Loss(self.networks["q"](b.features)[:, 0]), ["q"])]
+
+    def act(self, step):
+        values = tf.where(step.mask, self.networks["q"](step.features), float("-inf"))
+        return Choice(tf.argmax(values, -1), values)

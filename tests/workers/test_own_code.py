@@ -29,7 +29,8 @@ def plugins(tmp_path, monkeypatch):
     info = tmp_path / "lab-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: lab\nVersion: 1\n")
-    points = [f"lab.{name.lower()} = {PARTS}:{name}" for name in ("Ddpg", "Reduced", "Joined")]
+    names = ("Ddpg", "Reduced", "Joined", "Endless", "Masking")
+    points = [f"lab.{name.lower()} = {PARTS}:{name}" for name in names]
     (info / "entry_points.txt").write_text("\n".join(["[replayforge.algorithms]", *points]))
     monkeypatch.syspath_prepend(tmp_path)
 
@@ -75,10 +76,9 @@ def test_an_own_encoder_and_cell_work_in_each_family(new_run, agent):
     assert run.state.updates and "needs_tensorflow" not in reasons(run)
 
 
-@pytest.mark.exhaustive
-def test_a_function_may_make_the_encoder(new_run):
-    run = new_run("Count", agent=network("sequential", width=8), **SHORT).start().finish()
-    assert run.state.updates and reasons(run) == []
+def test_a_function_may_make_the_encoder_and_layers_that_would_not_train_are_named(new_run):
+    [warning] = new_run("Count", agent=network("sequential", width=8)).probe().reports("noted")
+    assert "do not train: BatchNormalization, Dropout, regularizers." in warning.message
 
 
 def test_what_litert_lacks_runs_in_a_tensorflow_process(new_run, tmp_path):
@@ -124,6 +124,7 @@ def test_what_xla_lacks_trains_without_it(new_run):
         ({"type": "lab.joined"}, "not a subclass of replayforge.Algorithm"),
         ({"type": "lab.ddpg", "options": {"noise": 1}}, "agent.options.noise: unknown key"),
         ({"type": "lab.ddpg", "auxiliary": [{"type": "reward"}]}, "needs `features` and `values`"),
+        ({"type": "lab.endless"}, "agent.options.clip: should be a finite number"),
         ({"type": "lab.reduced"}, r"actor_loss\).*steps must have the shape \[N\]"),
     ],
 )
@@ -144,3 +145,9 @@ def test_a_plugin_bootstraps_through_time_limits_to_the_true_value(new_run, plug
     answer = answer_for(run.start().finish().policy("latest"), [1], None, None, None)
     assert answer.state_value == pytest.approx(1 / (1 - 0.8), abs=0.1)
     assert np.abs(run.rows()["action"]).max() == 1  # its noise goes further
+
+
+def test_a_plugins_masked_values_do_not_spoil_its_policy(new_run, plugins):
+    run = new_run("Trap", agent={"type": "lab.masking"}, **SHORT).start().finish()
+    answer = answer_for(run.policy(), 1, None, [1, 0], None)
+    assert answer.action == 0 and answer.values[1] is None

@@ -105,3 +105,10 @@ def test_a_given_bound_is_kept_and_the_other_fits_around_it(bound):
     support.fit(reward_range([1.0], []), 0.99)
     assert support.v_min < support.v_max
     assert support.model_dump(include=set(bound)) == bound
+
+
+def test_an_atari_time_limit_counts_actions_and_not_frames():
+    spec = EnvSpec(id="PongNoFrameskip-v4", preprocessing="atari", kwargs={"max_episode_steps": 9})
+    with make_env(spec) as env:
+        env.reset(seed=0)
+        assert [env.step(0)[3] for _ in range(9)] == [False] * 8 + [True]

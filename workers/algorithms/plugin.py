@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from replayforge import _algorithm as public
 from replayforge._api_schema.agents.plugin import PluginOptions
+from replayforge._api_schema.documents import check_plain
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
@@ -96,13 +97,20 @@ class Plugin(Algorithm):
         step = public.Step(features, mask, exploration.enabled > 0, exploration.env_steps, noise)
         with blaming(f"{self.options.type} (act)"):
             choice = self._own.act(step)
-            widths = [] if mask is not None else [self._own.action_size]
-            action = tf.ensure_shape(choice.action, [None, *widths])
-            if action.dtype.is_integer != (mask is not None):
+            size, is_discrete = self._own.action_size, mask is not None
+            action = tf.ensure_shape(choice.action, [None] if is_discrete else [None, size])
+            if action.dtype.is_integer != is_discrete:
                 raise TypeError(f"{self._own.action_kind} actions cannot be {action.dtype.name}")
-        if mask is None:  # replay must hold the action that the environment gets
-            return choice._replace(action=tf.clip_by_value(action, -1.0, 1.0))
-        return choice._replace(action=tf.cast(action, tf.int32))
+            values, state_value = choice.values, choice.state_value
+            if values is not None:
+                if not is_discrete:
+                    raise TypeError("continuous actions have no `values`; give `state_value`")
+                values = tf.where(mask, tf.ensure_shape(values, [None, size]), 0.0)
+            if state_value is not None:
+                state_value = tf.ensure_shape(state_value, [None])
+        # Replay must hold the very action that the environment gets.
+        action = tf.cast(action, tf.int32) if is_discrete else tf.clip_by_value(action, -1.0, 1.0)
+        return public.Choice(action, values, state_value)
 
     def _mask(self, mask: tf.Tensor | None, rows: int | tf.Tensor) -> tf.Tensor | None:
         """A row with no legal action has no weight, but could make a loss NaN."""
@@ -129,10 +137,11 @@ def _instantiate(options: PluginOptions, environment: Environment) -> public.Alg
     own = kind()
     try:
         own.options = validate(kind.Options, options.options)
+        options.options = own.options.model_dump(mode="json", by_alias=True)
+        check_plain(options.options)
     except InvalidInput as error:
         faults = (f"agent.options.{x.field}".rstrip(".") + f": {x.message}" for x in error.faults)
         raise PluginInvalid("; ".join(faults)) from None
-    options.options = own.options.model_dump(mode="json", by_alias=True)
     own.action_kind, own.action_size = environment.actions.kind, environment.actions.size
     own.hidden = list(options.network.hidden)
     return own

@@ -36,15 +36,20 @@ def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
     vitals.enter_environment(index)
     try:
         _register_family(spec.id)
+        if spec.preprocessing == "atari" and ":" not in spec.id:
+            _register_family("ALE/")  # for the older ids too, such as PongNoFrameskip-v4
         # Our own checks run on every step, and name the array at fault.
         kwargs: dict[str, Any] = {"disable_env_checker": True}
         if spec.preprocessing == "atari":
             kwargs["frameskip"] = 1  # the wrapper skips frames, and takes the brighter of two
         kwargs |= spec.kwargs
+        # Below the preprocessing, a limit would count frames.
+        limit = kwargs.pop("max_episode_steps", None) if spec.preprocessing else None
         env = gymnasium.make(spec.id, **kwargs)
         if spec.preprocessing == "atari":
             building = "env.preprocessing"
             env = gymnasium.wrappers.AtariPreprocessing(env)
+            env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"
             env = own_code.make(wrapper.path, gymnasium.Env, env, **wrapper.kwargs)

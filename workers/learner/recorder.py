@@ -15,10 +15,11 @@ from replayforge._workers.errors import Diverged
 log = logging.getLogger(__name__)
 
 _MAX_SKIPPED_IN_A_ROW = 100
-_WAIT_CURVES = {  # by what the learner says it waits for
-    "the warm-up steps": "waiting_for_actors_share",
-    "the actors": "waiting_for_actors_share",
-    "the evaluator": "waiting_for_evaluator_share",
+WARM_UP, ACTORS, EVALUATOR = "the warm-up steps", "the actors", "the evaluator"  # what it waits for
+_WAIT_CURVES = {
+    WARM_UP: "waiting_for_actors_share",
+    ACTORS: "waiting_for_actors_share",
+    EVALUATOR: "waiting_for_evaluator_share",
 }
 
 

@@ -13,7 +13,7 @@ from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import Noted, RunState, Tally
 from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.errors import Interrupted
-from replayforge._workers.learner import checkpoints
+from replayforge._workers.learner import checkpoints, recorder
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.chief import Chief
 from replayforge._workers.learner.devices import Devices, limit_threads
@@ -227,13 +227,13 @@ class Learner:
         if self._call:
             waiting_for = ""
         elif self._chief and self._chief.is_held:
-            waiting_for = "the evaluator"
+            waiting_for = recorder.EVALUATOR
         elif self._experience.is_refilling or not self._limiter.is_warm(self._follower.env_steps):
-            waiting_for = "the warm-up steps"
+            waiting_for = recorder.WARM_UP
         elif owed and self._table.has_items:
             waiting_for = "another replica"
         else:
-            waiting_for = "the actors" if self._actors else ""
+            waiting_for = recorder.ACTORS if self._actors else ""
         self._context.link.wait_for(waiting_for)
         if chief := self._chief:
             chief.recorder.wait_for(waiting_for)

@@ -14,14 +14,10 @@ from replayforge._datasets.stored import Arrays, StoredDataset, UnknownFormat
 from replayforge._datasets.transitions import trimmed
 from replayforge._exchange.messages import Noted
 from replayforge._policy.graph import observation_input
-from replayforge._workers.errors import WorkerError
+from replayforge._workers.errors import DatasetMismatch
 from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
 
 _ROUNDING = 1e-6  # of a bound's size: float32 and float64 disagree on where the bound is
-
-
-class DatasetMismatch(WorkerError):
-    reason = "dataset_mismatch"
 
 
 class RowMaker:

@@ -10,9 +10,7 @@ from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._datasets.stored import StoredDataset
 from replayforge._exchange.messages import Noted
 from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.dataset_rows import DatasetMismatch, RowMaker
-
-__all__ = ["DatasetMismatch", "Datasets", "Episodes", "load_datasets"]
+from replayforge._workers.replay.dataset_rows import RowMaker
 
 
 class Episodes:

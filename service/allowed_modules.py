@@ -1,0 +1,22 @@
+"""Which code a spec may import."""
+
+from collections.abc import Mapping, Sequence
+
+from replayforge._api_schema.problems import Fault, InvalidInput
+
+_ALWAYS_ALLOWED = "gymnasium.wrappers"
+
+
+def check_modules(
+    modules: Mapping[str, str],  # by the field that names each
+    allowed: Sequence[str],
+    setting: str = "the controller's REPLAYFORGE_ALLOWED_MODULES",
+) -> None:
+    prefixes = tuple(f"{prefix}." for prefix in (*allowed, _ALWAYS_ALLOWED))
+    faults = [
+        Fault(field=field, message=f"the module {module} is not allowed; add it to {setting}")
+        for field, module in modules.items()
+        if not f"{module}.".startswith(prefixes)
+    ]
+    if faults:
+        raise InvalidInput(faults)
