@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -120,9 +121,17 @@ def _parse_yaml(content: bytes | str) -> Any:
         mark = error.problem_mark or error.context_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise invalid("", f"not valid YAML{place}: {cause[:300]}") from None
+        raise invalid("", f"not valid YAML{place}: {cause[:300]}{_hint(content)}") from None
     except _YAML_ERRORS as error:
         raise invalid("", f"not valid YAML: {' '.join(str(error).split())[:300]}") from None
+
+
+def _hint(content: bytes | str) -> str:
+    text = content if isinstance(content, str) else content.decode(errors="replace")
+    if not (found := re.search(r"(^ *|:)\u00a0", text, re.MULTILINE)):
+        return ""
+    line = text.count("\n", 0, found.start()) + 1
+    return f"; line {line} has a no-break space where YAML needs a plain one"
 
 
 def with_lines(faults: Iterable[Fault], content: bytes) -> list[Fault]:

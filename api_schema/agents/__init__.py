@@ -49,7 +49,7 @@ _AnyOptions = (
 
 def _origin(agent: object) -> str:
     name = agent.get("type") if isinstance(agent, dict) else getattr(agent, "type", None)
-    return PLUGIN_TAG if isinstance(name, str) and "." in name else BUILT_IN_TAG
+    return PLUGIN_TAG if isinstance(name, str) and "." in name.strip(".") else BUILT_IN_TAG
 
 
 AgentSpec = Annotated[

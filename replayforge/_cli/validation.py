@@ -1,5 +1,6 @@
 """`validate`: what a run would find out before it trains."""
 
+import os
 import sys
 from functools import partial
 from typing import Any
@@ -55,6 +56,9 @@ def _survey(spec: ExperimentSpec) -> dict[str, Any]:
     from replayforge._workers.replay.datasets import Datasets
     from replayforge._workers.survey import Survey
 
+    # It needs no GPU, nor TensorFlow's complaint that there is none.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[Noted] = []
     with make_env(spec.env) as env:
         survey = Survey(spec, env, partial(derive_seed, spec.seed, Role.PROBE), warnings.append)

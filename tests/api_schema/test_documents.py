@@ -47,6 +47,7 @@ def test_aliases_and_merge_keys_work():
         ("a: 1\nb: 2\na: 3", "line 3.*duplicate key"),
         ('{"a": 1, "a": 2}', "duplicate key 'a'"),
         ("a:\n\tb: 1", "line 2"),
+        ("a:\u00a01\nb: 2", "line 1 has a no-break space"),
         ("a: {b: .nan}", "a.b: should be a finite number"),
         ('{"a": [1e999]}', "a.0: should be a finite number"),
         pytest.param("a: 0x" + "f" * 9000, "a: is a whole number of more than", id="huge"),

@@ -3,9 +3,11 @@
 import itertools
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from scipy.stats import poisson
 
@@ -74,3 +76,25 @@ def test_validate_shows_the_spaces_the_size_and_the_memory(shop):
     assert f"# Trained weights: {weights:,} (" in printed
     assert "'weekday': Discrete(7)" in printed and "# Actions: Discrete(9), masked" in printed
     assert "MiB in Redis" in printed
+
+
+@pytest.mark.exhaustive
+def test_own_code_that_needs_tensorflow_trains_on_replicas_resumes_and_acts(shop):
+    shop.environment["PYTHONPATH"] += f":{CHECKOUT}"
+    controller, client = shop.serve(allowed_modules="inventory,tests")
+    spec = parse_document(SPEC.read_bytes()) | {"learner": {"replicas": 2}, "stop": {"updates": 50}}
+    encoder = {"import": "tests.workers.own_parts:Joined", "kwargs": {"operation": "beyond_xla"}}
+    spec["agent"]["network"]["encoder"] = encoder
+    spec["evaluation"] = {"episodes": 2, "every_updates": 50}
+    assert client.wait(client.submit(spec)["id"])["state"] == "succeeded"
+    client.resume("shop", stop={"updates": 100})
+    assert client.wait("shop")["progress"]["updates"] == 100
+    warned = {event["reason"] for event in client.events("shop") if event["level"] == "warning"}
+    assert warned == {"needs_tensorflow", "not_compiled"}
+
+    step = {"observation": {"items": [0, 0], "weekday": 3}, "action_mask": [0, 0, 1] + [0] * 6}
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: client.act("shop", **step)["action"], range(4))) == [2] * 4
+    process = psutil.Process(controller.pid)
+    assert sum("replayforge._graph_server" in x.cmdline() for x in process.children()) == 1
+    assert not any("libtensorflow" in mapping.path for mapping in process.memory_maps())
