@@ -78,7 +78,7 @@ class Schedule(SpecModel):
     start: Fraction
     end: Fraction
     over_env_steps: PositiveCount = derived(
-        1, "How long the move takes. Default: a share of the run, fixed at submission."
+        1, "How long the move takes. Default: a fifth of the run for epsilon, and else all of it."
     )
 
     def at(self, env_steps: Any, minimum: Callable[[Any, float], Any] = min) -> Any:

@@ -1,8 +1,6 @@
 """Runs that want too much or go wrong say why, and leave the others alone."""
 
 import re
-import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,11 +93,7 @@ def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
 
 def test_a_run_waits_on_a_full_disk_and_says_so(site, redis_url):
     site.data.mkdir()
-    script = 'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(site.data)]
-    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
-        pytest.skip("this system gives no mount namespace")
-    site.command = [*prefix, *site.command]
+    site.mount_small_disk(site.data, 64)
     controller, client = serve(site, redis_url=redis_url, max_restarts=0)
     hold = site.root / "hold"
     hold.touch()

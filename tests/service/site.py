@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from replayforge import Client
 from replayforge._exchange.keys import connect
@@ -96,6 +98,14 @@ class Site:
         token = self.environment.get("REPLAYFORGE_TOKEN") or folder.token()
         self._clients.append(Client(folder.live_controller().url, token))
         return self._clients[-1]
+
+    def mount_small_disk(self, folder, megabytes):
+        """Only the commands that start from now on see it."""
+        script = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && exec "$@"'
+        prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
+        if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+            pytest.skip("this system gives no mount namespace")
+        self.command = [*prefix, *self.command]
 
     def redis_keys(self):
         with connect(PrivateRedis(self.data / "redis").url) as client:

@@ -1,7 +1,6 @@
 """A real controller with one of its folders on a small file system, which the test fills."""
 
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,11 +18,7 @@ HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no work
 def serve_with_small_disk(site, folder, **settings):
     """Returns a client, and a path to the disk, which only the controller's processes mount."""
     folder.mkdir(parents=True)
-    script = 'mount -t tmpfs -o size=48m tmpfs "$0" && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
-    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
-        pytest.skip("this system gives no mount namespace")
-    site.command = [*prefix, *site.command]
+    site.mount_small_disk(folder, 48)
     process, client = site.serve(**settings)
     return client, Path(f"/proc/{process.pid}/root{folder}")
 
