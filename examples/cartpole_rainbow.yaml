@@ -4,18 +4,17 @@ env:
   id: CartPole-v1
 agent:
   type: rainbow
-  n_step: 10
-  learning_rate: 1e-3
-  batch_size: 128
+  n_step: 20
+  learning_rate: 2e-3
   target_every_updates: 25
-  distribution: {atoms: 21, v_min: 0, v_max: 100}
+  distribution: {atoms: 21}
   network: {hidden: [64, 64], normalize_observations: true}
 replay:
   samples_per_insert: 16
 actors:
   envs: 8
 evaluation:
-  every_env_steps: 5000
-  episodes: 5
+  every_env_steps: 2500
+  episodes: 10
 stop:
   env_steps: 50000
