@@ -21,7 +21,7 @@ def measure() -> Outcome:
     theirs: list[dict[str, Any]] = []
     for seed in _SEEDS:
         options = ("--set", f"seed={seed}", "--set", f"stop.mean_return={_SOLVED_RETURN}")
-        experiment, _, seconds = run_experiment(ROOT / "examples/cartpole.yaml", *options)
+        experiment, _, seconds = run_experiment(ROOT / "examples/cartpole_quick.yaml", *options)
         is_solved = "stop.mean_return" in experiment["message"]
         steps = experiment["progress"]["env_steps"]
         ours.append({"seconds": seconds if is_solved else math.inf, "env_steps": steps})

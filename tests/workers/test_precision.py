@@ -79,8 +79,9 @@ def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
     assert types[0] == types[1]
 
 
-def test_the_product_for_cpus_has_the_gradients_of_the_plain_one():
-    inputs, kernel = (tf.random.stateless_normal(shape, [0, 0]) for shape in ([5, 3], [3, 4]))
+@pytest.mark.parametrize("units", [1, 2, 9])  # each takes another way
+def test_the_product_for_cpus_has_the_gradients_of_the_plain_one(units):
+    inputs, kernel = (tf.random.stateless_normal(shape, [0, 0]) for shape in ([5, 4], [4, units]))
 
     @tf.function(jit_compile=True)
     def gradients(product):

@@ -12,13 +12,25 @@ Product = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 @tf.custom_gradient
 def cpu_product(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     """`tf.matmul`, for XLA on a CPU. XLA's fastest kernel takes no transposed left side, so the
-    kernel's gradient transposes first, behind a barrier that keeps XLA from undoing that."""
+    kernel's gradient transposes whichever side moves fewer numbers."""
+    rows, (width, units) = inputs.shape[0], kernel.shape
 
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        [transposed] = xla.optimization_barrier(tf.transpose(inputs))
-        return tf.matmul(upstream, kernel, transpose_b=True), tf.matmul(transposed, upstream)
+        if units == 1:  # an outer product, which fuses with what follows
+            of_inputs = upstream * tf.transpose(kernel)
+        else:
+            of_inputs = tf.matmul(upstream, kernel, transpose_b=True)
+        if (rows + width) * units < rows * width:
+            flipped = _settled(tf.matmul(_settled(tf.transpose(upstream)), inputs))
+            return of_inputs, tf.transpose(flipped)
+        return of_inputs, tf.matmul(_settled(tf.transpose(inputs)), upstream)
 
     return tf.matmul(inputs, kernel), gradients
+
+
+def _settled(tensor: tf.Tensor) -> tf.Tensor:
+    """Keeps XLA from folding a transposition back into the product."""
+    return xla.optimization_barrier(tensor)[0]
 
 
 class Dense(keras.layers.Dense):
