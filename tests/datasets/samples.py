@@ -16,8 +16,8 @@ from replayforge._workers.collector import Collector
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import CheckedEnv
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
-from replayforge._workers.probe import reward_range
 from replayforge._workers.replay.datasets import load_datasets
+from replayforge._workers.survey import reward_range
 
 
 class Diary(gymnasium.Wrapper):

@@ -46,7 +46,7 @@ def test_it_trains_on_an_added_package_as_non_root_and_offline(container):
 
     assert experiment["state"] == "succeeded"
     assert experiment["progress"]["updates"] > 0
-    [policy] = (container.root / "data").rglob("best.zip")
+    [policy] = (container.root / "data").rglob("policies/best.zip")
     assert policy.stat().st_uid == 10001
 
 
@@ -56,7 +56,8 @@ def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
     lock = tomllib.loads((ROOT / "uv.lock").read_text())
     locked = {(package["name"], package["version"]) for package in lock["package"]}
 
-    assert {name for name, _ in installed.items() - locked} <= {"pip", "my-envs"}
+    of_venv = {"pip", "setuptools"}
+    assert {name for name, _ in installed.items() - locked} <= of_venv | {"my-envs"}
     assert not installed.keys() & {"pytest", "mypy", "uv"}
     container.run("-c", "import kubernetes, psycopg, s3fs", entrypoint="python")
     assert f"v={VALKEY_VERSION} " in container.run("--version", entrypoint="valkey-server")

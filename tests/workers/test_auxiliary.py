@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import replayforge
-from replayforge._workers.errors import PluginInvalid
+from benchmarks.lockstep import RunFailed
 from replayforge._workers.learner.blueprint import Blueprint
 from tests.workers.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
 
@@ -123,11 +123,13 @@ def test_a_loss_shapes_the_q_network_and_never_sees_padding(new_run):
     [
         (imported("Reduced"), "must give one loss per step"),
         (imported("Constant"), "missing 1 required positional argument: 'size'"),
-        (imported("imported"), "is not a subclass of replayforge.AuxiliaryLoss"),
+        (
+            {"import": "json.decoder:scanstring"},
+            "is neither a subclass of replayforge.AuxiliaryLoss",
+        ),
         ({"import": "no_such_module:Loss"}, "No module named"),
     ],
 )
 def test_a_faulty_loss_is_named_with_its_cause(new_run, loss, cause):
-    run = new_run("Count", agent={"auxiliary": [loss]}).probe()
-    with pytest.raises(PluginInvalid, match=rf"agent\.auxiliary\.0.*{cause}"):
-        Blueprint(run.spec, run.environment).build()
+    with pytest.raises(RunFailed, match=rf"probe-0: agent\.auxiliary\.0.*{cause}"):
+        new_run("Count", agent={"auxiliary": [loss]}).probe()

@@ -94,12 +94,13 @@ def test_c_learning_finds_the_exact_density_of_future_states(new_run):
         "future_share": 0.0,
         "tau": 0.05,
     }
-    agent |= {"network": {"hidden": [64]}, "batch_size": 1024, "learning_rate": 2e-3}
+    agent |= {"network": {"hidden": [64]}, "batch_size": 1024, "learning_rate": 1e-3}
     replay = {"warmup_steps": 30_000, "samples_per_insert": 1024}
     run = new_run("Ring", agent=agent, replay=replay, evaluation=UNSCORED, stop={"updates": 2500})
     algorithm = trained_algorithm(run.start().finish())
     state, goal = np.eye(5, dtype=np.float32)[np.indices((5, 5)).reshape(2, -1)]
-    logits = algorithm.critics(tf.concat([state, goal], -1), tf.zeros([25, 1]))
+    # The targets average out the last updates' noise.
+    logits = algorithm.target_critics(tf.concat([state, goal], -1), tf.zeros([25, 1]))
     density = np.exp(np.mean(logits, axis=0)).reshape(5, 5) / 5  # all states are equally common
     exact = (1 - gamma) * Ring.CHANCES @ np.linalg.inv(np.eye(5) - gamma * Ring.CHANCES)
     assert np.ptp(exact) > 0.25

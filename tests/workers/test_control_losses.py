@@ -21,8 +21,8 @@ from replayforge._workers.ops.losses import aggregate
 from replayforge._workers.ops.noise import FedNoise
 from replayforge._workers.ops.search import cross_entropy_search
 from replayforge._workers.ops.window import Clock
-from replayforge._workers.probe import reward_range
 from replayforge._workers.replay.goals import GoalKind
+from replayforge._workers.survey import reward_range
 
 GOLDEN = json.loads((Path(__file__).parent / "golden" / "tf_agents_control.json").read_text())
 BATCH = {name: np.float32(values) for name, values in GOLDEN["batch"].items()}

@@ -83,12 +83,12 @@ def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
 def test_the_product_for_cpus_has_the_gradients_of_the_plain_one(units):
     inputs, kernel = (tf.random.stateless_normal(shape, [0, 0]) for shape in ([5, 4], [4, units]))
 
-    @tf.function(jit_compile=True)
     def gradients(product):
         with tf.GradientTape() as tape:
             tape.watch([inputs, kernel])
             loss = tf.reduce_sum(tf.sin(product(inputs, kernel)))
         return tape.gradient(loss, [inputs, kernel])
 
-    for ours, plain in zip(gradients(cpu_product), gradients(tf.matmul), strict=True):
+    compiled = tf.function(lambda: gradients(cpu_product), jit_compile=True, autograph=False)
+    for ours, plain in zip(compiled(), gradients(tf.matmul), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-6)
