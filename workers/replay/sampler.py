@@ -2,6 +2,7 @@
 needs beside them."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -55,6 +56,7 @@ class Sampler:
         if share := spec.data.demonstration_share:
             shown = min(max(1, round(share * size)), size - 1)
             self._sizes = [size - shown, shown]
+        self._columns = [slice(*edges) for edges in pairwise(accumulate([0, *self._sizes]))]
 
     def sample(self, rng: np.random.Generator) -> Sample:
         parts = [self._sample_pool(index, rng) for index in range(len(self._pools))]
@@ -75,8 +77,8 @@ class Sampler:
         return sample
 
     def by_pool(self, values: np.ndarray) -> list[np.ndarray]:
-        """Splits `[updates, B]`."""
-        return np.hsplit(values, self._sizes[:-1])
+        """Splits `[updates, B]`. Slices cost far less than `np.hsplit`."""
+        return [values[:, columns] for columns in self._columns]
 
     def least_probabilities(self, sample: Sample | None) -> np.ndarray:
         """For each pool and update, flat. The replicas agree on the least of theirs."""
@@ -85,10 +87,9 @@ class Sampler:
         return np.concatenate([part.min(axis=1) for part in self.by_pool(sample.probabilities)])
 
     def weights(self, sample: Sample, least: np.ndarray, exponent: float) -> np.ndarray:
-        pairs = zip(
-            self.by_pool(sample.probabilities), np.split(least, len(self._pools)), strict=True
-        )
-        return np.hstack([importance_weights(part, low, exponent) for part, low in pairs])
+        by_pool = least.reshape(len(self._pools), -1)
+        pairs = zip(self.by_pool(sample.probabilities), by_pool, strict=True)
+        return np.concatenate([importance_weights(x, low, exponent) for x, low in pairs], axis=1)
 
     def _sample_pool(self, index: int, rng: np.random.Generator) -> Sample:
         pool = self._pools[index]
