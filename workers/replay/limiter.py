@@ -21,8 +21,9 @@ def chunk_steps(spec: ExperimentSpec) -> int:
     envs, ratio = spec.actors.envs, spec.replay.samples_per_insert
     unhurried = _UPDATES_PER_CHUNK * spec.steps_per_batch / ratio if ratio else _LONG_CHUNK_STEPS
     rounds = max(8, math.ceil(64 / envs), int(min(unhurried, _LONG_CHUNK_STEPS)) // envs)
-    # Actors stop at each evaluation, and each should get its share of the steps before it.
-    shared = min(spec.replay.capacity // 4, spec.evaluation.every_env_steps or UNLIMITED)
+    shared = spec.replay.capacity // 4
+    if spec.actors.count > 1:  # each should get its share of the steps before an evaluation
+        shared = min(shared, spec.evaluation.every_env_steps or shared)
     return max(1, min(envs * rounds, shared // max(1, spec.actors.count)))
 
 
