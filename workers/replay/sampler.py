@@ -2,7 +2,7 @@
 needs beside them."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Sampler:
         if share := spec.data.demonstration_share:
             shown = min(max(1, round(share * size)), size - 1)
             self._sizes = [size - shown, shown]
-        self._columns = [slice(*edges) for edges in pairwise(accumulate([0, *self._sizes]))]
+        self._columns = [slice(*edges) for edges in pairwise([0, *self._sizes[:-1], None])]
 
     def sample(self, rng: np.random.Generator) -> Sample:
         parts = [self._sample_pool(index, rng) for index in range(len(self._pools))]
