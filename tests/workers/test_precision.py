@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.networks.linear import cpu_product
+from replayforge._workers.networks.linear import Convolution, cpu_product
 from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
@@ -92,3 +92,21 @@ def test_the_product_for_cpus_has_the_gradients_of_the_plain_one(units):
     compiled = tf.function(lambda: gradients(cpu_product), jit_compile=True, autograph=False)
     for ours, plain in zip(compiled(), gradients(tf.matmul), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-6)
+
+
+def test_a_convolution_by_patches_has_the_values_and_gradients_of_keras():
+    images = tf.random.stateless_normal([3, 6, 7, 2], [0, 0])
+    layer = Convolution(4, (2, 3), bias_initializer="ones")
+    layer.build(images.shape)
+
+    def run():
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            outputs = layer(images)
+            loss = tf.reduce_sum(tf.sin(outputs))
+        return [outputs, *tape.gradient(loss, [images, *layer.weights])]
+
+    plain = run()
+    layer.product = cpu_product
+    for ours, wanted in zip(tf.function(run, jit_compile=True)(), plain, strict=True):
+        np.testing.assert_allclose(ours, wanted, atol=2e-5)

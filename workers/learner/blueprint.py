@@ -13,7 +13,7 @@ from replayforge._api_schema.status import Role
 from replayforge._workers import algorithms
 from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.context import derive_seed
-from replayforge._workers.networks.linear import Dense, NoisyDense, cpu_product
+from replayforge._workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import FedNoise
 from replayforge._workers.ops.window import Clock, Window
@@ -63,13 +63,23 @@ class Blueprint:
     def build_for_training(self) -> Algorithm:
         """With the same weights, and the arithmetic that the spec and its devices call for."""
         algorithm, learner = self.build(), self.spec.learner
+        has_cpu_products = learner.jit_compile and not learner.gpus
         for part in Module(*algorithm.networks.values()).walk():
             if isinstance(part, Module) and learner.precision == "bfloat16":
                 for layer in part.hidden_layers:
                     layer.dtype_policy = "mixed_bfloat16"
-            if isinstance(part, Dense | NoisyDense) and learner.jit_compile and not learner.gpus:
+            if isinstance(part, Convolution | Dense | NoisyDense) and has_cpu_products:
                 part.product = cpu_product
         return algorithm
+
+    def may_convolve(self, algorithm: Algorithm) -> bool:
+        """Whether its updates may hold convolutions that are not written as matrix products."""
+        if self.spec.agent.has_own_code:
+            return any(leaf.kind == "image" for leaf in self.environment.observations)
+        return any(
+            isinstance(part, keras.layers.Conv2D) and not getattr(part, "product", None)
+            for part in Module(*algorithm.networks.values()).walk()
+        )
 
     def updates_per_call(self, algorithm: Algorithm) -> int:
         """Many light updates share one call's overhead, but heavy ones would only age the batches.

@@ -51,8 +51,8 @@ class Outcome(NamedTuple):
 
 class Trainer:
     """On one device XLA compiles the whole loop. It cannot compile an all-reduce, so on several
-    it compiles the pieces between them. With images it compiles one update at a time, since on a
-    CPU it runs convolutions ten times slower inside a loop."""
+    it compiles the pieces between them. With convolutions it compiles one update at a time, since
+    on a CPU it runs them ten times slower inside a loop."""
 
     def __init__(self, blueprint: Blueprint, devices: Devices) -> None:
         self._blueprint = blueprint
@@ -81,12 +81,12 @@ class Trainer:
         rows = blank.keys() - added_columns(blueprint.spec, blueprint.environment)
         queued = {name: blank[name] for name in rows if options.reads_each_step_once}
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
-        has_images = any(leaf.kind == "image" for leaf in blueprint.environment.observations)
+        convolves = blueprint.may_convolve(algorithm)
         is_alone = devices.count == 1
         uses_xla = blueprint.spec.learner.jit_compile
         self._compiled = partial(tf.function, jit_compile=uses_xla, autograph=False)
-        self._one_update = self._compiled(self._update) if is_alone and has_images else self._update
-        loop = self._compiled(self._loop, jit_compile=uses_xla and is_alone and not has_images)
+        self._one_update = self._compiled(self._update) if is_alone and convolves else self._update
+        loop = self._compiled(self._loop, jit_compile=uses_xla and is_alone and not convolves)
         self._call = loop.get_concrete_function(
             tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), self._blank),
             tf.TensorSpec([3], tf.int64),

@@ -9,6 +9,7 @@ import tensorflow as tf
 from replayforge._api_schema.environment import Environment, ObservationLeaf
 from replayforge._api_schema.network import EncoderSpec
 from replayforge._workers import own_code
+from replayforge._workers.networks.linear import Convolution
 from replayforge._workers.networks.module import Module
 from replayforge._workers.networks.normalizer import Normalizer
 
@@ -16,7 +17,7 @@ Frames = Sequence[tf.Tensor] | Mapping[int, tf.Tensor]  # by leaf, [N, frame_sta
 
 _LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
 _LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's
-_SMALL_CONVOLUTIONS = [(16, 3, 1)]  # MinAtar's
+_SMALL_CONVOLUTION = (16, 3)  # MinAtar's
 _DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
 _DRQ_IMAGE_SIDE = 15  # smaller images are padded
 _DRQ_FEATURES = 50
@@ -122,9 +123,10 @@ def channels_last(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:
 
 def _image_layers(leaf: ObservationLeaf, kind: str) -> list[keras.Layer]:
     side, layers = min(leaf.shape[axis] for axis in leaf.side_axes), keras.layers
-    if kind == "dqn":
-        shapes = _LARGE_CONVOLUTIONS if side >= _LARGE_IMAGE_SIDE else _SMALL_CONVOLUTIONS
-        return [layers.Conv2D(*shape, activation="relu") for shape in shapes]
+    if kind == "dqn" and side < _LARGE_IMAGE_SIDE:
+        return [Convolution(*_SMALL_CONVOLUTION, activation="relu")]
+    if kind == "dqn":  # the patches of large images would take too much memory
+        return [layers.Conv2D(*shape, activation="relu") for shape in _LARGE_CONVOLUTIONS]
     padding = "valid" if side >= _DRQ_IMAGE_SIDE else "same"
     return [
         *(layers.Conv2D(*shape, padding, activation="relu") for shape in _DRQ_CONVOLUTIONS),

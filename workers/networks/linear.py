@@ -1,4 +1,4 @@
-"""Dense layers, whose matrix product the trainer may replace by one that suits its device."""
+"""Layers whose matrix product the trainer may replace by one that suits its device."""
 
 from collections.abc import Callable
 
@@ -41,6 +41,23 @@ class Dense(keras.layers.Dense):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         outputs = self.product(inputs, tf.convert_to_tensor(self.kernel))
         return tf.nn.bias_add(outputs, self.bias) if self.use_bias else outputs
+
+
+class Convolution(keras.layers.Conv2D):
+    """With stride 1 and no padding. Given a product, it multiplies the images' patches by it."""
+
+    product: Product | None = None
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+        if self.product is None:
+            return super().convolution_op(inputs, kernel)
+        rows, columns = self.kernel_size
+        height, width = inputs.shape[1] - rows + 1, inputs.shape[2] - columns + 1
+        strips = tf.concat([inputs[:, :, at : at + width] for at in range(columns)], axis=-1)
+        patches = tf.concat([strips[:, at : at + height] for at in range(rows)], axis=-1)
+        size = patches.shape[-1]
+        outputs = self.product(tf.reshape(patches, [-1, size]), tf.reshape(kernel, [size, -1]))
+        return tf.reshape(outputs, [-1, height, width, self.filters])
 
 
 class NoisyDense(keras.Layer):

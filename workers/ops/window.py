@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from replayforge._api_schema.agents.base import AgentOptions
@@ -102,10 +103,7 @@ class Window:
 
     def step_reward(self, ahead: int = 0) -> tf.Tensor:
         """`[N]`: the reward for one action, clipped and scaled."""
-        reward = self.trained(self.rows["reward"], ahead + 1)
-        if limit := self._options.reward_clip:
-            reward = tf.clip_by_value(reward, -limit, limit)
-        return tf.where(self.acts(ahead), self._options.reward_scale * reward, 0.0)
+        return self.trained(self._rewards, ahead)
 
     def without_padding(self, steps: tf.Tensor) -> tf.Tensor:
         """Puts each window's first step in place of its padding, in an `[N, ...]` tensor."""
@@ -125,15 +123,13 @@ class Window:
     @cached_property
     def reward(self) -> tf.Tensor:
         """`[N]`: the discounted sum of the next n rewards."""
-        return sum(self._gamma**k * self.step_reward(k) for k in range(self.shape.lookahead))
+        decays = [self._gamma**ahead for ahead in range(self.shape.lookahead)]
+        return tf.reduce_sum(self._coming(self._rewards) * decays, axis=1)
 
     @cached_property
     def decay(self) -> tf.Tensor:
         """`[N]`: gamma to the power of the steps taken, which are n or fewer."""
-        decay = tf.ones(self.size)
-        for ahead in range(self.shape.lookahead):
-            decay *= tf.where(self.acts(ahead), self._gamma, 1.0)
-        return decay
+        return tf.reduce_prod(tf.where(self._coming(self.rows["advances"]), self._gamma, 1.0), 1)
 
     @cached_property
     def discount(self) -> tf.Tensor:
@@ -147,6 +143,20 @@ class Window:
     def bootstrapped(self, later: tf.Tensor) -> tf.Tensor:
         """`[N]`: the n-step return, given the `[N]` values n steps on."""
         return self.reward + tf.math.multiply_no_nan(later, self.discount)
+
+    @cached_property
+    def _rewards(self) -> tf.Tensor:
+        """`[B, T - 1]`: for the action at each row, clipped and scaled."""
+        rewards = self.rows["reward"][:, 1:]
+        if limit := self._options.reward_clip:
+            rewards = tf.clip_by_value(rewards, -limit, limit)
+        return tf.where(self.rows["advances"], self._options.reward_scale * rewards, 0.0)
+
+    def _coming(self, column: tf.Tensor) -> tf.Tensor:
+        """From `[B, T]` to `[N, n]`: the n rows from each trained step on. One gather compiles
+        far sooner than n slices."""
+        starts = self.shape.burn_in + np.arange(self.shape.length)[:, None]
+        return _merge_leading(tf.gather(column, starts + np.arange(self.shape.lookahead), axis=1))
 
 
 def _merge_leading(tensor: tf.Tensor) -> tf.Tensor:
