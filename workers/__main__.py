@@ -1,22 +1,21 @@
 """One worker process: `python -m replayforge._workers EXPERIMENT ROLE RANK ATTEMPT`."""
 
-import gc
 import logging
 import os
 import signal
 import sys
 
+from replayforge._imports import lasting_imports
+
 
 def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     # Workers share the cores, and NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # imports leave no garbage, and looking for it slows them by a fifth
-    from replayforge._api_schema.status import Role
-    from replayforge._exchange.messages import WorkerId
-    from replayforge._workers.runner import Runner
+    with lasting_imports():
+        from replayforge._api_schema.status import Role
+        from replayforge._exchange.messages import WorkerId
+        from replayforge._workers.runner import Runner
 
-    gc.freeze()
-    gc.enable()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("replayforge").setLevel(logging.INFO)
     logging.captureWarnings(True)

@@ -1,6 +1,5 @@
 """`run` and `serve`: the commands that keep a controller going."""
 
-import gc
 import logging
 import os
 import signal
@@ -17,6 +16,7 @@ from replayforge._cli import display, progress
 from replayforge._cli.commands import ask_to_resume
 from replayforge._cli.connection import connect, find, has_lasting_controller, private_client
 from replayforge._client import Client, Document
+from replayforge._imports import lasting_imports
 from replayforge._service.files import private_folder
 from replayforge._service.folder import DataFolder
 from replayforge._service.records import UNDER_WAY, now
@@ -138,12 +138,10 @@ def _reserve_stdout() -> TextIO:
 
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
     """Becomes the folder's controller, or works beside the one that another `run` started."""
-    gc.disable()  # imports leave no garbage, and looking for it slows them by a fifth
-    from replayforge._service.api.server import serving_folder
-    from replayforge._service.controller import FolderBusy, folder_controller, own_controller
+    with lasting_imports():
+        from replayforge._service.api.server import serving_folder
+        from replayforge._service.controller import FolderBusy, folder_controller, own_controller
 
-    gc.freeze()  # also spares the interpreter's exit a walk through all of it
-    gc.enable()
     try:
         controller = stack.enter_context(folder_controller(settings, admits_since=now()))
     except FolderBusy:

@@ -12,9 +12,8 @@ from replayforge._service.backends.base import Backend
 from replayforge._service.processes import ProcessRef
 from replayforge._service.records import Record
 from replayforge._service.settings import Settings
+from replayforge._service.store.references import MOST_NAMED
 from replayforge._service.store.store import Store, UnknownExperiment
-
-MOST_NAMED = 10
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
 from replayforge._service.api import experiments
-from replayforge._service.api.context import MOST_NAMED, Context, ContextDep, id_for
+from replayforge._service.api.context import Context, ContextDep, id_for
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import (
     JSON,
@@ -23,6 +23,7 @@ from replayforge._service.api.inputs import (
     body_schema,
 )
 from replayforge._service.records import ACTIVE, Membership, Record, new_id, now
+from replayforge._service.store.references import MOST_NAMED
 from replayforge._service.store.store import UnknownExperiment
 from replayforge._service.store.sweeps import UnknownSweep
 from replayforge._service.sweeps import Setting, SweepRecord

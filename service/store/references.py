@@ -19,13 +19,13 @@ from replayforge._service.store.tables import datasets, experiments
 
 HasCheckpoint = Callable[[Record], bool]  # one that has needs no initial weights any more
 _NEEDY = (*UNDER_WAY, State.SUSPENDED)
-_MOST_NAMED = 10
+MOST_NAMED = 10  # in one message
 
 
 class InUse(Exception):
     def __init__(self, subject: str, users: list[Record]) -> None:
-        named = [f"{user.spec.name} ({user.id}, {user.state})" for user in users[:_MOST_NAMED]]
-        more = f", and {len(users) - _MOST_NAMED} more" if len(users) > _MOST_NAMED else ""
+        named = [f"{user.spec.name} ({user.id}, {user.state})" for user in users[:MOST_NAMED]]
+        more = f", and {len(users) - MOST_NAMED} more" if len(users) > MOST_NAMED else ""
         super().__init__(
             f"{subject} is needed by {', '.join(named)}{more}; cancel or delete those first"
         )
@@ -80,7 +80,7 @@ def resolve(
         found: list[str] = []
         if "\0" not in text:  # PostgreSQL's text has none
             for column in ("id", "name") if accepts_names else ("id",):
-                matches = query.where(table.c[column] == composed(text)).limit(_MOST_NAMED)
+                matches = query.where(table.c[column] == composed(text)).limit(MOST_NAMED)
                 found = found or list(connection.scalars(matches))
         if len(found) == 1:
             ids[field] = found[0]

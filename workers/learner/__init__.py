@@ -1,9 +1,10 @@
 """The learner: everything about training that does not depend on the algorithm."""
 
-import gc
 import importlib
 import os
 import sys
+
+from replayforge._imports import lasting_imports
 
 # TensorFlow and Keras load these if they are installed, for features that no learner uses.
 _UNUSED_EXTRAS = ("matplotlib", "pandas", "scipy")
@@ -16,13 +17,11 @@ def _load_libraries() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     hidden = [name for name in _UNUSED_EXTRAS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    gc.disable()
     try:
-        for name in ("tensorflow", "keras"):
-            importlib.import_module(name)
+        with lasting_imports():
+            for name in ("tensorflow", "keras"):
+                importlib.import_module(name)
     finally:
-        gc.freeze()  # or each full collection would stall training to walk the libraries
-        gc.enable()
         for name in hidden:
             del sys.modules[name]
 
