@@ -1,9 +1,11 @@
-"""Training in bfloat16: near float32, with nothing stored or exported in it."""
+"""The other arithmetic of training, bfloat16 and the products for CPUs, against the plain one."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium.spaces import Box
 
+from replayforge._workers.envs.spaces import describe_observations
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.networks.linear import Convolution, cpu_product
@@ -110,3 +112,22 @@ def test_a_convolution_by_patches_has_the_values_and_gradients_of_keras():
     layer.product = cpu_product
     for ours, wanted in zip(tf.function(run, jit_compile=True)(), plain, strict=True):
         np.testing.assert_allclose(ours, wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("side", "batch_size", "learner", "convolves"),
+    [
+        (10, 32, {}, False),
+        (10, 2**14, {}, True),  # too many patches to hold
+        (10, 32, {"jit_compile": False}, True),
+        (84, 32, {}, True),
+    ],
+)
+def test_only_small_images_in_small_batches_go_by_patches(
+    new_run, side, batch_size, learner, convolves
+):
+    run = new_run("Count", agent={"batch_size": batch_size}, learner=learner)
+    leaves = describe_observations(Box(0, 255, (side, side, 3), np.uint8))
+    environment = run.probe().environment.model_copy(update={"observations": leaves})
+    blueprint = Blueprint(run.spec, environment)
+    assert blueprint.may_convolve(blueprint.build_for_training()) == convolves

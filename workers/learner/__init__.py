@@ -24,6 +24,7 @@ def _load_libraries() -> None:
     finally:
         for name in hidden:
             del sys.modules[name]
+    sys.modules["keras"].config.set_image_data_format("channels_last")  # whatever keras.json says
 
 
 _load_libraries()

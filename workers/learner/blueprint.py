@@ -25,6 +25,7 @@ _MAX_UPDATES_PER_CALL = 64
 _MULTIPLICATIONS_PER_CALL = 2**30  # in one forward pass of each update; about 0.1 s on a CPU
 _BYTES_PER_CALL = 2**25
 _MULTIPLICATIONS_PER_PIXEL = 256  # about what either stack of convolutions costs
+_MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
 
 
 class Blueprint:
@@ -33,6 +34,8 @@ class Blueprint:
         self.environment = environment
         self.shape = WindowShape.of(spec)
         self.schema = row_schema(environment, spec.agent.network.core_state_size)
+        pixels = sum(leaf.size for leaf in environment.observations if leaf.kind == "image")
+        self._pixels_per_step = pixels * self.shape.frame_stack
 
     def blank_windows(self, count: int) -> Columns:
         rows = RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
@@ -63,22 +66,24 @@ class Blueprint:
     def build_for_training(self) -> Algorithm:
         """With the same weights, and the arithmetic that the spec and its devices call for."""
         algorithm, learner = self.build(), self.spec.learner
-        has_cpu_products = learner.jit_compile and not learner.gpus
+        products: tuple[type[keras.Layer], ...] = ()
+        if learner.jit_compile and not learner.gpus:
+            pixels = self._pixels_per_step * self.shape.rows * self.spec.agent.batch_size
+            products = (Dense, NoisyDense, *[Convolution] * (pixels <= _MOST_PIXELS_AS_PATCHES))
         for part in Module(*algorithm.networks.values()).walk():
             if isinstance(part, Module) and learner.precision == "bfloat16":
                 for layer in part.hidden_layers:
                     layer.dtype_policy = "mixed_bfloat16"
-            if isinstance(part, Convolution | Dense | NoisyDense) and has_cpu_products:
+            if isinstance(part, products):
                 part.product = cpu_product
         return algorithm
 
     def may_convolve(self, algorithm: Algorithm) -> bool:
         """Whether its updates may hold convolutions that are not written as matrix products."""
-        if self.spec.agent.has_own_code:
-            return any(leaf.kind == "image" for leaf in self.environment.observations)
-        return any(
-            isinstance(part, keras.layers.Conv2D) and not getattr(part, "product", None)
-            for part in Module(*algorithm.networks.values()).walk()
+        layers = Module(*algorithm.networks.values()).layers()
+        return bool(self.spec.agent.has_own_code and self._pixels_per_step) or any(
+            hasattr(layer, "kernel_size") and not getattr(layer, "product", None)
+            for layer in layers
         )
 
     def updates_per_call(self, algorithm: Algorithm) -> int:
@@ -86,8 +91,7 @@ class Blueprint:
         It is worked out and not timed, so that a seed gives the same run on any machine."""
         trained = [algorithm.networks[name] for o in algorithm.objectives for name in o.trains]
         weights = sum(math.prod(v.shape) for network in trained for v in network.weights)
-        pixels = sum(leaf.size for leaf in self.environment.observations if leaf.kind == "image")
-        per_step = weights + _MULTIPLICATIONS_PER_PIXEL * pixels * self.shape.frame_stack
+        per_step = weights + _MULTIPLICATIONS_PER_PIXEL * self._pixels_per_step
         window_bytes = sum(column.nbytes for column in self.blank_windows(1).values())
         by_work = _MULTIPLICATIONS_PER_CALL // (per_step * self.spec.steps_per_batch)
         by_size = _BYTES_PER_CALL // (window_bytes * self.spec.agent.batch_size)

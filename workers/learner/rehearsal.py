@@ -84,8 +84,7 @@ def _trained_weights(algorithm: Algorithm) -> dict[str, int]:
 
 
 def _without_effect(algorithm: Algorithm) -> set[str]:
-    parts = Module(*algorithm.networks.values()).walk()
-    layers = [x for part in parts if isinstance(part, keras.Layer) for x in part._flatten_layers()]
+    layers = Module(*algorithm.networks.values()).layers()
     found = {type(x).__name__ for x in layers if x.trainable and isinstance(x, _FOR_TRAINING)}
     if any(x.activity_regularizer or any(w.regularizer for w in x.weights) for x in layers):
         found.add("regularizers")

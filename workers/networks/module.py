@@ -23,6 +23,11 @@ class Module:
         for part in self._parts:
             yield from part.walk() if isinstance(part, Module) else [part]
 
+    def layers(self) -> list[keras.Layer]:
+        """Every Keras layer, however deep within another."""
+        outer = [part for part in self.walk() if isinstance(part, keras.Layer)]
+        return [layer for part in outer for layer in part._flatten_layers()]
+
     @property
     def weights(self) -> list[keras.Variable]:
         """In a fixed order. A layer has none until its first call."""
