@@ -5,6 +5,7 @@ elementwise. `python -m benchmarks.flops` prints the machine's peak.
 """
 
 import math
+import multiprocessing
 import time
 from collections.abc import Sequence
 from itertools import pairwise
@@ -52,6 +53,11 @@ FLOPS_PER_UPDATE = {
 def peak_flops_per_second() -> float:
     """The fastest of many large float32 products, on as many cores as NumPy may use: all, unless
     the environment limits its threads."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:  # with no other library's threads
+        return pool.apply(_time_products)
+
+
+def _time_products() -> float:
     best = 0.0
     for side in _PEAK_SIDES:
         left, right, product = np.random.default_rng(0).random((3, side, side), np.float32)

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.speed import solving
+from benchmarks.speed import solving, training
 from benchmarks.speed.experiments import Result
 from benchmarks.speed.findings import Finding, findings_table
 from benchmarks.speed.peer_scripts import reverb_rates
+from benchmarks.task import example
+from replayforge._api_schema.spec import ExperimentSpec
 
 
 def test_reverb_refuses_to_start_beside_any_interface_but_loopback(monkeypatch):
@@ -46,3 +48,17 @@ def test_cutting_a_peers_slow_runs_short_keeps_its_median(whole_times):
     for seconds in whole_times:
         times.append(min(seconds, solving._past_median(sorted(times)) or math.inf))
     assert median(times) == median(whole_times)
+
+
+def test_the_quick_example_has_the_peers_network_batch_and_replay_ratio():
+    quick, work = ExperimentSpec.model_validate(example("cartpole_quick")), training.DQN.work
+    assert tuple(quick.agent.network.hidden) == work.hidden
+    assert quick.agent.batch_size == work.batch_size
+    assert quick.replay.samples_per_insert == work.samples_per_insert
+    assert quick.replay.priority_exponent > 0
+
+
+def test_a_peer_gets_the_tuning_with_the_best_median_and_not_one_lucky_round():
+    steady, lucky = training.Tuning(1, 64), training.Tuning(2, 64)
+    rounds = [{lucky: 900, steady: 500}, {lucky: 300, steady: 490}, {lucky: 310, steady: 510}]
+    assert training.best_tuning(rounds) == steady

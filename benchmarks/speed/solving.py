@@ -7,16 +7,19 @@ from statistics import median
 from typing import Any
 
 from benchmarks.speed.experiments import ROOT, run_experiment
-from benchmarks.speed.findings import Finding, Outcome
+from benchmarks.speed.findings import REPEATS, Finding, Outcome
 from benchmarks.speed.peers import STABLE_BASELINES3
-from benchmarks.speed.training import DQN, DQN_OF_BASELINES, best_tuning
+from benchmarks.speed.training import DQN, DQN_OF_BASELINES, best_tuning, time_tunings
 
 _SEEDS = range(5)
 _SOLVED_RETURN = 475
+_PILOT_SECONDS = 2
 
 
 def measure() -> Outcome:
-    threads = best_tuning(DQN.work, DQN_OF_BASELINES).threads  # the Zoo's network, batch and ratio
+    work = DQN.work  # the Zoo's network, batch and replay ratio
+    pilots = [time_tunings(work, DQN_OF_BASELINES, x, _PILOT_SECONDS) for x in range(REPEATS)]
+    threads = best_tuning(pilots).threads
     ours: list[dict[str, Any]] = []
     theirs: list[dict[str, Any]] = []
     for seed in _SEEDS:

@@ -1,6 +1,5 @@
 """Updates per second, end to end, against Stable-Baselines3 and SBX."""
 
-from functools import cache
 from statistics import mean, median
 from typing import Any, NamedTuple
 
@@ -10,9 +9,6 @@ from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from benchmarks.speed.peers import SBX, STABLE_BASELINES3, THREAD_COUNTS, Peer
 
 _TIMED_SECONDS = 5
-_PILOT_SECONDS = 2
-
-_peak_flops_per_second = cache(peak_flops_per_second)
 
 
 class Work(NamedTuple):
@@ -59,6 +55,9 @@ class Tuning(NamedTuple):
     burst: int
 
 
+Rates = dict[Tuning, float]
+
+
 class Contest(NamedTuple):
     title: str
     work: Work
@@ -70,15 +69,16 @@ class Contest(NamedTuple):
         return tuple(rival.peer for rival in self.rivals)
 
     def measure(self) -> Outcome:
-        tunings = {rival: best_tuning(self.work, rival) for rival in self.rivals}
         results: list[Result] = []
-        rates: dict[Rival, list[float]] = {rival: [] for rival in self.rivals}
+        rounds: dict[Rival, list[Rates]] = {rival: [] for rival in self.rivals}
+        peaks = []
         for seed in range(REPEATS):  # in turn, so that a drifting machine touches every side
             results.append(run_experiment(self.work.spec(seed)))
-            for rival, (threads, burst) in tunings.items():
-                rates[rival] += _time(
-                    self.work, rival.peer, threads, (burst,), seed, _TIMED_SECONDS
-                )
+            peaks.append(peak_flops_per_second())
+            for rival in self.rivals:
+                rounds[rival].append(time_tunings(self.work, rival, seed))
+        tunings = {rival: best_tuning(rounds[rival]) for rival in self.rivals}
+        rates = {x: [each[tunings[x]] for each in rounds[x]] for x in self.rivals}
         ours = [result.per_second("updates") for result in results]
         findings = [
             Finding(
@@ -94,7 +94,7 @@ class Contest(NamedTuple):
         ]
         raw: dict[str, Any] = {"Replayforge": ours}
         raw |= {x.peer.name: {"rates": rates[x], **tunings[x]._asdict()} for x in self.rivals}
-        raw["peak_flops_per_second"] = peak = _peak_flops_per_second()
+        raw["peak_flops_per_second"] = peak = max(peaks)
         raw["outside_update_shares"] = outside = list(map(_outside_update_share, results))
         settings = (
             f"{rival.peer.name} did best on {threads} thread{'s' * (threads > 1)}, "
@@ -130,21 +130,19 @@ MINATAR = Contest(
 )
 
 
-@cache
-def best_tuning(work: Work, rival: Rival) -> Tuning:
+def time_tunings(work: Work, rival: Rival, seed: int, seconds: float = _TIMED_SECONDS) -> Rates:
+    settings = {"library": rival.peer.module, "bursts": rival.bursts, "seconds": seconds}
+    settings |= work._asdict() | {"seed": seed}
     rates = {}
     for threads in THREAD_COUNTS:
-        timed = _time(work, rival.peer, threads, rival.bursts, 0, _PILOT_SECONDS)
+        timed = rival.peer.run("train_rate.py", settings | {"threads": threads})
         rates |= {Tuning(threads, burst): x for burst, x in zip(rival.bursts, timed, strict=True)}
-    return max(rates, key=rates.__getitem__)
+    return rates
+
+
+def best_tuning(rounds: list[Rates]) -> Tuning:
+    return max(rounds[0], key=lambda tuning: median(rates[tuning] for rates in rounds))
 
 
 def _outside_update_share(result: Result) -> float:
     return mean(point["values"]["outside_update_share"] for point in result.steady_points[1:])
-
-
-def _time(
-    work: Work, peer: Peer, threads: int, bursts: tuple[int, ...], seed: int, seconds: float
-) -> list[float]:
-    settings = {"library": peer.module, "threads": threads, "bursts": bursts}
-    return peer.run("train_rate.py", work._asdict() | settings | {"seed": seed, "seconds": seconds})
