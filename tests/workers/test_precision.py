@@ -83,17 +83,20 @@ def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
 
 @pytest.mark.parametrize("units", [1, 2, 9])  # each takes another way
 def test_the_product_for_cpus_has_the_gradients_of_the_plain_one(units):
-    inputs, kernel = (tf.random.stateless_normal(shape, [0, 0]) for shape in ([5, 4], [4, units]))
+    random = np.random.default_rng(0)
+    inputs, kernel = (  # whole numbers, whose sums are exact in any order
+        tf.constant(random.integers(-9, 10, shape), tf.float32) for shape in ([5, 4], [4, units])
+    )
 
     def gradients(product):
         with tf.GradientTape() as tape:
             tape.watch([inputs, kernel])
-            loss = tf.reduce_sum(tf.sin(product(inputs, kernel)))
+            loss = tf.reduce_sum(tf.square(product(inputs, kernel)))
         return tape.gradient(loss, [inputs, kernel])
 
     compiled = tf.function(lambda: gradients(cpu_product), jit_compile=True, autograph=False)
     for ours, plain in zip(compiled(), gradients(tf.matmul), strict=True):
-        np.testing.assert_allclose(ours, plain, atol=1e-6)
+        np.testing.assert_array_equal(ours, plain)
 
 
 def test_a_convolution_by_patches_has_the_values_and_gradients_of_keras():
