@@ -24,7 +24,7 @@ test-reliability: setup
 	$(BIN)/pytest -n 2 --dist worksteal -m "reliability and not exhaustive"
 
 test-deploy: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m "deploy and not exhaustive"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "deploy and not exhaustive"
 	$(BIN)/python -m tests.deploy.cluster -m "not exhaustive"
 
 test-all: setup

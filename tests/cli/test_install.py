@@ -16,7 +16,7 @@ def uv(*arguments):
     subprocess.run([CHECKOUT / ".tools/bin/uv", "--quiet", *arguments], check=True)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_an_installed_package_trains(site, source):
     requirement = f"git+{CHECKOUT.as_uri()}"
     if source == "wheel":

@@ -83,6 +83,7 @@ def test_inline_runs_of_one_seed_give_one_result(site):
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_an_inline_run_that_is_suspended_and_resumed_ends_as_an_unbroken_one_does(site):
     """Offline, so that no environment has to carry on mid-episode, and every update must match."""
     np.savez(site.root / "swings.npz", **pendulum_mixed(np.random.default_rng(0)))

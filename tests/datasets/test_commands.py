@@ -83,6 +83,7 @@ def test_minari_opens_what_is_recorded(site, monkeypatch, env_id, kwargs, agent)
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_train_record_clone(site):
     assert site.json("run", site.spec_file(tiny_spec()))["progress"]["final_return"] == 5
     dataset = site.json("dataset", "record", "tiny", "--name", "An expert", "--episodes", 20)

@@ -28,6 +28,7 @@ def scrape(site):
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     controller, client = site.serve()
     spec = tiny_spec(ENDLESS, actor_pause=0.005) | {"checkpoint": {"every_seconds": 1}}

@@ -53,6 +53,7 @@ def test_an_encoder_gets_the_observation_in_its_own_structure(new_run, frame_sta
     assert own_parts.SEEN and all(seen == shapes for seen in own_parts.SEEN)
 
 
+@pytest.mark.exhaustive
 def test_an_imported_cell_trains_exactly_as_the_same_built_in_one(new_run):
     weights = []
     for cell in ({"cell": "lstm"}, {"import": "keras.layers:LSTMCell"}):

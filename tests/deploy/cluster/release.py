@@ -83,14 +83,22 @@ class Release:
         self.cluster.create(f"{self.path}/pods/{pod}/eviction", eviction)
 
     def ended(self, experiment_id):
-        """Waits for the end, by when the Jobs must be gone; what they own must follow."""
+        """Waits for the end, by when the Jobs must be gone; what they own must follow.
 
-        def check():
-            experiment = self.client.get(experiment_id)
-            is_over = experiment["state"] in ("succeeded", "failed", "cancelled", "suspended")
-            return experiment if is_over else None
+        How many steps a run needs is a matter of chance, so only one that stands still times out.
+        """
+        experiment = self.client.get(experiment_id)
 
-        experiment = until(check)
+        def is_over(seen):
+            return seen["state"] in ("succeeded", "failed", "cancelled", "suspended")
+
+        def further():
+            now = self.client.get(experiment_id)
+            has_moved = now["progress"]["env_steps"] > experiment["progress"]["env_steps"]
+            return now if has_moved or is_over(now) else None
+
+        while not is_over(experiment):
+            experiment = until(further)
         assert self.objects("jobs", experiment_id) == []
         until(lambda: not self.objects("pods,services", experiment_id))
         return experiment
