@@ -49,6 +49,7 @@ def test_ctrl_c_suspends_with_a_checkpoint(site):
     assert list(site.data.glob(f"artifacts/experiments/{run}/checkpoints/*.zip"))
 
 
+@pytest.mark.exhaustive
 def test_an_inline_run_is_recorded_beside_a_live_controller(site):
     _, client = site.serve(allowed_modules="")
     spec = site.spec_file(tiny_spec() | {"learner": {"replicas": 2}})

@@ -20,6 +20,7 @@ assert_same_rows(joined(datasets.demonstrations), sample.rows)
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_a_dataset_on_s3_is_stored_loaded_and_erased(tmp_path, site, pytestconfig):
     s3 = ObjectStore(tmp_path / "s3")
     try:

@@ -10,7 +10,7 @@ from replayforge._service.private_redis import VALKEY_VERSION
 from tests.deploy.buildah import Buildah, install_tools, output_of
 from tests.service.site import USER_CODE, tiny_spec
 
-pytestmark = pytest.mark.deploy
+pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1800)]  # the first one builds the image
 
 ROOT = Path(__file__).parents[2]
 UV = ROOT / ".tools/bin/uv"

@@ -145,6 +145,7 @@ def test_a_follower_keeps_up_with_a_worker_that_prints_without_end(site):
     assert sum(log.stat().st_size for log in logs) <= 300 * 1024
 
 
+@pytest.mark.exhaustive
 def test_a_paused_actor_holds_up_no_other_with_40_mb_of_weights(new_rig):
     rig = new_rig(max_restarts=0)
     spec = rig.numbered_spec(10**6) | {"checkpoint": {"every_seconds": 3600}}

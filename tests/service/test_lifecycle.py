@@ -107,6 +107,7 @@ def test_the_queue_says_why_a_run_waits_and_a_cancel_in_warm_up_frees_it(site):
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_a_run_outlasts_its_redis_and_an_orderly_restart_of_its_controller(site):
     controller, client = site.serve(suspend_seconds=1)
     run = client.submit(in_warm_up())["id"]

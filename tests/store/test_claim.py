@@ -116,6 +116,7 @@ def test_a_frozen_controller_that_was_replaced_exits_on_waking(
 
 
 @pytest.mark.reliability
+@pytest.mark.exhaustive
 def test_a_run_on_postgresql_outlasts_a_restart_and_shows_no_password(site, postgres, capfd):
     database_url = postgres.new_database()
     controller, client = site.serve(database_url=database_url)

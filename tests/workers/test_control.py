@@ -85,6 +85,7 @@ def test_entropy_free_critics_value_an_endless_reward_without_the_bonus(new_run)
     assert np.ravel(soft) == pytest.approx(10 + 9 * np.log(2), abs=0.3)  # nearly uniform actions
 
 
+@pytest.mark.exhaustive
 def test_c_learning_finds_the_exact_density_of_future_states(new_run):
     gamma = 0.7
     agent = {

@@ -44,7 +44,7 @@ def changes_at_each_update(trainer, batches):
     ("case", "devices"),
     [
         ("td3", 2),
-        ("recurrent_rainbow_on_pixels", 1),
+        pytest.param("recurrent_rainbow_on_pixels", 1, marks=pytest.mark.exhaustive),
         pytest.param("recurrent_rainbow_on_pixels", 2, marks=pytest.mark.exhaustive),
         pytest.param("qt_opt", 1, marks=pytest.mark.exhaustive),
     ],

@@ -144,6 +144,7 @@ def test_the_memory_task_is_solved_on_two_devices_of_one_process(new_run, monkey
     assert new_run("MemoryChain", **memory_task()).start().finish().final_return >= 0.9
 
 
+@pytest.mark.exhaustive
 def test_the_memory_task_is_out_of_reach_without_memory(new_run):
     run = new_run("MemoryChain", **memory_task(recurrent=False))
     assert abs(run.start().finish().final_return) < 0.3  # three standard errors
