@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from replayforge import Client
-from tests.service.site import until
+from tests.service.site import reach, until
 
 CHART = Path(__file__).parents[3] / "helm"
 NAME = "replayforge"  # so that its Services' variables would begin as our settings do
@@ -85,20 +85,19 @@ class Release:
     def ended(self, experiment_id):
         """Waits for the end, by when the Jobs must be gone; what they own must follow.
 
-        How many steps a run needs is a matter of chance, so only one that stands still times out.
+        How many steps a run needs is a matter of chance, so the wait starts anew as it moves.
         """
         experiment = self.client.get(experiment_id)
 
         def is_over(seen):
             return seen["state"] in ("succeeded", "failed", "cancelled", "suspended")
 
-        def further():
-            now = self.client.get(experiment_id)
+        def is_further(now):
             has_moved = now["progress"]["env_steps"] > experiment["progress"]["env_steps"]
-            return now if has_moved or is_over(now) else None
+            return has_moved or is_over(now)
 
         while not is_over(experiment):
-            experiment = until(further)
+            experiment = reach(self.client, experiment_id, is_further)
         assert self.objects("jobs", experiment_id) == []
         until(lambda: not self.objects("pods,services", experiment_id))
         return experiment
