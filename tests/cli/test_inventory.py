@@ -64,7 +64,6 @@ def test_the_shop_learns_nearly_the_best_policy_and_serves_it(shop):
     assert client.act("shop", thursday, action_mask=[1] + [0] * 8)["action"] == 0
 
 
-@pytest.mark.exhaustive
 def test_validate_shows_the_spaces_the_size_and_the_memory(shop):
     printed = shop.cli("validate", SPEC).stdout
     agent = parse_document(printed)["agent"]

@@ -81,7 +81,6 @@ def test_every_route(tmp_path, site, url, phases):
 
 @pytest.mark.reliability
 @pytest.mark.timeout(3600)
-@pytest.mark.exhaustive
 def test_the_routes_that_need_a_policy_or_a_dataset(tmp_path, site, url):
     experiment_id = site.json("run", site.spec_file(tiny_spec(200)), "--inline")["id"]
     with Client(url, TOKEN) as client:

@@ -121,7 +121,6 @@ def test_a_sweep_keeps_to_its_cap_lets_others_pass_and_is_cancelled_as_one(site)
 
 
 @pytest.mark.reliability
-@pytest.mark.exhaustive
 def test_a_real_sweep_finds_the_setting_that_learns_and_is_drawn(site):
     base = tiny_spec() | {"name": "=$x$", "evaluation": {"every_env_steps": 200, "episodes": 20}}
     sweep = {"base": base, "grid": {"agent.learning_rate": [1e-9, 0.02]}, "seeds": [0, 1]}

@@ -82,7 +82,6 @@ def test_a_function_may_make_the_encoder_and_layers_that_would_not_train_are_nam
     assert "do not train: BatchNormalization, Dropout, regularizers." in warning.message
 
 
-@pytest.mark.exhaustive
 def test_what_litert_lacks_runs_in_a_tensorflow_process(new_run, tmp_path):
     agent = network("Joined", operation="beyond_litert") | {"learning_rate": 0.01}
     agent["network"]["normalize_observations"] = True
