@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import keras
 import tensorflow as tf
 
 from replayforge._api_schema.environment import Environment
@@ -14,18 +13,11 @@ from replayforge._workers.learner.devices import Devices, grow_gpu_memory, limit
 from replayforge._workers.learner.exporter import Exporter
 from replayforge._workers.learner.trainer import Trainer
 from replayforge._workers.networks.cell import Cell
-from replayforge._workers.networks.module import Module
 from replayforge._workers.own_code import blaming
 from replayforge._workers.replay.table import Share
 
 Warn = Callable[[str, str], None]  # a reason and a message
 _PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
-_FOR_TRAINING = (
-    keras.layers.BatchNormalization,
-    keras.layers.Dropout,
-    keras.layers.GaussianDropout,
-    keras.layers.GaussianNoise,
-)
 
 
 class Rehearsal:
@@ -42,12 +34,6 @@ class Rehearsal:
         self.needs_tensorflow = False
 
     def try_own_code(self, warn: Warn) -> None:
-        if idle := ", ".join(sorted(_without_effect(self._algorithm))):
-            warn(
-                "inference_mode",
-                f"Layers always run as they do for inference, so these do not train: {idle}. Use "
-                "LayerNormalization, agent.l2 or an auxiliary loss.",
-            )
         small = self._spec.model_copy(deep=True)
         small.agent.batch_size = 2
         with blaming("the networks cannot be exported"):
@@ -81,11 +67,3 @@ def _trained_weights(algorithm: Algorithm) -> dict[str, int]:
         name: sum(math.prod(w.shape) for w in algorithm.networks[name].weights if w.trainable)
         for name in names
     }
-
-
-def _without_effect(algorithm: Algorithm) -> set[str]:
-    layers = Module(*algorithm.networks.values()).layers()
-    found = {type(x).__name__ for x in layers if x.trainable and isinstance(x, _FOR_TRAINING)}
-    if any(x.activity_regularizer or any(w.regularizer for w in x.weights) for x in layers):
-        found.add("regularizers")
-    return found
