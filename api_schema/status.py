@@ -73,6 +73,15 @@ class MemoryEstimate(BaseModel):
     actor_bytes: int = Field(description="For each actor, and for the evaluator.")
 
 
+class LearnerDevice(BaseModel):
+    """What the learner trains on."""
+
+    kind: str = Field(examples=["cpu", "gpu"])
+    count: int = Field(1, description="Over all replicas.")
+    name: str | None = Field(None, description="A GPU's model.", examples=["NVIDIA L4"])
+    message: str | None = Field(None, description="Why `learner.gpus: auto` left a GPU unused.")
+
+
 class Experiment(BaseModel):
     id: str
     name: str
@@ -85,6 +94,7 @@ class Experiment(BaseModel):
     workers: list[WorkerStatus]
     environment: Environment | None = Field(None, description="Known once the probe has run.")
     memory: MemoryEstimate | None = Field(None, description="Known once the probe has run.")
+    device: LearnerDevice | None = Field(None, description="Known once the learner has started.")
     created_at: datetime
     updated_at: datetime
 
