@@ -1,0 +1,143 @@
+"""Counts the numbers in a network without building it. Each agent's options add up these parts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from replayforge._api_schema.environment import Environment, ObservationLeaf
+from replayforge._api_schema.network import NetworkSpec
+
+LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
+LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's
+SMALL_CONVOLUTION = (16, 3, 1)  # MinAtar's
+DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
+DRQ_IMAGE_SIDE = 15  # smaller images are padded
+DRQ_FEATURES = 50
+_GATES = {"lstm": 4, "gru": 3}
+_BIASES_PER_GATE = {"lstm": 1, "gru": 2}
+
+
+@dataclass(frozen=True)
+class Size:
+    """In float32 numbers. The last three are for one trained step of a batch."""
+
+    weights: int = 0
+    trained: int = 0  # of the weights: those with a gradient and an optimizer
+    acting: int = 0  # of the weights: those that the policy reads
+    activations: float = 0  # layers' outputs that wait for the backward pass
+    widest: float = 0  # the largest tensor, even if it is dropped at once
+    outputs: int = 0
+
+    def __add__(self, after: "Size") -> "Size":
+        return Size(
+            self.weights + after.weights,
+            self.trained + after.trained,
+            self.acting + after.acting,
+            self.activations + after.activations,
+            max(self.widest, after.widest),
+            after.outputs,
+        )
+
+    def in_policy(self, is_read: bool = True) -> "Size":
+        return replace(self, acting=self.weights if is_read else 0)
+
+    def frozen(self) -> "Size":
+        """A copy that no gradient reaches, such as a target."""
+        return replace(self, trained=0, acting=0, activations=0)
+
+    def repeated(self, passes: float) -> "Size":
+        """When each trained step goes through it that many times."""
+        return replace(self, activations=self.activations * passes)
+
+    def batched(self, rows: float) -> "Size":
+        """When each trained step goes through it as that many rows of one batch."""
+        return replace(self.repeated(rows), widest=self.widest * rows)
+
+
+Networks = dict[str, Size]  # by their names in a checkpoint
+SCALAR = Size(weights=1, trained=1)
+
+
+def with_target(name: str, size: Size) -> Networks:
+    return {name: size, f"target_{name}": size.frozen()}
+
+
+def mlp(widths: Sequence[int], noisy: bool = False, output_bias: bool = True) -> Size:
+    """`widths` runs from the inputs to the outputs. Noise doubles the last two layers."""
+    layers = [(inputs + 1) * units for inputs, units in pairwise(widths)]
+    weights = sum(layers) + noisy * sum(layers[-2:]) - (not output_bias) * widths[-1]
+    return Size(weights, weights, 0, sum(widths[1:]), max(widths), widths[-1])
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The parts that depend on the observation. A user's own encoder or cell counts as empty."""
+
+    network: NetworkSpec
+    environment: Environment
+    rows_per_step: float = 1  # that a recurrent torso unrolls with gradients, per trained step
+
+    @property
+    def actions(self) -> int:
+        return self.environment.actions.size
+
+    @property
+    def flat_observation(self) -> int:
+        return sum(map(_width, self.environment.observations)) * self.environment.frame_stack
+
+    def head(self, inputs: int, outputs: int, noisy: bool = False) -> Size:
+        return mlp([inputs, *self.network.hidden, outputs], noisy)
+
+    def critic(self, features: int) -> Size:
+        return self.head(features + self.actions, 1)
+
+    def encoder(self, without: Sequence[int] = ()) -> Size:
+        if self.network.encoder:
+            return Size(outputs=1)
+        leaves = [i for i in range(len(self.environment.observations)) if i not in without]
+        return self.leaf_encoder(leaves, self.environment.frame_stack)
+
+    def leaf_encoder(self, leaves: Sequence[int], frames: int) -> Size:
+        """The built-in encoder, for some of the observation's leaves."""
+        sizes = [
+            self._image_encoder(leaf, frames)
+            if leaf.kind == "image"
+            else Size(outputs=_width(leaf) * frames)
+            for leaf in map(self.environment.observations.__getitem__, leaves)
+        ]
+        return replace(sum(sizes, Size()), outputs=sum(size.outputs for size in sizes))
+
+    def torso(self, without: Sequence[int] = ()) -> Size:
+        """The encoder and the core. A policy reads all of it."""
+        size, core = self.encoder(without), self.network.recurrent
+        if core:
+            units = core.units
+            size += mlp([size.outputs + self.actions + core.sees_reward, units])
+            if core.cell:
+                gates = _GATES[core.cell] * units
+                weights = (2 * units + _BIASES_PER_GATE[core.cell]) * gates
+                size += Size(weights, weights, activations=2 * gates, widest=gates)
+            size = replace(size, outputs=2 * units).batched(self.rows_per_step)
+        return size.in_policy()
+
+    def _image_encoder(self, leaf: ObservationLeaf, frames: int) -> Size:
+        sides = [leaf.shape[axis] for axis in leaf.side_axes]
+        channels = leaf.size * frames // math.prod(sides)
+        is_drq, side = self.network.image_encoder == "drq", min(sides)
+        layers = LARGE_CONVOLUTIONS if side >= LARGE_IMAGE_SIDE else [SMALL_CONVOLUTION]
+        size = Size(widest=leaf.size * frames)
+        for filters, kernel, stride in DRQ_CONVOLUTIONS if is_drq else layers:
+            reach = 1 if is_drq and side < DRQ_IMAGE_SIDE else kernel
+            sides = [(length - reach) // stride + 1 for length in sides]
+            weights, outputs = (kernel**2 * channels + 1) * filters, math.prod(sides) * filters
+            size += Size(weights, weights, 0, outputs, outputs, outputs)
+            channels = filters
+        if is_drq:
+            normalization = Size(2 * DRQ_FEATURES, 2 * DRQ_FEATURES, outputs=DRQ_FEATURES)
+            size += mlp([size.outputs, DRQ_FEATURES]) + normalization
+        return size
+
+
+def _width(leaf: ObservationLeaf) -> int:
+    return sum(leaf.sizes) if leaf.kind == "categorical" else leaf.size
