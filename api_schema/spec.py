@@ -116,7 +116,7 @@ class ExperimentSpec(SpecModel):
         if not self.agent.uses_rewards:
             unused = ("reward_scale", "reward_clip")
             self.agent.refuse_changes(unused, f"since {self.agent.type} reads no reward", "agent.")
-        elif self.env.preprocessing == "atari":
+        elif self.env.preprocessing == "atari" and not self.agent.rescales_values:
             self.agent.fill(reward_clip=1.0)
         self.env.fill(frame_stack=self.agent.default_frame_stack)
         self.agent.fill_batch_size(self.learner.devices)

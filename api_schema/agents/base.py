@@ -65,7 +65,9 @@ class AgentOptions(SpecModel):
         1.0, description="Multiplies rewards for learning. Returns and values stay in reward units."
     )
     reward_clip: Positive | None = derived(
-        None, "Limits each reward's size for learning. Default: 1 with Atari preprocessing."
+        None,
+        "Limits each reward's size for learning. Default: 1 with Atari preprocessing, unless "
+        "values are rescaled.",
     )
     max_gradient_norm: Positive | None = Field(
         10.0, description="Clips each network's gradient to this norm. Null turns clipping off."
@@ -82,6 +84,11 @@ class AgentOptions(SpecModel):
     @property
     def uses_action_masks(self) -> bool:
         return getattr(self, "action_masks", False)  # only agents that can obey one have the option
+
+    @property
+    def rescales_values(self) -> bool:
+        """If so, it learns from large rewards without clipping them."""
+        return False
 
     @property
     def reads_each_step_once(self) -> bool:

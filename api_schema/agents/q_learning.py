@@ -40,6 +40,10 @@ class QOptions(QLearnerOptions):
     def default_loss(self) -> Literal["huber", "squared"] | None:
         return None if self.distribution else super().default_loss
 
+    @property
+    def rescales_values(self) -> bool:
+        return self.value_rescaling
+
     def fit(self, environment: Environment) -> None:
         if self.distribution:
             self.distribution.fit(environment.rewards, self.gamma)

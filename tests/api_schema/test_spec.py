@@ -161,6 +161,22 @@ def test_presets_keep_their_parts_when_a_spec_sets_a_neighbour():
     assert (atari.env.frame_stack, atari.agent.reward_clip) == (4, 1)
 
 
+@pytest.mark.parametrize(
+    ("agent", "clip"),
+    [
+        ({"type": "r2d2"}, None),
+        ({"type": "dqn", "value_rescaling": True}, None),
+        ({"type": "r2d2", "value_rescaling": False}, 1),
+        ({"type": "r2d2", "distribution": {"atoms": 5}}, 1),
+        ({"type": "r2d2", "reward_clip": 1}, 1),
+    ],
+)
+def test_atari_rewards_are_clipped_unless_values_are_rescaled(agent, clip):
+    spec = resolve(agent, env={"id": "ALE/Pong-v5", "preprocessing": "atari"})
+    assert spec.agent.reward_clip == clip
+    assert ExperimentSpec.model_validate_json(spec.model_dump_json()).agent.reward_clip == clip
+
+
 def test_an_imported_auxiliary_loss_is_subject_to_the_allow_list():
     spec = resolve({"auxiliary": [{"type": "reward"}, {"import": "lab.losses:Smooth"}]})
     assert spec.imported_modules() == {"agent.auxiliary.1.import": "lab.losses"}
