@@ -1,13 +1,21 @@
-"""Imports what a spec names."""
+"""Imports what a spec names, and says where it failed."""
 
 import importlib
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from replayforge._workers.errors import PluginInvalid, WorkerError
 
 Part = TypeVar("Part")
+
+# What calls a user's code, or checks its arguments.
+_FRAMEWORKS = {"replayforge", "gymnasium", "keras", "tensorflow", "numpy", "optree", "pydantic"}
+_INSTALLED = {"site-packages", "dist-packages"}
+_MOST_CHARACTERS = 1500  # leaves room for the place in a run's failure message
 
 
 def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part:
@@ -37,8 +45,34 @@ def blaming(field: str) -> Iterator[None]:
 
 
 def explain(error: Exception) -> str:
+    """The exception, with the file and line of the user's code that raised it."""
     # Keras sets its own messages in bold.
     words = f"{type(error).__name__}: {error}".replace("\x1b[1m", "").replace("\x1b[0m", "")
+    words = words[:_MOST_CHARACTERS].removesuffix(": ")
     if isinstance(error, ModuleNotFoundError) and "No module named" in words:
-        return f"{words} (install it where the workers run, or put its folder on PYTHONPATH)"
-    return words
+        words += " (install it where the workers run, or put its folder on PYTHONPATH)"
+    place = locate(error)
+    return f"{words} ({place})" if place else words
+
+
+def locate(error: BaseException) -> str | None:
+    """The innermost line of the user's code in the traceback, if it has any.
+
+    An installed package counts as theirs if a framework called it, and not if they did.
+    """
+    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+        return f"{error.filename}, line {error.lineno}"
+    place, own_packages, is_called_by_framework = None, set(), True
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        path = Path(frame.f_code.co_filename)
+        if package in sys.stdlib_module_names or not path.is_file():
+            continue
+        if package not in _FRAMEWORKS:
+            if is_called_by_framework or not _INSTALLED & set(path.parts):
+                own_packages.add(package)
+            if package in own_packages:
+                place = f"{path}, line {line}, in {frame.f_code.co_name}"
+        is_called_by_framework = package in _FRAMEWORKS
+    # Gymnasium raises an error of its own in place of a failed import or constructor.
+    return locate(error.__cause__) if place is None and error.__cause__ else place

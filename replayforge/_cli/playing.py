@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from replayforge._cli import display, film
@@ -15,6 +16,7 @@ from replayforge._client import PolicyChoice
 from replayforge._service.allowed_modules import check_modules
 from replayforge._service.settings import Settings
 from replayforge._workers.envs.build import make_env
+from replayforge._workers.own_code import blaming
 from replayforge._workers.player import Player, summarise
 
 _MOST_FRAMES = 3000
@@ -55,10 +57,15 @@ def _film(player: Player, seed: int, write: Callable[..., None]) -> None:
     shown = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
     with make_env(shown) as env:
         turns = player.episode(env, seed)
-        frames = (env.render() for _ in islice(turns, _MOST_FRAMES))
+        frames = (_render(env) for _ in islice(turns, _MOST_FRAMES))
         write(frames, env.metadata.get("render_fps") or _USUAL_FPS)
         if next(turns, None):
             print(f"The recording stops after {_MOST_FRAMES} frames.")
+
+
+def _render(env: gymnasium.Env) -> Any:
+    with blaming("render failed"):
+        return env.render()
 
 
 def open_policy(reference: str, checkpoint: PolicyChoice) -> Player:
