@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 ActionKind = Literal["discrete", "continuous"]
 MASK_KEY = "action_mask"
+MASK_NAMES = (MASK_KEY, "action_masks")  # what environments call theirs
 ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"
 
 
@@ -74,9 +75,10 @@ class Environment(BaseModel):
 
     observations: list[ObservationLeaf]
     actions: Annotated[DiscreteActions | ContinuousActions, Field(discriminator="kind")]
-    mask_source: Literal["info", "observation"] | None = Field(
+    mask_source: Literal["info", "observation", "method"] | None = Field(
         None, description="Where the action mask comes from, if the agent uses one."
     )
+    mask_name: str = Field(MASK_KEY, description="The key or method that gives the mask.")
     frame_stack: int = 1
     rewards: RewardRange
 

@@ -108,7 +108,8 @@ class Collector:
         return actions, states
 
     def _end_episode(self, index: int) -> None:
-        self._returns.append(self._envs[index].episode_return)
+        if not (env := self._envs[index]).game_goes_on:
+            self._returns.append(env.episode_return)
         self._begin_episode(index, None)
 
     def _begin_episode(self, index: int, seed: int | None) -> None:

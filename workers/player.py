@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from replayforge._api_schema.environment import MASK_KEY
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._exchange.artifacts import MANIFEST, unpack
 from replayforge._exchange.messages import Score
-from replayforge._policy import archive, codec
+from replayforge._policy import archive
 from replayforge._policy.policy import Policy
-from replayforge._workers.envs.checked import success_in
+from replayforge._workers.envs.checked import Arrival, CheckedEnv, success_in
 
 
 class Turn(NamedTuple):
@@ -49,19 +48,20 @@ class Player:
         disturb: Callable[[Any, np.ndarray], Any] = lambda action, _: action,
     ) -> Iterator[Turn]:
         """Yields before the environment moves on. `disturb` takes an action and its mask."""
-        turn, state, steps = self._turn(*env.reset(seed=seed)), None, 0
+        checked, state = CheckedEnv(env, self.environment, 0), None
+        turn = self._turn(checked.reset(seed))
         yield turn
         while not (turn.terminated or turn.truncated):
             mask = turn.mask if self.environment.mask_source else None
             action, state = self._policy.act(turn.observation, state, mask, turn.reward)
             action = disturb(action, turn.mask)
-            observation, reward, terminated, truncated, info = env.step(copy.copy(action))
-            steps += 1
-            turn = self._turn(observation, info)._replace(
+            arrival = checked.step(copy.copy(action))
+            is_cut = checked.episode_steps == self.spec.evaluation.max_episode_steps
+            turn = self._turn(arrival)._replace(
                 action=action,
-                reward=codec.encode_reward(reward),
-                terminated=bool(terminated),
-                truncated=bool(truncated) or steps == self.spec.evaluation.max_episode_steps,
+                reward=arrival.reward,
+                terminated=arrival.terminated,
+                truncated=(arrival.ended or is_cut) and not arrival.terminated,
             )
             yield turn
 
@@ -71,13 +71,10 @@ class Player:
             total, length = total + (turn.reward or 0.0), length + 1
         return Outcome(total, length, success_in(turn.info))
 
-    def _turn(self, observation: Any, info: Mapping[str, Any]) -> Turn:
-        environment = self.environment
-        given = info.get(MASK_KEY) if environment.mask_source == "info" else None
-        mask = codec.encode_mask(environment, observation, given)
-        mask = np.ones(environment.actions.size, bool) if mask is None else mask
-        observation = copy.deepcopy(observation)  # an environment may reuse its buffers
-        return Turn(observation, mask, info)
+    def _turn(self, arrival: Arrival) -> Turn:
+        everything = np.ones(self.environment.actions.size, bool)
+        mask = everything if arrival.mask is None else arrival.mask
+        return Turn(copy.deepcopy(arrival.raw_observation), mask, arrival.info)
 
 
 def summarise(outcomes: list[Outcome]) -> Score:

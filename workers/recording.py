@@ -54,7 +54,7 @@ class Recorder:
         steps = [(x.action, x.reward, x.terminated, x.truncated) for x in turns[1:]]
         actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
         observations, masks = [x.observation for x in turns], [x.mask for x in turns]
-        has_masks = self._environment.mask_source == "info"
+        has_masks = self._environment.mask_source in ("info", "method")
         return EpisodeBuffer(
             seed=seed,
             observations=_stack(env.observation_space, observations),
@@ -91,4 +91,4 @@ def _stack(space: gymnasium.Space, values: Sequence[Any]) -> Any:
         return {str(key): _stack(space[key], [one[key] for one in values]) for key in space}
     if isinstance(space, spaces.Tuple):
         return tuple(_stack(part, [one[i] for one in values]) for i, part in enumerate(space))
-    return np.array(values, space.dtype)
+    return np.array([np.reshape(one, space.shape or ()) for one in values]).astype(space.dtype)

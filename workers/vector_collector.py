@@ -10,6 +10,7 @@ from replayforge._policy import codec
 from replayforge._policy.graph import observation_input
 from replayforge._workers.collector import Collector
 from replayforge._workers.envs.checked import Arrival
+from replayforge._workers.envs.results import read_step
 from replayforge._workers.replay.chunk import Chunk, columns_of
 from replayforge._workers.vitals import vitals
 
@@ -58,18 +59,18 @@ class VectorCollector(Collector):
             env.episode_steps = position = env.episode_steps + 1
             vitals.enter_environment(index)
             try:
-                seen, reward, terminated, truncated, _ = env.unchecked.step(env_actions[index])
+                result = env.unchecked.step(env_actions[index])
+                seen, reward, terminated, truncated, _ = read_step(result)
                 if not (type(seen) is np.ndarray and seen.dtype is dtype and seen.shape == shape):
-                    [seen] = self._encode(seen)
-                reward, ended = codec.encode_reward(reward), bool(terminated or truncated)
+                    [seen] = env.encode(seen, terminated, truncated)
             except Exception as error:
                 raise env.step_fault(position, error) from error
             finally:
                 vitals.leave_environment()
             env.episode_return += reward
             observations[len(rows)] = latest[index] = seen
-            lane = self._first_lane + index
-            rows.append((lane, position, stored_actions[index], reward, bool(terminated), ended))
+            lane, ended = self._first_lane + index, terminated or truncated
+            rows.append((lane, position, stored_actions[index], reward, terminated, ended))
             if ended:
                 self._end_episode(index)
             if must_pause():

@@ -1,6 +1,7 @@
 """Between an environment's terms and the arrays that networks and replay use."""
 
 import math
+import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,16 +26,24 @@ class InputError(ValueError):
         self.field = field
 
 
+class OutsideSpace(InputError):
+    pass
+
+
 def _numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError:
         raise InputError(field, f"is ragged, but should have shape {tuple(shape)}") from None
     if array.dtype.kind not in "biuf":
-        raise InputError(field, f"should hold numbers, in shape {tuple(shape)}")
-    if list(array.shape) != shape:
+        raise InputError(
+            field, f"should hold numbers, in shape {tuple(shape)}, but is {reprlib.repr(value)}"
+        )
+    if list(array.shape) == shape:
+        return array
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
         raise InputError(field, f"has shape {array.shape}, but should have shape {tuple(shape)}")
-    return array
+    return array.reshape(shape)  # an axis of 1 more or less
 
 
 def is_finite(array: np.ndarray) -> bool:
@@ -69,11 +78,25 @@ def _find(leaf: ObservationLeaf, observation: Any) -> Any:
 def _check_categories(leaf: ObservationLeaf, stored: np.ndarray) -> None:
     offsets = stored.ravel() - leaf.starts
     if ((offsets < 0) | (offsets >= leaf.sizes)).any():
-        raise InputError(leaf.name, f"is {stored.tolist()}, which is outside its space")
+        raise OutsideSpace(leaf.name, f"is {stored.tolist()}, which is outside its space")
 
 
-def observation_encoder(environment: Environment) -> Callable[[Any], list[np.ndarray]]:
-    """Gives one checked array per leaf. It runs on every step, so all else is worked out here."""
+def _nearest_inside(leaf: ObservationLeaf, value: Any) -> np.ndarray:
+    """The nearest whole numbers that replay and the one-hot encoding can hold."""
+    array = _numbers(value, leaf.name, leaf.shape).astype(np.float64)
+    if not leaf.sizes:
+        return np.clip(array, 0, 255)
+    starts = np.reshape(leaf.starts, leaf.shape)
+    return np.clip(array, starts, starts + np.reshape(leaf.sizes, leaf.shape) - 1)
+
+
+def observation_encoder(
+    environment: Environment, is_terminal: bool = False
+) -> Callable[[Any], list[np.ndarray]]:
+    """Gives one checked array per leaf. It runs on every step, so all else is worked out here.
+
+    No value is taken from a terminal observation, so it may lie outside its space.
+    """
     plans = [
         (x, bool(x.path), np.dtype(x.dtype), tuple(x.shape), x.dtype == "float32", bool(x.sizes))
         for x in environment.observations
@@ -83,6 +106,8 @@ def observation_encoder(environment: Environment) -> Callable[[Any], list[np.nda
         arrays = []
         for leaf, is_nested, dtype, shape, is_float, is_categorical in plans:
             value = _find(leaf, observation) if is_nested else observation
+            if is_terminal and not is_float:
+                value = _nearest_inside(leaf, value)
             if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
                 stored = value.copy()  # an environment may reuse its buffer
             else:
@@ -104,17 +129,20 @@ def encode_observation(environment: Environment, observation: Any) -> list[np.nd
 def encode_mask(environment: Environment, observation: Any, given: Any) -> np.ndarray | None:
     """The legal actions: `given`, or else those in the observation."""
     if given is None and environment.mask_source == "observation":
-        given = observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+        given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
     if given is None:
         return None
-    return _numbers(given, MASK_KEY, [environment.actions.size]) != 0
+    mask = _numbers(given, MASK_KEY, [environment.actions.size])
+    if mask.dtype.kind in "if" and not mask.min() >= 0:  # a mask to add to logits means the reverse
+        raise InputError(MASK_KEY, f"holds {mask.min()}, but should be 1 where legal, and else 0")
+    return mask != 0
 
 
 def encode_reward(reward: Any) -> float:
     try:
         value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
     except (TypeError, ValueError, OverflowError):
-        raise InputError("reward", "should be one number") from None
+        raise InputError("reward", f"should be one number, not {reprlib.repr(reward)}") from None
     if not abs(value) < 3e38:  # false for NaN too
         raise InputError("reward", f"is {value}, but should be finite in float32")
     return value

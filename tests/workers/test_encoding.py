@@ -39,7 +39,7 @@ def test_an_observation_is_copied_in_its_stored_type_whatever_it_comes_as(given,
 @pytest.mark.parametrize(
     ("observation", "stored", "problem"),
     [
-        (np.zeros((1, 2), np.float32), "float32", "has shape"),
+        (np.zeros((2, 2), np.float32), "float32", "has shape"),
         (np.array([0, np.nan], np.float32), "float32", "holds NaN"),
         (np.array([0, 1e39]), "float32", "too large"),
         (np.array([0, -1], np.int8), "uint8", "whole numbers"),

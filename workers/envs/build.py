@@ -3,9 +3,12 @@
 import copy
 import importlib
 import importlib.util
+import inspect
+import sys
 from typing import Any
 
 import gymnasium
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from replayforge._api_schema.sections import EnvSpec
 from replayforge._workers import own_code
@@ -45,20 +48,58 @@ def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
         kwargs |= spec.kwargs
         # Below the preprocessing, a limit would count frames.
         limit = kwargs.pop("max_episode_steps", None) if spec.preprocessing else None
-        env = gymnasium.make(spec.id, **kwargs)
+        env = _make(spec.id, kwargs)
         if spec.preprocessing == "atari":
             building = "env.preprocessing"
             env = gymnasium.wrappers.AtariPreprocessing(env)
-            env = gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+            env = TimeLimit(env, limit) if limit else env
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"
             env = own_code.make(wrapper.path, gymnasium.Env, env, **wrapper.kwargs)
+        for name in ("observation_space", "action_space"):
+            if not hasattr(env, name):
+                raise AttributeError(f"the environment sets no {name}")
     except Exception as error:
         raise EnvironmentUnavailable(
             f"could not build {building}: {own_code.explain(error)}"
         ) from error
     finally:
         vitals.leave_environment()
+    return env
+
+
+def layers_of(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """Its wrappers from the outermost in, and then the environment itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+class _WithoutOptions(gymnasium.Wrapper):
+    """Gymnasium passes `options` to every `reset`, though Replayforge never sets any."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self.env.reset(seed=seed)
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec
+
+
+def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
+    try:
+        env = gymnasium.make(env_id, **kwargs)
+    except gymnasium.error.UnregisteredEnv as error:
+        old_gym = sys.modules.get("gym.envs.registration")
+        if old_gym and env_id.rpartition(":")[2] in str(old_gym.registry):
+            raise TypeError(
+                "it is registered with the old `gym` package; subclass gymnasium.Env, and use "
+                "gymnasium.register"
+            ) from error
+        raise
+    for layer in layers_of(env):
+        if isinstance(layer, OrderEnforcing | TimeLimit):
+            parameters = inspect.signature(layer.env.reset).parameters
+            if list(parameters) == ["seed"]:
+                layer.env = _WithoutOptions(layer.env)
     return env
 
 

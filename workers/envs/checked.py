@@ -9,6 +9,8 @@ import numpy as np
 
 from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
 from replayforge._policy import codec
+from replayforge._workers.envs.masks import MaskReader
+from replayforge._workers.envs.results import cause_of, read_reset, read_step
 from replayforge._workers.errors import EnvironmentFault
 from replayforge._workers.vitals import vitals
 
@@ -24,7 +26,8 @@ class Arrival:
     reward: float
     terminated: bool
     ended: bool  # terminated or truncated
-    info: dict[str, Any]
+    info: Mapping[str, Any]
+    raw_observation: Any  # as the environment gave it, perhaps in a buffer that it reuses
 
     @property
     def success(self) -> bool | None:
@@ -41,18 +44,24 @@ class CheckedEnv:
 
     def __init__(self, env: gymnasium.Env, environment: Environment, index: int) -> None:
         self.unchecked = env
-        self._environment = environment
         self._encode = codec.observation_encoder(environment)
-        self._has_masks = bool(environment.mask_source)
+        self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
+        self._masks = MaskReader(env, environment) if environment.mask_source else None
+        self._mask: np.ndarray | None = None  # the latest
         self._index = index
         self.episode_steps = 0
         self.episode_return = 0.0
+
+    @property
+    def game_goes_on(self) -> bool:
+        """Whether the episode that has just ended was only a part of a game."""
+        return False
 
     def reset(self, seed: int | None = None) -> Arrival:
         self.episode_steps, self.episode_return = 0, 0.0
         vitals.enter_environment(self._index)
         try:
-            observation, info = self.unchecked.reset(seed=seed)
+            observation, info = read_reset(self.unchecked.reset(seed=seed))
             return self._check(observation, 0.0, False, False, info)
         except Exception as error:
             raise self._fault("on reset", error) from error
@@ -63,7 +72,7 @@ class CheckedEnv:
         self.episode_steps += 1
         vitals.enter_environment(self._index)
         try:
-            arrival = self._check(*self.unchecked.step(action))
+            arrival = self._check(*read_step(self.unchecked.step(action)))
         except Exception as error:
             raise self.step_fault(self.episode_steps, error) from error
         finally:
@@ -77,29 +86,41 @@ class CheckedEnv:
     def step_fault(self, step: int, error: Exception) -> EnvironmentFault:
         return self._fault(f"at step {step} of its episode", error)
 
-    def _check(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: dict[str, Any]
-    ) -> Arrival:
-        terminated = bool(terminated)
-        ended, leaves = terminated or bool(truncated), self._encode(observation)
-        mask = self._check_mask(observation, terminated, ended, info) if self._has_masks else None
-        return Arrival(leaves, mask, codec.encode_reward(reward), terminated, ended, info)
+    def encode(self, observation: Any, terminated: bool, truncated: bool) -> list[np.ndarray]:
+        try:
+            return (self._encode_terminal if terminated else self._encode)(observation)
+        except codec.OutsideSpace as error:
+            if not truncated:
+                raise
+            raise codec.InputError(
+                str(error),
+                "(a truncated episode bootstraps from its last observation; widen the space, or "
+                "return terminated if the task ends there)",
+            ) from None
 
-    def _check_mask(
-        self, observation: Any, terminated: bool, ended: bool, info: dict[str, Any]
-    ) -> np.ndarray | None:
-        given = info.get(MASK_KEY) if self._environment.mask_source == "info" else None
-        mask = codec.encode_mask(self._environment, observation, given)
-        if mask is None and not terminated:
-            raise codec.InputError(MASK_KEY, "is missing from info, though reset gave one")
-        if mask is not None and not ended and not mask.any():
-            raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
-        return mask
+    def _check(
+        self,
+        observation: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        info: Mapping[str, Any],
+    ) -> Arrival:
+        ended, leaves = terminated or truncated, self.encode(observation, terminated, truncated)
+        if self._masks:
+            try:
+                self._mask = self._masks.read(observation, info)
+            except Exception:
+                # Nothing acts on a last observation, so many environments have no mask for it.
+                if not ended:
+                    raise
+                self._mask = None if terminated else self._mask
+            if self._mask is not None and not ended and not self._mask.any():
+                raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
+        return Arrival(leaves, self._mask, reward, terminated, ended, info, observation)
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
-        named = isinstance(error, codec.InputError)
-        cause = str(error) if named else f"{type(error).__name__}: {error}"
-        return EnvironmentFault(f"environment {self._index} failed {when}: {cause}")
+        return EnvironmentFault(f"environment {self._index} failed {when}: {cause_of(error)}")
 
 
 def random_actions(

@@ -18,6 +18,7 @@ def describe_observations(space: Space) -> list[ObservationLeaf]:
 
 
 def describe_actions(space: Space) -> DiscreteActions | ContinuousActions:
+    _require_space("action_space", space)
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(count=int(space.n), start=int(space.start))
     if not isinstance(space, spaces.Box):
@@ -34,8 +35,15 @@ def describe_actions(space: Space) -> DiscreteActions | ContinuousActions:
     )
 
 
+def _require_space(name: str, space: object) -> None:
+    if not isinstance(space, Space):  # such as one of old Gym's, whose names are the same
+        kind = f"{type(space).__module__}.{type(space).__name__}".removeprefix("builtins.")
+        raise EnvironmentMismatch(f"{name} is a {kind}, but should come from gymnasium.spaces")
+
+
 def _leaves(space: Space, path: list[str | int]) -> list[ObservationLeaf]:
     where = ".".join(["observation", *map(str, path)])
+    _require_space(f"the space of {where}", space)
     match space:
         case spaces.Dict():
             if not all(isinstance(key, str | int) for key in space):
