@@ -20,7 +20,7 @@ _BIASES_PER_GATE = {"lstm": 1, "gru": 2}
 
 @dataclass(frozen=True)
 class Size:
-    """In float32 numbers. The last three are for one trained step of a batch."""
+    """In float32 numbers. The last four are for one trained step of a batch."""
 
     weights: int = 0
     trained: int = 0  # of the weights: those with a gradient and an optimizer
@@ -28,6 +28,7 @@ class Size:
     activations: float = 0  # layers' outputs that wait for the backward pass
     widest: float = 0  # the largest tensor, even if it is dropped at once
     outputs: int = 0
+    in_loss: int = 0  # pairs of atoms or quantiles that its loss compares
 
     def __add__(self, after: "Size") -> "Size":
         return Size(
@@ -37,6 +38,7 @@ class Size:
             self.activations + after.activations,
             max(self.widest, after.widest),
             after.outputs,
+            self.in_loss + after.in_loss,
         )
 
     def in_policy(self, is_read: bool = True) -> "Size":
@@ -44,7 +46,7 @@ class Size:
 
     def frozen(self) -> "Size":
         """A copy that no gradient reaches, such as a target."""
-        return replace(self, trained=0, acting=0, activations=0)
+        return replace(self, trained=0, acting=0, activations=0, in_loss=0)
 
     def repeated(self, passes: float) -> "Size":
         """When each trained step goes through it that many times."""
@@ -91,6 +93,9 @@ class Parts:
 
     def critic(self, features: int) -> Size:
         return self.head(features + self.actions, 1)
+
+    def twin_critics(self, features: int) -> Size:
+        return self.critic(features) + self.critic(features)
 
     def encoder(self, without: Sequence[int] = ()) -> Size:
         if self.network.encoder:
