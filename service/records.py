@@ -18,7 +18,7 @@ from replayforge._api_schema.status import (
     WorkerStatus,
 )
 from replayforge._exchange.control import START_OF_REPORTS
-from replayforge._exchange.messages import Failed, WorkerId
+from replayforge._exchange.messages import Failed, StopLimit, WorkerId
 from replayforge._service.processes import ProcessRef
 
 ACTIVE = (State.STARTING, State.RUNNING, State.STOPPING)  # holds workers, and keys in Redis
@@ -124,7 +124,7 @@ class Record(BaseModel):
     sweep: Membership | None = None
     state: State = State.QUEUED
     reason: str | None = "submitted"
-    message: str | None = "Waits for a controller to start it."
+    message: str | None = "Waits to start."
     wish: Wish | None = None
     owner: ProcessRef | None = None  # a command that runs it itself; None: the folder's controller
     progress: Progress = Field(default_factory=Progress)
@@ -141,6 +141,7 @@ class Record(BaseModel):
     hindered_since: float | None = None  # by a full Redis or disk
     hindrance_noted_at: float | None = None
     fault: str | None = None  # an error of the controller's own, which fails the run
+    limit_met: StopLimit | None = None  # if set, it runs only to rebuild its policies
     ending: Ending | None = None
     created_at: datetime = Field(default_factory=now)
     queued_at: datetime = Field(default_factory=now)

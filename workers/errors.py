@@ -55,6 +55,10 @@ class CheckpointMismatch(WorkerError):
     reason = "checkpoint_mismatch"
 
 
+class FileDamaged(WorkerError):
+    reason = "file_damaged"
+
+
 class DevicesMissing(WorkerError):
     reason = "devices_missing"
 

@@ -6,7 +6,15 @@ import redis
 
 from replayforge._exchange.commands import RUN_COMMANDS, Command, set_fields, words_of
 from replayforge._exchange.keys import FINISHED, PULSE, WAITING, Keys, read_state
-from replayforge._exchange.messages import REPORTS, Assignment, Report, RunState, Tally, WorkerId
+from replayforge._exchange.messages import (
+    REPORTS,
+    Assignment,
+    Report,
+    RunState,
+    StopLimit,
+    Tally,
+    WorkerId,
+)
 
 START_OF_REPORTS = "0-0"
 
@@ -16,11 +24,13 @@ class RunControl:
         self._client = client
         self._keys = Keys.of(experiment_id)
 
-    def open(self, origin: Tally, lease_seconds: int) -> None:
+    def open(self, origin: Tally, lease_seconds: int, stop: StopLimit | None = None) -> None:
         """Starts an empty stream at `origin`: zero, or the newest checkpoint's tally."""
         state: dict[Any, Any] = origin.model_dump() | {
             "server": self._client.info("server")["run_id"],
         }
+        if stop:
+            state["stop"] = stop
         self._write(
             ("UNLINK", *self._keys.all()),
             set_fields(self._keys.state, state),

@@ -106,7 +106,7 @@ class Scored(BaseModel):
     position: Position
     score: Score
     is_best: bool
-    best: Score | None = None  # the best policy's, whose own report Redis may have lost
+    best: Score | None = None  # of the best policy until now, whose own report Redis may have lost
 
 
 class Concluded(BaseModel):

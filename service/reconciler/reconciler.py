@@ -252,7 +252,8 @@ class Reconciler:
             case OpenRun():
                 artifacts = self._artifacts(record)
                 artifacts.delete_all_partial()
-                control.open(artifacts.resume_point(), self._settings.lease_seconds)
+                origin = artifacts.resume_point()
+                control.open(origin, self._settings.lease_seconds, record.limit_met)
             case Launch(workers):
                 for worker in workers:
                     control.assign(worker, self._assignment(record, worker.role))

@@ -43,6 +43,13 @@ def _absorb_report(plan: Plan, report: Report) -> None:
             plan.history.measurements.append(report.point)
             record.measurements |= report.point.values
         case Scored():
+            if report.best is None and (lost := record.progress.best_eval_return) is not None:
+                message = (
+                    f"policies/best.zip, which scored {lost:.4g}, and best_checkpoint/best.zip are "
+                    "both damaged or missing. The best policy is chosen anew from update "
+                    f"{report.position.updates} on."
+                )
+                plan.note("warning", "best_policy_lost", message)
             plan.history.scores.append(_score_point(report))
             record.progress.eval_return = report.score.mean_return
             if best := (report.score if report.is_best else report.best):
