@@ -11,6 +11,7 @@ from replayforge._cli import display
 from replayforge._cli.connection import NotFound, connect, find_sweep, matches
 from replayforge._client import Client, Document
 from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
+from replayforge._file_names import require_format
 from replayforge._service.settings import Settings
 
 Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
@@ -19,9 +20,13 @@ _MOST_LINES = 10  # as many as there are colours
 
 
 def save(references: Sequence[str], output: Path, tensorboard: bool, as_json: bool) -> None:
+    output = output.expanduser()
+    if not tensorboard:
+        require_format(output, "curves are saved as CSV", ".csv", ".txt")
+    elif not output.is_dir():
+        require_format(output, "--tensorboard saves curves as a folder")
     with connect(Settings.from_environment()) as client:
         runs = [_fetch(client, run) for _, group in _groups(client, references) for run in group]
-    output = output.expanduser()
     if tensorboard:
         for run in runs:
             name = "".join(c if c.isalnum() or c in ".=-" else "_" for c in run.experiment.name)
