@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 
+from replayforge import _private_network
 from replayforge._imports import lasting_imports
 
 
 def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
+    _private_network.join_if_given()  # before any thread starts
     # Workers share the cores, and NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with lasting_imports():

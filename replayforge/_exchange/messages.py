@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, MemoryEstimate, Position, Role
+from replayforge._api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
 
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
 Hindrance = Literal["redis_full", "disk_full"]
@@ -94,6 +94,13 @@ class Probed(BaseModel):
     memory: MemoryEstimate | None = None
 
 
+class DeviceChosen(BaseModel):
+    """Each learner replica sends it as it starts, before it waits for the others."""
+
+    kind: Literal["device_chosen"] = "device_chosen"
+    device: LearnerDevice
+
+
 class Measured(BaseModel):
     kind: Literal["measured"] = "measured"
     point: CurvePoint
@@ -144,5 +151,5 @@ class Left(BaseModel):
     message: str
 
 
-Report = Probed | Measured | Scored | Concluded | Noted | Failed | Left
+Report = Probed | DeviceChosen | Measured | Scored | Concluded | Noted | Failed | Left
 REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

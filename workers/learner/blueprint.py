@@ -67,7 +67,7 @@ class Blueprint:
         """With the same weights, and the arithmetic that the spec and its devices call for."""
         algorithm, learner = self.build(), self.spec.learner
         products: tuple[type[keras.Layer], ...] = ()
-        if learner.jit_compile and not learner.gpus:
+        if learner.jit_compile and not tf.config.get_visible_devices("GPU"):
             pixels = self._pixels_per_step * self.shape.rows * self.spec.agent.batch_size
             products = (Dense, NoisyDense, *[Convolution] * (pixels <= _MOST_PIXELS_AS_PATCHES))
         for part in Module(*algorithm.networks.values()).walk():
