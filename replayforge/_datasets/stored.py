@@ -10,7 +10,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import safetensors.numpy
 import zstandard
@@ -19,6 +18,7 @@ from pydantic import BaseModel
 
 from replayforge._api_schema.datasets import DatasetSummary
 from replayforge._exchange.artifacts import require_room
+from replayforge._exchange.storage import open_storage
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
@@ -42,7 +42,7 @@ class StoredDataset:
     """It exists once its manifest does, which is written last and deleted first."""
 
     def __init__(self, artifacts_url: str, dataset_id: str) -> None:
-        self._fs, root = fsspec.url_to_fs(artifacts_url, use_listings_cache=False)
+        self._fs, root = open_storage(artifacts_url)
         self._root = f"{root}/datasets/{dataset_id}"
 
     def exists(self) -> bool:

@@ -12,12 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
 from replayforge._api_schema.status import Position
 from replayforge._exchange.messages import Score, Tally
+from replayforge._exchange.storage import open_storage
 
 MANIFEST = "manifest.json"
 VARIABLES = "variables.safetensors"
@@ -67,7 +67,7 @@ class Artifacts:
 
     def __init__(self, url: str, experiment_id: str) -> None:
         self.url = url
-        self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self._fs, root = open_storage(url)
         self._root = f"{root}/experiments/{experiment_id}"
 
     @staticmethod

@@ -10,7 +10,7 @@ from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
 
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
-Hindrance = Literal["redis_full", "disk_full"]
+Hindrance = Literal["redis_full", "disk_full", "artifacts_unavailable"]
 Activity = Literal["starting", "working", "environment_slow", "unwatched"] | Hindrance
 OWN_WORK_FACTOR = 10  # compiling or saving may take this many times as long as a step may
 SLOW_SECONDS = 5  # from here on, a silent worker or a call of an environment shows as a wait

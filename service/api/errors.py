@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from replayforge._api_schema.documents import with_lines
 from replayforge._api_schema.problems import Fault, InvalidInput, Problem
+from replayforge._exchange.storage import ArtifactsUnavailable
 from replayforge._service.store.datasets import UnknownDataset
 from replayforge._service.store.outages import explain, is_disk_full, is_outage
 from replayforge._service.store.references import InUse
@@ -71,6 +72,9 @@ def _to_problem(request: Request, error: Exception) -> Response:
         case SQLAlchemyError() if is_outage(error):
             logger.warning("The database does not answer: %s", explain(error))
             return problem(503, "the database does not answer; the controller's log has the cause")
+        case ArtifactsUnavailable():
+            logger.warning("The artifacts' store does not answer: %s", error)
+            return problem(503, "the artifacts do not answer; the controller's log has the cause")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem(507, f"the disk of the data folder or the artifacts {_DISK_FULL}")
         case SQLAlchemyError() | OSError():  # of the rest, the server logs the traceback
@@ -80,6 +84,6 @@ def _to_problem(request: Request, error: Exception) -> Response:
 
 def handle_errors(app: FastAPI) -> None:
     refusals = HTTPException, UnknownExperiment, UnknownDataset, UnknownSweep, InUse, InvalidInput
-    failures = ClientDisconnect, SQLAlchemyError, OSError, Exception
+    failures = ClientDisconnect, SQLAlchemyError, ArtifactsUnavailable, OSError, Exception
     for kind in (*refusals, RequestValidationError, *failures):
         app.add_exception_handler(kind, _to_problem)
