@@ -71,6 +71,8 @@ class WorkerRecord(BaseModel):
     restarts: int = 0
     recent_deaths: int = 0  # against its budget
     recent_restarts: int = 0  # those too that were not its fault; they set the backoff
+    recent_evictions: int = 0  # blameless ends since the run last got further
+    furthest_progress: int = 0  # of the run, at any of those ends
     launch_at: float = 0.0  # when a pending worker is due, or a running one was launched
     pid: int | None = None
     pod: str | None = None
