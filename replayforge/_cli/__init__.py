@@ -1,5 +1,13 @@
 """The `replayforge` command."""
 
-from replayforge._cli.app import main
+import os
+import signal
 
-__all__ = ["main"]
+
+def main() -> None:
+    # A container's first process gets no signal that it has no handler for.
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    from replayforge._cli import app
+
+    app.main()
