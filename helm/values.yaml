@@ -17,6 +17,7 @@ settings: {} # the controller's other REPLAYFORGE_* settings, such as {MAX_RESTA
 
 token:
   existingSecret: "" # with the key `token`; otherwise one is generated
+  metricsSecret: "" # the same, for a token that opens only /metrics
 
 database:
   urlSecret: "" # with the key `url`, for PostgreSQL; otherwise SQLite on the data volume
