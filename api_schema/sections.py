@@ -101,7 +101,13 @@ class EnvSpec(SpecModel):
     preprocessing: Literal["atari"] | None = Field(
         None,
         description="`atari`: up to 30 no-ops at reset, 4 frames per action, and 84 x 84 grey "
-        "images, before `wrappers`. It also brings 4 stacked frames and clipped rewards.",
+        "images, before `wrappers`. It also brings 4 stacked frames, and clipped rewards unless "
+        "values are rescaled.",
+    )
+    end_on_life_loss: bool = Field(
+        False,
+        description="In training, an episode terminates when `info['lives']` falls, and the next "
+        "goes on with the same game. Returns and evaluation are of whole games.",
     )
     frame_stack: Annotated[int, Bounds(ge=1, le=64)] = derived(
         1,

@@ -156,6 +156,7 @@ class ExperimentSpec(SpecModel):
         self.replay.fill(warmup_steps=0, samples_per_insert=None)
         of_collection = {
             "actors.count": self.actors.count,
+            "env.end_on_life_loss": self.env.end_on_life_loss,
             "replay.warmup_steps": self.replay.warmup_steps,
             "replay.samples_per_insert": self.replay.samples_per_insert,
             "evaluation.every_env_steps": self.evaluation.every_env_steps,

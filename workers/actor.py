@@ -10,7 +10,7 @@ from replayforge._policy.graph import ActingGraph
 from replayforge._workers.collector import Collector
 from replayforge._workers.context import Context
 from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.envs.lives import training_env
 from replayforge._workers.errors import Interrupted, RedisFull
 from replayforge._workers.replay.limiter import chunk_steps
 from replayforge._workers.replay.writer import ChunkWriter, Grant
@@ -26,7 +26,10 @@ class Actor:
     def __init__(self, context: Context) -> None:
         spec, environment, count = context.spec, context.environment, context.spec.actors.envs
         self._context = context
-        self._envs = [CheckedEnv(make_env(spec.env, i), environment, i) for i in range(count)]
+        by_lives = spec.env.end_on_life_loss
+        self._envs = [
+            training_env(make_env(spec.env, i), environment, i, by_lives) for i in range(count)
+        ]
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
@@ -35,7 +38,7 @@ class Actor:
         self._chunk_steps = self._wanted_steps = min(chunk_steps(spec), fitting_steps)
         self._rng = np.random.default_rng(context.seed(0))
         core_state_size = spec.agent.network.core_state_size
-        is_vector = VectorCollector.suits(environment, core_state_size)
+        is_vector = VectorCollector.suits(environment, core_state_size) and not by_lives
         self._collector = (VectorCollector if is_vector else Collector)(
             environment,
             self._envs,

@@ -18,7 +18,8 @@ class Probe:
 
     def step(self) -> bool:
         context, spec = self._context, self._context.spec
-        survey = Survey(spec, self._env, context.seed, self._warn, is_timed=not context.lockstep)
+        resumed = context.probed if context.artifacts.checkpoints() else None
+        survey = Survey(spec, self._env, context.seed, self._warn, not context.lockstep, resumed)
         environment = survey.environment
         if spec.agent.has_own_code:
             survey.rehearse()

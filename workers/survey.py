@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -11,14 +11,16 @@ import psutil
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.environment import MASK_KEY, Environment, RewardRange
+from replayforge._api_schema.environment import Environment, RewardRange
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import MemoryEstimate
 from replayforge._exchange.messages import Noted
 from replayforge._policy.codec import decode_actions
-from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv, random_actions
+from replayforge._workers.envs.checked import NO_SUCCESS, random_actions
+from replayforge._workers.envs.lives import training_env
+from replayforge._workers.envs.masks import find_mask, refuse_late_mask
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
-from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
+from replayforge._workers.errors import EnvironmentMismatch
 from replayforge._workers.footprint import TENSORFLOW_BYTES, StepSample
 from replayforge._workers.replay.datasets import Datasets
 
@@ -37,6 +39,7 @@ class Survey:
         seed: Callable[[int], int],
         note: Callable[[Noted], None],
         is_timed: bool = True,
+        resumed: Environment | None = None,
     ) -> None:
         self._spec, self._env, self._seed, self._note = spec, env, seed, note
         self._most_seconds = _SAMPLE_SECONDS if is_timed else np.inf
@@ -48,9 +51,12 @@ class Survey:
         )
         self._check_actions(environment)
         self._warn_of_running_statistics()
-        self._uses_masks = spec.agent.uses_action_masks and environment.actions.kind == "discrete"
-        if self._uses_masks:
-            self._find_mask(environment)
+        uses_masks = spec.agent.uses_action_masks and environment.actions.kind == "discrete"
+        if resumed:  # its stored replay has masks or has none, whatever a search would find now
+            environment.mask_source, environment.mask_name = resumed.mask_source, resumed.mask_name
+        self._seeks_mask = uses_masks and not resumed
+        if self._seeks_mask:
+            find_mask(env, environment, seed(0))
         self._sample = StepSample(spec, environment)
         environment.rewards = self._take_random_steps(environment, self._sample)
         self._actor_bytes = psutil.Process().memory_full_info().uss  # it is much like this process
@@ -87,20 +93,8 @@ class Survey:
                 f"agents that fit: {', '.join(others)}"
             )
 
-    def _find_mask(self, environment: Environment) -> None:
-        try:
-            observation, info = self._env.reset(seed=self._seed(0))
-        except Exception as error:
-            raise EnvironmentUnavailable(
-                f"reset failed: {type(error).__name__}: {error}"
-            ) from error
-        if isinstance(observation, Mapping) and MASK_KEY in observation:
-            environment.mask_source = "observation"
-        elif MASK_KEY in info:
-            environment.mask_source = "info"
-
     def _take_random_steps(self, environment: Environment, sample: StepSample) -> RewardRange:
-        env = CheckedEnv(self._env, environment, 0)
+        env = training_env(self._env, environment, 0, self._spec.env.end_on_life_loss)
         rng = np.random.default_rng(self._seed(1))
         everything = np.ones(environment.actions.size, bool)
         spec = self._spec
@@ -120,13 +114,11 @@ class Survey:
             (terminal if arrival.terminated else ongoing).append(
                 max(-clip, min(arrival.reward, clip))
             )
-            if self._uses_masks and arrival.mask is None and MASK_KEY in arrival.info:
-                raise EnvironmentMismatch(
-                    "step's info has an action_mask, but reset's has none; add it there, or set "
-                    "agent.action_masks to false"
-                )
+            if self._seeks_mask and not environment.mask_source:
+                refuse_late_mask(arrival.info)
             if arrival.ended:
-                successes.append(arrival.success)
+                if not env.game_goes_on:
+                    successes.append(arrival.success)
                 arrival = env.reset()
             if time.monotonic() > deadline:
                 break

@@ -270,7 +270,7 @@ class Reconciler:
 
     def _assignment(self, record: Record, role: Role) -> Assignment:
         if role == Role.PROBE:  # it has a deadline of its own
-            return Assignment(spec=record.spec)
+            return Assignment(spec=record.spec, environment=record.environment)
         return Assignment(
             spec=record.spec,
             environment=record.environment,
