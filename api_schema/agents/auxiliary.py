@@ -5,8 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp
 from replayforge._api_schema.base import NonNegative, SpecModel, conflict, derived
 from replayforge._api_schema.sections import ImportPath, Kwargs
+
+PREDICTION_UNITS = 64
 
 
 class AuxiliarySpec(SpecModel):
@@ -51,3 +54,9 @@ class AuxiliaryOptions(AgentOptions):
     def import_paths(self) -> dict[str, str]:
         own = {f"auxiliary.{i}.import": x.path for i, x in enumerate(self.auxiliary) if x.path}
         return super().import_paths() | own
+
+    def auxiliary_networks(self, parts: Parts, head_inputs: int) -> Networks:
+        inputs = [head_inputs, *self.network.hidden][-1] + parts.actions
+        widths = {"reward": 1, "observation_change": parts.flat_observation}
+        sizes = [mlp([inputs, PREDICTION_UNITS, widths[x.type]]) for x in self.auxiliary if x.type]
+        return {"auxiliary": sum(sizes, Size())} if sizes else {}

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from replayforge._api_schema.agents.sizes import Networks, Parts, with_target
 from replayforge._api_schema.base import (
     Bounds,
     Fraction,
@@ -121,6 +122,11 @@ class AgentOptions(SpecModel):
 
     def fit(self, environment: Environment) -> None:
         """Fills the defaults that follow from the environment; `ValueError` if it cannot."""
+
+    def networks(self, parts: Parts) -> Networks:
+        """The size of each network that its algorithm builds, after `fit`. Of a user's own code
+        only the torso's built-in parts are known here, and the probe measures the rest."""
+        return with_target("torso", parts.torso())
 
     def fill_batch_size(self, devices: int) -> None:
         recurrent = self.network.recurrent

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from replayforge._api_schema.agents.base import AgentOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge._api_schema.base import Bounds, Positive, PositiveCount
 from replayforge._api_schema.environment import ActionKind
 
@@ -30,3 +31,21 @@ class ActorCriticOptions(CriticOptions):
     policy_every_updates: PositiveCount = Field(
         1, description="How often the policy learns, and the targets move."
     )
+
+    def networks(self, parts: Parts) -> Networks:
+        """A Gaussian policy, and twin critics that own the torso."""
+        torso = self.torso(parts)
+        policy = parts.head(torso.outputs, 2 * parts.actions).in_policy()
+        critics = torso + self.critics(parts, torso.outputs)
+        return {"policy": policy} | with_target("critics", critics.repeated(self.critic_passes))
+
+    def torso(self, parts: Parts) -> Size:
+        return parts.torso()
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        return parts.twin_critics(features)
+
+    @property
+    def critic_passes(self) -> int:
+        """How often the critics' loss takes each step through the torso and the critics."""
+        return 1

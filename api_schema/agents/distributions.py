@@ -29,6 +29,10 @@ class CategoricalSpec(SpecModel):
             raise conflict("v_max", f"must be above v_min ({self.v_min:g}), but is {self.v_max:g}")
         return self
 
+    @property
+    def width(self) -> int:
+        return self.atoms
+
     def fit(self, rewards: RewardRange, gamma: float) -> None:
         low, high = estimate_support(rewards, gamma)
         # A bound that the user gave may lie beyond the estimate of the other.
@@ -46,6 +50,10 @@ class QuantileSpec(SpecModel):
     huber_threshold: NonNegative = Field(
         1.0, description="Smaller errors are squared, which narrows the spread. 0 fits exactly."
     )
+
+    @property
+    def width(self) -> int:
+        return self.quantiles
 
     def fit(self, rewards: RewardRange, gamma: float) -> None:
         pass

@@ -11,8 +11,11 @@ from replayforge._api_schema.agents.distributions import (
     QuantileSpec,
 )
 from replayforge._api_schema.agents.q_base import QLearnerOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
 from replayforge._api_schema.base import Bounds, NonNegative
 from replayforge._api_schema.environment import Environment
+
+NOISE_HEAD_HIDDEN = [64]
 
 
 class EnsembleOptions(QLearnerOptions):
@@ -26,6 +29,17 @@ class EnsembleOptions(QLearnerOptions):
     prior_scale: NonNegative = Field(
         3.0, description="The weight of the fixed random network added to the heads. 0 is none."
     )
+
+    def networks(self, parts: Parts) -> Networks:
+        networks = super().networks(parts)
+        if self.prior_scale:
+            encoder = parts.encoder()
+            prior = encoder + parts.head(encoder.outputs, parts.actions * self.heads)
+            networks["prior"] = prior.frozen().in_policy()
+        return networks
+
+    def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
+        return super().q_head(parts, features, self.heads)
 
 
 class BootstrappedOptions(EnsembleOptions):
@@ -49,6 +63,15 @@ class IdsOptions(EnsembleOptions):
     def fit(self, environment: Environment) -> None:
         if self.distribution:
             self.distribution.fit(environment.rewards, self.gamma)
+
+    def networks(self, parts: Parts) -> Networks:
+        networks = super().networks(parts)
+        if self.distribution:
+            inputs = [parts.torso().outputs, *self.network.hidden][-1]
+            width = self.distribution.width
+            z = mlp([inputs, *NOISE_HEAD_HIDDEN, parts.actions * width]) + Size(in_loss=width**2)
+            networks |= with_target("z", z.in_policy())
+        return networks
 
 
 class DqnIdsOptions(IdsOptions):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.base import AgentOptions, Horizon
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp
 from replayforge._api_schema.base import (
     Bounds,
     Count,
@@ -54,3 +55,14 @@ class LinUcbOptions(AgentOptions):
                 "agent.encoder_updates",
                 f"uses up all {horizon.updates} updates of the run, so LinUCB would never start",
             )
+
+    def networks(self, parts: Parts) -> Networks:
+        torso, arms = parts.torso(), parts.actions
+        widths = [torso.outputs, *self.network.hidden]
+        width = widths[-1]
+        moments = 2 * arms * (width + 2) ** 2  # in float64
+        solution = arms * width * (width + 1) + 1
+        return {
+            "encoder": torso + mlp([*widths, arms], output_bias=False).in_policy(),
+            "regression": Size(moments + solution, acting=solution, widest=2 * arms * width),
+        }

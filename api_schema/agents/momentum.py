@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.base import Horizon
 from replayforge._api_schema.agents.q_base import QLearnerOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, with_target
 from replayforge._api_schema.base import Bounds, PositiveCount, conflict
 
 _STAGES_PER_RUN = 20
@@ -35,3 +36,9 @@ class MomentumOptions(QLearnerOptions):
         super().resolve(horizon)
         if self.beta is None and self.stage_env_steps is None:
             self.stage_env_steps = max(1, horizon.env_steps // _STAGES_PER_RUN)
+
+    def networks(self, parts: Parts) -> Networks:
+        torso = parts.torso()
+        head = self.q_head(parts, torso.outputs)
+        q = with_target("q", torso + head.in_policy(False))
+        return super().networks(parts) | q | with_target("h", head)

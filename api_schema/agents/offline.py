@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._api_schema.agents.continuous import Samples
 from replayforge._api_schema.agents.sac import SoftOptions
+from replayforge._api_schema.agents.sizes import SCALAR, Networks, Parts, Size
 from replayforge._api_schema.base import Bounds, Count, Positive, Real
 from replayforge._api_schema.environment import Environment
 
@@ -40,6 +41,15 @@ class CqlOptions(SoftOptions):
             self.refuse_changes(["conservatism_learning_rate"], "without gap_budget")
         return self
 
+    def networks(self, parts: Parts) -> Networks:
+        learnt = {} if self.gap_budget is None else {"conservatism": SCALAR}
+        return super().networks(parts) | learnt
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        drawn = 2 * self.action_samples
+        widest = drawn * max([parts.actions, *self.network.hidden])
+        return super().critics(parts, features).repeated(1 + drawn) + Size(widest=widest)
+
 
 class BcOptions(AgentOptions):
     """Behavioral cloning: copies a dataset's actions, discrete or continuous, without rewards."""
@@ -63,3 +73,9 @@ class BcOptions(AgentOptions):
         if is_discrete and self.loss == "squared":
             raise ValueError("agent.loss is squared, but discrete actions have no distance")
         self.loss = self.loss or ("likelihood" if is_discrete else "squared")
+
+    def networks(self, parts: Parts) -> Networks:
+        torso = parts.torso()
+        has_spread = self.loss == "likelihood" and parts.environment.actions.kind != "discrete"
+        head = parts.head(torso.outputs, (1 + has_spread) * parts.actions)
+        return {"policy": torso + head.in_policy()}

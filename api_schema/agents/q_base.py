@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge._api_schema.agents.base import Horizon
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge._api_schema.base import (
     Bounds,
     Fraction,
@@ -79,3 +80,12 @@ class QLearnerOptions(AuxiliaryOptions):
             self.epsilon = EpsilonSchedule(start=0.0, end=0.0) if greedy else EpsilonSchedule()
         if self.epsilon:
             self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon.env_steps)))
+
+    def networks(self, parts: Parts) -> Networks:
+        torso = parts.torso()
+        q = with_target("q", torso + self.q_head(parts, torso.outputs))
+        return q | self.auxiliary_networks(parts, torso.outputs)
+
+    def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
+        """`width`: its outputs for each action."""
+        return parts.head(features, (parts.actions + self.dueling) * width, self.noisy).in_policy()

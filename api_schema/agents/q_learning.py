@@ -11,6 +11,7 @@ from replayforge._api_schema.agents.distributions import (
     QuantileSpec,
 )
 from replayforge._api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
+from replayforge._api_schema.agents.sizes import Parts, Size
 from replayforge._api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.network import RecurrentSpec
@@ -47,6 +48,10 @@ class QOptions(QLearnerOptions):
     def fit(self, environment: Environment) -> None:
         if self.distribution:
             self.distribution.fit(environment.rewards, self.gamma)
+
+    def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
+        width = self.distribution.width if self.distribution else width
+        return super().q_head(parts, features, width) + Size(in_loss=width**2)
 
 
 class DqnOptions(QOptions):

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge._api_schema.agents.continuous import CriticOptions, Samples, Tau
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size
 from replayforge._api_schema.base import Bounds, Fraction, PositiveCount, SpecModel, conflict
 
 
@@ -37,3 +38,14 @@ class QtOptOptions(CriticOptions, AuxiliaryOptions):
         5, description="How far apart the two copies are that value a target's action."
     )
     search: SearchSpec = Field(default_factory=SearchSpec, description="For the best action.")
+
+    def networks(self, parts: Parts) -> Networks:
+        torso, samples = parts.torso(), self.search.samples
+        q = torso + parts.critic(torso.outputs)
+        search = Size(widest=samples * max([samples, parts.actions, *self.network.hidden]))
+        return {
+            "q": q.in_policy(False),
+            "target_q": q.frozen().in_policy() + search,
+            "lagged_q": q.frozen(),
+            "twice_lagged_q": q.frozen(),
+        } | self.auxiliary_networks(parts, torso.outputs + parts.actions)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from replayforge._api_schema.agents.base import Horizon, NStep, Relabelling
 from replayforge._api_schema.agents.continuous import ActorCriticOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge._api_schema.base import Bounds, NonNegative, Positive, conflict, derived
 from replayforge._api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
 from replayforge._api_schema.sections import DataSpec
@@ -31,6 +32,16 @@ class RceOptions(ClassifierOptions):
         "policy", description="What acts at an example: the policy, or a clone of replay's actions."
     )
     ignore_termination: bool = Field(True, description="If false, termination counts as failure.")
+
+    def networks(self, parts: Parts) -> Networks:
+        networks = super().networks(parts)
+        if self.example_actions == "behavior":
+            networks["behavior"] = networks["policy"].in_policy(False)
+        return networks
+
+    @property
+    def critic_passes(self) -> int:
+        return 2  # for the step, and for an example
 
 
 class SqilOptions(ClassifierOptions):
@@ -66,6 +77,19 @@ class SqilOptions(ClassifierOptions):
             raise ValueError(
                 "with discrete actions sqil has no policy network; drop agent.policy_*"
             )
+
+    def networks(self, parts: Parts) -> Networks:
+        if parts.environment.actions.kind == "continuous":
+            return super().networks(parts)
+        torso = parts.torso()
+        return with_target("q", torso + parts.head(torso.outputs, parts.actions).in_policy())
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        return parts.twin_critics(features).in_policy(self.source == "demonstrations")
+
+    @property
+    def critic_passes(self) -> int:
+        return 2 if self.source == "examples" else 1
 
 
 class CLearningOptions(ClassifierOptions):
@@ -109,3 +133,9 @@ class CLearningOptions(ClassifierOptions):
                 f"c_learning needs a Dict observation whose {ACHIEVED_GOAL} and {DESIRED_GOAL} "
                 "have the same space, as in Gymnasium-Robotics"
             )
+
+    def torso(self, parts: Parts) -> Size:
+        """With the goal's encoder, whose features join the torso's."""
+        torso = parts.torso(without=parts.environment.leaves_in(DESIRED_GOAL))
+        goal = parts.leaf_encoder(parts.environment.leaves_in(ACHIEVED_GOAL), frames=1)
+        return torso + goal.in_policy() + Size(outputs=torso.outputs + goal.outputs)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge._api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
+from replayforge._api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
 from replayforge._api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
 from replayforge._api_schema.environment import Environment
 
@@ -56,6 +57,22 @@ class SoftOptions(ActorCriticOptions):
             raise ValueError("agent.shift moves images, but the observation has none; use sac")
         if self.learn_temperature and self.target_entropy is None:
             self.target_entropy = -float(environment.actions.size)
+
+    def networks(self, parts: Parts) -> Networks:
+        networks = super().networks(parts)
+        if self.learn_temperature:
+            networks["temperature"] = SCALAR
+        if self.entropy_free_critics:
+            plain = parts.twin_critics(parts.torso().outputs)
+            networks |= with_target("plain_critics", plain.in_policy())
+        return networks
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        return parts.twin_critics(features).in_policy(not self.entropy_free_critics)
+
+    @property
+    def critic_passes(self) -> int:
+        return self.shift.critic_copies if self.shift else 1
 
 
 class SacOptions(SoftOptions):

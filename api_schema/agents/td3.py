@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from replayforge._api_schema.agents.continuous import ActorCriticOptions
+from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge._api_schema.base import NonNegative, PositiveCount
 
 
@@ -22,3 +23,10 @@ class Td3Options(ActorCriticOptions):
     )
     target_noise: NonNegative = Field(0.2, description="That of the noise on a target's action.")
     target_noise_clip: NonNegative = Field(0.5, description="The most that the latter can add.")
+
+    def networks(self, parts: Parts) -> Networks:
+        policy = parts.head(parts.torso().outputs, parts.actions).in_policy()
+        return super().networks(parts) | with_target("policy", policy)
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        return parts.twin_critics(features).in_policy()
