@@ -131,6 +131,8 @@ class Chief:
         self.is_held = len(artifacts.snapshots()) >= _MAX_UNSCORED
         if self.is_held:
             return False
+        if self.saver.is_saving:  # each holds three copies of the variables, so they take turns
+            self.saver.wait()
         files = self._save_latest(position)
         files[SNAPSHOT_CHECKPOINT] = checkpoints.without_replay(self._variables, position)
         artifacts.write(artifacts.snapshot(position), pack(files))
