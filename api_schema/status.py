@@ -66,11 +66,21 @@ class WorkerStatus(BaseModel):
 
 
 class MemoryEstimate(BaseModel):
-    """What a run will need once its replay is full, in bytes."""
+    """What a run will need at its peak, once its replay is full, in bytes."""
 
-    redis_bytes: int = Field(description="Compressed replay and its priorities.")
-    learner_bytes: int = Field(description="For each replica: TensorFlow, replay and datasets.")
-    actor_bytes: int = Field(description="For each actor, and for the evaluator.")
+    redis_bytes: int = Field(description="Compressed replay, priorities and published weights.")
+    learner_bytes: int = Field(
+        description="For each replica: TensorFlow, the networks, replay and datasets."
+    )
+    actor_bytes: int = Field(description="For each actor.")
+    evaluator_bytes: int | None = Field(None, description="If null, the same as an actor.")
+    network_bytes: int = Field(
+        0, description="The part of `learner_bytes` that is for weights, batches and activations."
+    )
+
+    @property
+    def for_evaluator(self) -> int:
+        return self.actor_bytes if self.evaluator_bytes is None else self.evaluator_bytes
 
 
 class LearnerDevice(BaseModel):

@@ -30,6 +30,7 @@ class Context:
     probed: Environment | None
     lockstep: bool  # sharing one thread with the other workers: never block, never heed a clock
     interrupted: bool = False
+    machine_bytes: int | None = None  # given to the probe, where all workers share one machine
 
     @property
     def environment(self) -> Environment:

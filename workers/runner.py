@@ -86,6 +86,7 @@ class Runner:
         context = self._context = Context(
             self._link, artifacts, assignment.spec, assignment.environment, self.lockstep
         )
+        context.machine_bytes = assignment.machine_bytes
         if self._interrupted:
             raise Interrupted("it was told to")
         random.seed(context.seed())  # for environments that use the global generators

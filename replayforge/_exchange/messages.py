@@ -45,6 +45,7 @@ class Assignment(BaseModel):
     spec: ExperimentSpec
     environment: Environment | None = None  # None for the probe alone
     stall_seconds: float | None = None  # how long one call of an environment may take
+    machine_bytes: int | None = None  # the probe builds no network that needs more
 
 
 class Tally(Position):

@@ -270,7 +270,9 @@ class Reconciler:
 
     def _assignment(self, record: Record, role: Role) -> Assignment:
         if role == Role.PROBE:  # it has a deadline of its own
-            return Assignment(spec=record.spec, environment=record.environment)
+            return Assignment(
+                spec=record.spec, environment=record.environment, machine_bytes=self._machine_bytes
+            )
         return Assignment(
             spec=record.spec,
             environment=record.environment,

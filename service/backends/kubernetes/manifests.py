@@ -138,11 +138,12 @@ def _resources(record: Record, role: Role, others: Object) -> Object:
     gpus = record.spec.learner.gpus if role == Role.LEARNER else 0
     if role == Role.PROBE or record.memory is None:
         estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # it loads them
-    elif role == Role.LEARNER:  # the estimate leaves out weights, activations and CUDA
+    elif role == Role.LEARNER:  # the estimate leaves out CUDA
         estimate = record.memory.learner_bytes + gpus * _GIB
         limit = 2 * estimate + (2 + 2 * gpus) * _GIB
     else:
-        estimate = record.memory.actor_bytes
+        memory = record.memory
+        estimate = memory.actor_bytes if role == Role.ACTOR else memory.for_evaluator
         limit = 2 * estimate + _GIB
     requests = {
         "cpu": f"{math.ceil(1000 * (asked.cpus or _CPU_REQUESTS[role]))}m",
