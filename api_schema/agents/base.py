@@ -124,9 +124,10 @@ class AgentOptions(SpecModel):
         """Fills the defaults that follow from the environment; `ValueError` if it cannot."""
 
     def networks(self, parts: Parts) -> Networks:
-        """The size of each network that its algorithm builds, after `fit`. Of a user's own code
-        only the torso's built-in parts are known here, and the probe measures the rest."""
-        return with_target("torso", parts.torso())
+        """The size of each network that its algorithm builds, after `fit`. A plug-in is taken to
+        have a torso and one head, until the probe has measured it."""
+        torso = parts.torso()
+        return with_target("torso", torso) | {"head": parts.head(torso.outputs, parts.actions)}
 
     def fill_batch_size(self, devices: int) -> None:
         recurrent = self.network.recurrent
