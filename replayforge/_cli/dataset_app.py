@@ -14,7 +14,10 @@ Reference = Annotated[str, typer.Argument(metavar="DATASET", help="An id or a un
 @app.command()
 def upload(
     source: Annotated[
-        str, typer.Argument(help="An .npz, or a Minari dataset: its zip, folder or local id.")
+        str,
+        typer.Argument(
+            help="An .npz, an HDF5 file, or a Minari dataset's zip, folder or local id."
+        ),
     ],
     name: Annotated[str | None, typer.Option(help="Default: the file's name, or the id.")] = None,
     as_json: AsJson = False,

@@ -12,6 +12,13 @@ from replayforge._cli.connection import connect, matches, pick
 from replayforge._client import Client, Document
 from replayforge._service.settings import Settings
 
+_SKIPPED = {
+    "no_next_observation": "each is the last of an episode that was cut, and the file has no "
+    "next_observations to say where it led",
+    "autoreset": "a vector environment spent them on resets",
+    "unfilled": "they are the zeros at the end of a buffer that was not full",
+}
+
 
 def minari_folder(minari_id: str) -> Path:
     """Minari's own function for this would create the folder, and import Gymnasium."""
@@ -43,6 +50,8 @@ def send(path: Path, name: str, as_json: bool) -> None:
     else:
         print(dataset["id"])
         print(display.printable(f"{name}: {_totals(dataset)}"), file=sys.stderr)
+    for remark in _remarks(dataset):
+        print(remark, file=sys.stderr)
     if namesakes > 1:
         print(f"{namesakes} datasets now have this name, so refer to them by id.", file=sys.stderr)
 
@@ -74,7 +83,7 @@ def inspect(reference: str, as_json: bool) -> None:
         display.print_json(dataset)
         return
     print(display.printable(f"{dataset['name']} ({dataset['id']}), from {dataset['format']}"))
-    print(_totals(dataset), end="\n\n")
+    print(_totals(dataset), *_remarks(dataset), sep="\n", end="\n\n")
     rows = ((name, tuple(a["shape"]), a["dtype"]) for name, a in dataset["arrays"].items())
     display.print_table(["ARRAY", "SHAPE", "DTYPE"], rows)
 
@@ -102,6 +111,22 @@ def _totals(dataset: Document) -> str:
         mean, std, low, high = (display.number(returns[k]) for k in ("mean", "std", "min", "max"))
         text += f", return {mean} (std {std}, from {low} to {high})"
     return text
+
+
+def _remarks(dataset: Document) -> list[str]:
+    """What of the upload training does without."""
+    remarks = [
+        f"Skipped {count:,} of the file's steps: {_SKIPPED.get(cause, cause)}."
+        for cause, count in (dataset.get("skipped_steps") or {}).items()
+    ]
+    if unused := dataset.get("unused_arrays"):
+        remarks.append(f"Arrays not used: {', '.join(unused)}")
+    if "rewards" in dataset["arrays"] and "terminations" not in dataset["arrays"]:
+        remarks.append(
+            "The file does not tell terminations from time limits, so only agents that read no "
+            "rewards, such as bc, can use it. For the others, add the array terminations."
+        )
+    return list(map(display.printable, remarks))
 
 
 def _without_data(folder: Path) -> Path:

@@ -22,7 +22,7 @@ def convert(job: Job) -> Outcome:
     except BadDataset as error:
         return Outcome(refusal="invalid", message=_text(error))
     except MemoryError:
-        return Outcome(refusal="too_large", message="there is not enough memory to unpack it")
+        return Outcome(refusal="too_large", message="there is not enough memory to unpack the file")
     except Exception as error:  # each file system has errors of its own
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return Outcome(refusal="disk_full")

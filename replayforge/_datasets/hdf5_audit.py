@@ -12,23 +12,27 @@ _MAX_DEPTH = 32
 _FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF}
 
 
-def audit(file: h5py.File, allowance: Allowance) -> None:
-    pending, visited = [(file, 0)], set()
+def audit(file: h5py.File, allowance: Allowance) -> list[str]:
+    """Returns the names of its arrays."""
+    pending, visited, arrays = [(file, 0)], set(), []
     while pending:
         group, depth = pending.pop()
         for key in group:
-            name = f"{group.name}/{key}".lstrip("/")[:200]
+            path = f"{group.name}/{key}".lstrip("/")
+            name = path[:200]
             if not isinstance(group.get(key, getlink=True), h5py.HardLink):
                 raise BadDataset(f"{name} is an HDF5 link, and links are not followed")
             item = group[key]
             if isinstance(item, h5py.Dataset):
                 _audit_array(name, item, allowance)
+                arrays.append(path)
             elif isinstance(item, h5py.Group):
                 address = h5py.h5o.get_info(item.id).addr
                 if address in visited or depth == _MAX_DEPTH:
                     raise BadDataset(f"{name} repeats another HDF5 group, or is nested too deep")
                 visited.add(address)
                 pending.append((item, depth + 1))
+    return arrays
 
 
 def _audit_array(name: str, array: h5py.Dataset, allowance: Allowance) -> None:

@@ -9,59 +9,79 @@ from pathlib import Path
 
 from replayforge._api_schema.datasets import DatasetSummary
 from replayforge._datasets.limits import DEFAULT_MAX_BYTES, Allowance, BadDataset
-from replayforge._datasets.npz import read_npz
+from replayforge._datasets.npz import list_npz
+from replayforge._datasets.source import Findings
 from replayforge._datasets.stored import Arrays, StoredDataset
+from replayforge._datasets.tables import read_table
 from replayforge._datasets.transitions import to_rows
 from replayforge._datasets.writer import Writer
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 def ingest(
     path: Path, artifacts_url: str, dataset_id: str, max_bytes: int = DEFAULT_MAX_BYTES
 ) -> DatasetSummary:
-    """Stores an `.npz` or a zipped Minari dataset, or raises `BadDataset` and stores nothing."""
+    """Stores an `.npz`, HDF5 or zipped Minari dataset. After `BadDataset`, nothing is stored."""
     target = StoredDataset(artifacts_url, dataset_id)
     if target.exists():
         raise FileExistsError(f"dataset {dataset_id} exists, and datasets never change")
-    with path.open("rb") as file:
-        try:
-            archive = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-            raise BadDataset("it is not a whole .npz file or zipped Minari dataset") from None
-        names = archive.namelist()
-        is_npz = any(name.endswith(".npy") for name in names) and not any(
-            name.endswith("main_data.hdf5") for name in names
-        )
-        writer = Writer(target, "npz" if is_npz else "minari")
-        try:
-            for table, rows in _read(archive, is_npz, max_bytes):
-                writer.add(table, rows)
-            return writer.publish()
-        except BaseException:
-            with contextlib.suppress(Exception):  # the first error is the one to report
-                target.delete()
-            raise
-
-
-def _read(
-    archive: zipfile.ZipFile, is_npz: bool, max_bytes: int
-) -> Iterator[tuple[Arrays, Arrays]]:
-    # The other methods unpack a block whole, whatever size it turns out to have.
-    methods = {member.compress_type for member in archive.infolist()}
-    if methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
-        raise BadDataset("the zip uses a compression other than Deflate")
+    source_format, findings = _format_of(path), Findings()
+    writer = Writer(target, source_format, findings)
     try:
-        if is_npz:
-            table = read_npz(archive, Allowance(max_bytes))
-            yield table, to_rows(table)
+        for table, rows in _read(path, source_format, max_bytes, findings):
+            writer.add(table, rows)
+        return writer.publish()
+    except BaseException:
+        with contextlib.suppress(Exception):  # the first error is the one to report
+            target.delete()
+        raise
+
+
+def _format_of(path: Path) -> str:
+    with path.open("rb") as file:
+        if file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+            return "hdf5"
+        try:
+            members = zipfile.ZipFile(file).infolist()
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+            raise BadDataset(
+                "the file is not a whole .npz, HDF5 file or zipped Minari dataset"
+            ) from None
+    # The other methods unpack a block whole, whatever size it turns out to have.
+    if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise BadDataset("the zip uses a compression other than Deflate")
+    has_arrays = any(member.filename.endswith(".npy") for member in members)
+    has_minari = any(member.filename.endswith("main_data.hdf5") for member in members)
+    return "npz" if has_arrays and not has_minari else "minari"
+
+
+def _tables(path: Path, source_format: str, max_bytes: int, findings: Findings) -> Iterator[Arrays]:
+    if source_format == "hdf5":
+        from replayforge._datasets.hdf5 import read_hdf5  # slow to import
+
+        yield from read_hdf5(path, max_bytes, findings)
+        return
+    with zipfile.ZipFile(path) as archive:
+        if source_format == "npz":
+            yield read_table(list_npz(archive, Allowance(max_bytes)), findings)
             return
         from replayforge._datasets.minari_zip import read_minari  # slow to import
 
         with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
-            for table in read_minari(archive, Path(scratch), max_bytes):
-                yield table, to_rows(table)
+            yield from read_minari(archive, Path(scratch), max_bytes, findings)
+
+
+def _read(
+    path: Path, source_format: str, max_bytes: int, findings: Findings
+) -> Iterator[tuple[Arrays, Arrays]]:
+    try:
+        for table in _tables(path, source_format, max_bytes, findings):
+            yield table, to_rows(table)
     except (BadDataset, MemoryError, ImportError):
         raise
     except Exception as error:  # the parsers raise all kinds for a damaged file
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise BadDataset(f"it is damaged: {type(error).__name__}: {str(error)[:300]}") from error
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        raise BadDataset(f"the file is damaged: {cause}") from error

@@ -3,6 +3,7 @@
 DEFAULT_MAX_BYTES = 4 * 2**30
 MAX_ENTRIES = 50_000_000  # along an array's first axis; each costs memory however small it is
 MAX_ARRAYS = 256
+MAX_LISTED = 1000  # names of unused arrays in a dataset's record
 
 
 class BadDataset(ValueError):

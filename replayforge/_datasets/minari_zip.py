@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ from PIL import Image
 from replayforge._api_schema.environment import MASK_KEY
 from replayforge._datasets.hdf5_audit import audit
 from replayforge._datasets.limits import Allowance, BadDataset
+from replayforge._datasets.source import Findings
 from replayforge._datasets.stored import Arrays
 from replayforge._exchange.artifacts import require_room
 
@@ -26,7 +28,9 @@ _METADATA = "metadata.json"
 _MAX_METADATA_BYTES = 64 * 2**20  # an image space lists two bounds for every pixel
 
 
-def read_minari(archive: zipfile.ZipFile, scratch: Path, max_bytes: int) -> Iterator[Arrays]:
+def read_minari(
+    archive: zipfile.ZipFile, scratch: Path, max_bytes: int, findings: Findings
+) -> Iterator[Arrays]:
     """A table of transitions for each episode."""
     metadata = _extract(archive, scratch, Allowance(max_bytes))
     # `MinariStorage.read` would build the environment that the file names, were a space missing.
@@ -39,7 +43,7 @@ def read_minari(archive: zipfile.ZipFile, scratch: Path, max_bytes: int) -> Iter
         raise BadDataset(f"actions must be Discrete or Box, not {str(action_space)[:200]}")
     allowance = Allowance(max_bytes)
     with h5py.File(scratch / _MAIN, "r") as file:
-        audit(file, allowance)
+        paths = audit(file, allowance)
         episodes = range(sum(key.startswith("episode_") for key in file))
         has_jpeg = [
             _audit_images(file[f"episode_{index}/observations"], observation_space, allowance)
@@ -53,9 +57,13 @@ def read_minari(archive: zipfile.ZipFile, scratch: Path, max_bytes: int) -> Iter
     checked = {key: metadata[key] for key in ("observation_space", "action_space")}
     checked |= {"data_format": "hdf5", "jpeg_encoding": any(has_jpeg)}
     (scratch / _METADATA).write_text(json.dumps(checked))
+    used: set[str] = set()
     for episode in MinariStorage.read(scratch).get_episodes(episodes):
         if len(episode["rewards"]):
-            yield _transitions(episode)
+            yield (table := _transitions(episode))
+            used |= {f"infos/{MASK_KEY}" if name == "action_masks" else name for name in table}
+    names = {re.sub(r"^episode_\d+/|(?<=/)_index_(?=\d)", "", path) for path in paths}
+    findings.unused_arrays |= {name for name in names if name not in used}
 
 
 def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> dict[str, Any]:
@@ -70,7 +78,7 @@ def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> d
             raise BadDataset("only Minari's hdf5 format is read, not arrow or parquet")
         raise BadDataset(
             f"the zip holds neither .npy arrays, nor a Minari dataset's {_METADATA} and {_MAIN} "
-            "in one folder"
+            "in one folder; upload any other HDF5 file as it is, without a zip"
         )
     metadata, main = members[whole[0]], members[whole[0].with_name(_MAIN)]
     if metadata.file_size > _MAX_METADATA_BYTES:

@@ -6,9 +6,12 @@ belongs to no step is an episode of one row. Values keep the dtype and units of 
 only a run knows the environment.
 """
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -23,19 +26,37 @@ from replayforge._exchange.storage import open_storage
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
 _MANIFEST = "manifest.json"
+_REMEDY = "restore it from a backup, or upload the dataset again and use the new id"
 
 
-class _Versioned(BaseModel):
+class Doubts(BaseModel):
+    """What an upload left open, for a run to settle, since it knows the environment."""
+
+    scaled_actions: bool = False  # they may be in [-1, 1], and not in the environment's units
+    unmarked_time_limits: bool = False  # no array could show where one cut an episode
+
+
+class Manifest(BaseModel, extra="forbid"):
+    """The earliest have no checksums. Zstandard's own and the totals then show damage."""
+
     format_version: int = FORMAT_VERSION
-
-
-class Manifest(_Versioned):
     parts: int
+    part_checksums: list[str] | None = None
     summary: DatasetSummary
+    doubts: Doubts = Doubts()
+    checksum: str | None = None  # of the other fields
 
 
-class UnknownFormat(ValueError):
-    pass
+class Unreadable(ValueError):
+    """A stored file is missing, damaged or of a later format. The message names it."""
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _checksum_of(manifest: dict[str, Any]) -> str:
+    return checksum(json.dumps(manifest | {"checksum": None}, sort_keys=True).encode())
 
 
 class StoredDataset:
@@ -43,34 +64,61 @@ class StoredDataset:
 
     def __init__(self, artifacts_url: str, dataset_id: str) -> None:
         self._fs, root = open_storage(artifacts_url)
-        self._root = f"{root}/datasets/{dataset_id}"
+        self._folder = f"datasets/{dataset_id}"
+        self._root = f"{root}/{self._folder}"
 
     def exists(self) -> bool:
         return self._fs.exists(f"{self._root}/{_MANIFEST}")
 
     def manifest(self) -> Manifest:
-        content = self._fs.cat_file(f"{self._root}/{_MANIFEST}")
-        if (version := _Versioned.model_validate_json(content).format_version) != FORMAT_VERSION:
-            raise UnknownFormat(
-                f"it is stored in format {version}, and this version of Replayforge reads format "
-                f"{FORMAT_VERSION}"
-            )
-        return Manifest.model_validate_json(content)
+        content = self._read(_MANIFEST)
+        try:
+            document = dict(json.loads(content))
+            if "checksum" in document and document["checksum"] != _checksum_of(document):
+                raise ValueError("its checksum differs")
+            if (version := document["format_version"]) == FORMAT_VERSION:
+                return Manifest.model_validate(document)
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._damaged(_MANIFEST) from error
+        raise Unreadable(
+            f"{self._folder}/{_MANIFEST} says that it is stored in format {version}, and this "
+            f"version of Replayforge reads format {FORMAT_VERSION}"
+        )
 
     def parts(self) -> Iterator[Arrays]:
-        for index in range(self.manifest().parts):
-            yield safetensors.numpy.load(zstandard.decompress(self._fs.cat_file(self._part(index))))
+        manifest = self.manifest()
+        size = steps = 0
+        for index in range(manifest.parts):
+            content = self._read(name := _part(index))
+            if manifest.part_checksums and manifest.part_checksums[index] != checksum(content):
+                raise self._damaged(name)
+            try:  # as a stream, which allocates nothing on the word of a damaged header
+                table = zstandard.ZstdDecompressor().decompressobj()
+                rows = safetensors.numpy.load(table.decompress(content))
+            except (zstandard.ZstdError, safetensors.SafetensorError) as error:
+                raise self._damaged(name) from error
+            if not table.eof or table.unused_data:
+                raise self._damaged(name)
+            size += len(content)
+            steps += int(np.count_nonzero(rows["position"]))
+            yield rows
+        if (size, steps) != (manifest.summary.stored_bytes, manifest.summary.steps):
+            raise Unreadable(
+                f"{self._folder}/{_MANIFEST} does not match the parts beside it, so one of them is "
+                f"damaged; {_REMEDY}"
+            )
 
-    def write_part(self, index: int, rows: Arrays) -> int:
-        """Returns the bytes that it takes."""
+    def write_part(self, index: int, rows: Arrays) -> bytes:
+        """Returns what it wrote."""
         table = safetensors.numpy.save({name: np.ascontiguousarray(rows[name]) for name in rows})
         content = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(table)
-        self._write(self._part(index), content)
-        return len(content)
+        self._write(f"{self._root}/{_part(index)}", content)
+        return content
 
     def publish(self, manifest: Manifest) -> None:
-        path = f"{self._root}/{_MANIFEST}"
-        self._write(f"{path}.partial", manifest.model_dump_json().encode())
+        path, document = f"{self._root}/{_MANIFEST}", manifest.model_dump(mode="json")
+        document["checksum"] = _checksum_of(document)
+        self._write(f"{path}.partial", json.dumps(document).encode())
         self._fs.mv(f"{path}.partial", path)
 
     def delete(self) -> None:
@@ -79,8 +127,15 @@ class StoredDataset:
         if self._fs.exists(self._root):
             self._fs.rm(self._root, recursive=True)
 
-    def _part(self, index: int) -> str:
-        return f"{self._root}/{index:05d}.safetensors.zst"
+    def _read(self, name: str) -> bytes:
+        try:
+            return self._fs.cat_file(f"{self._root}/{name}")
+        except FileNotFoundError:
+            cause = f"files are missing from the artifacts: there is no {self._folder}/{name}"
+            raise Unreadable(f"{cause}; {_REMEDY}") from None
+
+    def _damaged(self, name: str) -> Unreadable:
+        return Unreadable(f"{self._folder}/{name} in the artifacts is damaged; {_REMEDY}")
 
     def _write(self, path: str, content: bytes) -> None:
         if not isinstance(self._fs, LocalFileSystem):  # an object store has no folders to make
@@ -92,3 +147,7 @@ class StoredDataset:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())  # else a power cut could leave a manifest without its parts
+
+
+def _part(index: int) -> str:
+    return f"{index:05d}.safetensors.zst"

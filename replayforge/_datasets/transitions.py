@@ -1,38 +1,55 @@
 """From a table of transitions, which is how datasets come, to rows of episodes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from replayforge._datasets.limits import MAX_ARRAYS, MAX_ENTRIES, BadDataset, DatasetTooLarge
+from replayforge._datasets.source import NUMBERS
 from replayforge._datasets.stored import Arrays
 
-_FLAGS = ("terminations", "truncations")
+FLAGS = ("terminations", "truncations", "dones", "episode_starts")
 
 
 def is_observation(name: str) -> bool:
     return name.partition("/")[0] == "observations"
 
 
-def trimmed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Without its trailing axes of 1, which mean nothing."""
-    return trimmed(shape[:-1]) if shape and shape[-1] == 1 else shape
+def has_next(table: Arrays) -> bool:
+    return any(name.startswith("next_observations") for name in table)
+
+
+def squeezed(shape: Sequence[int]) -> list[int]:
+    """Without its axes of 1, which mean nothing."""
+    return [length for length in shape if length != 1]
+
+
+def breaks(table: Arrays) -> np.ndarray:
+    """For every step but the last, whether the following step begins elsewhere."""
+    names = filter(is_observation, table)
+    return np.any([_differ(table[f"next_{name}"][:-1], table[name][1:]) for name in names], axis=0)
+
+
+def episode_ends(table: Arrays) -> np.ndarray:
+    count = len(table["actions"])
+    ends = as_flag(table, "terminations", count) | as_flag(table, "truncations", count)
+    ends[-1] = True
+    if has_next(table):
+        ends[:-1] |= breaks(table)
+    return ends
 
 
 def to_rows(table: Arrays) -> Arrays:
     """The rows that `stored` describes."""
-    count = _check(table)
+    count = check_table(table)
     seen = [name for name in table if is_observation(name) or name == "action_masks"]
     if "actions" not in table:
         alone = {"position": np.zeros(count, np.int64), "terminal": np.zeros(count, bool)}
         return {name: table[name] for name in seen} | alone
 
-    terminated, truncated = (_flag(table, name, count) for name in _FLAGS)
-    ends = terminated | truncated
-    ends[-1] = True
-    if has_next := any(name.startswith("next_observations") for name in table):
-        for name in filter(is_observation, table):
-            ends[:-1] |= _differ(table[f"next_{name}"][:-1], table[name][1:])
+    terminated, ends = as_flag(table, "terminations", count), episode_ends(table)
     # A step counts if its outcome is known. What follows a termination does not matter.
-    counts = np.ones(count, bool) if has_next else ~ends | terminated
+    counts = np.ones(count, bool) if has_next(table) else ~ends | terminated
     closes = ends & counts  # these add their episode's final row
     source = np.repeat(np.arange(count), 1 + closes)
     final = np.diff(source, prepend=-1) == 0
@@ -58,16 +75,16 @@ def to_rows(table: Arrays) -> Arrays:
     return rows
 
 
-def _check(table: Arrays) -> int:
+def check_table(table: Arrays) -> int:
     """Returns the length that all the arrays share."""
     observations = list(filter(is_observation, table))
     if not observations:
-        raise BadDataset("it has no array named observations or observations/KEY")
+        raise BadDataset("the file has no array named observations or observations/KEY")
     if len(table) > MAX_ARRAYS:
-        raise BadDataset(f"it has {len(table)} arrays, and the limit is {MAX_ARRAYS}")
+        raise BadDataset(f"the file has {len(table)} arrays, and the limit is {MAX_ARRAYS}")
     leader = observations[0]
     for name, array in table.items():
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in NUMBERS:
             raise BadDataset(f"{name} should hold numbers, but its dtype is {array.dtype}")
         if not array.ndim or not array.size:
             raise BadDataset(f"{name} has shape {array.shape}, so it holds no step")
@@ -79,22 +96,22 @@ def _check(table: Arrays) -> int:
             raise BadDataset(
                 f"{name} has shape {array.shape}, but should have {count} entries, as {leader} has"
             )
-        if name in ("rewards", *_FLAGS) and array.size != count:
+        if name in ("rewards", "episode_ids", *FLAGS) and array.size != count:
             raise BadDataset(f"{name} has shape {array.shape}, but should have shape ({count},)")
         partner = table.get(f"next_{name}", array)
-        if trimmed(partner.shape) != trimmed(array.shape):
+        if squeezed(partner.shape) != squeezed(array.shape):
             raise BadDataset(
                 f"next_{name} has shape {partner.shape}, but should have shape {array.shape}, as "
                 f"{name} has"
             )
-    if any(name.startswith("next_observations") for name in table):
+    if has_next(table):
         for name in observations:
             if f"next_{name}" not in table:
                 raise BadDataset(f"next_{name} is missing; give it for every key, or for none")
     return count
 
 
-def _flag(table: Arrays, name: str, count: int) -> np.ndarray:
+def as_flag(table: Arrays, name: str, count: int) -> np.ndarray:
     if name not in table:
         return np.zeros(count, bool)
     values = table[name].reshape(count)

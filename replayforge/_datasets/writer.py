@@ -3,20 +3,23 @@
 import numpy as np
 
 from replayforge._api_schema.datasets import ArraySummary, DatasetSummary, ReturnSummary
-from replayforge._datasets.limits import BadDataset
-from replayforge._datasets.stored import Arrays, Manifest, StoredDataset
+from replayforge._datasets.limits import MAX_LISTED, BadDataset
+from replayforge._datasets.source import Findings
+from replayforge._datasets.stored import Arrays, Manifest, StoredDataset, checksum
 
 PART_BYTES = 16 * 2**20  # a reader holds one at a time; a longer episode is a part of its own
 
 
 class Writer:
-    def __init__(self, target: StoredDataset, source_format: str) -> None:
+    def __init__(self, target: StoredDataset, source_format: str, findings: Findings) -> None:
         self._target = target
         self._format = source_format
+        self._findings = findings
+        self._checksums: list[str] = []
         self._arrays: dict[str, ArraySummary] = {}
         self._returns: list[np.ndarray] = []
         self._pending: list[Arrays] = []
-        self._pending_bytes = self._stored_bytes = self._parts = self._steps = self._episodes = 0
+        self._pending_bytes = self._stored_bytes = self._steps = self._episodes = 0
 
     def add(self, table: Arrays, rows: Arrays) -> None:
         """`rows` are those of `table`."""
@@ -25,6 +28,9 @@ class Writer:
         starts = np.flatnonzero(position == 0)
         has_steps = np.diff(starts, append=len(position)) > 1
         self._steps += int(np.count_nonzero(position))
+        if "actions" in table:
+            lost = len(table["actions"]) - int(np.count_nonzero(position))
+            self._findings.skipped_steps["no_next_observation"] += lost
         self._episodes += int(has_steps.sum())
         if "rewards" in rows:
             with np.errstate(all="ignore"):
@@ -40,17 +46,25 @@ class Writer:
 
     def publish(self) -> DatasetSummary:
         self._flush()
-        if not self._parts:
-            raise BadDataset("it holds no step")
+        if not self._checksums:
+            raise BadDataset("the file holds no step")
         summary = DatasetSummary(
             format=self._format,
             steps=self._steps,
             episodes=self._episodes,
             returns=self._summarize_returns(),
             arrays=self._arrays,
+            unused_arrays=_listed(self._findings.unused_arrays),
+            skipped_steps=+self._findings.skipped_steps,
             stored_bytes=self._stored_bytes,
         )
-        self._target.publish(Manifest(parts=self._parts, summary=summary))
+        manifest = Manifest(
+            parts=len(self._checksums),
+            part_checksums=self._checksums,
+            summary=summary,
+            doubts=self._findings.doubts,
+        )
+        self._target.publish(manifest)
         return summary
 
     def _describe(self, table: Arrays) -> None:
@@ -70,8 +84,9 @@ class Writer:
     def _flush(self) -> None:
         if pending := self._pending:
             rows = {name: np.concatenate([piece[name] for piece in pending]) for name in pending[0]}
-            self._stored_bytes += self._target.write_part(self._parts, rows)
-            self._parts += 1
+            content = self._target.write_part(len(self._checksums), rows)
+            self._stored_bytes += len(content)
+            self._checksums.append(checksum(content))
             self._pending, self._pending_bytes = [], 0
 
     def _summarize_returns(self) -> ReturnSummary | None:
@@ -81,3 +96,8 @@ class Writer:
         return ReturnSummary(
             mean=returns.mean(), std=returns.std(), min=returns.min(), max=returns.max()
         )
+
+
+def _listed(names: set[str]) -> list[str]:
+    listed = [name[:200].encode(errors="replace").decode() for name in sorted(names)[:MAX_LISTED]]
+    return listed + [f"and {len(names) - MAX_LISTED} more"] * (len(names) > MAX_LISTED)

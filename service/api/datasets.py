@@ -37,7 +37,7 @@ async def upload_dataset(
         ),
     ] = None,
 ) -> Dataset:
-    """The body is an `.npz` file or a zipped Minari dataset."""
+    """The body is an `.npz`, an HDF5 file or a zipped Minari dataset."""
     limit = context.settings.max_dataset_bytes
     body = limited_body(request, limit, " (REPLAYFORGE_MAX_DATASET_BYTES)")
     dataset = await request.app.state.uploads.receive(body, name)

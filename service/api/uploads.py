@@ -84,7 +84,7 @@ class Uploads:
             async with asyncio.timeout(_CONVERSION_SECONDS):
                 answer, output = await process.communicate(job.model_dump_json().encode())
         except TimeoutError:
-            raise invalid("body", f"it was not read within {_CONVERSION_SECONDS} s") from None
+            raise invalid("", f"the file was not read within {_CONVERSION_SECONDS} s") from None
         finally:
             if process.returncode is None:
                 process.kill()
@@ -92,8 +92,8 @@ class Uploads:
         if process.returncode:
             logger.warning("An upload's reader died: %s", output[-2000:].decode(errors="replace"))
             raise invalid(
-                "body",
-                f"its reader died with status {process.returncode}; the file is damaged, or too "
+                "",
+                f"the file's reader died with status {process.returncode}; it is damaged, or too "
                 "large for the controller's memory",
             )
         return _summary_of(Outcome.model_validate_json(answer))
@@ -122,4 +122,4 @@ def _summary_of(outcome: Outcome) -> DatasetSummary:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         case "not_stored":
             raise HTTPException(503, f"the dataset could not be stored: {outcome.message}")
-    raise invalid("body", outcome.message)
+    raise invalid("", outcome.message)

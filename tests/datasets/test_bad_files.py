@@ -54,7 +54,7 @@ def test_a_malformed_npz(tmp_path, change, cause):
 
 
 def test_an_npz_with_other_names_lists_them(tmp_path):
-    assert "it holds obs, act" in refusal(npz(tmp_path, {"obs": [1], "act": [1]}))
+    assert "it holds x, u" in refusal(npz(tmp_path, {"x": [1], "u": [1]}))
 
 
 def test_nothing_is_unpickled(tmp_path):

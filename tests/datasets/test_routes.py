@@ -82,7 +82,7 @@ def test_a_dataset_from_upload_to_deletion(tmp_path, context, client):
 @pytest.mark.parametrize(
     ("table", "status", "cause"),
     [
-        ({"states": [1]}, 422, "body: it has no array named observations"),
+        ({"x": [1]}, 422, "the file has no array named observations"),
         ({"observations": np.zeros(LIMIT)}, 413, f"the limit is {LIMIT}"),
     ],
 )
@@ -90,6 +90,7 @@ def test_a_refused_file_leaves_nothing(tmp_path, context, client, table, status,
     before = files_of(context), client.datasets()
     error = refusal(client.upload_dataset, npz(tmp_path, table, compressed=True))
     assert (error.status, cause in error.detail) == (status, True)
+    assert not error.detail.startswith("body")
     assert (files_of(context), client.datasets()) == before
 
 

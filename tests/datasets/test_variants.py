@@ -13,8 +13,10 @@ from replayforge._datasets import writer
 from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
 
 
-def renamed(table, **names):
-    return {names.get(name, name): array for name, array in table.items()}
+def as_d4rl(table):
+    flags = {"terminals": table["terminations"]}
+    flags["timeouts"] = table["truncations"] * (table["terminations"] == 0)
+    return without(table, "terminations", "truncations") | flags
 
 
 def without(table, *prefixes):
@@ -34,7 +36,7 @@ VARIANTS = {
     "no trailing axis": lambda t: changed(t, "actions", lambda a: a.reshape(squeezed(a.shape))),
     "big-endian": lambda t: changed(t, "", lambda a: a.astype(a.dtype.newbyteorder(">"))),
     "column order": lambda t: changed(t, "", np.asfortranarray),
-    "d4rl": lambda t: renamed(t, terminations="terminals", truncations="timeouts"),
+    "d4rl": as_d4rl,
     "no truncations": lambda t: without(t, "truncations", "timeouts"),
     "extras": lambda t: t | EXTRAS,
 }

@@ -1,5 +1,7 @@
 """Puts a stored dataset's values in the environment's terms, or says why they do not fit."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from replayforge._api_schema.environment import (
@@ -10,8 +12,8 @@ from replayforge._api_schema.environment import (
     ObservationLeaf,
 )
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._datasets.stored import Arrays, StoredDataset, UnknownFormat
-from replayforge._datasets.transitions import trimmed
+from replayforge._datasets.stored import Arrays, StoredDataset, Unreadable
+from replayforge._datasets.transitions import squeezed
 from replayforge._exchange.messages import Noted
 from replayforge._policy.graph import observation_input
 from replayforge._workers.errors import DatasetMismatch
@@ -33,19 +35,30 @@ class RowMaker:
         self._spec = spec
         self._environment = environment
         self._clipped = 0
+        self._stored = stored
         try:
-            self._summary = stored.manifest().summary
-        except FileNotFoundError:
-            raise self._mismatch("its files are missing from the artifacts") from None
-        except UnknownFormat as error:
-            raise self._mismatch(str(error)) from None
+            manifest = stored.manifest()
+        except Unreadable as error:
+            raise self._mismatch(str(error)) from error
+        self._summary, self._doubts = manifest.summary, manifest.doubts
+
+    def parts(self) -> Iterator[Arrays]:
+        try:
+            yield from self._stored.parts()
+        except Unreadable as error:
+            raise self._mismatch(str(error)) from error
 
     def require_steps(self) -> None:
         actions = self._environment.actions
         self._require("actions", () if isinstance(actions, DiscreteActions) else actions.shape)
         if self._spec.agent.uses_rewards:
             self._require("rewards", ())
-            self._require("terminations", ())
+            if "terminations" not in self._summary.arrays:
+                raise self._mismatch(
+                    f"terminations is missing, and {self._spec.agent.type} must tell them from "
+                    "time limits, which dones or episode_starts alone do not. Upload it again with "
+                    "terminations, or with timeouts beside dones (all 0 if no episode was cut)"
+                )
         if not self._summary.steps:
             raise self._mismatch(
                 "it has no step: without next_observations, a truncated episode loses its last"
@@ -58,6 +71,7 @@ class RowMaker:
         last = np.append(part["position"][1:] == 0, True)
         if (lone := last & (part["position"] == 0)).any():  # an observation without a step
             part, last = {name: column[~lone] for name, column in part.items()}, last[~lone]
+        self._check_time_limit(int(part["position"].max()))
         environment, is_step = self._environment, part["position"] > 0
         schema = row_schema(environment, self._spec.agent.network.core_state_size)
         rows = allocate(schema, len(last))
@@ -93,6 +107,15 @@ class RowMaker:
             for reason, text in found.items()
         ]
 
+    def _check_time_limit(self, steps: int) -> None:
+        limit = self._spec.evaluation.max_episode_steps
+        matters = self._doubts.unmarked_time_limits and self._spec.agent.uses_rewards
+        if matters and limit and steps > limit:
+            raise self._mismatch(
+                f"an episode has {steps} steps, but the time limit is {limit}, so it seems to run "
+                "across resets. Upload it again with truncations (all 0 if no episode was cut)"
+            )
+
     def _leaf(self, part: Arrays, leaf: ObservationLeaf) -> np.ndarray:
         name = "/".join(["observations", *map(str, leaf.path)])
         self._require(name, leaf.shape)
@@ -118,7 +141,14 @@ class RowMaker:
         low, high = np.array(space.low), np.array(space.high)
         inside = np.clip(actions, low, high)
         slack = _ROUNDING * np.maximum(np.abs(low), np.abs(high))
-        self._clipped += int((np.abs(actions - inside) > slack).any(axis=1).sum())
+        clipped = int((np.abs(actions - inside) > slack).any(axis=1).sum())
+        if self._doubts.scaled_actions and (clipped or (low < -1).any() or (high > 1).any()):
+            raise self._mismatch(
+                "actions all lie in [-1, 1], as Stable-Baselines3 scales them in its buffer, but "
+                "the environment has other bounds. Upload it again with policy.unscale_action("
+                "actions); or, if they are in its units already, with terminations beside dones"
+            )
+        self._clipped += clipped
         return (2 * inside - (low + high)) / np.where(high > low, high - low, 1)
 
     def _mask_name(self) -> str:
@@ -143,11 +173,12 @@ class RowMaker:
         arrays = self._summary.arrays
         wanted = (next(iter(arrays.values())).shape[0], *entry_shape)
         if name not in arrays:
+            unused = ", ".join((self._summary.unused_arrays or [])[:20])
             raise self._mismatch(
                 f"{name} is missing, and should have shape {wanted}; the dataset has "
-                f"{', '.join(arrays)}"
+                f"{', '.join(arrays)}{f', and did not use {unused}' if unused else ''}"
             )
-        if trimmed(found := tuple(arrays[name].shape)) != trimmed(wanted):
+        if squeezed(found := tuple(arrays[name].shape)) != squeezed(wanted):
             raise self._mismatch(
                 f"{name} has shape {found}, but should have shape {wanted} for {self._spec.env.id}"
             )

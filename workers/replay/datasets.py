@@ -16,8 +16,7 @@ from replayforge._workers.replay.dataset_rows import RowMaker
 class Episodes:
     """Checked once when made. It holds no rows, so that a learner has the only copy in memory."""
 
-    def __init__(self, stored: StoredDataset, maker: RowMaker) -> None:
-        self._stored = stored
+    def __init__(self, maker: RowMaker) -> None:
         self._maker = maker
         self.steps = self.rows = 0
         for chunk in self.chunks():
@@ -27,7 +26,7 @@ class Episodes:
 
     def chunks(self) -> Iterator[Chunk]:
         """Whole episodes, as an actor would have sent them from lane 0."""
-        for part in self._stored.parts():
+        for part in self._maker.parts():
             if part["position"].any():
                 yield self._maker.chunk(part)
 
@@ -41,18 +40,18 @@ class Datasets:
 
 
 def load_datasets(artifacts_url: str, spec: ExperimentSpec, environment: Environment) -> Datasets:
-    """Raises `DatasetMismatch` if one of them does not fit."""
+    """Raises `DatasetMismatch` if one of them does not fit, or its files are damaged."""
     episodes: dict[str, Episodes] = {}
     examples = None
     for field, dataset_id in spec.data.ids().items():
         stored = StoredDataset(artifacts_url, dataset_id)
         maker = RowMaker(field, dataset_id, stored, spec, environment)
         if field == "data.examples":
-            parts = map(maker.observations, stored.parts())
+            parts = map(maker.observations, maker.parts())
             examples = [np.concatenate(leaves) for leaves in zip(*parts, strict=True)]
         else:
             maker.require_steps()
-            episodes[field] = Episodes(stored, maker)
+            episodes[field] = Episodes(maker)
     warnings = [warning for source in episodes.values() for warning in source.warnings]
     return Datasets(
         episodes.get("data.offline"), episodes.get("data.demonstrations"), examples, warnings

@@ -1,0 +1,87 @@
+"""Turns the layouts that tools write into one entry for each step, in the order of play."""
+
+import numpy as np
+
+from replayforge._datasets.limits import BadDataset
+from replayforge._datasets.stored import Arrays
+from replayforge._datasets.transitions import FLAGS, as_flag, breaks, has_next, is_observation
+
+
+def split_trajectories(table: Arrays, indices: np.ndarray) -> None:
+    """`imitation`'s: each episode has one observation more than actions, and one flag.
+
+    `indices` says at which step each episode but the first begins.
+    """
+    steps = len(table["actions"])
+    lengths = np.diff(indices, prepend=0, append=steps)
+    if not ((lengths > 0) & (lengths == np.floor(lengths))).all():
+        raise BadDataset(f"indices should be whole numbers that rise from 1 to {steps - 1} at most")
+    episode = np.repeat(np.arange(len(lengths)), lengths.astype(np.int64))
+    before = np.arange(steps) + episode
+    is_last = np.diff(episode, append=len(lengths)) > 0
+    for name, array in list(table.items()):
+        per_observation = is_observation(name) or name == "action_masks"
+        if per_observation and array.shape[:1] == (steps + len(lengths),):
+            table[name], table[f"next_{name}"] = array[before], array[before + 1]
+        elif name in FLAGS and array.shape == lengths.shape:
+            table[name] = as_flag(table, name, len(lengths))[episode] & is_last
+    table["episode_ids"] = episode
+
+
+def count_envs(table: Arrays) -> int:
+    """The length of the second axis, if all the arrays are `[steps, environments, ...]`."""
+    leading = {array.shape[:2] for array in table.values()}
+    has_scalars = table.keys() & {"rewards", *FLAGS}
+    shape = leading.pop()
+    return shape[1] if has_scalars and not leading and len(shape) == 2 else 1
+
+
+def flattened(table: Arrays) -> Arrays:
+    """With the two leading axes as one."""
+    return {name: a.reshape(len(a) * a.shape[1], *a.shape[2:]) for name, a in table.items()}
+
+
+def drop_unfilled(table: Arrays) -> int:
+    """A replay buffer that is not full ends in rows of zeros. Returns how many there were."""
+    is_filled = np.any([array.any(axis=tuple(range(1, array.ndim))) for array in table.values()], 0)
+    if unfilled := int(is_filled[::-1].argmax()):
+        table.update({name: array[:-unfilled] for name, array in table.items()})
+    return unfilled
+
+
+def join_envs(table: Arrays) -> None:
+    """From `[steps, environments, ...]` to all the steps of one environment after another's."""
+    steps, envs = next(iter(table.values())).shape[:2]
+    fix = "join the episodes along the first axis, without padding, and flag their last steps"
+    if not has_next(table):
+        raise BadDataset(
+            f"the arrays have two leading axes, ({steps}, {envs}), and no next_observations to "
+            f"show which is time; add it, or {fix}"
+        )
+    across = breaks(flattened(table))
+    for name, array in table.items():
+        table[name] = array.swapaxes(0, 1).reshape(steps * envs, *array.shape[2:])
+    # Small discrete observations match by chance, so time has to be plainly the second axis.
+    if (~across).sum() > 2 * (~breaks(table)).sum() + envs:
+        raise BadDataset(f"the arrays have a row for each episode or environment; {fix}")
+
+
+def reset_steps(table: Arrays, is_first: np.ndarray) -> np.ndarray:
+    """Flags the steps that a Gymnasium vector environment spent on a reset.
+
+    One follows every end, leads from the final observation to the next episode's first, and has
+    no reward. `is_first` flags the first step of each environment.
+    """
+    count = len(is_first)
+    none = np.zeros(count, bool)
+    if not (has_next(table) and table.keys() >= {"rewards", "terminations", "truncations"}):
+        return none
+    ends = as_flag(table, "terminations", count) | as_flag(table, "truncations", count)
+    after_end = np.append(False, ends[:-1]) & ~is_first
+    fits = np.append(False, ~breaks(table)) & (table["rewards"].ravel() == 0) & ~ends
+    if not (after_end.any() and fits[after_end].all() and table["rewards"].any()):
+        return none
+    # An episode may truly begin where the last one ended, but hardly at a new point each time.
+    seen = [table[name][after_end] for name in filter(is_observation, table)]
+    vary = any(values.dtype.kind == "f" and (values != values[0]).any() for values in seen)
+    return after_end if vary or is_first.sum() > 1 else none
