@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
 from replayforge._api_schema.problems import Fault, InvalidInput, invalid
 
@@ -26,6 +27,15 @@ _MAX_BASE_60_DIGITS = 16
 _YAML_ERRORS = (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"the document expands to more than {MAX_YAML_VALUES} YAML values; JSON may have more"
+
+
+class _Scanner(Scanner):
+    """It reads up to 1,024 characters ahead of the composer, in quadratic time if they nest."""
+
+    def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise invalid("", f"the document {_TOO_DEEP}")
+        super().fetch_flow_collection_start(TokenClass, to_push)
 
 
 class _Composer(Composer):
@@ -101,7 +111,7 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _reader() -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer, yaml.Constructor = _Composer, _Constructor
+    yaml.Scanner, yaml.Composer, yaml.Constructor = _Scanner, _Composer, _Constructor
     return yaml
 
 
@@ -134,9 +144,9 @@ def _hint(content: bytes | str) -> str:
     return f"; line {line} has a no-break space where YAML needs a plain one"
 
 
-def with_lines(faults: Iterable[Fault], content: bytes) -> list[Fault]:
+def with_lines(faults: Sequence[Fault], content: bytes) -> list[Fault]:
     """Gives each fault the line of its field in the document, or else of the section around it."""
-    root = _compose_quietly(content)
+    root = _compose_quietly(content) if any(fault.field for fault in faults) else None
     return [x.model_copy(update={"line": x.line or _line_of(root, x.field)}) for x in faults]
 
 

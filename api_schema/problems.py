@@ -1,8 +1,8 @@
 """Bad input, as the fields at fault and their causes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 Model = TypeVar("Model", bound=BaseModel)
 BUILT_IN_TAG, PLUGIN_TAG = "<built-in>", "<plug-in>"  # the two sides of the union of agents
 _MAX_FAULTS = 20
+_NEARLY = 0.85  # how alike two keys must be, if only a slip of the hand parts them
 
 
 class Fault(BaseModel):
@@ -50,10 +51,11 @@ def validate(model: type[Model], document: Any) -> Model:
         details = error.errors(include_url=False)
         # A misspelt key explains a missing one, so it goes first.
         details.sort(key=lambda detail: detail["type"] != "extra_forbidden")
-        raise InvalidInput(_explain(model, detail) for detail in details[:_MAX_FAULTS]) from None
+        faults = (_explain(model, document, detail) for detail in details[:_MAX_FAULTS])
+        raise InvalidInput(faults) from None
 
 
-def _explain(root: type[BaseModel], detail: ErrorDetails) -> Fault:
+def _explain(root: type[BaseModel], document: Any, detail: ErrorDetails) -> Fault:
     path, known_keys = _locate(root, detail["loc"])
     context, given = detail.get("ctx", {}), detail["input"]
     message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -61,7 +63,7 @@ def _explain(root: type[BaseModel], detail: ErrorDetails) -> Fault:
         case "conflict":
             path.append(context["field"])
         case "extra_forbidden":
-            message = f"unknown key; {_suggest(path[-1], known_keys)}"
+            message = f"unknown key; {_advise(path, known_keys, _paths([root], document))}"
         case "missing":
             message = "is required"
         case "union_tag_not_found":
@@ -88,7 +90,7 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[lis
             if part != BUILT_IN_TAG:
                 models = [model for model in models if part in _tags(model)]
             continue
-        path.append(str(part))
+        path.append(str(part)[:200])
         if models and isinstance(part, str):
             fields = {field.alias or name: field for name, field in models[0].model_fields.items()}
             keys = list(fields)
@@ -107,6 +109,37 @@ def models_in(annotation: Any) -> list[type[BaseModel]]:
         return [model for argument in arguments for model in models_in(argument)]
     is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
     return [annotation] if is_model else []
+
+
+def _paths(
+    models: list[type[BaseModel]], document: Any, above: tuple[type[BaseModel], ...] = ()
+) -> Iterator[list[str]]:
+    """Of every key that the models take. Of a union, only the type that the document names."""
+    section = document if isinstance(document, dict) else {}
+    named = [model for model in models if section.get("type") in _tags(model)]
+    for model in named or models:
+        if model in above:  # a plug-in's options may nest themselves
+            continue
+        for name, field in model.model_fields.items():
+            key = field.alias or name
+            yield [key]
+            item = ["0"] if get_origin(field.annotation) is list else []
+            for rest in _paths(models_in(field.annotation), section.get(key), (*above, model)):
+                yield [key, *item, *rest]
+
+
+def _advise(path: list[str], known_keys: list[str], allowed: Iterable[list[str]]) -> str:
+    """Points an unknown key to the sections that have it, the nearest first."""
+    key = path[-1].lower()
+    elsewhere = [other for other in allowed if other[:-1] != path[:-1]]
+    here = get_close_matches(key, known_keys, n=1, cutoff=_NEARLY)
+    there = get_close_matches(key, {x[-1] for x in elsewhere}, n=1, cutoff=1 if here else _NEARLY)
+    if not there:
+        return _suggest(path[-1], known_keys)
+    found = [other for other in elsewhere if other[-1] == there[0]]
+    found.sort(key=lambda other: (other[0] != path[0], len(other)))
+    places = " or ".join(dict.fromkeys(map(".".join, found)))
+    return f"did you mean {here[0]}, or {places}?" if here else f"it belongs at {places}"
 
 
 def _suggest(word: str, choices: list[str]) -> str:

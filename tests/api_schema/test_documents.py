@@ -60,6 +60,8 @@ def test_aliases_and_merge_keys_work():
         # The syntax errors at the end of these are never reached.
         pytest.param("- 1\n" * 10_001 + "\t", "more than 10000 YAML values", id="long-yaml"),
         pytest.param("- " * 34 + "\n\t", "nested more than", id="deep-block"),
+        pytest.param("a: " + "[" * 40 + "@", "nested more than", id="deep-lookahead"),
+        pytest.param("a: " + "{" * 40 + "@", "nested more than", id="deep-mappings"),
         ("&a [*a]", "expands to more than"),
         ("a: {1: b}", "a: has a key that is not text"),
         ("a: !!binary aGk=", "a: is of type bytes"),

@@ -8,6 +8,8 @@ from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._cli.specs import apply_overrides
 
+NORMALIZE = "unknown key; it belongs at agent.network.normalize_observations"
+
 
 def resolve(*overrides):
     spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "c51"}, "stop": {"env_steps": 5000}}
@@ -21,6 +23,14 @@ def resolve(*overrides):
         ("agent.network.recurrent.unit=8", "agent.network.recurrent.unit", "did you mean units?"),
         ("env.wrappers=[{imprt: a:b}]", "env.wrappers.0.imprt", "did you mean import?"),
         ("actors.zzz=1", "actors.zzz", "memory, count, envs"),
+        ("agent.normalize_observations=true", "agent.normalize_observations", NORMALIZE),
+        ("env.normalize_observation=true", "env.normalize_observation", NORMALIZE),
+        ("gamma=0.9", "gamma", "it belongs at agent.gamma"),
+        ("agent.network.capacity=9", "agent.network.capacity", "it belongs at replay.capacity"),
+        ("agent.seed=1", "agent.seed", "it belongs at seed"),
+        ("cpus=1", "cpus", "it belongs at actors.cpus or learner.cpus"),
+        ("actors.env=2", "actors.env", "did you mean envs, or env?"),
+        ("replay.target_entropy=1", "replay.target_entropy", "choose from"),  # c51 has none
         ("agent.c51=1", "agent.c51", "unknown key"),
         ("agent.type=Rainbo", "agent.type", "did you mean rainbow?"),
         ("agent={}", "agent.type", "is required"),
@@ -38,6 +48,22 @@ def test_the_first_fault_names_the_field_and_the_cause(override, field, cause):
         resolve(override)
     assert refusal.value.faults[0].field == field
     assert cause in refusal.value.faults[0].message
+
+
+def test_any_key_that_is_put_in_another_section_is_pointed_back():
+    def keys(section, path):
+        for key, value in section.items():
+            yield path, key
+            if isinstance(value, dict):
+                yield from keys(value, f"{path}{key}.")
+
+    spec = resolve("agent.network.recurrent={}").model_dump(mode="json")
+    misplaced = [(path, key) for path, key in keys(spec, "") if key not in spec["checkpoint"]]
+    assert len(misplaced) > 50
+    for path, key in misplaced:
+        with pytest.raises(InvalidInput) as refusal:
+            resolve(f"checkpoint.{key}=1")
+        assert f" {path}{key}" in refusal.value.faults[0].message
 
 
 OPTIONS = [
