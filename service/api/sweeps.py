@@ -1,7 +1,6 @@
 """Submitting a grid of experiments, and reading, cancelling or deleting it as one."""
 
 import hashlib
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
@@ -10,7 +9,7 @@ from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
 from replayforge._service.api import experiments
-from replayforge._service.api.context import Context, ContextDep, id_for
+from replayforge._service.api.context import ContextDep, id_for
 from replayforge._service.api.errors import documented
 from replayforge._service.api.inputs import (
     JSON,
@@ -22,9 +21,8 @@ from replayforge._service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge._service.records import ACTIVE, Membership, Record, new_id, now
+from replayforge._service.records import Membership, Record, Wish, new_id, now
 from replayforge._service.store.references import MOST_NAMED
-from replayforge._service.store.store import UnknownExperiment
 from replayforge._service.store.sweeps import UnknownSweep
 from replayforge._service.sweeps import Setting, SweepRecord
 
@@ -103,21 +101,11 @@ def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
     """Cancels each of its experiments that has not ended."""
-    for record in _waiting_first(context, sweep):
-        with suppress(UnknownExperiment):
-            experiments.cancel(context, record)
-    return get_sweep(context, sweep)
+    return sweep.public(context.store.set_wish(sweep.experiments, Wish.CANCEL))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_sweep(context: ContextDep, sweep: SweepDep) -> None:
-    """Deletes each of its experiments, and then the sweep. It stops at one that is still needed."""
-    for record in _waiting_first(context, sweep):
-        with suppress(UnknownExperiment):
-            experiments.delete_experiment(context, record)
+    """Deletes each of its experiments, and then the sweep. If one is still needed, none goes."""
+    context.store.set_wish(sweep.experiments, Wish.DELETE, context.has_checkpoint)
     context.store.sweeps.remove(sweep.id)
-
-
-def _waiting_first(context: Context, sweep: SweepRecord) -> list[Record]:
-    """So that none is let into the place of one that has just stopped."""
-    return sorted(context.store.sweeps.members(sweep).values(), key=lambda r: r.state in ACTIVE)

@@ -3,7 +3,7 @@
 Whoever adds a need, or removes what may be needed, first takes the turn `references`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -36,17 +36,32 @@ def is_guarded(before: Record, after: Record) -> bool:
     return after.wish == Wish.DELETE or (_has_needs(after) and not _has_needs(before))
 
 
-def guard(connection: sa.Connection, record: Record, has_checkpoint: HasCheckpoint) -> None:
-    """Raises if such a change would leave an experiment without what it needs."""
-    if record.wish == Wish.DELETE:
-        users = [user for user in users_of(connection, record.id) if not has_checkpoint(user)]
-        if users:
-            raise InUse(f"experiment {record.id}", users)
-        return
-    needs = references_of(record.spec)
-    if SOURCE_FIELD in needs and has_checkpoint(record):
-        del needs[SOURCE_FIELD]
-    resolve(connection, needs, accepts_names=False)
+def guard(
+    connection: sa.Connection, records: Sequence[Record], has_checkpoint: HasCheckpoint
+) -> None:
+    """Raises if such changes would leave an experiment without what it needs."""
+    if deleted := {record.id for record in records if record.wish == Wish.DELETE}:
+        _guard_weights(connection, deleted, has_checkpoint)
+    for record in records:
+        if record.id not in deleted:
+            needs = references_of(record.spec)
+            if SOURCE_FIELD in needs and has_checkpoint(record):
+                del needs[SOURCE_FIELD]
+            resolve(connection, needs, accepts_names=False)
+
+
+def _guard_weights(
+    connection: sa.Connection, deleted: set[str], has_checkpoint: HasCheckpoint
+) -> None:
+    borrows = experiments.c.record.contains('"initial_weights":{')
+    users: dict[str, list[Record]] = {}
+    for user in _needy(connection, borrows & experiments.c.id.not_in(deleted)):
+        source = references_of(user.spec).get(SOURCE_FIELD, "")
+        if source in deleted and not has_checkpoint(user):
+            users.setdefault(source, []).append(user)
+    if users:
+        source = next(iter(users))
+        raise InUse(f"experiment {source}", users[source])
 
 
 def _has_needs(record: Record) -> bool:
@@ -55,14 +70,18 @@ def _has_needs(record: Record) -> bool:
 
 def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
     """The experiments that have needs, and whose specs refer to the id."""
+    users = _needy(connection, experiments.c.record.contains(needed_id))
+    return [user for user in users if needed_id in references_of(user.spec).values()]
+
+
+def _needy(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Record]:
     is_needy = experiments.c.state.in_(_NEEDY) | (experiments.c.wish == Wish.RESTART.value)
     query = sa.select(experiments.c.record).order_by(experiments.c.serial)
-    mentions = experiments.c.record.contains(needed_id)
-    users = []
-    for text in connection.scalars(query.where(EXPERIMENT_IS_VISIBLE, is_needy, mentions)).all():
+    records = []
+    for text in connection.scalars(query.where(EXPERIMENT_IS_VISIBLE, is_needy, condition)).all():
         with suppress(ValidationError):  # an unreadable record never runs
-            users.append(Record.model_validate_json(text))
-    return [user for user in users if needed_id in references_of(user.spec).values()]
+            records.append(Record.model_validate_json(text))
+    return records
 
 
 def resolve(

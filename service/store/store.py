@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,7 @@ from replayforge._api_schema.bodies import Page
 from replayforge._api_schema.problems import Model, invalid
 from replayforge._api_schema.references import References, fill_references, references_of
 from replayforge._api_schema.status import CurvePoint, Event, State
-from replayforge._service.records import UNDER_WAY, Record, Wish, now
+from replayforge._service.records import ENDED, UNDER_WAY, Record, Wish, now
 from replayforge._service.store.claim import Claim
 from replayforge._service.store.datasets import DatasetStore
 from replayforge._service.store.queries import (
@@ -33,6 +33,16 @@ from replayforge._service.store.sweeps import SweepStore
 from replayforge._service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
+
+# Built once, since building one takes longer than running it, and a sweep runs a thousand.
+_ID: sa.BindParameter[str] = sa.bindparam("its_id")
+_UPDATE = experiments.update().filter_by(id=_ID)
+_UPDATE_IF_UNCHANGED = _UPDATE.filter_by(version=sa.bindparam("its_version"))
+_REMOVE = (
+    points.delete().filter_by(experiment_id=_ID),
+    events.delete().filter_by(experiment_id=_ID),
+    experiments.delete().filter_by(id=_ID),
+)
 
 
 class UnknownExperiment(LookupError):
@@ -125,14 +135,14 @@ class Store:
         `check` may refuse the write by raising. No reference comes or goes in between.
         """
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
-        unchanged = experiments.update().filter_by(id=record.id, version=record.version)
+        values = experiment_columns(saved) | {"its_id": record.id, "its_version": record.version}
         if record.wish == Wish.DELETE:  # callers see it as gone, though its workers may linger
-            unchanged = unchanged.values(idempotency_key=None)
+            values["idempotency_key"] = None
         with self._engine.begin() as connection:
             if check:
                 take_turn(connection, "references")
                 check(connection)
-            if not connection.execute(unchanged.values(experiment_columns(saved))).rowcount:
+            if not connection.execute(_UPDATE_IF_UNCHANGED, values).rowcount:
                 return False
             if self._claim:
                 self._claim.fence(connection)
@@ -154,15 +164,45 @@ class Store:
             edit(record)
             check = None
             if is_guarded(before, record):
-                check = partial(guard, record=record, has_checkpoint=has_checkpoint)
+                check = partial(guard, records=[record], has_checkpoint=has_checkpoint)
             if record == before or self.save(record, check=check):
                 return record
 
+    def set_wish(
+        self,
+        ids: Sequence[str],
+        wish: Literal[Wish.CANCEL, Wish.DELETE],
+        has_checkpoint: HasCheckpoint = lambda _: False,
+    ) -> dict[str, Record]:
+        """For all of a sweep's experiments or none. One that has ended is not cancelled.
+
+        Returns those that existed, by id.
+        """
+        query = experiments.select().where(experiments.c.id.in_(ids), EXPERIMENT_IS_VISIBLE)
+        with self._engine.begin() as connection:
+            take_turn(connection, "references")
+            rows = connection.execute(query.with_for_update()).all()
+            records = {row.id: Record.model_validate_json(row.record) for row in rows}
+            changed = [
+                record
+                for record in records.values()
+                if wish == Wish.DELETE or (record.state not in ENDED and record.wish != wish)
+            ]
+            for record in changed:
+                record.wish, record.version, record.updated_at = wish, record.version + 1, now()
+            if wish == Wish.DELETE:
+                guard(connection, changed, has_checkpoint)
+            if changed:
+                values = [experiment_columns(x) | {"its_id": x.id} for x in changed]
+                connection.execute(_UPDATE, values)
+                if self._claim:
+                    self._claim.fence(connection)
+        return records
+
     def remove(self, experiment_id: str) -> None:
         with self._engine.begin() as connection:
-            for table in (points, events):
-                connection.execute(table.delete().filter_by(experiment_id=experiment_id))
-            connection.execute(experiments.delete().filter_by(id=experiment_id))
+            for statement in _REMOVE:
+                connection.execute(statement, {"its_id": experiment_id})
 
     def unsettled(self) -> list[Record]:
         """The records that need a reconciler, longest queued first."""

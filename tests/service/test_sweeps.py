@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import scipy.stats
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -101,6 +102,37 @@ def test_one_lucky_seed_does_not_win_and_failures_are_counted(client, context):
     best, lone, _ = sweep["summary"]
     assert -50 <= best["low"] < 9.5 < best["high"] <= 12 and lone["low"] is None
     assert sweep["state"] == "failed"
+
+
+def test_cancelling_or_deleting_takes_as_many_statements_whatever_the_size(client, context):
+    statements = []
+    engine = context.store._engine
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+
+    def count(seeds):
+        sweep = client.submit_sweep(SWEEP | {"seeds": list(range(seeds))})
+        ended, *others = sweep["experiments"]
+        context.store.change(ended, lambda record: setattr(record, "state", State.FAILED))
+        statements.clear()
+        client.cancel_sweep(sweep["id"])
+        cancelling = len(statements)
+        assert context.store.get(ended).wish is None
+        assert {context.store.get(id_).wish for id_ in others} == {"cancel"}
+        statements.clear()
+        client.delete_sweep(sweep["id"])
+        return cancelling, len(statements)
+
+    assert count(1) == count(20)
+    assert client.experiments() == []
+
+
+def test_a_sweep_that_another_run_starts_from_is_not_deleted_in_part(client):
+    sweep = client.submit_sweep(SWEEP)
+    needed = sweep["experiments"][5]
+    user = client.submit(BASE | {"initial_weights": {"experiment": needed}})["id"]
+    with pytest.raises(ApiError, match=f"experiment {needed} is needed by .*{user}"):
+        client.delete_sweep(sweep["id"])
+    assert client.get_sweep(sweep["id"])["experiments"] == sweep["experiments"]
 
 
 def test_a_sweep_keeps_to_its_cap_lets_others_pass_and_is_cancelled_as_one(site):
