@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
+from zipfile import BadZipFile
 
 import httpx
 
+from replayforge._file_names import require_format
 from replayforge._service.folder import DataFolder
 from replayforge._service.settings import Settings
 
@@ -153,10 +157,17 @@ class Client:
     def export(
         self, experiment_id: str, path: str | os.PathLike[str], *, checkpoint: PolicyChoice = "best"
     ) -> Path:
-        """Saves the policy's zip, for `load_policy`."""
-        reply = self._send("GET", _path(experiment_id, "/policy"), checkpoint=checkpoint)
+        """Saves the policy's zip, for `load_policy`. After an error, `path` is as it was."""
+        from replayforge._exchange.artifacts import unpack_stored  # slow to load
+
         target = Path(path).expanduser()
-        target.write_bytes(reply.content)
+        require_format(target, "a policy is saved as a zip", ".zip", ".bin")
+        reply = self._send("GET", _path(experiment_id, "/policy"), checkpoint=checkpoint)
+        try:
+            unpack_stored(reply.content, "the policy")
+        except BadZipFile as error:
+            raise UnreachableError("the policy arrived cut short or damaged; try again") from error
+        _write_whole(target, reply.content)
         return target
 
     def act(
@@ -251,6 +262,23 @@ class Client:
         except httpx.TransportError as error:
             address = self._http.base_url.netloc.decode()
             raise UnreachableError(f"cannot reach the controller at {address}: {error}") from error
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _path(experiment_id: str, suffix: str = "") -> str:

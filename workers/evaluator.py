@@ -2,24 +2,20 @@
 
 import logging
 import time
+from zipfile import BadZipFile
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import (
-    BEST_CHECKPOINT,
-    MANIFEST,
-    SNAPSHOT_CHECKPOINT,
-    pack,
-    unpack,
-)
-from replayforge._exchange.messages import Concluded, RunState, Score, Scored
+from replayforge._exchange.artifacts import MANIFEST, REBUILT_BEST
+from replayforge._exchange.messages import Concluded, Noted, RunState, Score, Scored
 from replayforge._policy import archive
 from replayforge._policy.codec import decode_actions
 from replayforge._policy.graph import ActingGraph
 from replayforge._policy.memory import Memory
+from replayforge._workers.best_policy import AWAITS_REBUILD, BestPolicy
 from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv
-from replayforge._workers.errors import EnvironmentMismatch, Interrupted
+from replayforge._workers.errors import EnvironmentMismatch, FileDamaged, Interrupted
 from replayforge._workers.player import Outcome, summarise
 
 log = logging.getLogger(__name__)
@@ -30,18 +26,12 @@ _FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its
 
 class Evaluator:
     def __init__(self, context: Context) -> None:
-        spec, artifacts = context.spec, context.artifacts
         self._context = context
-        self._env = CheckedEnv(make_env(spec.env), context.environment, 0)
+        self._env = CheckedEnv(make_env(context.spec.env), context.environment, 0)
         self._snapshots_seen, self._relist_at = -1, 0.0
         self._graph: ActingGraph | None = None
-        self._best_name = artifacts.policy("best")
-        artifacts.delete_partial(self._best_name)
-        artifacts.delete_partial(BEST_CHECKPOINT)
-        try:
-            self._best = artifacts.manifest(self._best_name).score
-        except FileNotFoundError:
-            self._best = None
+        self._best = BestPolicy(context)
+        self._awaits_rebuild = False
 
     def step(self) -> bool:
         context = self._context
@@ -49,27 +39,44 @@ class Evaluator:
         if context.interrupted or not state.has_controller:
             raise Interrupted("it was told to" if context.interrupted else "no controller is left")
         if state.snapshots_saved != self._snapshots_seen or time.monotonic() > self._relist_at:
-            if names := context.artifacts.snapshots():
+            names = context.artifacts.snapshots()
+            # No snapshot is scored meanwhile, or a worse one would take the lost one's place.
+            self._awaits_rebuild = self._best.awaits_rebuild(names)
+            if REBUILT_BEST in names or (names and not self._awaits_rebuild):
+                name = REBUILT_BEST if REBUILT_BEST in names else names[0]
                 context.link.wait_for("")
-                if state.stop != "mean_return":  # else the policy that met it stays the best
-                    self._score_snapshot(names[0], state)
-                context.artifacts.delete(names[0])
+                self._take(name, state)
+                context.artifacts.delete(name)
                 return False
             self._snapshots_seen = state.snapshots_saved
             self._relist_at = time.monotonic() + _RELIST_SECONDS
         if f"{Role.LEARNER}-0" in state.finished:
             self._conclude()
             return True
-        context.link.wait_for("a snapshot")
+        context.link.wait_for(AWAITS_REBUILD if self._awaits_rebuild else "a snapshot")
         time.sleep(context.wait_seconds / 2)
         return False
 
     def close(self) -> None:
         self._env.close()
 
-    def _score_snapshot(self, name: str, state: RunState) -> None:
+    def _take(self, name: str, state: RunState) -> None:
+        self._best.mend()
+        try:
+            files = self._context.artifacts.files(name)
+        except (BadZipFile, FileNotFoundError):
+            message = f"{name} is damaged or missing, so that evaluation is left out."
+            warning = Noted(level="warning", reason="snapshot_damaged", message=message)
+            self._context.link.report(warning)
+            return
+        if name == REBUILT_BEST:
+            if self._best.score is None:
+                self._best.take_back(files, summarise(self._play(files, _FIRST)))
+        elif state.stop != "mean_return" or not self._best.score:  # the one that met it stays
+            self._score_snapshot(files, state)
+
+    def _score_snapshot(self, files: dict[str, bytes], state: RunState) -> None:
         context, target = self._context, self._context.spec.stop.mean_return
-        files = unpack(context.artifacts.read(name))
         manifest = archive.PolicyManifest.model_validate_json(files[MANIFEST])
         outcomes = self._play(files, _FIRST)
         met_target = False
@@ -77,24 +84,24 @@ class Evaluator:
             again = self._play(files, _CONFIRMING)
             met_target = summarise(again).mean_return >= target
             outcomes += again
-        score = manifest.score = summarise(outcomes)
+        score, best = summarise(outcomes), self._best.score
         rank = self._rank(score)
-        is_best = met_target or self._best is None or rank >= self._rank(self._best)
+        is_best = met_target or best is None or rank >= self._rank(best)
         log.info("return %.4g at %d steps", score.mean_return, manifest.position.env_steps)
         if is_best:
-            context.artifacts.write(BEST_CHECKPOINT, files.pop(SNAPSHOT_CHECKPOINT))
-            files[MANIFEST] = manifest.model_dump_json(indent=2).encode()
-            context.artifacts.write(self._best_name, pack(files))
-            self._best = score
+            self._best.replace(files, score)
         context.link.report(
-            Scored(position=manifest.position, score=score, is_best=is_best, best=self._best)
+            Scored(position=manifest.position, score=score, is_best=is_best, best=best)
         )
         if met_target:
             context.link.request_stop("mean_return")
 
     def _conclude(self) -> None:
         """The score that chose the best policy flatters it, so it plays again."""
-        files = unpack(self._context.artifacts.read(self._best_name))
+        if self._best.score is None:
+            raise FileDamaged("policies/best.zip is damaged or missing; a resume rebuilds it")
+        self._best.mend()
+        files = self._best.files
         position = archive.PolicyManifest.model_validate_json(files[MANIFEST]).position
         score = summarise(self._play(files, _FINAL))
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)

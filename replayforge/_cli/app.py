@@ -198,7 +198,7 @@ def export(
     experiment: Reference,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A file or folder. Default: ID-CHECKPOINT.zip."),
+        typer.Option("--output", "-o", help="A .zip or a folder. Default: ID-CHECKPOINT.zip."),
     ] = None,
     checkpoint: Annotated[PolicyChoice, typer.Option(help="Which policy.")] = PolicyChoice.BEST,
     as_json: AsJson = False,

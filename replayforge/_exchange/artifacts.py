@@ -2,6 +2,7 @@
 
 import errno
 import io
+import lzma
 import os
 import shutil
 import uuid
@@ -23,6 +24,7 @@ MANIFEST = "manifest.json"
 VARIABLES = "variables.safetensors"
 SNAPSHOT_CHECKPOINT = "checkpoint.zip"  # inside a snapshot, beside its policy's files
 BEST_CHECKPOINT = "best_checkpoint/best.zip"
+REBUILT_BEST = "snapshots/best.zip"  # a learner's replacement for a lost best policy
 PolicyChoice = Literal["best", "latest"]
 SPARED_BYTES = 32 * 2**20  # of a local disk, for the records and logs that may share it
 
@@ -54,7 +56,7 @@ def unpack(content: bytes) -> dict[str, bytes]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
-    except (ValueError, EOFError, RuntimeError, OSError, zlib.error) as error:
+    except (ValueError, EOFError, RuntimeError, OSError, zlib.error, lzma.LZMAError) as error:
         raise zipfile.BadZipFile(repr(error)) from error
     # zipfile takes a damaged directory for a shorter one. The last record counts the files.
     if len(files) != int.from_bytes(content.rpartition(b"PK\x05\x06")[2][6:8], "little"):
@@ -62,8 +64,20 @@ def unpack(content: bytes) -> dict[str, bytes]:
     return files
 
 
+def unpack_stored(content: bytes, name: str) -> dict[str, bytes]:
+    """As `unpack`, for a zip that must have a manifest. The error names the file."""
+    try:
+        files = unpack(content)
+    except zipfile.BadZipFile as error:
+        raise zipfile.BadZipFile(f"{name} is damaged") from error
+    if MANIFEST not in files:
+        raise zipfile.BadZipFile(f"{name} is damaged")
+    return files
+
+
 class Artifacts:
-    """Names are relative to the experiment's folder. A missing one is a `FileNotFoundError`."""
+    """Names are relative to the experiment's folder. A missing one is a `FileNotFoundError`, and
+    a damaged one a `BadZipFile`. Only `read` leaves a file unchecked."""
 
     def __init__(self, url: str, experiment_id: str) -> None:
         self.url = url
@@ -97,6 +111,16 @@ class Artifacts:
         """One that was damaged after it was written is passed over."""
         return next(filter(self.is_whole, reversed(self.checkpoints())), None)
 
+    def best_checkpoint(self) -> str | None:
+        """If the best policy's own is lost, one from the same update has the same variables."""
+        if self.is_whole(BEST_CHECKPOINT):
+            return BEST_CHECKPOINT
+        if (best := self.whole_manifest(self.policy("best"))) is None:
+            return None
+        prefix = self.checkpoint(best.position).partition("-")[0]
+        twins = (name for name in self.checkpoints() if name.startswith(prefix))
+        return next(filter(self.is_whole, twins), None)
+
     def resume_point(self) -> Tally:
         """The newest checkpoint's counters, or zeros."""
         name = self.newest_checkpoint()
@@ -104,13 +128,22 @@ class Artifacts:
 
     def is_whole(self, name: str) -> bool:
         try:
-            return MANIFEST in unpack(self.read(name))
+            return bool(self.files(name))
         except (zipfile.BadZipFile, FileNotFoundError):
             return False
 
     def manifest(self, name: str) -> Manifest:
-        with self._fs.open(self._path(name)) as file, zipfile.ZipFile(file) as archive:
-            return Manifest.model_validate_json(archive.read(MANIFEST))
+        return Manifest.model_validate_json(self.files(name)[MANIFEST])
+
+    def whole_manifest(self, name: str) -> Manifest | None:
+        """None if the file is missing or damaged."""
+        try:
+            return self.manifest(name)
+        except (zipfile.BadZipFile, FileNotFoundError):
+            return None
+
+    def files(self, name: str) -> dict[str, bytes]:
+        return unpack_stored(self.read(name), name)
 
     def read(self, name: str) -> bytes:
         return self._fs.cat_file(self._path(name))

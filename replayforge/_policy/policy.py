@@ -1,6 +1,7 @@
 """An exported policy, acting one observation at a time."""
 
 import base64
+import math
 import os
 import threading
 import zipfile
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge._api_schema.environment import MASK_KEY, DiscreteActions
+from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
 from replayforge._exchange.artifacts import MANIFEST, Manifest, unpack
 from replayforge._policy import archive, codec
 from replayforge._policy.codec import InputError
@@ -35,7 +36,9 @@ class Policy:
                 raise ValueError(f"this policy has format {version}; upgrade Replayforge to use it")
             model, weights = archive.graph_in(files), files[archive.WEIGHTS]
         except (zipfile.BadZipFile, KeyError) as error:
-            raise ValueError(f"not a whole Replayforge policy zip: {error}") from error
+            raise ValueError(
+                f"not a whole Replayforge policy zip ({error}); export it again"
+            ) from error
         self._environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
         self._graph = ActingGraph(model)
         self._graph.load_weights(weights)
@@ -59,7 +62,14 @@ class Policy:
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Opens a zip from `replayforge export` or `GET /v1/experiments/{id}/policy`."""
-    return Policy(Path(path).expanduser().read_bytes())
+    try:
+        return Policy(Path(path).expanduser().read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def environment_of(policy: Policy) -> Environment:
+    return policy._environment
 
 
 def answer_for(
@@ -109,12 +119,15 @@ def _carried(memory: Memory) -> list[np.ndarray]:
 
 def _restore(memory: Memory, state: str) -> None:
     foreign = InputError("state", "did not come from this policy")
+    parts = _carried(memory)
+    size = sum(part.nbytes for part in parts)
     try:
+        if len(state) > 4 * math.ceil(size / 3):
+            raise foreign
         content = base64.b64decode(state, validate=True)
     except (ValueError, TypeError):
         raise foreign from None
-    parts = _carried(memory)
-    if len(content) != sum(part.nbytes for part in parts):
+    if len(content) != size:
         raise foreign
     offset = 0
     for part in parts:

@@ -9,6 +9,7 @@ from replayforge._api_schema.problems import InvalidInput, validate
 from replayforge._api_schema.references import fill_references, read_spec
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Experiment, State
+from replayforge._service import repairs
 from replayforge._service.allowed_modules import check_modules
 from replayforge._service.api.context import Context, ContextDep, RecordDep
 from replayforge._service.api.errors import documented
@@ -115,7 +116,10 @@ def cancel(context: ContextDep, record: RecordDep) -> Experiment:
     openapi_extra=body_schema(Resumption, JSON, YAML, required=False),
 )
 def resume(context: ContextDep, record: RecordDep, document: Document) -> Experiment:
-    """Queues a suspended or failed experiment again, or a succeeded one that gets a new `stop`."""
+    """Queues a suspended or failed experiment again, or a succeeded one that gets a new `stop`.
+
+    A succeeded one that has lost a policy needs none: it rebuilds the policy, and trains no more.
+    """
     changes = validate(Resumption, {} if document is None else document)
 
     def edit(record: Record) -> None:
@@ -123,6 +127,8 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
             raise HTTPException(409, "a cancelled experiment cannot be resumed")
         spec = validate(ExperimentSpec, changes.applied_to(record.spec))
         check_allowed(spec, context)
+        if spec.stop != record.spec.stop:
+            record.limit_met = None
         if record.state in ACTIVE:
             if record.wish or record.ending:
                 if record.wish or spec != record.spec:
@@ -131,12 +137,23 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
                 raise HTTPException(409, "suspend the experiment before resuming it with changes")
         elif record.state == State.QUEUED:
             record.spec, record.wish = spec, None
-        elif record.state != State.SUCCEEDED or spec.stop != record.spec.stop:
-            record.spec, record.wish, record.owner = spec, None, context.owner
-            record.state, record.queued_at, record.redis_losses = State.QUEUED, now(), 0
-            record.reason, record.message = "resumed", "Waits for a controller to start it."
+        else:
+            _queue_again(context, record, spec)
 
     return context.store.change(record.id, edit, context.has_checkpoint).public()
+
+
+def _queue_again(context: Context, record: Record, spec: ExperimentSpec) -> None:
+    artifacts = context.artifacts(record)
+    is_done = record.state == State.SUCCEEDED and spec.stop == record.spec.stop
+    if is_done and not repairs.needs_rebuilding(artifacts):
+        return
+    repairs.replace_lost_checkpoints(record, artifacts)
+    if is_done:
+        record.limit_met = repairs.limit_met(record, artifacts)
+    record.spec, record.wish, record.owner = spec, None, context.owner
+    record.state, record.queued_at, record.redis_losses = State.QUEUED, now(), 0
+    record.reason, record.message = "resumed", "Waits to start again."
 
 
 def check_allowed(spec: ExperimentSpec, context: Context) -> None:

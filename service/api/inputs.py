@@ -7,7 +7,7 @@ from fastapi import Depends, Header, HTTPException, Query, Request
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document, parse_json
+from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document
 
 MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
 JSON, YAML = "application/json", "application/yaml"
@@ -41,8 +41,8 @@ async def _document(request: Request) -> Any:
     return await run_in_threadpool(parse_document, body, is_json) if body else None
 
 
-async def _step(request: Request) -> Any:
-    return await run_in_threadpool(parse_json, await _read(request, MAX_STEP_BYTES))
+async def _step(request: Request) -> bytes:
+    return await _read(request, MAX_STEP_BYTES)
 
 
 def body_schema(model: type[BaseModel], *media_types: str, required: bool = True) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def body_schema(model: type[BaseModel], *media_types: str, required: bool = True
 
 
 Document = Annotated[Any, Depends(_document)]
-StepDocument = Annotated[Any, Depends(_step)]
+StepBody = Annotated[bytes, Depends(_step)]
 Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
 ]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -12,11 +12,13 @@ from zipfile import BadZipFile
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge._api_schema.bodies import ActReply, ActRequest, Checkpoint, Page
-from replayforge._api_schema.problems import invalid, validate
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice
+from replayforge._api_schema.problems import invalid
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
+from replayforge._service import repairs
 from replayforge._service.api.context import ContextDep, RecordDep
 from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import JSON, StepDocument, body_schema
+from replayforge._service.api.inputs import JSON, StepBody, body_schema
+from replayforge._service.api.steps import parse_step
 from replayforge._service.records import Record
 
 if TYPE_CHECKING:
@@ -35,15 +37,17 @@ class _Zip(Response):
 
 @router.get("/checkpoints")
 def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]:
-    """The policies, the best policy's checkpoint, and then the latest ones, oldest first."""
+    """The policies, the best policy's checkpoint, and then the latest ones, oldest first.
+
+    A damaged file is left out.
+    """
     artifacts = context.artifacts(record)
     files = {artifacts.policy(choice): "policy" for choice in get_args(PolicyChoice)}
     files[BEST_CHECKPOINT] = "best_checkpoint"
     files |= dict.fromkeys(artifacts.checkpoints(), "checkpoint")
     items = []
     for file, kind in files.items():
-        with suppress(FileNotFoundError, BadZipFile):  # not written yet, pruned or damaged
-            manifest = artifacts.manifest(file)
+        if manifest := artifacts.whole_manifest(file):
             fields = manifest.position.model_dump() | {
                 "kind": kind,
                 "name": PurePosixPath(file).stem,
@@ -56,25 +60,26 @@ def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]
 @router.get("/policy", response_class=_Zip, responses=documented(409))
 def get_policy(context: ContextDep, record: RecordDep, checkpoint: Choice = "best") -> _Zip:
     """A zip that acts on its own: open it with `replayforge.load_policy`."""
-    with _existing(record, checkpoint):
-        content = context.artifacts(record).read(Artifacts.policy(checkpoint))
+    artifacts = context.artifacts(record)
+    with _whole(record, artifacts, checkpoint):
+        content = _read(artifacts, artifacts.policy(checkpoint))
     disposition = f'attachment; filename="{record.id}-{checkpoint}.zip"'
     return _Zip(content, headers={"Content-Disposition": disposition})
 
 
 @router.post("/act", responses=documented(409, 413), openapi_extra=body_schema(ActRequest, JSON))
 def act(
-    context: ContextDep, record: RecordDep, document: StepDocument, checkpoint: Choice = "best"
+    context: ContextDep, record: RecordDep, body: StepBody, checkpoint: Choice = "best"
 ) -> ActReply:
     """The policy's action for one observation, without exploration."""
     # Imported here, so that a command that never acts starts sooner.
     from replayforge._policy.codec import InputError
-    from replayforge._policy.policy import answer_for
+    from replayforge._policy.policy import answer_for, environment_of
 
-    step = validate(ActRequest, document)
-    file = Artifacts.policy(checkpoint)
-    with _existing(record, checkpoint):
-        policy = _current(context.artifacts(record), record.id, file)
+    artifacts = context.artifacts(record)
+    with _whole(record, artifacts, checkpoint):
+        policy = _current(artifacts, record.id, artifacts.policy(checkpoint))
+    step = parse_step(body, environment_of(policy))
     try:
         answer = answer_for(policy, step.observation, step.state, step.action_mask, step.reward)
     except InputError as error:
@@ -102,14 +107,25 @@ def _current(artifacts: Artifacts, experiment_id: str, file: str) -> "Policy":
     fingerprint, slot = artifacts.fingerprint(file), _slot(experiment_id, file)
     with slot.lock:
         if slot.policy is None or slot.fingerprint != fingerprint:
-            slot.policy, slot.fingerprint = Policy(artifacts.read(file)), fingerprint
+            slot.policy, slot.fingerprint = Policy(_read(artifacts, file)), fingerprint
         return slot.policy
 
 
+def _read(artifacts: Artifacts, file: str) -> bytes:
+    content = artifacts.read(file)
+    unpack_stored(content, file)
+    return content
+
+
 @contextmanager
-def _existing(record: Record, choice: PolicyChoice) -> Iterator[None]:
+def _whole(record: Record, artifacts: Artifacts, choice: PolicyChoice) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        detail = f"the experiment is {record.state}, and has no {choice} policy so far"
+    except (FileNotFoundError, BadZipFile) as error:
+        harm = "damaged" if isinstance(error, BadZipFile) else "missing"
+        if harm == "missing" and not repairs.was_written(record, artifacts, choice):
+            detail = f"the experiment is {record.state}, and has no {choice} policy so far"
+        else:
+            advice = repairs.advice(record, artifacts, choice)
+            detail = f"{artifacts.policy(choice)} of experiment {record.id} is {harm}; {advice}"
         raise HTTPException(409, detail) from None

@@ -221,6 +221,13 @@ def test_resume_depends_on_the_state_and_is_safe_to_repeat(
             assert error.status == outcome
 
 
+def test_what_is_queued_does_not_claim_that_no_controller_serves(client, context):
+    submitted = client.submit(SPEC)
+    put_in_state(context, submitted["id"], State.SUSPENDED)
+    messages = submitted["message"], client.resume(submitted["id"])["message"]
+    assert messages == ("Waits to start.", "Waits to start again.")
+
+
 def test_a_policy_that_does_not_exist_yet_is_a_conflict(client, tmp_path):
     experiment_id = client.submit(SPEC)["id"]
     assert client.checkpoints(experiment_id) == []

@@ -13,12 +13,12 @@ from benchmarks.datasets import store
 from benchmarks.lockstep import RunFailed
 from replayforge._api_schema.sections import InitialWeightsSpec
 from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, pack, unpack
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, MANIFEST, Manifest, pack, unpack
 from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import Tally
 from replayforge._policy import archive
 from replayforge._workers.context import Context
-from replayforge._workers.errors import CheckpointMismatch, Diverged, Interrupted
+from replayforge._workers.errors import CheckpointMismatch, Diverged, FileDamaged, Interrupted
 from replayforge._workers.evaluator import Evaluator
 from replayforge._workers.fenced_artifacts import FencedArtifacts
 from replayforge._workers.learner import checkpoints, saver
@@ -26,6 +26,7 @@ from replayforge._workers.learner.checkpoints import Checkpoint
 from replayforge._workers.learner.saver import Saver
 from replayforge._workers.learner.trainer import Trainer
 from replayforge._workers.link import Link
+from replayforge._workers.player import Outcome
 from replayforge._workers.replay.experience import Experience
 from replayforge._workers.replay.table import Share
 from replayforge._workers.replay.writer import ChunkWriter
@@ -118,6 +119,65 @@ def test_the_best_policy_keeps_its_checkpoint_and_another_run_starts_from_it(new
     wider = new_run("Shapes", agent={"network": {"hidden": [32]}}, initial_weights=source)
     with pytest.raises(RunFailed, match=r"q/0 is \(3, 16\) there, and \(3, 32\) here"):
         wider.start().finish()
+
+
+def test_damage_never_lets_a_worse_policy_become_the_best(new_run, monkeypatch):
+    def play(_, files, round_):
+        updates = Manifest.model_validate_json(files[MANIFEST]).position.updates
+        return [Outcome(5 if updates == 20 else 1, 1, None)]
+
+    monkeypatch.setattr(Evaluator, "_play", play)
+    run = new_run("Shapes", evaluation={"every_updates": 20}, stop={"updates": 200}).start()
+    artifacts, best = run.artifacts, run.artifacts.policy("best")
+
+    def cut(name):
+        artifacts.write(name, artifacts.read(name)[:500])
+
+    def after_a_score():
+        count = len(run.reports("scored"))
+        run.until(lambda _: len(run.reports("scored")) > count)
+        manifest = artifacts.manifest(best)
+        assert (manifest.position.updates, manifest.score.mean_return) == (20, 5)
+        return artifacts.files(best)[archive.WEIGHTS]
+
+    run.until(lambda state: state.updates >= 20)
+    weights = after_a_score()
+    cut(best)  # under an evaluator that has a copy
+    assert after_a_score() == weights
+
+    del run.workers[Role.EVALUATOR, 0]
+    run.until(lambda _: len(artifacts.snapshots()) == 2)
+    cut(best)  # and with none, while worse ones wait for a score
+    cut(snapshot := artifacts.snapshots()[0])
+    run.launch(Role.EVALUATOR)
+    assert after_a_score() == weights
+    notes = [(note.reason, note.message.split()[0]) for note in run.reports("noted")]
+    assert notes == [("file_rebuilt", best)] * 2 + [("snapshot_damaged", snapshot)]
+    assert run.finish().final_return == 5
+    assert [report.best for report in run.reports("scored")].count(None) == 1
+
+
+def test_initial_weights_are_the_ones_asked_for_or_the_damaged_file_is_named(new_run):
+    run = new_run("Count")
+    artifacts, variables = run.artifacts, {"a/0": keras.Variable(0.0)}
+
+    def borrowed(choice):
+        source = InitialWeightsSpec(experiment=run.id, checkpoint=choice)
+        checkpoints.borrow(artifacts.url, source, variables)
+        return variables["a/0"].numpy()
+
+    for updates in (1, 2, 3):
+        checkpoint = Checkpoint(Tally(updates=updates), {"a/0": np.array(updates, np.float32)})
+        artifacts.write(artifacts.checkpoint(checkpoint.position), checkpoint.encode())
+    _, twin, newest = artifacts.checkpoints()
+    artifacts.write(artifacts.policy("best"), artifacts.read(twin))  # only its manifest is read
+    artifacts.write(BEST_CHECKPOINT, b"")
+    assert (borrowed("best"), borrowed("latest")) == (2, 3)
+    for name in (twin, newest):
+        artifacts.write(name, artifacts.read(name)[:-9])
+    for choice, name in (("best", BEST_CHECKPOINT), ("latest", newest)):
+        with pytest.raises(FileDamaged, match=f"{name} is damaged; restore it"):
+            borrowed(choice)
 
 
 class Rig:
@@ -226,6 +286,7 @@ def test_damaged_replay_is_reported_and_what_came_after_it_is_kept(rig, harm, in
     rig.lose_redis()
     assert (rig.table.store.steps, rig.run.state.env_steps) == (steps_left, 120)
     assert [note.reason for note in rig.run.reports("noted")] == ["replay_lost"]
+    assert name in rig.run.reports("noted")[0].message
     rig.collect(1)
     rig.checkpoint()
     rig.lose_redis()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from zipfile import BadZipFile
 
 import keras
 import numpy as np
@@ -15,11 +16,10 @@ from replayforge._exchange.artifacts import (
     Artifacts,
     Manifest,
     pack,
-    unpack,
 )
 from replayforge._exchange.messages import Tally
 from replayforge._workers.algorithms.base import NORMALIZER
-from replayforge._workers.errors import CheckpointMismatch, Diverged
+from replayforge._workers.errors import CheckpointMismatch, Diverged, FileDamaged
 from replayforge._workers.replay.experience import ReplayState
 
 FORMAT_VERSION = 1
@@ -39,7 +39,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, artifacts: Artifacts, name: str) -> "Checkpoint":
-        files = unpack(artifacts.read(name))
+        files = artifacts.files(name)
         manifest = Manifest.model_validate_json(files[MANIFEST])
         if manifest.format_version > FORMAT_VERSION:
             raise CheckpointMismatch(f"{name} was written by a later version of Replayforge")
@@ -87,13 +87,19 @@ def borrow(artifacts_url: str, source: InitialWeightsSpec, variables: Variables)
     """Loads the networks that another experiment has too, and returns their names."""
     artifacts = Artifacts(artifacts_url, source.experiment)
     what = f"initial_weights: the {source.checkpoint} checkpoint of {source.experiment}"
-    name = BEST_CHECKPOINT if source.checkpoint == "best" else artifacts.newest_checkpoint()
+    if source.checkpoint == "best":
+        name, other = artifacts.best_checkpoint() or BEST_CHECKPOINT, "latest"
+    else:  # an older one would not be what was asked for
+        name, other = max(artifacts.checkpoints(), default=""), "best"
     try:
         values = Checkpoint.read(artifacts, name).values if name else {}
     except FileNotFoundError:
         values = {}
+    except BadZipFile as error:
+        advice = f"restore it from a backup, or set initial_weights.checkpoint to {other}"
+        raise FileDamaged(f"{what}: {error}; {advice}") from error
     if not values:
-        raise CheckpointMismatch(f"{what} does not exist")
+        raise CheckpointMismatch(f"{what} does not exist: {name or 'checkpoints/'} is missing")
     ours, theirs = set(map(network_of, variables)), set(map(network_of, values))
     if NORMALIZER in ours ^ theirs:
         raise CheckpointMismatch(f"{what} differs in agent.network.normalize_observations")

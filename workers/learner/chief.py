@@ -4,8 +4,9 @@ import time
 
 import tensorflow as tf
 
-from replayforge._exchange.artifacts import SNAPSHOT_CHECKPOINT, pack
-from replayforge._exchange.messages import RunState, Tally
+from replayforge._exchange.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
+from replayforge._exchange.messages import Noted, RunState, Tally
+from replayforge._workers.best_policy import AWAITS_REBUILD
 from replayforge._workers.context import Context
 from replayforge._workers.learner import checkpoints
 from replayforge._workers.learner.exporter import Exporter
@@ -55,6 +56,8 @@ class Chief:
         self._plan_evaluations(state.env_steps - 1, max(0, start.updates - 1))
         for prefix in ("checkpoints/", "replay/", "snapshots/", context.artifacts.policy("latest")):
             context.artifacts.delete_partial(prefix)
+        self._rebuild_best()
+        self._rebuild_latest(start)
         if context.spec.actors.count:
             context.link.write(("HSET", context.link.keys.policy, "graph", exporter.actors_graph))
         # In one call, since training stands still meanwhile.
@@ -77,6 +80,8 @@ class Chief:
             link.request_stop("updates")
         elif not state.stop and position.seconds >= (stop.seconds or UNLIMITED):
             link.request_stop("seconds")
+        if AWAITS_REBUILD in state.waiting.values():
+            self._rebuild_best()
         unpublished = position.updates - self._published.updates
         is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
         if is_stale and self._spec.actors.count and time.monotonic() >= self._may_publish_at:
@@ -165,6 +170,24 @@ class Chief:
         files = self._exporter.archive(checkpoints.read_values(self._acting), position)
         self._context.artifacts.write(self._context.artifacts.policy("latest"), pack(files))
         return files
+
+    def _rebuild_best(self) -> None:
+        """Exports the best checkpoint for the evaluator, if the policy of it is lost."""
+        link, artifacts = self._context.link, self._context.artifacts
+        if artifacts.is_whole(artifacts.policy("best")) or artifacts.is_whole(REBUILT_BEST):
+            return
+        if artifacts.is_whole(BEST_CHECKPOINT):
+            best = checkpoints.Checkpoint.read(artifacts, BEST_CHECKPOINT)
+            artifacts.write(REBUILT_BEST, pack(self._exporter.archive(best.values, best.position)))
+            link.write(("HINCRBY", link.keys.state, "snapshots_saved", 1))
+
+    def _rebuild_latest(self, start: Tally) -> None:
+        artifacts = self._context.artifacts
+        name = artifacts.policy("latest")
+        if start != Tally() and not artifacts.is_whole(name):
+            self._save_latest(start)
+            message = f"{name} was damaged or missing, and is rebuilt from update {start.updates}."
+            self._context.link.report(Noted(level="info", reason="file_rebuilt", message=message))
 
     def _plan_evaluations(self, env_steps: int, updates: int) -> None:
         evaluation = self._spec.evaluation

@@ -68,10 +68,10 @@ class Experience:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
         self.follower = Follower(link, self.table, start, self.queue, keep)
         self.follower.truncated_at = saved.truncated_at
-        if not self._catch_up(saved.segments) and share.rank == 0:
+        if (lost := self._catch_up(saved.segments)) and share.rank == 0:
             message = (
-                "Files of the checkpoint's replay are missing or damaged, and "
-                f"{self.table.store.steps} steps are left. Updates wait until it holds a warm-up."
+                f"{lost} is missing or damaged, and {self.table.store.steps} steps are left. "
+                "Updates wait until replay holds a warm-up."
             )
             link.report(Noted(level="warning", reason="replay_lost", message=message))
 
@@ -121,16 +121,18 @@ class Experience:
             vitals.progress += 1
         return table
 
-    def _catch_up(self, segments: list[Segment]) -> bool:
-        """Reads the files, one at a time, and then the stream. False if steps are missing."""
+    def _catch_up(self, segments: list[Segment]) -> str | None:
+        """Reads the files, one at a time, and then the stream. Returns what is lost, if any is."""
         artifacts, first_row = self._context.artifacts, self.follower.first_row()
         if not first_row or not segments or first_row > segments[-1].end:
             self.follower.follow(0.0)
             held = min(self.follower.env_steps, self._context.spec.replay.capacity)
-            return self.table.store.steps >= _LEAST_FILL * held
+            is_whole = self.table.store.steps >= _LEAST_FILL * held
+            return None if is_whole else "The checkpoint's replay"
         tail = whole_tail(artifacts, segments, first_row)
         for segment in tail:
             self.follower.preload(read_segment(artifacts, segment, first_row))
         log.info("%d steps of replay come from the checkpoint", self.table.store.steps)
         self.follower.follow(0.0)
-        return segments[0].end > first_row or segments[0] in tail
+        lost = [x for x in segments if x.end <= first_row and x not in tail]
+        return lost[-1].name if lost else None  # the older ones go with it

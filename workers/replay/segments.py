@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replayforge._exchange.artifacts import MANIFEST, Artifacts, pack, unpack
+from replayforge._exchange.artifacts import MANIFEST, Artifacts, pack
 from replayforge._workers.errors import CheckpointMismatch
 from replayforge._workers.replay.chunk import Chunk
 from replayforge._workers.replay.follower import Entry
@@ -50,7 +50,7 @@ def whole_tail(artifacts: Artifacts, segments: Sequence[Segment], end: int) -> S
 def read_segment(artifacts: Artifacts, segment: Segment, end: int) -> list[Entry]:
     """Its entries up to row `end`."""
     vitals.progress += 1
-    files = unpack(artifacts.read(segment.name))
+    files = artifacts.files(segment.name)
     manifest = json.loads(files[MANIFEST])
     if manifest["format_version"] > FORMAT_VERSION:
         raise CheckpointMismatch(f"{segment.name} was written by a later version of Replayforge")

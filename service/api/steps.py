@@ -1,0 +1,51 @@
+"""The body of `/act`. What it may cost to parse follows from what the policy observes."""
+
+import math
+from itertools import chain
+from typing import Any
+
+from replayforge._api_schema.bodies import ActRequest
+from replayforge._api_schema.documents import parse_json
+from replayforge._api_schema.environment import MASK_KEY, Environment
+from replayforge._api_schema.problems import invalid, validate
+
+SPARE_VALUES = 20_000  # so that a body which is only somewhat wrong is told just what is
+
+
+def parse_step(body: bytes, environment: Environment) -> ActRequest:
+    # Each value in a list or a mapping follows one of these.
+    values, needed = sum(map(body.count, (b",", b"[", b"{"))), _values_in_a_step(environment)
+    if values > needed + SPARE_VALUES:
+        leaves = environment.observations
+        shapes = ", ".join(str(tuple(leaf.shape)) for leaf in leaves[:8]) + ", …" * (
+            len(leaves) > 8
+        )
+        message = f"the body holds about {values} values, too many for an observation of shape "
+        raise invalid("", message + shapes)
+    step = validate(ActRequest, parse_json(body))
+    for field, value in (("observation", step.observation), (MASK_KEY, step.action_mask)):
+        if _has_text_in_a_list(value):  # NumPy would make every item as wide as the longest
+            raise invalid(field, "should hold numbers, not text")
+    return step
+
+
+def _values_in_a_step(environment: Environment) -> int:
+    """Numbers and lists, with a mask both in the observation and beside it."""
+    count = 2 * environment.actions.size
+    for leaf in environment.observations:
+        count += len(leaf.path)
+        count += sum(math.prod(leaf.shape[:axes]) for axes in range(len(leaf.shape) + 1))
+    return count
+
+
+def _has_text_in_a_list(value: Any) -> bool:
+    level = [value]
+    while level:
+        lists = [node for node in level if type(node) is list]
+        level = [item for node in level if type(node) is dict for item in node.values()]
+        kinds = set(map(type, chain.from_iterable(lists)))
+        if str in kinds:
+            return True
+        if kinds & {list, dict}:
+            level += chain.from_iterable(lists)
+    return False

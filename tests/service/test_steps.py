@@ -1,0 +1,55 @@
+"""What `/act` refuses before it has cost much, and what it must still take."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from replayforge._api_schema.environment import DiscreteActions, Environment, ObservationLeaf
+from replayforge._api_schema.problems import InvalidInput
+from replayforge._service.api import steps
+
+
+def observing(**shapes):
+    leaves = [
+        ObservationLeaf(path=[key], kind="vector", shape=shape, dtype="uint8")
+        for key, shape in shapes.items()
+    ]
+    return Environment.model_construct(observations=leaves, actions=DiscreteActions(count=50))
+
+
+@pytest.mark.parametrize("item", ["[],", "{},", "0,", "[", '{"a":'])
+def test_more_values_than_an_observation_has_are_refused_unparsed(item):
+    body, environment = f'{{"observation": [{item * 10**6}'.encode(), observing(a=[84, 84])
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidInput, match=r"too many for an observation of shape \(84, 84\)"):
+            steps.parse_step(body, environment)
+        assert tracemalloc.get_traced_memory()[1] < len(body) / 10
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_whole_step_of_any_size_needs_few_spare_values(monkeypatch, indent):
+    monkeypatch.setattr(steps, "SPARE_VALUES", 8)
+    shapes = {"camera": [210, 160, 3], "thin": [500, 1, 1, 1], "one": []}
+    observation = {key: np.zeros(shape, int).tolist() for key, shape in shapes.items()}
+    observation["action_mask"] = mask = [True] * 50
+    step = {"observation": observation, "action_mask": mask, "reward": 1.0, "state": "A" * 10**5}
+    body = json.dumps(step, indent=indent).encode()
+    assert steps.parse_step(body, observing(**shapes)).model_dump() == step
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"observation": [0, "text"]},
+        {"observation": {"a": [[0], [{"b": ["text"]}]]}},
+        {"observation": 0, "action_mask": [1, "text"]},
+    ],
+)
+def test_text_among_numbers_never_reaches_numpy(step):
+    with pytest.raises(InvalidInput, match=f"{list(step)[-1]}: should hold numbers, not text"):
+        steps.parse_step(json.dumps(step).encode(), observing(a=[2]))
