@@ -46,8 +46,10 @@ def blaming(field: str) -> Iterator[None]:
 
 def explain(error: Exception) -> str:
     """The exception, with the file and line of the user's code that raised it."""
-    # Keras sets its own messages in bold.
-    words = f"{type(error).__name__}: {error}".replace("\x1b[1m", "").replace("\x1b[0m", "")
+    # Keras sets its own messages in bold, and a KeyError would show their line breaks escaped.
+    is_escaped = isinstance(error, KeyError) and "\\n" in str(error)
+    text = error.args[0] if is_escaped else error
+    words = f"{type(error).__name__}: {text}".replace("\x1b[1m", "").replace("\x1b[0m", "")
     words = words[:_MOST_CHARACTERS].removesuffix(": ")
     if isinstance(error, ModuleNotFoundError) and "No module named" in words:
         words += " (install it where the workers run, or put its folder on PYTHONPATH)"

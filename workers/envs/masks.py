@@ -107,7 +107,9 @@ def _candidates(
 
 def _offers(layer: gymnasium.Env, name: str) -> bool:
     """A method that needs no argument, or a property or attribute that holds the mask."""
-    if inspect.getattr_static(layer, name, None) is None:  # whatever `__getattr__` passes on
+    is_defined = inspect.getattr_static(layer, name, None) is not None
+    # What a wrapper's `__getattr__` passes on from below is not its own.
+    if not is_defined and (isinstance(layer, gymnasium.Wrapper) or not hasattr(layer, name)):
         return False
     member = getattr(layer, name)
     if not callable(member):

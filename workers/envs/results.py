@@ -68,7 +68,7 @@ def _miscount(method: str, count: int) -> InputError:
 
 
 def _read_flag(name: str, flag: Any) -> bool:
-    if isinstance(flag, np.bool_ | int):
+    if isinstance(flag, (np.bool_, int)):
         return bool(flag)
     if _is_nothing(flag):
         return False

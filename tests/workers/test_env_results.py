@@ -1,0 +1,175 @@
+"""What `reset` and `step` may return, and what users are told of the rest."""
+
+import inspect
+import re
+import sys
+import types
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from benchmarks.lockstep import RunFailed
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.sections import EnvSpec
+from replayforge._policy import codec
+from replayforge._workers import own_code
+from replayforge._workers.collector import Collector
+from replayforge._workers.envs.build import make_env
+from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.envs.spaces import describe_actions, describe_observations
+from replayforge._workers.errors import (
+    EnvironmentFault,
+    EnvironmentMismatch,
+    EnvironmentUnavailable,
+)
+from replayforge._workers.survey import reward_range
+from replayforge._workers.vector_collector import VectorCollector
+from tests.workers.odd_envs import Buggy, Habit
+
+ODD = "tests.workers.odd_envs"
+
+
+def rows_of(env, kind=Collector):
+    environment = Environment(
+        observations=describe_observations(env.observation_space),
+        actions=describe_actions(env.action_space),
+        rewards=reward_range([], []),
+    )
+    checked = CheckedEnv(env, environment, 0)
+    collector = kind(environment, [checked], [0], 0, 0, np.random.default_rng(0))
+    for _ in range(5):
+        collector.step(None, 1, lambda: False)
+    return {name: column.tolist() for name, column in collector.take_chunk()[0].columns.items()}
+
+
+@pytest.mark.parametrize("kind", [Collector, VectorCollector])
+@pytest.mark.parametrize(
+    "habit",
+    [
+        {"on_reset": lambda x, info: [x.tolist(), None]},
+        {"on_step": lambda *result: list(result)},
+        {"on_step": lambda x, *rest: (x[None], *rest)},
+        {"on_step": lambda x, *rest: (float(x[0]), *rest)},
+        {"on_step": lambda x, r, end, cut, _: (x, np.array([[r]]), np.array([end]), [cut], None)},
+        {"on_step": lambda x, r, end, cut, _: (x, [r], float(end), {}, [])},
+        {"on_step": lambda x, r, end, cut, info: (x, int(r), np.bool_(end), None, info)},
+    ],
+)
+def test_a_harmless_habit_gives_the_same_rows(habit, kind):
+    assert rows_of(Habit(**habit), kind) == rows_of(Habit())
+
+
+@pytest.mark.parametrize("kind", [Collector, VectorCollector])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.parametrize(
+    ("habit", "cause"),
+    [
+        ({"on_step": lambda x, r, end, _, info: (x, r, end, info)}, "step gave 4 .* 5 .*truncated"),
+        ({"on_step": lambda *result: (*result, 0)}, "step .*must return 5 values"),
+        ({"on_step": lambda *result: None}, "step must return 5 values"),
+        ({"on_reset": lambda x, _: x}, r"reset .*must return 2 values \(observation, info\)"),
+        ({"on_reset": lambda x, _: None}, "reset must return 2 values"),
+        ({"on_reset": lambda x, _: (0.5, 0.5)}, "reset must return 2 values"),
+        ({"on_step": lambda x, r, end, cut, _: (x, r, end, {"a": 1}, cut)}, "truncated is {'a'"),
+        ({"on_step": lambda x, r, end, cut, info: (x, r, end, info, cut)}, "info is False"),
+        ({"on_step": lambda x, r, end, *rest: (x, r, [end] * 2, *rest)}, "terminated is .*one"),
+        ({"on_step": lambda x, r, *rest: (x, None, *rest)}, "reward should be one number, not N"),
+        ({"on_step": lambda x, *rest: (None, *rest)}, "observation should hold numbers.* is None"),
+    ],
+)
+def test_any_other_form_is_refused_with_its_cause(habit, cause, is_wrapped, kind):
+    env = Habit(**habit)
+    if is_wrapped:  # these unpack the results first
+        env = gymnasium.wrappers.TransformObservation(env, lambda x: x, None)
+    with pytest.raises(EnvironmentFault, match=f"^environment 0 failed [^:]*: {cause}"):
+        rows_of(env, kind)
+
+
+@pytest.mark.parametrize(
+    ("space", "seen", "stored"),
+    [
+        (spaces.Discrete(3), lambda steps: steps, [0, 1, 2, 2]),
+        (spaces.Discrete(3, start=-2), lambda steps: -steps, [0, -1, -2, -2]),
+        (spaces.Box(0, 255, (), np.uint8), lambda steps: 86 * steps, [0, 86, 172, 255]),
+        (spaces.Box(-1, 1, ()), lambda steps: 1e6 * steps, [0, 1e6, 2e6, 3e6]),
+    ],
+)
+def test_a_terminal_observation_may_lie_outside_its_space(space, seen, stored):
+    env = Habit(on_step=lambda x, *rest: (seen(int(x[0])), *rest), space=space)
+    assert rows_of(env)["observation_0"][:4] == stored
+    if isinstance(space, spaces.Box):
+        assert rows_of(env, VectorCollector)["observation_0"][:4] == stored
+
+
+def test_a_truncated_one_may_not_since_its_value_is_used():
+    env = Habit(
+        on_step=lambda x, r, end, _, info: (x, r, False, end, info), space=spaces.Discrete(3)
+    )
+    with pytest.raises(EnvironmentFault, match=r"is 3, which is outside its space .*bootstraps"):
+        rows_of(env)
+
+
+def test_an_axis_of_one_never_excuses_a_transposed_observation(new_run):
+    environment = new_run("Count").probe().environment
+    environment.observations = describe_observations(spaces.Box(0, 9, (2, 1, 3)))
+    grid = np.arange(6).reshape(2, 3)
+    assert codec.encode_observation(environment, grid[None])[0][:, 0].tolist() == grid.tolist()
+    with pytest.raises(codec.InputError, match=r"has shape \(3, 2\)"):
+        codec.encode_observation(environment, grid.T)
+
+
+@pytest.mark.parametrize("agent", [{}, {"action_masks": False}])
+def test_reset_needs_a_seed_but_no_options(new_run, agent):
+    run = new_run(f"{ODD}:NoOptions-v0", {"max_episode_steps": 7}, agent=agent).probe()
+    assert run.spec.evaluation.max_episode_steps == 7
+    with pytest.raises(RunFailed, match=r"NoSeed\.reset takes no `seed`; define reset\(self, \*"):
+        new_run(f"{ODD}:NoSeed-v0", agent=agent).probe()
+
+
+def test_what_comes_from_old_gym_or_is_missing_is_named(monkeypatch):
+    with pytest.raises(EnvironmentUnavailable, match="sets no observation_space"):
+        make_env(EnvSpec(id=f"{ODD}:NoSpace-v0"))
+    old_box = type("Box", (), {"__module__": "gym.spaces.box"})()
+    for describe in (describe_actions, describe_observations):
+        with pytest.raises(EnvironmentMismatch, match=r"gym\.spaces\.box\.Box, but should come"):
+            describe(old_box)
+    old_gym = types.SimpleNamespace(registry={"Old-v0": None})
+    monkeypatch.setitem(sys.modules, "gym.envs.registration", old_gym)
+    with pytest.raises(EnvironmentUnavailable, match="registered with the old `gym` package"):
+        make_env(EnvSpec(id="Old-v0"))
+
+
+@pytest.mark.parametrize("where", ["init", "reset", "step", "mask"])
+def test_a_failure_names_the_users_file_and_line(new_run, where):
+    lines, first = inspect.getsourcelines(Buggy.fail_in)
+    place = f"{inspect.getfile(Buggy)}, line {first + len(lines) - 1}, in fail_in"
+    with pytest.raises(RunFailed, match=re.escape(place)):
+        new_run(f"{ODD}:Buggy-v0", {"where": where}).probe()
+
+
+@pytest.mark.parametrize("folder", ["project", "site-packages"])
+@pytest.mark.parametrize(
+    "line", ["import no_such_module", "def broken(:", "import yaml_like; yaml_like.load()"]
+)
+def test_a_failed_import_names_the_users_line_and_not_a_librarys(
+    tmp_path, monkeypatch, folder, line
+):
+    own, library = tmp_path / folder / "failing_env.py", tmp_path / "site-packages/yaml_like.py"
+    for path, text in {own: f"\n{line}\n", library: "def load():\n    1 / 0\n"}.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        monkeypatch.syspath_prepend(path.parent)
+    for spec in (
+        EnvSpec(id="failing_env:Any-v0"),
+        EnvSpec(id="CartPole-v1", wrappers=[{"import": "failing_env:Wrapper"}]),
+    ):
+        with pytest.raises(EnvironmentUnavailable, match=re.escape(f"({own}, line 2")):
+            make_env(spec)
+
+
+def test_an_error_in_no_code_of_the_users_names_no_file():
+    with pytest.raises(EnvironmentUnavailable) as caught:
+        make_env(EnvSpec(id="CartPole-v1", kwargs={"gravity": 1}))
+    assert own_code.locate(caught.value.__cause__) is None
