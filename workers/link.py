@@ -60,16 +60,15 @@ return redis.call('HSET', KEYS[2], '{PULSE}' .. worker, ARGV[3] .. ' ' .. redis.
 
 
 def connect_worker(url: str) -> redis.Redis:
-    """Outlasts a cut connection, but not a restart: the server may be back with an older run."""
+    """Outlasts a cut connection, but not a restart or a failover, which may bring an older run."""
     servers: set[bytes] = set()
 
     def check_server(connection: Any) -> None:
-        connection.on_connect()
         connection.send_command("INFO", "server")
         servers.add(connection.read_response().partition(b"run_id:")[2].split()[0])
         if len(servers) > 1:
             connection.disconnect()
-            raise Interrupted("Redis was restarted")
+            raise Interrupted("Redis was restarted, or has failed over")
 
     return connect(url, _RETRIES, check_server)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import redis
 from redis.backoff import ExponentialBackoff
+from redis.exceptions import MasterDownError, ReadOnlyError
 from redis.retry import Retry
 
 from replayforge._exchange.messages import Pulse, RunState
@@ -13,6 +14,7 @@ from replayforge._exchange.messages import Pulse, RunState
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"
 PULSE = "pulse:"  # an activity, a space, and the second on Redis's clock
+_IS_REPLICA = "the server is a replica; the address must lead to the primary"
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,51 @@ class Keys:
         return astuple(self)
 
 
+class _RetryOnPrimary(Retry):
+    """Takes a primary that has become a replica for a lost connection, so that the client connects
+    again to wherever the address now leads."""
+
+    def call_with_retry(self, do: Callable[[], Any], *arguments: Any, **options: Any) -> Any:
+        def call() -> Any:
+            try:
+                return do()
+            except redis.ResponseError as error:
+                is_demoted = isinstance(error, ReadOnlyError | MasterDownError)
+                if is_demoted or str(error).startswith("UNBLOCKED"):  # a read that was waiting
+                    raise redis.ConnectionError(_IS_REPLICA) from error
+                raise
+
+        return super().call_with_retry(call, *arguments, **options)
+
+
 def connect(
     url: str, retries: int = 0, on_connect: Callable[[Any], None] | None = None
 ) -> redis.Redis:
-    """Blocking reads must stay well below the socket timeout. Each retry waits up to 2 s."""
+    """Connects only to a primary. Blocking reads must stay well below the socket timeout, and each
+    retry waits up to 2 s."""
+
+    def greet(connection: Any) -> None:
+        connection.on_connect()
+        connection.send_command("INFO", "replication")
+        if b"role:master" not in connection.read_response():
+            connection.disconnect()
+            raise redis.ConnectionError(_IS_REPLICA)
+        if on_connect:
+            on_connect(connection)
+
     return redis.Redis.from_url(
         url,
         protocol=2,
         socket_timeout=10,
         socket_connect_timeout=5,
-        retry=Retry(ExponentialBackoff(cap=2, base=0.05), retries),
-        redis_connect_func=on_connect,
+        retry=_RetryOnPrimary(ExponentialBackoff(cap=2, base=0.05), retries),
+        redis_connect_func=greet,
     )
+
+
+def require_primary(client: redis.Redis) -> None:
+    """A write that changes nothing. A read would not show that the server is now a replica."""
+    client.unlink(Keys.of("none").lease)
 
 
 def read_state(client: redis.Redis, keys: Keys) -> RunState | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import redis
 
+from replayforge._exchange.keys import require_primary
 from replayforge._service.private_redis import is_too_old
 
 
@@ -41,6 +42,7 @@ class SharedRedis:
     @property
     def info(self) -> dict[str, Any]:
         if self._info is None:
+            require_primary(self.client)
             server = self.client.info("server")
             if is_too_old(version := str(server["redis_version"])):
                 raise redis.RedisError(f"it is version {version}, and 7.0 or later is needed")

@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import redis
 
@@ -52,6 +52,17 @@ class RedisServer:
         self._process.kill()
         self._process.wait()
 
+    def follow(self, primary):
+        """Returns once this server is a replica that holds all that `primary` does."""
+        primary.client.config_set("repl-diskless-sync-delay", 0)
+        with redis.Redis.from_url(self.url) as client:
+            client.replicaof(LOOPBACK, primary.port)
+            until(lambda: client.info("replication")["master_link_status"] == "up")
+
+    def promote(self):
+        with redis.Redis.from_url(self.url) as client:
+            client.replicaof("NO", "ONE")
+
     def _answers(self):
         assert self._process.poll() is None, "Redis did not start"
         with suppress(redis.ConnectionError):
@@ -79,10 +90,14 @@ def self_signed(folder):
 
 
 class Proxy:
-    """While it is cut, bytes are held and not refused, so that old requests arrive late."""
+    """While it is cut, bytes are held and not refused, so that old requests arrive late.
+
+    A new `target_port` is for new connections only, as when a name is pointed elsewhere.
+    """
 
     def __init__(self, target_port):
-        self._target = (LOOPBACK, target_port)
+        self.target_port = target_port
+        self._refusal = None
         self._listener = socket.create_server((LOOPBACK, 0))
         self.port = self._listener.getsockname()[1]
         self._is_open = threading.Event()
@@ -96,6 +111,15 @@ class Proxy:
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
+    @contextmanager
+    def refusing(self, reply=b""):
+        """Answers whatever is sent with `reply`, and hangs up."""
+        self._refusal = reply
+        try:
+            yield
+        finally:
+            self._refusal = None
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -103,17 +127,22 @@ class Proxy:
                 threading.Thread(target=self._relay, args=(client,), daemon=True).start()
 
     def _relay(self, client):
-        with suppress(OSError), client, socket.create_connection(self._target) as server:
+        target = (LOOPBACK, self.target_port)
+        with suppress(OSError), client, socket.create_connection(target) as server:
             replies = threading.Thread(target=self._copy, args=(server, client), daemon=True)
             replies.start()
-            self._copy(client, server)
+            self._copy(client, server, is_request=True)
             replies.join()
 
-    def _copy(self, source, sink):
+    def _copy(self, source, sink, is_request=False):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(2**16):
                 self._is_open.wait()
+                if is_request and (refusal := self._refusal) is not None:
+                    source.sendall(refusal)
+                    source.shutdown(socket.SHUT_RDWR)
+                    break
                 sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
@@ -149,8 +178,8 @@ class ObjectStore:
         command = [_seaweedfs(), "server", *(f"-{name}={value}" for name, value in options.items())]
         with (folder / "server.log").open("w") as log:
             self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-        self._port = options["s3.port"]
-        self.endpoint = f"http://{LOOPBACK}:{self._port}"
+        self.port = options["s3.port"]
+        self.endpoint = f"http://{LOOPBACK}:{self.port}"
         self.environment = {
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_ACCESS_KEY_ID": self.key,
@@ -177,7 +206,7 @@ class ObjectStore:
     def _listens(self):
         assert self.process.poll() is None, "SeaweedFS did not start"
         with socket.socket() as connection:
-            return connection.connect_ex((LOOPBACK, self._port)) == 0
+            return connection.connect_ex((LOOPBACK, self.port)) == 0
 
 
 def _seaweedfs():
