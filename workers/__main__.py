@@ -1,6 +1,5 @@
 """One worker process: `python -m replayforge._workers EXPERIMENT ROLE RANK ATTEMPT`."""
 
-import logging
 import os
 import signal
 import sys
@@ -8,12 +7,18 @@ import sys
 from replayforge import _private_network
 from replayforge._imports import lasting_imports
 
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
+    # Held until there is a handler: a container's first process would never get them.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     _private_network.join_if_given()  # before any thread starts
     # Workers share the cores, and NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with lasting_imports():
+        import logging
+
         from replayforge._api_schema.status import Role
         from replayforge._exchange.messages import WorkerId
         from replayforge._workers.runner import Runner
@@ -26,8 +31,9 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
         os.environ.pop("REPLAYFORGE_REDIS_URL"),  # its password is not for environments to print
         os.environ["REPLAYFORGE_ARTIFACTS_URL"],
     )
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: runner.interrupt())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     while (code := runner.step()) is None:
         pass
     return code
