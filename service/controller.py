@@ -22,7 +22,7 @@ from replayforge._service.folder import DataFolder
 from replayforge._service.private_redis import PrivateRedis
 from replayforge._service.processes import ProcessRef
 from replayforge._service.reconciler.reconciler import Reconciler
-from replayforge._service.records import ACTIVE, Record
+from replayforge._service.records import ACTIVE, Record, Wish
 from replayforge._service.settings import Settings
 from replayforge._service.store.claim import StoreBusy
 from replayforge._service.store.curves import Curves
@@ -85,6 +85,8 @@ class Controller:
             for record in wishing:
                 if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
                     raise OSError(record.fault)
+                if record.wish == Wish.DELETE and (error := self._reconciler.artifacts_error):
+                    raise OSError(f"{error} The next `replayforge serve` erases its files.")
             time.sleep(pause)
 
     def drain(self, pause: Callable[[float], None] = time.sleep) -> None:

@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import ByteSize, Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    ByteSize,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from replayforge._api_schema.problems import Fault, InvalidInput
@@ -19,8 +27,10 @@ class Settings(BaseSettings):
 
     url: str | None = None
     token: SecretStr | None = None
+    metrics_token_file: FilePath | None = None
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("replayforge"))
     redis_url: str | None = Field(None, pattern="^(rediss?|unix)://", repr=False)
+    redis_on_this_machine: bool = False
     database_url: str | None = Field(None, repr=False)
     artifacts_url: str | None = Field(None, repr=False)
     backend: Literal["local", "kubernetes"] = "local"
@@ -31,6 +41,7 @@ class Settings(BaseSettings):
     max_dataset_bytes: ByteSize = Field(ByteSize(4 * 2**30), ge=1)
     lease_seconds: int = Field(600, ge=5, le=10**8)
     max_restarts: int = Field(3, ge=0)
+    max_evictions: int = Field(10, ge=1)
     probe_seconds: float = Field(120, gt=0)
     stall_seconds: float = Field(120, ge=5)
     suspend_seconds: float = Field(60, ge=0)

@@ -11,11 +11,13 @@ import redis
 
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import ExitCode, Failed, Left, WorkerId
+from replayforge._exchange.storage import retrying
 from replayforge._workers.context import Context, Worker
 from replayforge._workers.errors import Interrupted, WorkerError
 from replayforge._workers.fenced_artifacts import FencedArtifacts
 from replayforge._workers.heartbeat import Heartbeat
 from replayforge._workers.link import Link, connect_worker
+from replayforge._workers.outages import OutageWaiter
 from replayforge._workers.vitals import vitals
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ class Runner:
         self._context: Context | None = None
         self._worker: Worker | None = None
         self._interrupted = self._is_watched = False
+        self._outage_waiter = OutageWaiter(self._link, self._may_wait_for_artifacts)
 
     def interrupt(self) -> None:
         """Asks the worker to save what it holds and stop. Safe in a signal handler."""
@@ -48,6 +51,10 @@ class Runner:
 
     def step(self) -> ExitCode | None:
         """None while the worker goes on."""
+        with retrying(self._outage_waiter):
+            return self._step()
+
+    def _step(self) -> ExitCode | None:
         try:
             if self._worker is None:
                 self._worker = self._start()
@@ -76,7 +83,7 @@ class Runner:
             raise Interrupted("this attempt was started before")
         assignment = self._link.assignment()
         if assignment.stall_seconds and not self.lockstep:
-            self._is_watched = True
+            self._is_watched = self._outage_waiter.has_heartbeat = True
             Heartbeat(self._link, assignment.stall_seconds, self._abort).start()
         else:
             self._link.beat("unwatched")
@@ -93,6 +100,11 @@ class Runner:
         np.random.seed(context.seed())
         module, name = _WORKERS[worker.role]
         return getattr(importlib.import_module(f"{__package__}.{module}"), name)(context)
+
+    def _may_wait_for_artifacts(self) -> bool:
+        """A learner that is told to stop tries to checkpoint until its grace period is over."""
+        has_trained = self._link.worker.role == Role.LEARNER and self._worker is not None
+        return not self._interrupted or (has_trained and not self.lockstep)
 
     def _leave(self, interruption: Interrupted) -> ExitCode:
         worker = self._link.worker

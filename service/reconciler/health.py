@@ -12,6 +12,7 @@ _SECONDS_BETWEEN_WARNINGS = 600  # a run on the brink is held up every few secon
 _HINDRANCES = {
     "disk_full": "waits for room on the disk that holds the artifacts",
     "redis_full": "waits for room in Redis, which has reached its maxmemory",
+    "artifacts_unavailable": "waits for the artifacts' store, which does not answer",
 }
 
 
@@ -36,7 +37,7 @@ def condemn_frozen(plan: Plan, run: RunState) -> None:
 def attend_to_hindrance(plan: Plan, run: RunState) -> None:
     """All runs wait for a full Redis. The one that took more than its share gives way."""
     record, observed = plan.record, plan.observed
-    hindrance = _hindrance(plan, run)
+    hindrance = hindrance_of(plan, run)
     if hindrance is None:
         record.hindered_since = None
     elif record.hindered_since is None:
@@ -65,7 +66,7 @@ def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
                 f"{worker.name} is silent, and is replaced if that lasts "
                 f"{plan.limits.stall_seconds:g} s."
             )
-    if hindrance := _hindrance(plan, run):
+    if hindrance := hindrance_of(plan, run):
         return hindrance
     for worker, pulse in pulses:
         if pulse.activity == "environment_slow":
@@ -73,9 +74,10 @@ def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
     return None
 
 
-def _hindrance(plan: Plan, run: RunState) -> tuple[str, str] | None:
+def hindrance_of(plan: Plan, run: RunState) -> tuple[str, str] | None:
+    """A reason and a message, if some worker waits for Redis or the artifacts."""
     for worker, pulse in _pulses(plan, run):
-        if pulse.activity in _HINDRANCES:
+        if pulse.activity in _HINDRANCES and _silence(plan, pulse) <= plan.limits.stall_seconds:
             return pulse.activity, f"{worker.name} {_HINDRANCES[pulse.activity]}."
     return None
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from replayforge._api_schema.status import Event, State
-from replayforge._exchange.messages import Report, RunState, WorkerId
+from replayforge._exchange.messages import Report, RunState, Tally, WorkerId
 from replayforge._service.backends.base import Admission, Sighting
 from replayforge._service.reconciler.memory import Room
 from replayforge._service.records import Ending, Record, WorkerRecord
@@ -23,6 +23,7 @@ class Limits:
     suspend_seconds: float
     stall_seconds: float
     start_seconds: float
+    max_evictions: int
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Observed:
     run: RunState | None = None
     reports: Sequence[tuple[str, Report]] = ()
     redis_error: str | None = None
+    origin: Tally = field(default_factory=Tally)  # where an admitted run starts from
     listening_seconds: float = 0.0  # since Redis, or the controller, was last away
     room: Room = field(default_factory=Room)
     replay_bytes: int = 0  # in Redis; measured only while that is full

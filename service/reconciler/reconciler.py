@@ -15,6 +15,7 @@ from replayforge._exchange.artifacts import Artifacts
 from replayforge._exchange.control import RunControl
 from replayforge._exchange.keys import Keys
 from replayforge._exchange.messages import Assignment
+from replayforge._exchange.storage import check_access
 from replayforge._service.backends.base import Admission, Backend
 from replayforge._service.backends.machine import usable_memory
 from replayforge._service.folder import DataFolder
@@ -30,8 +31,10 @@ from replayforge._service.reconciler.plan import (
     Limits,
     Observed,
     OpenRun,
+    Plan,
     Stop,
 )
+from replayforge._service.reconciler.shared_artifacts import SharedArtifacts
 from replayforge._service.reconciler.shared_redis import SharedRedis
 from replayforge._service.records import ACTIVE, Record, Wish, now
 from replayforge._service.settings import Settings
@@ -58,6 +61,7 @@ class Reconciler:
     ) -> None:
         self._settings, self._store, self._curves, self._backend = settings, store, curves, backend
         self._redis = SharedRedis(client, longest_gap_seconds=settings.stall_seconds / 2)
+        self._files = SharedArtifacts(settings.artifacts_location)
         self._owner, self._admits_since = owner, admits_since
         self._limits = Limits(
             settings.max_restarts,
@@ -65,6 +69,7 @@ class Reconciler:
             settings.suspend_seconds,
             settings.stall_seconds,
             settings.start_seconds,
+            settings.max_evictions,
         )
         self._machine_bytes = (
             (settings.memory_bytes or usable_memory()) if backend.is_local else None
@@ -74,6 +79,11 @@ class Reconciler:
         self._erased: set[str] = set()  # since the last sweep
         self.is_shutting_down = False
 
+    @property
+    def artifacts_error(self) -> str | None:
+        """Set while the artifacts' store does not answer, and so no run starts or is erased."""
+        return self._files.error
+
     def own_records(self) -> list[Record]:
         return [record for record in self._store.unsettled() if record.owner == self._owner]
 
@@ -82,6 +92,7 @@ class Reconciler:
         unsettled = self._store.unsettled()
         records = [r for r in unsettled if (only is None or r.id in only) and self._owns(r)]
         self._redis.begin_pass()
+        self._files.begin_pass()
         queued = [r for r in records if r.state == State.QUEUED and not r.wish]
         for record in records:
             if record.state != State.QUEUED or record.wish:
@@ -160,7 +171,7 @@ class Reconciler:
             redis_bytes=info.get("maxmemory") or None,
             redis_policy=info.get("maxmemory_policy", "noeviction"),
             machine_bytes=self._machine_bytes,
-            holds_redis=self._redis.is_on_this_machine,
+            holds_redis=self._settings.redis_on_this_machine or self._redis.is_on_this_machine,
             others=[record for record in active if len(record.workers) > 1],
         )
 
@@ -204,7 +215,7 @@ class Reconciler:
         for event in plan.history.events:
             logger.info("Experiment %s: %s: %s", record.id, event.reason, event.message)
         for action in plan.actions:
-            self._perform(plan.record, action)
+            self._perform(plan, action)
         return plan.record
 
     def _observe(self, record: Record, admission: Admission | None) -> Observed:
@@ -222,7 +233,19 @@ class Reconciler:
                 self._read_redis(record, observed)
         if self._redis.error:
             observed.redis_error, observed.run = self._redis.error, None
+        elif admission and admission.verdict == "admit":
+            self._read_artifacts(record, observed)
         return observed
+
+    def _read_artifacts(self, record: Record, observed: Observed) -> None:
+        if not self._files.error:
+            with self._files.noting_errors():
+                check_access(self._files.url)
+                artifacts = self._artifacts(record)
+                artifacts.delete_all_partial()
+                observed.origin = artifacts.resume_point()
+        if self._files.error:
+            observed.admission = Admission("wait", "artifacts_unavailable", self._files.error)
 
     def _read_redis(self, record: Record, observed: Observed) -> None:
         control = RunControl(self._redis.client, record.id)
@@ -246,14 +269,12 @@ class Reconciler:
         if any(pulse.activity == "redis_full" for pulse in run.pulses.values()):
             observed.replay_bytes = control.replay_bytes()
 
-    def _perform(self, record: Record, action: Action) -> None:
+    def _perform(self, plan: Plan, action: Action) -> None:
+        record = plan.record
         control = RunControl(self._redis.client, record.id)
         match action:
             case OpenRun():
-                artifacts = self._artifacts(record)
-                artifacts.delete_all_partial()
-                origin = artifacts.resume_point()
-                control.open(origin, self._settings.lease_seconds, record.limit_met)
+                control.open(plan.observed.origin, self._settings.lease_seconds, record.limit_met)
             case Launch(workers):
                 for worker in workers:
                     control.assign(worker, self._assignment(record, worker.role))
@@ -262,11 +283,12 @@ class Reconciler:
                 self._backend.stop(worker, force)
             case CloseRun():
                 control.close()
-            case Erase():
+            case Erase() if not self.artifacts_error:
                 self._backend.remove(record.id)
-                self._artifacts(record).delete_all()
-                self._store.remove(record.id)
-                self._erased.add(record.id)
+                with self._files.noting_errors():
+                    self._artifacts(record).delete_all()
+                    self._store.remove(record.id)
+                    self._erased.add(record.id)
 
     def _assignment(self, record: Record, role: Role) -> Assignment:
         if role == Role.PROBE:  # it has a deadline of its own
@@ -280,7 +302,7 @@ class Reconciler:
         )
 
     def _artifacts(self, record: Record) -> Artifacts:
-        return Artifacts(self._settings.artifacts_location, record.id)
+        return Artifacts(self._files.url, record.id)
 
 
 def _sweeps_cap(record: Record, active: Sequence[Record]) -> Admission | None:

@@ -2,7 +2,7 @@
 
 from replayforge._api_schema.status import Role, State
 from replayforge._exchange.messages import OWN_WORK_FACTOR, RunState
-from replayforge._service.reconciler import health, memory, notices
+from replayforge._service.reconciler import evictions, health, memory, notices
 from replayforge._service.reconciler.plan import Launch, Level, Plan, Stop
 from replayforge._service.records import Notice, WorkerRecord
 
@@ -21,12 +21,14 @@ def supervise(plan: Plan, run: RunState) -> None:
         return
     probe = record.workers[0]
     if probe.state != "succeeded":
+        if hindrance := health.hindrance_of(plan, run):
+            probe.launch_at = plan.observed.time  # its deadline counts from the end of the wait
         _supervise_probe(plan, probe)
         if record.ending:
             return
         if probe.state != "succeeded":
             notice = notices.most_telling([probe], run)
-            plan.explain(*((notice.reason, notice.message) if notice else PROBING))
+            plan.explain(*((notice.reason, notice.message) if notice else hindrance or PROBING))
             return
         if misfit := memory.check_fit(record, plan.observed.room):
             state = State.FAILED if misfit.verdict == "refuse" else State.QUEUED
@@ -133,11 +135,20 @@ def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) 
         suffix = f" (gave up after {deaths} restarts)" if deaths else ""
         plan.end(State.FAILED, reason, message + suffix)
         return
+    if not is_to_blame and evictions.count(plan, group) > plan.limits.max_evictions:
+        message += (
+            f" (gave up after {dead.recent_evictions} evictions with no progress between them; "
+            "see REPLAYFORGE_MAX_EVICTIONS)"
+        )
+        plan.end(State.FAILED, "evicted_too_often", message, plan.limits.suspend_seconds)
+        return
     level: Level = "warning" if is_to_blame else "info"
     plan.note(
         level, reason if _setback(dead) else "worker_restarting", f"{message} (restarting it)"
     )
     delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(restarts, 16), _LONGEST_BACKOFF_SECONDS)
+    if not is_to_blame:
+        delay = max(delay, evictions.backoff_seconds(dead))
     for worker in group:
         worker.state, worker.launch_at = "pending", now + delay
         worker.recent_deaths, worker.recent_restarts = deaths + is_to_blame, restarts + 1

@@ -1,7 +1,11 @@
+import ipaddress
+from contextlib import closing
+
+import psutil
 import pytest
 
 from tests.reliability.rig import Rig
-from tests.reliability.servers import RedisServer
+from tests.reliability.servers import ObjectStore, RedisServer
 
 
 @pytest.fixture
@@ -21,3 +25,13 @@ def own_redis(tmp_path):
     server = RedisServer(tmp_path / "redis")
     yield server
     server.close()
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """Shared by the session: keep to a prefix of your own."""
+    with closing(ObjectStore(tmp_path_factory.mktemp("s3") / "store")) as store:
+        store.make_bucket()
+        sockets = psutil.Process(store.process.pid).net_connections()
+        assert all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
+        yield store

@@ -1,30 +1,19 @@
 """A whole life with artifacts on S3, and a Redis that wants TLS and a password."""
 
-import ipaddress
 from contextlib import closing
 
 import httpx
-import psutil
 import pytest
 
 from replayforge import load_policy
 from replayforge._service.folder import DataFolder
 from tests.reliability.rig import serve, small_spec
-from tests.reliability.servers import ObjectStore, RedisServer
+from tests.reliability.servers import RedisServer
 from tests.service.site import reach, until
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 PASSWORD = "redis-secret-93b7e2"
 TOKEN = "token-secret-41aa05"
-
-
-@pytest.fixture
-def store(tmp_path):
-    with closing(ObjectStore(tmp_path / "s3")) as store:
-        store.make_bucket()
-        sockets = psutil.Process(store.process.pid).net_connections()
-        assert all(ipaddress.ip_address(socket.laddr.ip).is_loopback for socket in sockets)
-        yield store
 
 
 @pytest.fixture
@@ -77,7 +66,7 @@ def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, guarded_red
     assert "REPLAYFORGE_ARTIFACTS_URL" in shown  # the environment printed its settings
     assert [secret for secret in (PASSWORD, TOKEN, store.secret) if secret in shown] == []
     client.delete(run)
-    until(lambda: store.files.find(store.bucket) == [])
+    until(lambda: store.files.find(f"{store.bucket}/prefix") == [])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,12 @@ from replayforge._service.records import ACTIVE, Record, Wish
 from tests.service.site import tiny_spec
 
 LIMITS = Limits(
-    max_restarts=2, probe_seconds=100, suspend_seconds=60, stall_seconds=20, start_seconds=300
+    max_restarts=2,
+    probe_seconds=100,
+    suspend_seconds=60,
+    stall_seconds=20,
+    start_seconds=300,
+    max_evictions=5,
 )
 SPEC = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"replicas": 2}})
 ENVIRONMENT = Environment(

@@ -66,6 +66,17 @@ def test_a_workers_own_deadline_counts_from_when_it_is_let_go(notice):
     assert "actor-0" not in world.alive
 
 
+def test_the_probes_deadline_does_not_run_while_it_waits_for_the_artifacts():
+    world = World()
+    world.tick()
+    world.run.pulses["probe-0"] = Pulse(activity="artifacts_unavailable", age_seconds=0)
+    world.tick(10 * LIMITS.probe_seconds)
+    assert (world.record.state, world.record.reason) == ("starting", "artifacts_unavailable")
+    world.run.pulses["probe-0"].age_seconds = LIMITS.stall_seconds + 1  # it has frozen
+    world.tick(LIMITS.probe_seconds + 1)
+    assert world.record.reason == "probe_timed_out"
+
+
 def test_a_pod_that_can_never_start_fails_the_run_at_once():
     world = probed()
     world.notices["actor-0"] = Notice(kind="refusal", reason="pod_refused", message="invalid")

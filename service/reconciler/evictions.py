@@ -1,0 +1,42 @@
+"""Counts the evictions of a worker between which its run got no further.
+
+Any end that is not the worker's fault counts as one, such as a deleted Pod or a SIGTERM.
+"""
+
+from replayforge._api_schema.status import Role
+from replayforge._service.reconciler.plan import Plan
+from replayforge._service.records import WorkerRecord
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 300  # a kubelet's own, for a container that keeps failing
+
+
+def count(plan: Plan, group: list[WorkerRecord]) -> int:
+    """Notes one more eviction of `group`, and returns how many there have been in a row."""
+    first = group[0]
+    progress = _progress(plan, first.role)
+    earlier = 0 if progress > first.furthest_progress else first.recent_evictions
+    in_a_row = earlier + (not _is_held_up(plan))
+    for worker in group:
+        worker.recent_evictions = in_a_row
+        worker.furthest_progress = max(worker.furthest_progress, progress)
+    return in_a_row
+
+
+def backoff_seconds(worker: WorkerRecord) -> float:
+    doublings = min(worker.recent_evictions - 1, 16)
+    return min(_FIRST_BACKOFF_SECONDS * 2**doublings, _LONGEST_BACKOFF_SECONDS)
+
+
+def _progress(plan: Plan, role: Role) -> int:
+    """Actors may collect without a learner, so after the warm-up only updates count for one."""
+    progress, warmup = plan.record.progress, plan.record.spec.replay.warmup_steps or 0
+    steps = min(progress.env_steps, warmup) if role == Role.LEARNER else progress.env_steps
+    return progress.updates + steps
+
+
+def _is_held_up(plan: Plan) -> bool:
+    """Whether the run stands still for a cause other than this eviction."""
+    notices = (worker.notice for worker in plan.record.workers if worker.state == "running")
+    lacks_a_place = any(notice and notice.kind in ("shortage", "queue") for notice in notices)
+    return lacks_a_place or plan.record.hindered_since is not None

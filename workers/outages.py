@@ -1,0 +1,48 @@
+"""How a worker waits out an outage of the artifacts' store."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from replayforge._exchange.storage import ArtifactsUnavailable
+from replayforge._workers.errors import Interrupted
+from replayforge._workers.link import Link
+from replayforge._workers.vitals import vitals
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 2.0
+
+
+class OutageWaiter:
+    """A retry policy that tries for as long as it takes, and shows the controller why."""
+
+    def __init__(self, link: Link, may_wait: Callable[[], bool]) -> None:
+        self._link = link
+        self._may_wait = may_wait
+        self.has_heartbeat = False
+
+    def __call__(self, call: Callable[[], Any]) -> Any:
+        pause = 0.0
+        try:
+            while True:
+                try:
+                    return call()
+                except ArtifactsUnavailable as error:
+                    if not pause:
+                        log.warning("waits for the artifacts' store: %s", error)
+                    if not self._may_wait():
+                        raise Interrupted("it was told to") from error
+                if pause:  # one failed request is not worth showing
+                    vitals.hindrance = "artifacts_unavailable"
+                    self._link.beat("artifacts_unavailable")
+                pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+                time.sleep(pause)
+                self._link.write()  # a worker that was replaced meanwhile must not write its file
+        finally:
+            if pause > _FIRST_PAUSE_SECONDS:
+                vitals.hindrance = None
+                if not self.has_heartbeat:
+                    self._link.beat("unwatched")
