@@ -1,5 +1,5 @@
 # The controller with its workers, Redis, Prometheus and Grafana. See docs/containers.md.
-# Each password is made at first start, and kept in its service's volume.
+# Each password is made at first start, and kept in a volume.
 name: replayforge
 
 x-service: &service
@@ -34,13 +34,17 @@ services:
     environment:
       HOME: /tmp
       REPLAYFORGE_ALLOWED_MODULES: ${REPLAYFORGE_ALLOWED_MODULES:-}
+      REPLAYFORGE_METRICS_TOKEN_FILE: /run/metrics/token
+      REPLAYFORGE_REDIS_ON_THIS_MACHINE: "true"
     ports: ["127.0.0.1:8000:8000"]
     volumes:
       - data:/data
       - redis:/run/redis:ro
+      - metrics-token:/run/metrics:ro
       - /tmp # not a tmpfs: datasets of several GiB are unpacked there
     depends_on:
       redis: {condition: service_healthy}
+      passwords: {condition: service_completed_successfully}
     stop_grace_period: 90s # runs get 60 s to checkpoint
     healthcheck:
       <<: *health
@@ -75,17 +79,50 @@ services:
       <<: *health
       test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat password) valkey-cli -e ping"]
 
+  # Makes the token with which Prometheus scrapes, and the password with which it is asked.
+  passwords:
+    <<: *service
+    restart: "no"
+    image: docker.io/valkey/valkey:9.1.0 # for Debian's Perl, which can hash with bcrypt
+    network_mode: none
+    read_only: true
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        umask 022 # each service reads them as a user of its own
+        random() { head -c 30 /dev/urandom | base64 | tr +/ xy; }
+        test -s /run/metrics/token || random > /run/metrics/token
+        cd /run/prometheus
+        test -s password || random > password
+        salt='$$2b$$10$$'$$(random | cut -c 1-21).
+        hash=$$(SALT=$$salt perl -nle 'print crypt $$_, $$ENV{SALT}' password)
+        echo "basic_auth_users: {admin: '$$hash'}" > web.new
+        mv web.new web.yml
+    volumes:
+      - metrics-token:/run/metrics
+      - prometheus-password:/run/prometheus
+
   prometheus:
     <<: *service
     image: docker.io/prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.config.file=/run/prometheus/web.yml
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./helm/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+      - metrics-token:/run/metrics:ro
+      - prometheus-password:/run/prometheus:ro
       - prometheus:/prometheus
+    depends_on:
+      passwords: {condition: service_completed_successfully}
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      # Without the password, since anyone can read a command line.
+      test: [CMD-SHELL, "wget -O /dev/null http://127.0.0.1:9090/-/ready 2>&1 | grep -q '401 Unauthorized'"]
 
   grafana:
     <<: *service
@@ -96,6 +133,8 @@ services:
       - |
         file=$$GF_SECURITY_ADMIN_PASSWORD__FILE
         test -s "$$file" || (umask 077; head -c 30 /dev/urandom | base64 | tr +/ xy > "$$file")
+        PROMETHEUS_PASSWORD=$$(cat /run/prometheus/password)
+        export PROMETHEUS_PASSWORD
         exec /run.sh
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /var/lib/grafana/password
@@ -105,6 +144,7 @@ services:
       - ./compose/grafana-datasource.yml:/etc/grafana/provisioning/datasources/replayforge.yml:ro
       - ./compose/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/replayforge.yml:ro
       - ./helm/dashboards:/etc/grafana/dashboards:ro
+      - prometheus-password:/run/prometheus:ro
       - grafana:/var/lib/grafana
     depends_on: [prometheus]
     healthcheck:
@@ -114,5 +154,7 @@ services:
 volumes:
   data:
   redis:
+  metrics-token:
+  prometheus-password:
   prometheus:
   grafana:

@@ -4,5 +4,7 @@ global:
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: replayforge
+    authorization:
+      credentials_file: /run/metrics/token
     static_configs:
       - targets: ["controller:8000"]

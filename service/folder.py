@@ -1,4 +1,4 @@
-"""The data folder: its token, and the address of its live controller."""
+"""The data folder: its tokens, and the address of its live controller."""
 
 import os
 import secrets
@@ -21,10 +21,18 @@ class Address(BaseModel):
     is_temporary: bool  # started by `run`, and ends with it
 
 
+def read_token(file: Path) -> str:
+    """Empty if there is no such file."""
+    with suppress(FileNotFoundError):
+        return file.read_text().strip()
+    return ""
+
+
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.token_file = path / "token"
+        self.metrics_token_file = path / "metrics-token"
         self._address_file = path / "controller.json"
 
     def create(self) -> Path:
@@ -47,13 +55,13 @@ class DataFolder:
                 ballast.write_bytes(secrets.token_bytes(_BALLAST_BYTES))  # zeros might take no room
 
     def ensure_token(self) -> str:
-        with self.lock("token"):
-            if not self.token():
-                write_private(self.token_file, secrets.token_urlsafe(32))
-        return self.token()
+        return read_token(self._ensure_filled(self.token_file))
+
+    def ensure_metrics_token_file(self) -> Path:
+        return self._ensure_filled(self.metrics_token_file)
 
     def token(self) -> str:
-        return self.token_file.read_text().strip() if self.token_file.exists() else ""
+        return read_token(self.token_file)
 
     def announce(self, address: Address) -> None:
         write_private(self._address_file, address.model_dump_json())
@@ -69,3 +77,9 @@ class DataFolder:
             if is_ours and address.process.is_alive():
                 return address
         return None
+
+    def _ensure_filled(self, token_file: Path) -> Path:
+        with self.lock("token"):
+            if not read_token(token_file):
+                write_private(token_file, secrets.token_urlsafe(32))
+        return token_file

@@ -18,6 +18,15 @@
 {{- .Values.token.existingSecret | default (printf "%s-token" (include "replayforge.fullname" .)) -}}
 {{- end -}}
 
+{{/* Empty if nothing needs one. */}}
+{{- define "replayforge.metricsSecret" -}}
+{{- if .Values.token.metricsSecret -}}
+{{- .Values.token.metricsSecret -}}
+{{- else if .Values.serviceMonitor.enabled -}}
+{{- printf "%s-metrics" (include "replayforge.fullname" .) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "replayforge.redisSecret" -}}
 {{- .Values.redis.existingSecret | default (printf "%s-redis" (include "replayforge.fullname" .)) -}}
 {{- end -}}

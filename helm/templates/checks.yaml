@@ -5,6 +5,9 @@
   {{- fail (printf "%s cannot name a Service: start the release's name with a letter and use no dots, or set fullnameOverride" $name) -}}
 {{- end -}}
 
+{{- if eq (include "replayforge.metricsSecret" .) (include "replayforge.tokenSecret" .) -}}
+  {{- fail "token.metricsSecret must not be the API token's Secret, which Prometheus would then hold" -}}
+{{- end -}}
 {{- if and $v.redis.urlSecret $v.redis.existingSecret -}}
   {{- fail "redis.existingSecret is for the bundled Redis, which redis.urlSecret turns off; set one of them" -}}
 {{- end -}}
@@ -36,7 +39,8 @@
   "BACKEND" "the chart" "DATA_DIR" "the chart" "KUBERNETES_NAMESPACE" "the chart" "KUBERNETES_TEMPLATE" "the chart"
   "TOKEN" "token.existingSecret" "REDIS_URL" "redis.urlSecret" "DATABASE_URL" "database.urlSecret"
   "ARTIFACTS_URL" "artifacts.s3.url" "ALLOWED_MODULES" "allowedModules" "KUBERNETES_IMAGES" "allowedImages"
-  "KUBERNETES_PROFILES" "profiles" "KUBERNETES_MAX_RUNS" "maxRuns" "START_SECONDS" "startSeconds" -}}
+  "KUBERNETES_PROFILES" "profiles" "KUBERNETES_MAX_RUNS" "maxRuns" "START_SECONDS" "startSeconds"
+  "METRICS_TOKEN_FILE" "token.metricsSecret" -}}
 {{- range $key, $_ := $v.settings -}}
   {{- if hasPrefix "REPLAYFORGE_" $key -}}
     {{- fail (printf "settings.%s: leave out the prefix REPLAYFORGE_" $key) -}}
@@ -53,7 +57,7 @@
     {{- end -}}
   {{- end -}}
   {{- range $values.volumes -}}
-    {{- if has .name (list "tmp" "data" "artifacts") -}}
+    {{- if has .name (list "tmp" "data" "artifacts" "replayforge-metrics") -}}
       {{- fail (printf "%s.volumes: the name %s is the chart's own" $part .name) -}}
     {{- end -}}
   {{- end -}}

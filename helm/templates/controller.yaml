@@ -10,6 +10,10 @@
   "KUBERNETES_PROFILES" (keys .Values.profiles | sortAlpha | join ",")
   "KUBERNETES_IMAGES" (join "," .Values.allowedImages)
   "KUBERNETES_MAX_RUNS" .Values.maxRuns -}}
+{{- $metricsSecret := include "replayforge.metricsSecret" . -}}
+{{- if $metricsSecret -}}
+{{- $_ := set $settings "METRICS_TOKEN_FILE" "/run/replayforge/metrics/token" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -74,6 +78,11 @@ spec:
           volumeMounts:
             - name: data
               mountPath: /data
+            {{- if $metricsSecret }}
+            - name: replayforge-metrics
+              mountPath: /run/replayforge/metrics
+              readOnly: true
+            {{- end }}
             {{- include "replayforge.sharedMounts" . | nindent 12 }}
             {{- with $own.volumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -86,6 +95,13 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
+        {{- with $metricsSecret }}
+        # A file, since the kubelet keeps that up to date when the Secret changes.
+        - name: replayforge-metrics
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: token, path: token}]
+        {{- end }}
         {{- include "replayforge.sharedVolumes" . | nindent 8 }}
         {{- with $own.volumes }}
         {{- toYaml . | nindent 8 }}

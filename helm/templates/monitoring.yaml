@@ -12,6 +12,11 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      authorization:
+        type: Bearer
+        credentials:
+          name: {{ include "replayforge.metricsSecret" . | quote }}
+          key: token
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

@@ -15,6 +15,10 @@ data:
 ---
 {{ include "replayforge.generatedSecret" (list . "controller" "-token" "token") }}
 {{- end }}
+{{- if and .Values.serviceMonitor.enabled (not .Values.token.metricsSecret) }}
+---
+{{ include "replayforge.generatedSecret" (list . "monitoring" "-metrics" "token") }}
+{{- end }}
 {{- if not (or .Values.redis.urlSecret .Values.redis.existingSecret) }}
 ---
 {{ include "replayforge.generatedSecret" (list . "redis" "-redis" "password") }}

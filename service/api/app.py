@@ -1,6 +1,7 @@
 """The application, and its OpenAPI document."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -49,7 +50,7 @@ class _Application(FastAPI):
         return document
 
 
-def create_app(context: Context, token: str) -> FastAPI:
+def create_app(context: Context, token: str, metrics_token_file: Path | None = None) -> FastAPI:
     app = _Application(
         title="Replayforge",
         version=version("replayforge"),
@@ -64,6 +65,6 @@ def create_app(context: Context, token: str) -> FastAPI:
     for routes in (experiments, history, policies, sweeps, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
-    app.add_middleware(RequireToken, token=token)
+    app.add_middleware(RequireToken, token=token, metrics_token_file=metrics_token_file)
     app.add_middleware(monitoring.TimeRequests, registry=app.state.registry)
     return app

@@ -12,8 +12,10 @@ from redis import RedisError
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from replayforge._exchange.keys import require_primary
 from replayforge._service.api.context import ContextDep
 from replayforge._service.api.errors import documented
+from replayforge._service.metrics.registry import FleetWide
 
 router = APIRouter(tags=["Monitoring"])
 
@@ -30,22 +32,22 @@ def check_readiness(context: ContextDep) -> dict[str, str]:
     try:
         context.store.count_by_state()
         if context.redis:
-            context.redis.ping()
+            require_primary(context.redis)
     except SQLAlchemyError:
         raise HTTPException(503, "the database does not answer") from None
     except RedisError:
-        raise HTTPException(503, "Redis does not answer") from None
+        raise HTTPException(503, "Redis does not answer, or is a replica") from None
     return {"status": "ok"}
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=PlainTextResponse, responses=documented(401))
 async def scrape(request: Request) -> Response:
-    """For Prometheus. An experiment has series of its own only while it holds workers."""
+    """For Prometheus. Series of single experiments need the metrics token, or the API's."""
+    registry = request.app.state.registry
+    shown = registry if request.state.has_token else FleetWide(registry)
     encode, media_type = choose_encoder(request.headers.get("accept", ""))
     # Not in the routes' threads, all of which may be waiting for a database that hangs.
-    return Response(
-        await asyncio.to_thread(encode, request.app.state.registry), media_type=media_type
-    )
+    return Response(await asyncio.to_thread(encode, shown), media_type=media_type)
 
 
 class TimeRequests:

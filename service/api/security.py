@@ -1,30 +1,51 @@
 """Who may call the API."""
 
 import secrets
+from pathlib import Path
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from replayforge._service.api.errors import problem
+from replayforge._service.folder import read_token
 
-OPEN_PATHS = {"/metrics", "/healthz", "/readyz", "/openapi.json", "/docs"}
+METRICS_PATH = "/metrics"
+OPEN_PATHS = {METRICS_PATH, "/healthz", "/readyz", "/openapi.json", "/docs"}
+_WRONG_TOKEN = (
+    "the token is missing or wrong; it is the controller's REPLAYFORGE_TOKEN, or else in the file "
+    "`token` of its data folder"
+)
+_WRONG_METRICS_TOKEN = (
+    "the token is wrong; the one for /metrics is in the controller's "
+    "REPLAYFORGE_METRICS_TOKEN_FILE, or else in the file `metrics-token` of its data folder"
+)
 
 
 class RequireToken:
     """Sits before the router, so that no route or verb can be left open by mistake."""
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token.encode()
+    def __init__(self, app: ASGIApp, token: str, metrics_token_file: Path | None) -> None:
+        self._app, self._token, self._metrics_token_file = app, token, metrics_token_file
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
-            scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-            is_right = secrets.compare_digest(token.strip().encode(), self._token)
-            if scheme.lower() != "bearer" or not is_right:
-                detail = (
-                    "the token is missing or wrong; it is the controller's REPLAYFORGE_TOKEN, or "
-                    "else in the file `token` of its data folder"
-                )
-                app = problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+        if scope["type"] == "http" and (refusal := self._refusal(scope)):
+            app = problem(401, refusal, headers={"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> str | None:
+        """Also tells the routes whether the caller has shown a token, as `state.has_token`."""
+        credentials = Headers(scope=scope).get("authorization", "")
+        has_token = _bears(credentials, self._token)
+        if scope["path"] == METRICS_PATH and credentials and not has_token:
+            file = self._metrics_token_file  # read each time, as Prometheus does, so it can change
+            if not (has_token := file is not None and _bears(credentials, read_token(file))):
+                return _WRONG_METRICS_TOKEN
+        scope.setdefault("state", {})["has_token"] = has_token
+        return None if has_token or scope["path"] in OPEN_PATHS else _WRONG_TOKEN
+
+
+def _bears(credentials: str, token: str) -> bool:
+    scheme, _, given = credentials.partition(" ")
+    is_right = secrets.compare_digest(given.strip().encode(), token.encode())
+    return scheme.lower() == "bearer" and bool(token) and is_right

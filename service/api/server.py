@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
@@ -17,11 +18,17 @@ LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def serving(context: Context, token: str, host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
+def serving(
+    context: Context,
+    token: str,
+    host: str = LOOPBACK,
+    port: int = 0,
+    metrics_token_file: Path | None = None,
+) -> Iterator[str]:
     """Yields the URL at which this machine reaches it. Port 0 is any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     config = uvicorn.Config(
-        create_app(context, token),
+        create_app(context, token, metrics_token_file),
         log_config=None,
         access_log=False,
         lifespan="off",
@@ -47,10 +54,11 @@ def serving(context: Context, token: str, host: str = LOOPBACK, port: int = 0) -
 def serving_folder(
     context: Context, host: str = LOOPBACK, port: int = 0, is_temporary: bool = False
 ) -> Iterator[str]:
-    """Serves with the folder's token, at an address that its clients find."""
+    """Serves with the folder's tokens, at an address that its clients find."""
     folder, given = DataFolder(context.settings.data_dir), context.settings.token
     token = given.get_secret_value() if given else folder.ensure_token()
-    with serving(context, token, host, port) as url:
+    metrics_token_file = context.settings.metrics_token_file or folder.ensure_metrics_token_file()
+    with serving(context, token, host, port, metrics_token_file) as url:
         process = ProcessRef.of(os.getpid())
         folder.announce(Address(url=url, process=process, is_temporary=is_temporary))
         try:

@@ -20,6 +20,7 @@ from redis import Redis, RedisError
 from sqlalchemy.exc import SQLAlchemyError
 
 from replayforge._api_schema.status import State
+from replayforge._exchange.keys import require_primary
 from replayforge._service.metrics.experiments import experiment_metrics
 from replayforge._service.metrics.incidents import incidents
 from replayforge._service.records import ACTIVE, now
@@ -41,6 +42,19 @@ def make_registry(store: Store, redis: Redis | None) -> CollectorRegistry:
     registry.register(_Dependencies(readers))
     registry.register(incidents)
     return registry
+
+
+class FleetWide(Collector):
+    """A registry without the series that belong to single experiments."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            samples = family.samples
+            if samples and not any("experiment" in sample.labels for sample in samples):
+                yield family
 
 
 class _Reader:
@@ -96,6 +110,7 @@ def _store_metrics(store: Store) -> Iterator[Metric]:
 
 
 def _redis_metrics(redis: Redis) -> Iterator[Metric]:
+    require_primary(redis)
     memory = redis.info("memory")
     yield GaugeMetricFamily(
         "replayforge_redis_memory_used_bytes", "Its used_memory.", memory["used_memory"]

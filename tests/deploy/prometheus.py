@@ -44,13 +44,14 @@ def promtool(*arguments, given=None):
 
 class Prometheus:
     def __init__(self, folder, targets, rules):
-        """`targets` gives each job's URL, and the labels to add to its series."""
+        """`targets` gives each job's URL, its token, and the labels to add to its series."""
         jobs = [
             {
                 "job_name": job,
+                "authorization": {"credentials": token} if token else None,
                 "static_configs": [{"targets": [urlsplit(url).netloc], "labels": labels}],
             }
-            for job, (url, labels) in targets.items()
+            for job, (url, token, labels) in targets.items()
         ]
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

@@ -171,6 +171,7 @@ def test_workers_share_redis_and_artifacts_and_nothing_else_of_the_controllers(r
         spec = template["template"]["spec"]
         assert spec["serviceAccountName"] == "replayforge-worker"
         assert "data" not in {volume["name"] for volume in spec["volumes"]}
+        assert not any("secret" in volume for volume in spec["volumes"])
 
 
 def test_each_service_selects_its_own_pod_alone(release):
@@ -199,7 +200,8 @@ def test_the_api_stays_reachable_without_redis(releases):
 
 def test_the_controller_reads_the_values_as_they_were_meant(releases, monkeypatch):
     release = releases["everything"]
-    for name, value in release.env("replayforge").items():
+    given = release.env("replayforge") | {f"{PREFIX}METRICS_TOKEN_FILE": __file__}  # it must exist
+    for name, value in given.items():
         if name.startswith(PREFIX):
             assert name.removeprefix(PREFIX).lower() in Settings.model_fields
             monkeypatch.setenv(name, value if isinstance(value, str) else "secret")
@@ -230,7 +232,7 @@ def test_secrets_are_random_unless_they_are_given(releases):
         s for name in ("default", "everything") for s in releases[name].all("Secret").values()
     ]
     texts = {base64.b64decode(text) for secret in secrets for text in secret["data"].values()}
-    assert len(texts) == 4 and all(len(text) >= 32 and text.isalnum() for text in texts)
+    assert len(texts) == 5 and all(len(text) >= 32 and text.isalnum() for text in texts)
     own = releases["own-parts"]
     assert own.all("Secret").keys() == {"replayforge-token"}
     password = ("my-password", "password")
@@ -346,6 +348,23 @@ def test_dashboards_and_alerts_arrive_as_they_are(releases):
     assert [n for n, s in services if wanted <= s["metadata"]["labels"].items()] == ["replayforge"]
 
 
+@pytest.mark.parametrize("given", ["", "my-metrics"])
+def test_the_monitor_holds_the_controllers_metrics_token_and_not_its_api_token(given):
+    release = Release({"serviceMonitor": {"enabled": True}, "token": {"metricsSecret": given}})
+    [endpoint] = release.all("ServiceMonitor")["replayforge"]["spec"]["endpoints"]
+    name, key = (endpoint["authorization"]["credentials"][part] for part in ("name", "key"))
+    assert name == (given or "replayforge-metrics")
+    assert (name in release.all("Secret")) == (not given)
+    assert (name, key) != release.env("replayforge")["REPLAYFORGE_TOKEN"]
+
+    [volume] = [v for v in release.pods["replayforge"]["spec"]["volumes"] if "secret" in v]
+    mounts = {m["name"]: m["mountPath"] for m in release.container("replayforge")["volumeMounts"]}
+    [item] = volume["secret"]["items"]
+    assert (volume["secret"]["secretName"], item["key"]) == (name, key)
+    file = release.env("replayforge")["REPLAYFORGE_METRICS_TOKEN_FILE"]
+    assert file == f"{mounts[volume['name']]}/{item['path']}"
+
+
 def test_long_names_fit_and_stay_apart():
     one, other = (Release(EVERYTHING, "a" * 52 + last) for last in "bc")
     assert one.pods.keys().isdisjoint(other.pods)
@@ -379,6 +398,7 @@ def test_a_release_name_that_no_service_can_have_is_refused():
         ({"podSecurityContext": {"runAsUser": 0}}, "/podSecurityContext/runAsUser"),
         ({"settings": {"max_restarts": 1}}, "max_restarts"),
         ({"settings": {"REPLAYFORGE_MAX_RESTARTS": 1}}, "leave out the prefix"),
+        ({"token": {"existingSecret": "a", "metricsSecret": "a"}}, "not be the API token's"),
         ({"settings": {"TOKEN": "secret"}}, "set by token.existingSecret"),
         ({"redis": {"urlSecret": "a", "existingSecret": "b"}}, "for the bundled Redis"),
         ({"data": {"persistent": False}}, "set database.urlSecret"),

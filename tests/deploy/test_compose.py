@@ -6,15 +6,25 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 import redis
 from ruamel.yaml import YAML
 
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._api_schema.status import MemoryEstimate
+from replayforge._exchange.control import RunControl
 from replayforge._service import conda_forge
+from replayforge._service.api.server import serving_folder
+from replayforge._service.controller import idle_context, own_controller
 from replayforge._service.private_redis import VALKEY_VERSION
+from replayforge._service.reconciler.shared_redis import SharedRedis
+from replayforge._service.records import Record, WorkerRecord
 from replayforge._service.settings import Settings
 from tests.deploy.programs import program
+from tests.deploy.prometheus import program as debian_program
+from tests.reliability.test_failover import Idle
 from tests.service.site import reach, tiny_spec, until
 
 pytestmark = pytest.mark.deploy
@@ -49,11 +59,12 @@ def mounted_yaml(service, folder):
 def test_every_service_is_checked_and_listens_on_loopback_alone(services):
     published = {}
     for name, service in services.items():
-        assert service["healthcheck"]["test"][0] in ("CMD", "CMD-SHELL")
+        assert service["restart"] == "no" or service["healthcheck"]["test"][0].startswith("CMD")
         published[name] = [(p["host_ip"], p["published"]) for p in service.get("ports", [])]
     assert published == {
         "controller": [("127.0.0.1", "8000")],
         "grafana": [("127.0.0.1", "3000")],
+        "passwords": [],
         "prometheus": [("127.0.0.1", "9090")],
         "redis": [],
     }
@@ -95,7 +106,9 @@ def test_grafana_makes_its_own_password_once(services, tmp_path):
     grafana = services["grafana"]
     variable = "GF_SECURITY_ADMIN_PASSWORD__FILE"
     assert mounts(grafana)[str(Path(grafana["environment"][variable]).parent)] == "grafana"
-    command = localized(grafana["entrypoint"], {"/run.sh": f"cat ${variable}"})
+    (tmp_path / "password").write_text("of Prometheus")
+    places = {"/run.sh": f"cat ${variable}", "/run/prometheus": tmp_path}
+    command = localized(grafana["entrypoint"], places)
 
     def start(name):
         environment = os.environ | {variable: str(tmp_path / name)}
@@ -125,6 +138,85 @@ def running(command, **options):
     finally:
         process.terminate()
         process.wait()
+
+
+def test_prometheus_scrapes_with_its_token_and_answers_only_with_a_password(services, tmp_path):
+    """Their own commands and files, with loopback addresses and one folder for every volume."""
+    passwords, prometheus = services["passwords"], services["prometheus"]
+    controller, grafana = services["controller"], services["grafana"]
+    for folder, readers in {
+        "/run/metrics": {"controller", "prometheus"},
+        "/run/prometheus": {"grafana", "prometheus"},
+    }.items():
+        volume = mounts(passwords)[folder]
+        holders = {name for name in services if volume in mounts(services[name]).values()}
+        assert holders - {"passwords"} == readers
+        assert all(mounts(services[name])[folder] == volume for name in readers)
+    for service in (controller, prometheus):
+        assert service["depends_on"]["passwords"]["condition"] == "service_completed_successfully"
+
+    def make_passwords():
+        places = {"/run/metrics": tmp_path, "/run/prometheus": tmp_path}
+        subprocess.run(localized(passwords["entrypoint"], places), check=True)
+        return [(tmp_path / name).read_text().strip() for name in ("token", "password")]
+
+    token, password = make_passwords()
+    assert make_passwords() == [token, password] and token != password and len(token) >= 32
+
+    [source] = mounted_yaml(grafana, "/etc/grafana/provisioning/datasources/")["datasources"]
+    variable = source["secureJsonData"]["basicAuthPassword"].removeprefix("$")
+    start_grafana = localized(
+        grafana["entrypoint"], {"/run.sh": f"printenv {variable}", "/run/prometheus": tmp_path}
+    )
+    variables = os.environ | {"GF_SECURITY_ADMIN_PASSWORD__FILE": str(tmp_path / "grafana")}
+    login = source["basicAuthUser"], subprocess.check_output(start_grafana, env=variables).strip()
+
+    token_file = controller["environment"]["REPLAYFORGE_METRICS_TOKEN_FILE"]
+    [token_file] = localized([token_file], {"/run/metrics": tmp_path})
+    settings = Settings(data_dir=tmp_path / "data", metrics_token_file=token_file)
+    address = f"127.0.0.1:{free_port()}"
+    check = localized(prometheus["healthcheck"]["test"][1:], {"127.0.0.1:9090": address})
+    with idle_context(settings) as context, serving_folder(context) as url:
+        context.store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec()), state="running"))
+        config = Path(mounts(prometheus)["/etc/prometheus/prometheus.yml"]).read_text()
+        places = {"/run/metrics": tmp_path, "controller:8000": url.removeprefix("http://")}
+        (tmp_path / "prometheus.yml").write_text(*localized([config], places))
+        places = {"/etc/prometheus": tmp_path, "/run/prometheus": tmp_path}
+        options = localized(prometheus["command"], places | {"=/prometheus": f"={tmp_path}/tsdb"})
+        assert subprocess.run(["sh", "-c", *check]).returncode != 0
+        with running([debian_program("prometheus"), *options, f"--web.listen-address={address}"]):
+            until(lambda: subprocess.run(["sh", "-c", *check]).returncode == 0)
+
+            def ask(auth):
+                query = f"http://{address}/api/v1/query?query=replayforge_experiment_info"
+                return httpx.get(query, auth=auth)
+
+            until(lambda: '"name":"tiny"' in ask(login).text)
+            assert [ask(auth).status_code for auth in (None, ("admin", token))] == [401, 401]
+
+
+def test_the_memory_of_redis_counts_against_the_machine(services, tmp_path, redis_url, monkeypatch):
+    monkeypatch.setattr(SharedRedis, "is_on_this_machine", False)  # as for the host `redis`
+    estimate = MemoryEstimate(redis_bytes=600, learner_bytes=100, actor_bytes=0)
+    spec = ExperimentSpec.model_validate(tiny_spec())
+
+    def reason_of_second_run(name):
+        settings = Settings(
+            data_dir=tmp_path / name, redis_url=redis_url, memory_bytes=1000, cores=8
+        )
+        with own_controller(settings, Idle) as controller:
+            store, owner = controller.context.store, controller.context.owner
+            workers = [WorkerRecord(role=role, rank=0) for role in ("probe", "learner")]
+            store.add(Record(spec=spec, memory=estimate, state="running", workers=workers))
+            second = store.add(Record(spec=spec, memory=estimate, owner=owner)).id
+            controller.run_pass()
+            RunControl(controller.context.redis, second).close()
+            return store.get(second).reason
+
+    assert reason_of_second_run("elsewhere") == "probing"
+    name = "REPLAYFORGE_REDIS_ON_THIS_MACHINE"
+    monkeypatch.setenv(name, services["controller"]["environment"][name])
+    assert reason_of_second_run("compose") == "waiting_for_memory"
 
 
 def test_redis_and_the_controller_train_and_resume_after_down_and_up(services, site):

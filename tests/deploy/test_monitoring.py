@@ -61,6 +61,7 @@ class Scene:
     moment: float
     runs: dict[str, str]
     exposition: str
+    exposition_without_token: str
 
     def query(self, expression, experiment="slow_actor", **variables):
         """Fills in the variables as Grafana would."""
@@ -101,12 +102,13 @@ def scene(tmp_path_factory):
         stack.callback(site.close)
         _, client = site.serve(redis_url=redis.url, cores=8, memory_bytes=2**36)
         url = DataFolder(site.data).live_controller().url
+        token = DataFolder(site.data).metrics_token_file.read_text()
         idle = stack.enter_context(idle_context(Settings(data_dir=folder / "idle")))
         idle.store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec())))
         idle_url = stack.enter_context(serving(idle, "token"))
         jobs = {
-            "busy": (url, {"namespace": "rl", "service": "busy", "pod": "busy-5f7c"}),
-            "idle": (idle_url, {}),
+            "busy": (url, token, {"namespace": "rl", "service": "busy", "pod": "busy-5f7c"}),
+            "idle": (idle_url, None, {}),
         }
         prometheus = Prometheus(folder, jobs, ROOT / "helm" / "alerts.yaml")
         stack.callback(prometheus.close)
@@ -124,7 +126,11 @@ def scene(tmp_path_factory):
             )
         settled = time.time() + 2  # for a curve point, a scrape and an evaluation of the rules
         until(lambda: client.experiments() and prometheus.query(f"timestamp(up) > {settled}"))
-        scene = Scene(prometheus, time.time(), runs, httpx.get(f"{url}/metrics").text)
+        expositions = [
+            httpx.get(f"{url}/metrics", headers=headers).text
+            for headers in ({"Authorization": f"Bearer {token}"}, {})
+        ]
+        scene = Scene(prometheus, time.time(), runs, *expositions)
         for name in ("queued", "slow_actor", "slow_learner"):
             client.cancel(runs[name])
         yield scene
@@ -142,6 +148,14 @@ def test_the_dashboards_are_current():
 
 def test_promtool_passes_the_metrics(scene):
     promtool("check", "metrics", given=scene.exposition)
+
+
+def test_a_scrape_without_a_token_shows_nothing_of_any_run(scene):
+    marks = ["Zoë", "replayforge_experiment_", "diverged", scene.runs["diverging"]]
+    assert [mark for mark in marks if mark in scene.exposition] == marks
+    marks += scene.runs.values()
+    assert [mark for mark in marks if mark in scene.exposition_without_token] == []
+    promtool("check", "metrics", given=scene.exposition_without_token)
 
 
 def test_the_manual_lists_the_metrics_that_there_are(scene):

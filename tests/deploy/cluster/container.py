@@ -115,6 +115,10 @@ class Container:
             (folder / "ca.crt").write_text(
                 self._get("configmaps/kube-root-ca.crt")["data"]["ca.crt"]
             )
+        elif secret := volume.get("secret"):
+            stored = self._get(f"secrets/{secret['secretName']}")["data"]
+            for item in secret["items"]:
+                (folder / item["path"]).write_bytes(base64.b64decode(stored[item["key"]]))
         else:
             assert "emptyDir" in volume, volume
         return folder
