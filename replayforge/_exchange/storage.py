@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import fsspec
 
@@ -69,7 +69,7 @@ def check_access(url: str) -> None:
 
 
 class _Retried:
-    """Stands for a file system or one of its open files, and calls their methods by a policy."""
+    """Calls a file system's methods by a policy. Use whole files: an open one is not covered."""
 
     def __init__(self, target: Any, policy: RetryPolicy) -> None:
         self._target, self._policy = target, policy
@@ -77,16 +77,6 @@ class _Retried:
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._target, name)
         return partial(self._call, member) if callable(member) else member
-
-    def open(self, path: str) -> "_Retried":
-        """For reading only: a write to an open file could not be repeated."""
-        return _Retried(self._call(self._target.open, path), self._policy)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._target.close()
 
     def _call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         def call() -> Any:
