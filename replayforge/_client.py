@@ -205,7 +205,7 @@ class Client:
         self._send("DELETE", f"/sweeps/{_segment(sweep_id)}")
 
     def upload_dataset(self, path: str | os.PathLike[str], *, name: str | None = None) -> Document:
-        """Streams an `.npz` or a zipped Minari dataset, and waits while it is converted."""
+        """Streams an `.npz`, HDF5 or zipped Minari dataset, and waits while it is converted."""
         with Path(path).expanduser().open("rb") as file, self._reaching():
             reply = self._http.post(
                 "/datasets",
