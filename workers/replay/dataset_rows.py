@@ -64,6 +64,10 @@ class RowMaker:
                 "it has no step: without next_observations, a truncated episode loses its last"
             )
 
+    def require_observations(self) -> None:
+        for leaf in self._environment.observations:
+            self._require(_array_name(leaf), leaf.shape)
+
     def observations(self, part: Arrays) -> list[np.ndarray]:
         return [self._leaf(part, leaf) for leaf in self._environment.observations]
 
@@ -117,7 +121,7 @@ class RowMaker:
             )
 
     def _leaf(self, part: Arrays, leaf: ObservationLeaf) -> np.ndarray:
-        name = "/".join(["observations", *map(str, leaf.path)])
+        name = _array_name(leaf)
         self._require(name, leaf.shape)
         values = self._as(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
         if leaf.kind == "categorical":
@@ -196,3 +200,7 @@ class RowMaker:
 
     def _mismatch(self, problem: str) -> DatasetMismatch:
         return DatasetMismatch(f"{self._source}: {problem}")
+
+
+def _array_name(leaf: ObservationLeaf) -> str:
+    return "/".join(["observations", *map(str, leaf.path)])
