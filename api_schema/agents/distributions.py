@@ -33,6 +33,11 @@ class CategoricalSpec(SpecModel):
     def width(self) -> int:
         return self.atoms
 
+    @property
+    def in_loss(self) -> int:
+        """Numbers that the loss holds for each step. The projection's pairs are never stored."""
+        return 16 * self.atoms
+
     def fit(self, rewards: RewardRange, gamma: float) -> None:
         low, high = estimate_support(rewards, gamma)
         # A bound that the user gave may lie beyond the estimate of the other.
@@ -54,6 +59,11 @@ class QuantileSpec(SpecModel):
     @property
     def width(self) -> int:
         return self.quantiles
+
+    @property
+    def in_loss(self) -> int:
+        """Numbers that the loss holds for each step: six for every pair of quantiles."""
+        return 6 * self.quantiles**2
 
     def fit(self, rewards: RewardRange, gamma: float) -> None:
         pass

@@ -68,8 +68,8 @@ class IdsOptions(EnsembleOptions):
         networks = super().networks(parts)
         if self.distribution:
             inputs = [parts.torso().outputs, *self.network.hidden][-1]
-            width = self.distribution.width
-            z = mlp([inputs, *NOISE_HEAD_HIDDEN, parts.actions * width]) + Size(in_loss=width**2)
+            z = mlp([inputs, *NOISE_HEAD_HIDDEN, parts.actions * self.distribution.width])
+            z += Size(in_loss=self.distribution.in_loss)
             networks |= with_target("z", z.in_policy())
         return networks
 

@@ -50,8 +50,9 @@ class QOptions(QLearnerOptions):
             self.distribution.fit(environment.rewards, self.gamma)
 
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
-        width = self.distribution.width if self.distribution else width
-        return super().q_head(parts, features, width) + Size(in_loss=width**2)
+        if not (returns := self.distribution):
+            return super().q_head(parts, features, width)
+        return super().q_head(parts, features, returns.width) + Size(in_loss=returns.in_loss)
 
 
 class DqnOptions(QOptions):
