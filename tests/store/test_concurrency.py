@@ -4,8 +4,10 @@ from contextlib import ExitStack
 import pytest
 
 from replayforge import Client
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._service.api.server import serving
 from replayforge._service.controller import idle_context
+from replayforge._service.records import Record, Wish
 from replayforge._service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
@@ -35,3 +37,20 @@ def test_200_submissions_at_once_lose_and_double_nothing(tmp_path, database_url)
         stored = [(experiment["id"], experiment["name"]) for experiment in clients[0].experiments()]
     assert len(replies) == 151
     assert sorted(stored) == sorted(replies)
+
+
+def test_a_wish_for_many_is_lost_to_no_write_of_the_reconciler(store):
+    ids = [store.add(Record(spec=ExperimentSpec.model_validate(SPEC))).id for _ in range(20)]
+    stale = store.get(ids[0])
+
+    def count_an_episode(record):
+        record.progress.episodes += 1
+
+    with ThreadPoolExecutor(4) as pool:
+        writes = pool.map(lambda id_: store.change(id_, count_an_episode), ids * 3)
+        store.set_wish(ids, Wish.CANCEL)
+        assert len(list(writes)) == 60
+    assert {(x.wish, x.progress.episodes) for x in map(store.get, ids)} == {(Wish.CANCEL, 3)}
+    assert not store.save(stale)
+    store.set_wish(ids, Wish.DELETE)
+    assert store.count_by_state() == {}
