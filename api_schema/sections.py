@@ -2,9 +2,18 @@
 
 import json
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from replayforge._api_schema.base import (
     Bounds,
@@ -21,6 +30,7 @@ from replayforge._api_schema.base import (
 
 _ID = r"[a-z0-9][a-z0-9_-]{0,63}"
 _PROFILE = r"[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?"
+_MAX_GPUS = 16
 _MODULE = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
@@ -31,6 +41,13 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+def _read_gpus(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:  # which has one error for each side of the union
+        raise ValueError(f"should be auto, or a whole number from 0 to {_MAX_GPUS}") from None
 
 
 def _check_storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -56,6 +73,10 @@ def _check_size(size: int) -> int:
     return size
 
 
+Cpus = Annotated[float, Bounds(ge=0.001, le=1024)]
+Gpus = Annotated[
+    Literal["auto"] | Annotated[int, Bounds(ge=0, le=_MAX_GPUS)], WrapValidator(_read_gpus)
+]
 Memory = Annotated[
     int,
     BeforeValidator(_read_size, json_schema_input_type=int | str),
@@ -175,12 +196,12 @@ class DataSpec(SpecModel):
 
 
 class PlacedSpec(SpecModel):
-    """What each process asks of a cluster. On one machine, none of it has an effect."""
+    """What each process asks of a cluster."""
 
     profile: Annotated[str, _matching(_PROFILE, "the name of a profile, like gpu-spot")] | None = (
         Field(None, description="Kubernetes: where each runs, among the operator's profiles.")
     )
-    cpus: Annotated[float, Bounds(ge=0.001, le=1024)] | None = Field(
+    cpus: Cpus | None = Field(
         None, description="Kubernetes: request and limit for each. Default: a small request only."
     )
     memory: Memory | None = Field(
@@ -203,19 +224,33 @@ class LearnerSpec(PlacedSpec):
     """The processes that train."""
 
     replicas: Annotated[int, Bounds(ge=1, le=64)] = Field(1, description="Learner processes.")
-    gpus: Annotated[int, Bounds(ge=0, le=16)] = Field(0, description="GPUs for each process.")
+    cpus: Cpus | None = Field(
+        None,
+        description="The most cores that TensorFlow uses in each; on Kubernetes, also its request "
+        "and limit. Default: all that it may use, and a small request only.",
+    )
+    gpus: Gpus = Field(
+        "auto",
+        description="GPUs for each process. `auto` is one if that is free and works, and else "
+        "none. A number waits for them, and never falls back on the CPU.",
+    )
     precision: Literal["float32", "bfloat16"] = Field(
         "float32",
         description="Of hidden layers and convolutions in training; `bfloat16` is for GPUs. "
-        "Weights, losses and the policy stay float32.",
+        "Weights, losses and the policy stay float32, which is never TF32.",
     )
     jit_compile: bool = Field(
         True, description="Compile updates with XLA. The probe turns it off if your code cannot be."
     )
 
     @property
+    def most_gpus(self) -> int:
+        """For each process."""
+        return 1 if self.gpus == "auto" else self.gpus
+
+    @property
     def devices(self) -> int:
-        return self.replicas * max(1, self.gpus)
+        return self.replicas * max(1, self.most_gpus)
 
 
 class EvaluationSpec(SpecModel):

@@ -78,6 +78,8 @@ workers:
   volumeMounts: []
   serviceAccountAnnotations: {}
   # A profile may set any of the keys below, and its value then replaces the one here.
+  image: "" # in full; otherwise the one above
+  hasGpus: false # true gives a learner with `gpus: auto` one GPU; the image then needs CUDA
   labels: {}
   annotations: {}
   nodeSelector: {}
@@ -89,6 +91,8 @@ workers:
 # Placements that a spec may pick by name.
 profiles: {}
 #  gpu:
+#    hasGpus: true
+#    image: localhost/replayforge:0.1.0-cuda # built with EXTRAS=cuda
 #    nodeSelector: {nvidia.com/gpu.present: "true"}
 #    tolerations: [{key: nvidia.com/gpu, operator: Exists}]
 #    labels: {kueue.x-k8s.io/queue-name: research}

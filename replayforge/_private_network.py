@@ -7,6 +7,7 @@ Run as a script, this file makes the namespace, and holds it until its standard 
 """
 
 import ctypes
+import errno
 import fcntl
 import functools
 import os
@@ -22,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 VARIABLE = "REPLAYFORGE_NAMESPACE_FILES"  # the inherited descriptors, with commas between them
+REFUSAL_VARIABLE = "REPLAYFORGE_NAMESPACE_REFUSAL"  # in its place, why there is none
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _MADE = "made\n"
@@ -116,8 +118,8 @@ def _unshare() -> None:
 if __name__ == "__main__":
     try:
         _unshare()
-    except (OSError, AttributeError) as refusal:  # only Linux has `unshare`
-        print(refusal)
+    except OSError as error:
+        print("its limit on them is reached" if error.errno == errno.ENOSPC else error.strerror)
     else:
         print(_MADE, end="", flush=True)
         sys.stdin.read()

@@ -63,6 +63,7 @@ def spawn(
     output: IO[bytes] | int,
     environment: Mapping[str, str] | None = None,
     stdin: int = subprocess.DEVNULL,
+    inherited: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
     """In a session of its own, so that it outlives this process and a Ctrl-C does not reach it."""
     return subprocess.Popen(
@@ -71,5 +72,6 @@ def spawn(
         stdout=output,
         stderr=subprocess.STDOUT,
         env=environment,
+        pass_fds=inherited,
         start_new_session=True,
     )

@@ -11,6 +11,7 @@ from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import (
     Experiment,
+    LearnerDevice,
     MemoryEstimate,
     Progress,
     Role,
@@ -138,6 +139,8 @@ class Record(BaseModel):
     attempts: dict[str, int] = {}  # the last one of each worker name, over all resumes
     gpus: list[str] = []  # as admitted, like `replicas`
     replicas: int = 1
+    why_no_gpu: str | None = None  # once set, `auto` stays on the CPU until the next admission
+    device: LearnerDevice | None = None
     reports_cursor: str = START_OF_REPORTS
     redis_losses: int = 0  # in a row, without getting to run
     hindered_since: float | None = None  # by a full Redis or disk

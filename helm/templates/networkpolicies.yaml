@@ -16,7 +16,7 @@ spec:
             matchLabels:
               {{- toYaml $learners | nindent 14 }}
       ports:
-        - {protocol: TCP, port: 2222, endPort: 2285} # one for each of 64 replicas
+        - {protocol: TCP} # all of them, since NCCL listens on ports that the kernel picks
 {{- if not .Values.redis.urlSecret }}
 ---
 apiVersion: networking.k8s.io/v1

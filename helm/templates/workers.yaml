@@ -14,6 +14,10 @@ apiVersion: v1
 kind: PodTemplate
 metadata:
   {{- include "replayforge.metadata" (list $ "worker" $suffix) | nindent 2 }}
+  {{- if $own.hasGpus }}
+  annotations:
+    replayforge.io/has-gpus: "true"
+  {{- end }}
 template:
   metadata:
     labels:
@@ -27,7 +31,7 @@ template:
     {{- include "replayforge.affinity" (list $ $own.affinity) | nindent 4 }}
     containers:
       - name: worker
-        image: {{ include "replayforge.image" $ | quote }}
+        image: {{ $own.image | default (include "replayforge.image" $) | quote }}
         imagePullPolicy: {{ $.Values.image.pullPolicy }}
         {{- include "replayforge.containerSecurity" $ | nindent 8 }}
         env:

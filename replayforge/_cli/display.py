@@ -79,6 +79,15 @@ def counters(experiment: Document) -> str:
     return "  ".join(parts)
 
 
+def device(experiment: Document) -> str:
+    """Empty until the learner has started."""
+    if not (used := experiment.get("device")):
+        return ""
+    count = f"{used['count']} x " if used["count"] > 1 else ""
+    name = f" ({used['name']})" if used["name"] else ""
+    return printable(f"{count}{used['kind'].upper()}{name}")
+
+
 def print_list(experiments: Sequence[Document]) -> None:
     rows = (
         (
@@ -97,6 +106,9 @@ def print_list(experiments: Sequence[Document]) -> None:
 
 def print_status(experiment: Document, events: Sequence[Document]) -> None:
     console().print(headline(experiment), counters(experiment), sep="\n")
+    if used := device(experiment):
+        why = experiment["device"]["message"]
+        print(f"Device: {used}. {printable(why)}" if why else f"Device: {used}")
     if experiment["progress"]["final_return"] is not None:
         print(f"Final return: {number(experiment['progress']['final_return'])}")
     if experiment["workers"]:

@@ -45,12 +45,11 @@ class InlineBackend:
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
         """Never waits, unless for GPUs. One learner takes the whole batch."""
-        rivals = [other for other in active if other.gpus and record.spec.learner.gpus]
-        admission = self._machine.admit(record.spec, rivals)
-        return replace(admission, replicas=1)
+        learner = record.spec.learner.model_copy(update={"replicas": 1})
+        return replace(self._machine.assign_gpus(learner, active), replicas=1)
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus[: record.spec.learner.gpus])
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus)
         os.environ.pop("TF_CONFIG", None)
         for worker in workers:
             log = logging.FileHandler(self._files.begin_log(worker), encoding="utf-8")

@@ -123,6 +123,8 @@ def _panel(experiment: Document, returns: Sequence[float]) -> Group:
     bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=_WIDTH)
     rows = Table.grid(padding=(0, 2))
     rows.add_row("progress", bar, time_left(experiment))
+    if used := display.device(experiment):
+        rows.add_row("device", display.styled(used))
     if returns:
         span = f"{display.number(min(returns))} to {display.number(max(returns))}"
         rows.add_row("return", sparkline(returns, _WIDTH), span)

@@ -26,6 +26,7 @@ class Admission:
     reason: str = ""
     message: str = ""
     gpus: tuple[str, ...] = ()
+    why_no_gpu: str | None = None  # if `auto` gets none, though there are some
     replicas: int | None = None  # of the learner, if the backend runs other than the spec's
 
 

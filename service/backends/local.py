@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from replayforge import _private_network
 from replayforge._api_schema.problems import Fault
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
@@ -55,17 +56,21 @@ class LocalBackend:
         return self._machine.admit(record.spec, active)
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        learner = record.spec.learner
-        cluster = {"worker": _free_addresses(learner.replicas)} if learner.replicas > 1 else None
         for worker in workers:
-            environment = dict(self._environment)
-            if worker.role == Role.LEARNER:
-                gpus = record.gpus[worker.rank * learner.gpus :][: learner.gpus]
-                environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-                if cluster:
-                    task = {"type": "worker", "index": worker.rank}
-                    environment["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
-            self._start(worker, environment)
+            if worker.role != Role.LEARNER:
+                self._start(worker, {})
+        replicas = [worker for worker in workers if worker.role == Role.LEARNER]
+        with ExitStack() as stack:
+            shared: dict[str, str] = {}
+            namespace: list[int] = []
+            if len(replicas) > 1:
+                try:
+                    namespace = stack.enter_context(_private_network.create())
+                    shared[_private_network.VARIABLE] = ",".join(map(str, namespace))
+                except _private_network.NamespaceRefused as refusal:
+                    shared[_private_network.REFUSAL_VARIABLE] = str(refusal)
+            for worker, variables in zip(replicas, _placements(record, replicas), strict=True):
+                self._start(worker, shared | variables, namespace)
 
     def observe(self, worker: WorkerId) -> Sighting:
         child = self._children.get(worker)
@@ -105,18 +110,35 @@ class LocalBackend:
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
 
-    def _start(self, worker: WorkerId, environment: dict[str, str]) -> None:
+    def _start(
+        self, worker: WorkerId, variables: dict[str, str], inherited: Sequence[int] = ()
+    ) -> None:
+        environment = self._environment | variables
         self._files.begin_log(worker)
         command = self._files.keeper_command(worker, self._max_log_bytes)
         keeper = spawn(command, subprocess.DEVNULL, environment, stdin=subprocess.PIPE)
         assert keeper.stdin
         with keeper.stdin as output:
-            child = spawn([sys.executable, *worker.arguments()], output, environment)
+            command = [sys.executable, *worker.arguments()]
+            child = spawn(command, output, environment, inherited=inherited)
         self._children[worker], self._groups[worker] = _Child(child, keeper), child.pid
         write_private(self._files.process_file(worker), str(ProcessRef.of(child.pid)))
 
     def _find(self, worker: WorkerId) -> ProcessRef | None:
         return ProcessRef.alive_in(self._files.process_file(worker))
+
+
+def _placements(record: Record, replicas: Sequence[WorkerId]) -> Iterator[dict[str, str]]:
+    """The variables that give each replica its GPUs, and the addresses of the others."""
+    each = record.spec.learner.most_gpus
+    cluster = {"worker": _free_addresses(len(replicas))} if len(replicas) > 1 else None
+    for worker in replicas:
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(record.gpus[worker.rank * each :][:each])}
+        if cluster:
+            task = {"type": "worker", "index": worker.rank}
+            variables["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
+            variables["NCCL_SOCKET_IFNAME"] = "lo"  # or NCCL would listen on the network
+        yield variables
 
 
 def _kill_group(leader: int) -> None:

@@ -72,6 +72,9 @@ def _admit(plan: Plan) -> None:
             plan.note("warning", "redis_evicts", message)
         record.gpus, record.reports_cursor = list(admission.gpus), START_OF_REPORTS
         record.replicas = admission.replicas or record.spec.learner.replicas
+        record.device = record.why_no_gpu = None
+        if admission.why_no_gpu:
+            reports.fall_back_on_cpu(plan, admission.why_no_gpu)
         record.is_probed, record.fault, record.hindered_since = False, None, None
         record.progress.final_return = record.progress.final_success_rate = None
         record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]

@@ -3,6 +3,7 @@
 from replayforge._api_schema.status import CurvePoint
 from replayforge._exchange.messages import (
     Concluded,
+    DeviceChosen,
     Failed,
     Left,
     Measured,
@@ -33,12 +34,22 @@ def absorb(plan: Plan) -> None:
             worker.waiting_for = run.waiting.get(worker.name) if plan.is_alive(worker) else None
 
 
+def fall_back_on_cpu(plan: Plan, why: str) -> None:
+    """Frees the run's GPUs. Replicas that chose differently fail, and restart on the CPU."""
+    plan.record.gpus, plan.record.why_no_gpu = [], why
+    plan.note("warning", "gpu_unused", f"The learner trains on the CPU. {why}")
+
+
 def _absorb_report(plan: Plan, report: Report) -> None:
     record = plan.record
     match report:
         case Probed() if not record.wish and not record.ending:  # a resume may have set a new spec
             record.spec, record.environment = report.spec, report.environment
             record.memory, record.is_probed = report.memory, True
+        case DeviceChosen():
+            if report.device.message and not record.why_no_gpu:
+                fall_back_on_cpu(plan, report.device.message)
+            record.device = report.device.model_copy(update={"message": record.why_no_gpu})
         case Measured():
             plan.history.measurements.append(report.point)
             record.measurements |= report.point.values

@@ -5,12 +5,16 @@ from pydantic import ValidationError
 
 from replayforge._api_schema.problems import InvalidInput
 from replayforge._api_schema.sections import LearnerSpec
+from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
 from replayforge._exchange.messages import WorkerId
+from replayforge._service.backends.kubernetes import manifests
 from replayforge._service.backends.kubernetes.diagnosis import Group, diagnose
 from replayforge._service.backends.kubernetes.pod_log import PodLog
 from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge._service.records import Record
 from replayforge._service.settings import Settings
+from tests.service.site import tiny_spec
 
 WORKER = WorkerId("abc", Role.LEARNER, 0, 1)
 RUNNING = {"running": {"startedAt": "2026-01-01T00:00:00Z"}}
@@ -155,3 +159,33 @@ def test_the_backend_needs_a_redis_and_artifacts_that_pods_can_reach(monkeypatch
     monkeypatch.setenv("REPLAYFORGE_REDIS_URL", "redis://127.0.0.1:9")
     with pytest.raises(InvalidInput, match="needs REPLAYFORGE_ARTIFACTS_URL"):
         Settings.from_environment()
+
+
+@pytest.mark.parametrize(
+    ("role", "gpus", "has_gpus", "why_no_gpu", "asked", "visible"),
+    [
+        (Role.LEARNER, "auto", True, None, "1", "0"),
+        (Role.LEARNER, "auto", False, None, None, ""),
+        (Role.LEARNER, "auto", True, "It has no CUDA.", None, ""),
+        (Role.LEARNER, 0, True, None, None, ""),
+        (Role.LEARNER, 2, False, None, "2", None),
+        (Role.ACTOR, "auto", True, None, None, ""),
+    ],
+)
+def test_auto_asks_for_a_gpu_only_where_there_are_some(
+    role, gpus, has_gpus, why_no_gpu, asked, visible
+):
+    spec = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"gpus": gpus}})
+    annotations = {manifests.GPUS_ANNOTATION: "true"} if has_gpus else {}
+    template = {
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": {"name": "a", "namespace": "b", "uid": "c", "annotations": annotations},
+        "template": {"spec": {"containers": [{"name": "worker", "image": "d"}]}},
+    }
+    record, workers = Record(spec=spec, why_no_gpu=why_no_gpu), [WORKER._replace(role=role)]
+    made = manifests.job(record, workers, template, template, grace_seconds=1)
+    [container] = made["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"].get("nvidia.com/gpu") == asked
+    variables = {variable["name"]: variable.get("value") for variable in container["env"]}
+    assert variables.get("CUDA_VISIBLE_DEVICES") == visible

@@ -10,6 +10,7 @@ import pytest
 
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
+from replayforge._control_groups import usable_cores
 from replayforge._exchange.keys import connect
 from replayforge._exchange.messages import WorkerId
 from replayforge._service.backends.local import LocalBackend
@@ -21,13 +22,13 @@ from replayforge._service.settings import Settings
 from tests.service.site import until
 
 
-def record(actors=1, replicas=1, gpus=0, holds=()):
+def record(actors=1, replicas=1, gpus=0, holds=(), cpus=None):
     spec = {
         "env": {"id": "A-v0"},
         "agent": {"type": "dqn"},
         "stop": {"seconds": 1},
         "actors": {"count": actors},
-        "learner": {"replicas": replicas, "gpus": gpus},
+        "learner": {"replicas": replicas, "gpus": gpus, "cpus": cpus},
     }
     return Record(spec=ExperimentSpec.model_validate(spec), gpus=list(holds))
 
@@ -38,6 +39,8 @@ def record(actors=1, replicas=1, gpus=0, holds=()):
         (record(actors=50), [], "admit", "", ()),
         (record(actors=2), [record(actors=2)], "admit", "", ()),
         (record(actors=3), [record(actors=2)], "wait", "waiting_for_cores", ()),
+        (record(actors=2), [record(cpus=2.5)], "wait", "waiting_for_cores", ()),
+        (record(gpus="auto", actors=3), [record(actors=2)], "wait", "waiting_for_cores", ()),
         (record(replicas=2, gpus=1), [record(holds=["5"])], "admit", "", ("4", "6")),
         (record(gpus=3), [record(holds=["5"])], "wait", "waiting_for_gpus", ()),
         (record(replicas=2, gpus=2), [], "refuse", "gpus_unavailable", ()),
@@ -49,6 +52,69 @@ def test_the_queue_admits_what_the_machine_holds(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
     admission = Machine(cores=6).admit(wanted.spec, active)
     assert (admission.verdict, admission.reason, admission.gpus) == (verdict, reason, gpus)
+
+
+@pytest.mark.parametrize(
+    ("visible", "held", "replicas", "gpus", "why"),
+    [
+        ("", [], 1, (), None),
+        ("4,5,6", [], 1, ("4",), None),
+        ("4,5,6", ["4"], 2, ("5", "6"), None),
+        ("4,5,6", ["4", "5"], 2, (), "It needs 2 GPU(s); 1 of 3 are free."),
+        ("4", [], 2, (), "It needs one GPU for each of 2 replica(s), but this machine has 1."),
+    ],
+)
+def test_auto_takes_a_gpu_for_every_replica_or_none(
+    monkeypatch, visible, held, replicas, gpus, why
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    wanted = record(replicas=replicas, gpus="auto")
+    admission = Machine(cores=6).admit(wanted.spec, [record(holds=held)])
+    assert (admission.verdict, admission.gpus) == ("admit", gpus)
+    assert admission.why_no_gpu.startswith(why) if why else admission.why_no_gpu is None
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    def install(script):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return install
+
+
+def test_the_newest_gpu_is_given_first(nvidia_smi):
+    nvidia_smi("echo 'GPU-a, 6.1'; echo 'GPU-b, [N/A]'; echo 'GPU-c, 8.9'; echo 'GPU-d, 12.0'")
+    admission = Machine(cores=6).admit(record(gpus=3).spec, [])
+    assert admission.gpus == ("GPU-d", "GPU-c", "GPU-a")
+
+
+def test_a_broken_driver_is_named_and_refuses_only_a_run_that_needs_it(nvidia_smi):
+    nvidia_smi("echo 'Driver/library version mismatch'; exit 18")
+    auto, one = (Machine(cores=6).admit(record(gpus=gpus).spec, []) for gpus in ("auto", 1))
+    assert (auto.verdict, auto.gpus, one.verdict) == ("admit", (), "refuse")
+    assert "version mismatch" in auto.why_no_gpu and "version mismatch" in one.message
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "9000000 100000"}, 64),
+        ("2:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": 200, "cpu/cpu.cfs_period_us": 50}, 4),
+        ("2:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 50}, 64),
+    ],
+)
+def test_a_control_group_limits_the_machines_cores(tmp_path, monkeypatch, membership, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert usable_cores(tmp_path) == cores
 
 
 def test_only_learners_see_gpus_and_no_worker_sees_a_secret(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The devices and processes that share one batch."""
 
+import math
 import os
 import signal
 from contextlib import nullcontext
@@ -10,7 +11,9 @@ import tensorflow as tf
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.sections import LearnerSpec
 from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._control_groups import usable_cores
 from replayforge._workers.errors import DevicesMissing
+from replayforge._workers.learner.gpus import select_gpus
 from replayforge._workers.learner.loopback import loopback_only
 from replayforge._workers.replay.table import Share
 
@@ -18,11 +21,17 @@ _LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 thr
 
 
 def limit_threads(spec: ExperimentSpec, environment: Environment) -> None:
-    """Small matrix products lose more by being split over threads than they gain."""
+    """TensorFlow counts the machine's cores, whatever a container's limit. And small matrix
+    products lose more by being split over threads than they gain."""
+    cores = usable_cores()
+    if spec.learner.cpus:
+        cores = min(cores, math.ceil(spec.learner.cpus))
     largest = spec.steps_per_batch * max(spec.agent.network.hidden, default=1) ** 2
     has_images = any(leaf.kind == "image" for leaf in environment.observations)
-    if largest < _LEAST_PRODUCT_WORTH_THREADS and not has_images:
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    is_small = largest < _LEAST_PRODUCT_WORTH_THREADS and not has_images
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(1 if is_small else cores))
+    # Each GPU's operations are launched from one of these.
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(cores, spec.learner.most_gpus)))
 
 
 def grow_gpu_memory() -> None:
@@ -45,26 +54,29 @@ class Devices:
     @classmethod
     def claim(cls, spec: LearnerSpec, share: Share) -> "Devices":
         """Call it before TensorFlow runs anything. Other processes are found through TF_CONFIG."""
-        gpus = tf.config.list_physical_devices("GPU")
-        if len(gpus) < spec.gpus:
+        select_gpus(spec.gpus)
+        gpus = tf.config.get_visible_devices("GPU")
+        if spec.gpus != "auto" and len(gpus) < spec.gpus:
             raise DevicesMissing(
                 f"learner.gpus is {spec.gpus}, but TensorFlow sees {len(gpus)}; "
                 "is the cuda extra installed?"
             )
-        if gpus:
-            tf.config.set_visible_devices(gpus[: spec.gpus], "GPU")
-            grow_gpu_memory()
         if share.processes > 1:
             cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver()
             host, _, port = (
                 cluster.cluster_spec().task_address("worker", share.rank).rpartition(":")
             )
+            # Left to itself, TensorFlow sends gradients through the host and gRPC.
+            kinds = tf.distribute.experimental.CommunicationImplementation
+            options = tf.distribute.experimental.CommunicationOptions(
+                implementation=kinds.NCCL if gpus else kinds.RING
+            )
             with loopback_only(int(port)) if host == "127.0.0.1" else nullcontext():
-                strategy = tf.distribute.MultiWorkerMirroredStrategy(cluster)
+                strategy = tf.distribute.MultiWorkerMirroredStrategy(cluster, options)
             # TensorFlow has taken SIGTERM for itself, and the learner would never checkpoint.
             signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             return cls(strategy, share)
-        if spec.gpus > 1:
+        if len(gpus) > 1:
             return cls(tf.distribute.MirroredStrategy(), share)
         return cls(tf.distribute.get_strategy(), share)
 

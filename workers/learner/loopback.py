@@ -1,7 +1,8 @@
 """Keeps the port between replicas on one machine away from the network.
 
 TensorFlow's gRPC server runs any operation for anyone, and listens on every interface whatever
-host TF_CONFIG names. It has no setting for this.
+host TF_CONFIG names. It has no setting for this. Replicas have a network namespace of their own
+where the system allows one, but Docker and Ubuntu by default do not.
 """
 
 import errno

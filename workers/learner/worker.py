@@ -1,6 +1,7 @@
 """One learner process. While a compiled call runs, it reads replay and samples for the next."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import Noted, RunState, Tally
+from replayforge._exchange.messages import DeviceChosen, Noted, RunState, Tally
+from replayforge._private_network import REFUSAL_VARIABLE
 from replayforge._workers.context import Context, derive_seed
 from replayforge._workers.errors import Interrupted
 from replayforge._workers.learner import checkpoints, recorder
@@ -18,6 +20,7 @@ from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.chief import Chief
 from replayforge._workers.learner.devices import Devices, limit_threads
 from replayforge._workers.learner.exporter import Exporter
+from replayforge._workers.learner.gpus import describe_device, select_gpus
 from replayforge._workers.learner.saver import Saver
 from replayforge._workers.learner.trainer import Batches, Outcome, Trainer
 from replayforge._workers.replay.experience import Experience
@@ -52,8 +55,7 @@ class Learner:
         spec, link = context.spec, context.link
         self._context = context
         share = Share() if context.lockstep else Share(link.worker.rank, spec.learner.replicas)
-        limit_threads(spec, context.environment)
-        self._devices = Devices.claim(spec.learner, share)
+        self._devices = self._claim_devices(share)
         blueprint = Blueprint(spec, context.environment)
         self._trainer = trainer = Trainer(blueprint, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
@@ -121,6 +123,19 @@ class Learner:
             self._chief.saver.close()
         if self._ended_together:  # TensorFlow aborts a replica whose peer leaves before it is done
             self._devices.gather(np.zeros(1))
+
+    def _claim_devices(self, share: Share) -> Devices:
+        spec, link = self._context.spec, self._context.link
+        limit_threads(spec, self._context.environment)
+        why_no_gpu = select_gpus(spec.learner.gpus)
+        link.report(DeviceChosen(device=describe_device(share.processes, why_no_gpu)))
+        if share.rank == 0 and (refusal := os.environ.get(REFUSAL_VARIABLE)):
+            message = (
+                f"This system gives the learner's replicas no network namespace ({refusal}). Other "
+                "users of this machine or container can run code through the port between them."
+            )
+            link.report(Noted(level="warning", reason="replica_port_open", message=message))
+        return Devices.claim(spec.learner, share)
 
     def _warn_of_damage(self, start: Tally) -> None:
         artifacts = self._context.artifacts

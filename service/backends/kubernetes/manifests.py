@@ -15,6 +15,7 @@ CONTAINER = "worker"
 TEMPLATE_LABEL = "replayforge.io/template"  # tells the installations in a namespace apart
 JOB_LABEL = "batch.kubernetes.io/job-name"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
+GPUS_ANNOTATION = "replayforge.io/has-gpus"  # "true" on a PodTemplate whose nodes have some
 _INDEX = "JOB_COMPLETION_INDEX"
 _FIRST_PORT = 2222  # each replica has its own, so that they can share a host's network
 _GIB = 2**30
@@ -62,13 +63,14 @@ def job(
     if len(workers) > 1:
         pod["spec"]["subdomain"] = name
     container = next(c for c in pod["spec"]["containers"] if c["name"] == CONTAINER)
-    variables = _variables(record, workers, owner["metadata"]["namespace"])
+    gpus = _gpus(record, template) if first.role == Role.LEARNER else 0
+    variables = _variables(record, workers, gpus, owner["metadata"]["namespace"])
     container |= {
         "image": record.spec.image or container["image"],
         "command": ["python"],
         "args": first.arguments(rank=f"$({_INDEX})" if len(workers) > 1 else None),
         "env": [*container.get("env", []), *variables],
-        "resources": _resources(record, first.role, container.get("resources", {})),
+        "resources": _resources(record, first.role, gpus, container.get("resources", {})),
     }
     evicted = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}
     return {
@@ -111,11 +113,24 @@ def service(stored_job: Object) -> Object:
     }
 
 
-def _variables(record: Record, workers: Sequence[WorkerId], namespace: str) -> list[Object]:
+def _gpus(record: Record, template: Object) -> int:
+    """For each learner replica. Where no node has a GPU, a Pod that asks for one never starts."""
+    wanted = record.spec.learner.gpus
+    if wanted != "auto":
+        return wanted
+    has_gpus = template["metadata"].get("annotations", {}).get(GPUS_ANNOTATION) == "true"
+    return int(has_gpus and not record.why_no_gpu)
+
+
+def _variables(
+    record: Record, workers: Sequence[WorkerId], gpus: int, namespace: str
+) -> list[Object]:
     values = {"PYTHONUNBUFFERED": "1"}
-    if not (workers[0].role == Role.LEARNER and record.spec.learner.gpus):
+    if not gpus:
         # A CUDA image on a GPU node would otherwise see devices that it was not given.
         values |= {"CUDA_VISIBLE_DEVICES": "", "NVIDIA_VISIBLE_DEVICES": "void"}
+    elif record.spec.learner.gpus == "auto":
+        values["CUDA_VISIBLE_DEVICES"] = "0"  # tells the learner that it should find one
     if len(workers) > 1:
         name = job_name(workers[0])
         addresses = [
@@ -132,10 +147,9 @@ def _variables(record: Record, workers: Sequence[WorkerId], namespace: str) -> l
     ]
 
 
-def _resources(record: Record, role: Role, others: Object) -> Object:
+def _resources(record: Record, role: Role, gpus: int, others: Object) -> Object:
     """Unless the spec says more, the CPU has no limit, since a throttled worker holds up all."""
     asked = placement(record, role)
-    gpus = record.spec.learner.gpus if role == Role.LEARNER else 0
     if role == Role.PROBE or record.memory is None:
         estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # it loads them
     elif role == Role.LEARNER:  # the estimate leaves out CUDA
