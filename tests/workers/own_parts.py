@@ -33,11 +33,6 @@ OPERATIONS = {
 }
 
 
-def sequential(width):
-    dense = keras.layers.Dense(width, kernel_regularizer="l2")
-    return keras.Sequential([dense, keras.layers.BatchNormalization(), keras.layers.Dropout(0.5)])
-
-
 class WideCell(keras.layers.GRUCell):
     def call(self, inputs, states):
         output, states = super().call(inputs, states)

@@ -77,11 +77,6 @@ def test_an_own_encoder_and_cell_work_in_each_family(new_run, agent):
     assert run.state.updates and "needs_tensorflow" not in reasons(run)
 
 
-def test_a_function_may_make_the_encoder_and_layers_that_would_not_train_are_named(new_run):
-    [warning] = new_run("Count", agent=network("sequential", width=8)).probe().reports("noted")
-    assert "do not train: BatchNormalization, Dropout, regularizers." in warning.message
-
-
 def test_what_litert_lacks_runs_in_a_tensorflow_process(new_run, tmp_path):
     agent = network("Joined", operation="beyond_litert") | {"learning_rate": 0.01}
     agent["network"]["normalize_observations"] = True

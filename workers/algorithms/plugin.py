@@ -53,6 +53,12 @@ class Plugin(Algorithm):
     @property
     def targets(self) -> list[TargetLink]:  # type: ignore[override]
         """A target that no loss has called has no weights."""
+        for name, target in self._own.targets.items():
+            if 0 < len(target.weights) < len(self._own.networks[name].weights):
+                raise PluginInvalid(
+                    f"{self.options.type}: the losses build only a part of targets[{name!r}], so "
+                    "it cannot follow its network; call all of its layers, or none"
+                )
         return [
             TargetLink(name, f"target_{name}", self.options.tau, self.options.target_every_updates)
             for name in (_TORSO, *self._own.networks)

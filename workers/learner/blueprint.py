@@ -13,6 +13,7 @@ from replayforge._api_schema.status import Role
 from replayforge._workers import algorithms
 from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.context import derive_seed
+from replayforge._workers.learner import own_layers
 from replayforge._workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import FedNoise
@@ -45,15 +46,22 @@ class Blueprint:
         clock = clock or Clock(*tf.zeros(2, tf.int64))
         return Window(rows, self.shape, self.spec.agent, clock)
 
+    def blank_window(self) -> Window:
+        return self.window(tf.nest.map_structure(tf.constant, self.blank_windows(1)))
+
     def build(self) -> Algorithm:
         """With its initial weights, which depend on the run's seed alone."""
         keras.utils.set_random_seed(derive_seed(self.spec.seed, Role.LEARNER))
         module, _, name = self.spec.agent.algorithm.partition(":")
         make = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
         algorithm: Algorithm = make(self.spec.agent, self.environment)
-        window = self.window(tf.nest.map_structure(tf.constant, self.blank_windows(1)))
+        window, has_own_code = self.blank_window(), self.spec.agent.has_own_code
+        if has_own_code:
+            own_layers.adopt(algorithm)
         for objective in algorithm.objectives:  # layers make their weights at their first call
             objective.loss(window, FedNoise(window.size, {}))
+        if has_own_code:
+            own_layers.prepare(algorithm, window)
         followed = {link.target: link.source for link in algorithm.targets}
         for name, origin in followed.items():
             while origin in followed:
@@ -67,7 +75,7 @@ class Blueprint:
         """With the same weights, and the arithmetic that the spec and its devices call for."""
         algorithm, learner = self.build(), self.spec.learner
         products: tuple[type[keras.Layer], ...] = ()
-        if learner.jit_compile and not tf.config.get_visible_devices("GPU"):
+        if self.uses_xla(algorithm) and not tf.config.get_visible_devices("GPU"):
             pixels = self._pixels_per_step * self.shape.rows * self.spec.agent.batch_size
             products = (Dense, NoisyDense, *[Convolution] * (pixels <= _MOST_PIXELS_AS_PATCHES))
         for part in Module(*algorithm.networks.values()).walk():
@@ -78,9 +86,18 @@ class Blueprint:
                 part.product = cpu_product
         return algorithm
 
+    def uses_xla(self, algorithm: Algorithm) -> bool:
+        return self.spec.learner.jit_compile and not self.synchronizes(algorithm)
+
+    def synchronizes(self, algorithm: Algorithm) -> bool:
+        """Whether a layer sums over the replicas by itself, which no compiled piece can hold."""
+        layers = own_layers.layers_of(algorithm)
+        is_shared = tf.distribute.get_strategy().num_replicas_in_sync > 1
+        return is_shared and any(getattr(layer, "synchronized", False) for layer in layers)
+
     def may_convolve(self, algorithm: Algorithm) -> bool:
         """Whether its updates may hold convolutions that are not written as matrix products."""
-        layers = Module(*algorithm.networks.values()).layers()
+        layers = own_layers.layers_of(algorithm)
         return bool(self.spec.agent.has_own_code and self._pixels_per_step) or any(
             hasattr(layer, "kernel_size") and not getattr(layer, "product", None)
             for layer in layers

@@ -46,7 +46,7 @@ class Optimizer:
         self._steps.assign(steps)
         if options.optimizer == "sgd":
             for weight, gradient in zip(self.weights, gradients, strict=True):
-                self._move(weight, learning_rate * gradient)
+                self._move(weight, learning_rate * gradient, proceeds)
             return norm
 
         steps = tf.maximum(steps, 1.0)
@@ -60,9 +60,11 @@ class Optimizer:
             mean.assign(new_mean)
             square.assign(new_square)
             spread = tf.sqrt(new_square * square_correction) + options.adam_epsilon
-            self._move(weight, rate * new_mean / spread)
+            self._move(weight, rate * new_mean / spread, proceeds)
         return norm
 
-    def _move(self, weight: keras.Variable, step: tf.Tensor) -> None:
+    def _move(self, weight: keras.Variable, step: tf.Tensor, proceeds: tf.Tensor) -> None:
         moved = weight - step
+        if weight.constraint:
+            moved = tf.where(proceeds, weight.constraint(moved), weight)
         weight.assign(tf.clip_by_value(moved, *self._bounds) if self._bounds else moved)

@@ -17,6 +17,7 @@ from replayforge._workers.context import derive_seed
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices
 from replayforge._workers.learner.optimizer import Optimizer
+from replayforge._workers.learner.own_layers import TrainingPass
 from replayforge._workers.ops.losses import aggregate, window_priorities
 from replayforge._workers.ops.noise import SeededNoise
 from replayforge._workers.ops.window import Clock
@@ -24,6 +25,9 @@ from replayforge._workers.replay.chunk import Columns
 from replayforge._workers.replay.sampler import added_columns
 
 Tensors = dict[str, tf.Tensor]
+Gradients = dict[str, list[tf.Tensor]]  # by network
+
+_LAYERS_STREAM = (0, 0)  # lengthens an objective's seed path, for the randomness of its layers
 
 
 class Batches(NamedTuple):
@@ -42,6 +46,14 @@ class Part(NamedTuple):
     queued: Tensors
     replica: tf.Tensor
     clock: Clock
+
+
+class Contribution(NamedTuple):
+    """One device's share of one objective. The devices sum theirs."""
+
+    gradients: Gradients
+    changes: list[tf.Tensor]  # to the state of layers, such as batch statistics
+    sums: Tensors  # of the metrics
 
 
 class Outcome(NamedTuple):
@@ -67,6 +79,10 @@ class Trainer:
                 for objective in algorithm.objectives
                 for name in objective.trains
             }
+            window = blueprint.blank_window()
+            self._passes = [TrainingPass(algorithm, x, window) for x in algorithm.objectives]
+            uses_xla = blueprint.uses_xla(algorithm)
+            self._has_pieces = devices.count > 1 and not blueprint.synchronizes(algorithm)
         self.updates_per_call = blueprint.updates_per_call(algorithm)
         self.batch_size = options.batch_size // devices.share.processes  # this process's
         self._metric_names: list[str] = []
@@ -83,7 +99,6 @@ class Trainer:
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
         convolves = blueprint.may_convolve(algorithm)
         is_alone = devices.count == 1
-        uses_xla = blueprint.spec.learner.jit_compile
         self._compiled = partial(tf.function, jit_compile=uses_xla, autograph=False)
         self._one_update = self._compiled(self._update) if is_alone and convolves else self._update
         loop = self._compiled(self._loop, jit_compile=uses_xla and is_alone and not convolves)
@@ -157,9 +172,9 @@ class Trainer:
         priorities = tf.ones_like(part.weights)
         metrics: Tensors = {}
         for index, objective in enumerate(self.algorithm.objectives):
-            gradients, sums, errors = self._piece(partial(self._gradients, index))(part)
-            gradients, sums = self._sum_over_devices((gradients, sums))
-            metrics |= self._piece(partial(self._apply, objective))(gradients, part.clock)
+            shared, errors = self._piece(partial(self._gradients, index))(part)
+            gradients, changes, sums = self._sum_over_devices(shared)
+            metrics |= self._piece(partial(self._apply, index))(gradients, changes, part.clock)
             steps = sums.pop("steps")
             metrics[objective.name] = sums.pop(objective.name)
             metrics |= {name: total / steps for name, total in sums.items()}
@@ -175,14 +190,12 @@ class Trainer:
             return measured
         return tf.where(accumulation.when(part.clock), measured, tf.zeros_like(measured))
 
-    def _gradients(
-        self, index: int, part: Part
-    ) -> tuple[dict[str, list[tf.Tensor]], Tensors, tf.Tensor | None]:
-        objective = self.algorithm.objectives[index]
+    def _gradients(self, index: int, part: Part) -> tuple[Contribution, tf.Tensor | None]:
+        objective, training = self.algorithm.objectives[index], self._passes[index]
         window = self._blueprint.window(part.sampled, part.clock)
-        stream = derive_seed(self._blueprint.spec.seed, Role.LEARNER, index)
-        seed = tf.stack([tf.constant(stream, tf.int64), part.clock.updates])
-        noise = SeededNoise(seed, window.size, part.replica, self._devices.count)
+        noise = self._noise(part, window.size, index)
+        training.seed(self._noise(part, 1, index, *_LAYERS_STREAM).uniform)
+        state = training.read_state()
         by_window = partial(tf.reshape, shape=[window.batch_size, window.shape.length])
         valid = by_window(window.acts())
         trained = {
@@ -190,7 +203,7 @@ class Trainer:
         }
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
-            loss = objective.loss(window, noise)
+            loss = training.loss(window, noise)
             total = aggregate(by_window(loss.steps), valid, part.weights, self._options.batch_size)
             total += (loss.penalty + self._penalty(objective)) / self._devices.count
         gradients = tape.gradient(total, trained, unconnected_gradients="zero")
@@ -199,19 +212,28 @@ class Trainer:
             name: tf.reduce_sum(tf.where(window.acts(), x, 0.0)) for name, x in per_step.items()
         }
         errors = None if loss.errors is None else window_priorities(by_window(loss.errors), valid)
-        return gradients, sums | {objective.name: total}, errors
+        changes = [change / self._devices.count for change in training.take_back(state)]
+        return Contribution(gradients, changes, sums | {objective.name: total}), errors
+
+    def _noise(self, part: Part, rows: int, *path: int) -> SeededNoise:
+        stream = derive_seed(self._blueprint.spec.seed, Role.LEARNER, *path)
+        seed = tf.stack([tf.constant(stream, tf.int64), part.clock.updates])
+        return SeededNoise(seed, rows, part.replica, self._devices.count)
 
     def _penalty(self, objective: Objective) -> tf.Tensor | float:
-        if not self._options.l2:
-            return 0.0
         weights = [w for name in objective.trains for w in self._optimizers[name].weights]
-        kernels = [weight for weight in weights if weight.name.endswith("kernel")]
-        return self._options.l2 * sum(tf.reduce_sum(tf.square(kernel)) for kernel in kernels)
+        penalty = sum((weight.regularizer(weight) for weight in weights if weight.regularizer), 0.0)
+        if l2 := self._options.l2:
+            kernels = [weight for weight in weights if weight.name.endswith("kernel")]
+            penalty += l2 * sum(tf.reduce_sum(tf.square(kernel)) for kernel in kernels)
+        return penalty
 
     def _apply(
-        self, objective: Objective, gradients: dict[str, list[tf.Tensor]], clock: Clock
+        self, index: int, gradients: Gradients, changes: list[tf.Tensor], clock: Clock
     ) -> Tensors:
+        objective = self.algorithm.objectives[index]
         is_due = objective.when(clock) if objective.when else True
+        self._passes[index].apply(changes, is_due)
         return {
             f"{name}_gradient_norm": self._optimizers[name].apply(gradient, is_due)
             for name, gradient in gradients.items()
@@ -223,11 +245,12 @@ class Trainer:
             is_due = tf.equal(updates % link.every_updates, 0)
             pairs = zip(networks[link.source].weights, networks[link.target].weights, strict=True)
             for leader, follower in pairs:
-                moved = (1 - link.tau) * follower + link.tau * leader
+                is_real = tf.as_dtype(leader.dtype).is_floating  # and not a layer's counter
+                moved = (1 - link.tau) * follower + link.tau * leader if is_real else leader
                 follower.assign(tf.where(is_due, moved, follower))
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return function if self._devices.count == 1 else self._compiled(function)
+        return self._compiled(function) if self._has_pieces else function
 
     def _sum_over_devices(self, nest: Any) -> Any:
         if self._devices.count == 1:

@@ -1,10 +1,14 @@
 """A Keras RNN cell, built in or a user's, with its state as one vector."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import keras
 import tensorflow as tf
 
 from replayforge._api_schema.network import RecurrentSpec
 from replayforge._workers import own_code
+from replayforge._workers.networks import mode
 from replayforge._workers.networks.module import Module
 
 _BUILT_IN = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}
@@ -31,3 +35,18 @@ class Cell(Module):
             if given != (wanted := [[size] for size in (self._units, *self._state_sizes)]):
                 raise ValueError(f"its output and states have widths {given}, and not {wanted}")
         return output, tf.concat(states, axis=-1)
+
+    @contextmanager
+    def sequence(self, inputs: tf.Tensor, state: tf.Tensor) -> Iterator[None]:
+        """Around a loop over time. Keras's cells keep one dropout mask for a whole sequence, and
+        draw it at their first call, which must come before the loop."""
+        cells = [x for x in self.layers() if hasattr(x, "reset_dropout_mask")]
+        if any(mode.is_training(x) and (x.dropout or x.recurrent_dropout) for x in cells):
+            with mode.collecting_losses():
+                self(inputs, state)
+        try:
+            yield
+        finally:
+            for cell in cells:
+                cell.reset_dropout_mask()
+                cell.reset_recurrent_dropout_mask()

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from replayforge._api_schema.environment import DiscreteActions, Environment
 from replayforge._api_schema.network import NetworkSpec
+from replayforge._workers.networks import mode
 from replayforge._workers.networks.cell import Cell
 from replayforge._workers.networks.encoder import Encoder
 from replayforge._workers.networks.module import Module
@@ -46,7 +47,28 @@ class Torso(Module):
 
     def unroll(self, window: Window) -> Features:
         start, length = window.shape.burn_in, window.shape.length
-        return cache(lambda ahead: self.encoder(window.frames(start + ahead, length)))
+
+        @cache
+        def features(ahead: int) -> tf.Tensor:
+            if not ahead:
+                return self._encode(window, start, length)
+            with mode.inference():  # later steps only make targets
+                return self._encode(window, start + ahead, length)
+
+        return features
+
+    def _encode(self, window: Window, start: int, count: int) -> tf.Tensor:
+        """`[B x count, F]`. In training, real rows stand in for the padding, which repeats an
+        episode's last row and would skew batch statistics."""
+        frames = window.frames(start, count)
+        if count == 1 or not any(map(mode.is_training, self.encoder.layers())):
+            return self.encoder(frames)
+        advances = tf.cast(window.rows["advances"][:, start : start + count - 1], tf.int32)
+        real = 1 + tf.reduce_sum(advances, axis=1, keepdims=True)  # [B, 1]
+        first, steps = count * tf.range(window.batch_size)[:, None], tf.range(count)
+        stand_ins = tf.reshape(first + steps % real, [-1])
+        features = self.encoder([tf.gather(leaf, stand_ins) for leaf in frames])
+        return tf.gather(features, tf.reshape(first + tf.minimum(steps, real - 1), [-1]))
 
 
 class RecurrentTorso(Torso):
@@ -65,7 +87,7 @@ class RecurrentTorso(Torso):
 
     def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor]:
         core_state, action = tf.split(moment.state, [self._core_size, self._actions.size], axis=1)
-        inputs = self._embed(moment.frames, action, moment.previous_reward)
+        inputs = self._embed(self.encoder(moment.frames), action, moment.previous_reward)
         output, core_state = self._cell(inputs, core_state)
         return tf.concat([output, inputs], axis=-1), core_state
 
@@ -79,7 +101,7 @@ class RecurrentTorso(Torso):
 
         def run(start: int, stop: int, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             inputs = self._embed(
-                window.frames(start, stop - start),
+                self._encode(window, start, stop - start),
                 tf.reshape(actions[:, start:stop], [-1, self._actions.size]),
                 tf.reshape(rows["reward"][:, start:stop], [-1]),
             )
@@ -88,7 +110,8 @@ class RecurrentTorso(Torso):
             return tf.concat([outputs, inputs], axis=-1), state
 
         if burn_in:
-            state = tf.stop_gradient(run(0, burn_in, state)[1])
+            with mode.inference():
+                state = tf.stop_gradient(run(0, burn_in, state)[1])
         features, _ = run(burn_in, window.shape.rows, state)  # [B, length + n, F]
         length = window.shape.length
         return lambda ahead: tf.reshape(features[:, ahead : ahead + length], [window.size, -1])
@@ -99,17 +122,19 @@ class RecurrentTorso(Torso):
         """The state holds still on repeated rows, so padding repeats the edge's output."""
 
         def advance(carried: tuple[tf.Tensor, ...], row: tuple[tf.Tensor, ...]) -> tuple:
-            output, state = self._cell(row[0], carried[1])
-            return output, tf.where(row[1][:, None], state, carried[1])
+            with mode.collecting_losses() as added:  # a tensor leaves the loop only as its result
+                output, state = self._cell(row[0], carried[1])
+            return output, tf.where(row[1][:, None], state, carried[1]), sum(added, tf.zeros([]))
 
         by_time = (tf.transpose(inputs, [1, 0, 2]), tf.transpose(advances))
-        outputs, states = tf.scan(advance, by_time, (tf.zeros_like(inputs[:, 0]), state))
+        start = (tf.zeros_like(inputs[:, 0]), state, tf.zeros([]))
+        with self._cell.sequence(inputs[:, 0], state):
+            outputs, states, losses = tf.scan(advance, by_time, start)
+        mode.add_loss(tf.reduce_mean(losses))
         return tf.transpose(outputs, [1, 0, 2]), states[-1]
 
-    def _embed(
-        self, frames: list[tf.Tensor], action: tf.Tensor, reward: tf.Tensor | None
-    ) -> tf.Tensor:
-        parts = [self.encoder(frames), action]
+    def _embed(self, encoded: tf.Tensor, action: tf.Tensor, reward: tf.Tensor | None) -> tf.Tensor:
+        parts = [encoded, action]
         if self.sees_reward:
             assert reward is not None
             parts.append((tf.sign(reward) * tf.math.log(1 + tf.abs(reward)))[:, None])

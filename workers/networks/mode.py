@@ -1,0 +1,73 @@
+"""Runs Keras layers in training mode while an objective trains them, and else for inference.
+
+Plug-ins call their layers themselves, so the mode cannot be passed down as an argument.
+"""
+
+import functools
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_training: ContextVar[frozenset[int]] = ContextVar("training", default=frozenset())  # layers' ids
+_losses: ContextVar[list[tf.Tensor] | None] = ContextVar("losses", default=None)
+
+
+def adopt(layer: keras.Layer) -> None:
+    """Makes one layer, and not those within it, follow the mode. Harmless to repeat."""
+    if hasattr(layer, "use_cudnn"):  # neither XLA nor LiteRT has cuDNN's LSTM and GRU kernels
+        layer.use_cudnn = False
+    if "add_loss" in vars(layer):
+        return
+    call, signature = layer.call, inspect.signature(layer.call)
+
+    @functools.wraps(call)
+    def call_in_mode(*arguments: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*arguments, **kwargs)
+        if bound.arguments.get("training") is None:
+            bound.arguments["training"] = is_training(layer)
+        return call(*bound.args, **bound.kwargs)
+
+    if "training" in signature.parameters:
+        layer.call = call_in_mode
+    layer.add_loss = lambda loss: add_loss(loss) if is_training(layer) else None
+
+
+def is_training(layer: keras.Layer) -> bool:
+    return id(layer) in _training.get()
+
+
+def add_loss(loss: Any) -> None:
+    if (losses := _losses.get()) is not None:
+        losses += [tf.reduce_sum(tf.cast(part, tf.float32)) for part in tf.nest.flatten(loss)]
+
+
+@contextmanager
+def training(layers: Iterable[keras.Layer]) -> Iterator[None]:
+    """Within it these layers train, and no others."""
+    token = _training.set(frozenset(map(id, layers)))
+    try:
+        yield
+    finally:
+        _training.reset(token)
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    with training(()):
+        yield
+
+
+@contextmanager
+def collecting_losses() -> Iterator[list[tf.Tensor]]:
+    """The scalars that training layers add within it, activity regularizers among them."""
+    losses: list[tf.Tensor] = []
+    token = _losses.set(losses)
+    try:
+        yield losses
+    finally:
+        _losses.reset(token)
