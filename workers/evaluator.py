@@ -21,7 +21,8 @@ from replayforge._workers.player import Outcome, summarise
 log = logging.getLogger(__name__)
 
 _RELIST_SECONDS = 5.0  # NFS can show a new file late
-_FIRST, _CONFIRMING, _FINAL = range(3)  # each round of scoring has seeds of its own
+_WILD_RETURN = 100.0  # times the size of every other episode's
+_FIRST, _CONFIRMING, _FINAL, _SECOND = range(4)  # each round of scoring has seeds of its own
 
 
 class Evaluator:
@@ -79,6 +80,8 @@ class Evaluator:
         context, target = self._context, self._context.spec.stop.mean_return
         manifest = archive.PolicyManifest.model_validate_json(files[MANIFEST])
         outcomes = self._play(files, _FIRST)
+        if _has_wild_return(outcomes):  # a glitch would make this policy the best for good
+            outcomes = self._play(files, _SECOND)
         met_target = False
         if target is not None and not state.stop and summarise(outcomes).mean_return >= target:
             again = self._play(files, _CONFIRMING)
@@ -139,3 +142,8 @@ class Evaluator:
             arrival = env.step(decode_actions(context.environment, actions)[0])
             memory.advance(0, arrival.observation, arrival.mask, arrival.reward)
         return Outcome(env.episode_return, env.episode_steps, arrival.success)
+
+
+def _has_wild_return(outcomes: list[Outcome]) -> bool:
+    *others, highest = sorted(outcome.total_reward for outcome in outcomes)
+    return highest > _WILD_RETURN * max(map(abs, others), default=0) > 0

@@ -23,6 +23,7 @@ from replayforge._workers.envs.spaces import describe_actions, describe_observat
 from replayforge._workers.errors import EnvironmentMismatch
 from replayforge._workers.footprint import TENSORFLOW_BYTES, StepSample
 from replayforge._workers.replay.datasets import Datasets
+from replayforge._workers.replay.outliers import usual_peak, wild_rewards
 
 _SAMPLE_STEPS = 2000
 _SAMPLE_SECONDS = 3.0
@@ -140,6 +141,10 @@ class Survey:
 
 
 def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:
+    """Without glitches, since one would set a distribution's support for the whole run."""
+    every, ends = np.array(ongoing + terminal), np.arange(len(ongoing + terminal)) >= len(ongoing)
+    is_real = ~wild_rewards(every, ends, usual_peak(every))
+    ongoing, terminal = every[is_real & ~ends].tolist(), every[is_real & ends].tolist()
     rewards = np.array(ongoing or [0.0])
     return RewardRange(
         lowest=rewards.min(initial=0),

@@ -196,7 +196,7 @@ class Learner:
         )
 
     def _agree_and_launch(self, stance: Stance, sample: Sample | None) -> None:
-        spec, sampler, queue = self._context.spec, self._experience.sampler, self._experience.queue
+        spec, sampler = self._context.spec, self._experience.sampler
         least = sampler.least_probabilities(sample)
         agreed = self._devices.gather(np.r_[stance, least]).min(axis=0)
         self._agreed = Stance(*agreed[: len(stance)].astype(int).tolist())
@@ -206,7 +206,7 @@ class Learner:
         steps = spec.schedule_steps(self._agreed.env_steps, self._updates)
         exponent = spec.replay.importance_exponent.at(steps)
         weights = sampler.weights(sample, agreed[len(stance) :], exponent)
-        queued = queue.take(self._agreed.queued_windows, count, weights.shape) if queue else {}
+        queued = self._experience.take_queued(self._agreed.queued_windows, count, weights.shape)
         batches = Batches(sample.windows, weights, queued)
         train = partial(self._trainer.train, batches, self._updates, count, steps)
         self._call = Call(sample.ids[:count], self._submit(train))

@@ -33,11 +33,14 @@ class Normalizer(Module):
         return tf.clip_by_value((_vectors(stack) - mean) * scale, -_CLIP, _CLIP)
 
     def measure(self, window: Window) -> tf.Tensor:
+        """Outliers are left out, since sums would never forget one."""
         frames = window.frames(window.shape.burn_in, window.shape.length)
         newest = [_vectors(frames[index])[:, -1] for index in self._spans]
         values = tf.cast(tf.concat(newest, axis=-1), tf.float64)
         powers = tf.stack([tf.ones_like(values), values, tf.square(values)], axis=1)
-        return tf.reduce_sum(powers * tf.cast(window.acts(), tf.float64)[:, None, None], axis=0)
+        outliers = tf.concat([window.outliers(index) for index in self._spans], axis=-1)
+        counts = window.acts()[:, None] & ~outliers
+        return tf.reduce_sum(powers * tf.cast(counts, tf.float64)[:, None], axis=0)
 
     def absorb(self, measured: tf.Tensor) -> None:
         moments = self._moments + measured

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from replayforge._api_schema.agents.base import AgentOptions
 from replayforge._policy.graph import observation_input
-from replayforge._workers.replay.chunk import GOAL_KIND, example_column, goal_column
+from replayforge._workers.replay.chunk import GOAL_KIND, example_column, goal_column, outlier_column
 from replayforge._workers.replay.store import WindowShape
 
 
@@ -65,6 +65,10 @@ class Window:
     @property
     def goal_kind(self) -> tf.Tensor:
         return _merge_leading(self.rows[GOAL_KIND])
+
+    def outliers(self, leaf: int) -> tf.Tensor:
+        """`[N, size]`: the numbers of a vector observation that lie far from the rest of replay."""
+        return tf.reshape(self.rows[outlier_column(leaf)], [self.size, -1])
 
     def trained(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
         """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""

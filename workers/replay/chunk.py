@@ -29,6 +29,10 @@ def example_column(leaf: int) -> str:
     return f"example_{leaf}"
 
 
+def outlier_column(leaf: int) -> str:
+    return f"outlier_{leaf}"
+
+
 def goal_column(leaf: int) -> str:
     return f"goal_{leaf}"
 

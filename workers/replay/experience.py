@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from replayforge._exchange.messages import Noted, Tally
 from replayforge._workers.context import Context
-from replayforge._workers.replay.chunk import row_schema
+from replayforge._workers.replay.chunk import Columns, row_schema
 from replayforge._workers.replay.datasets import Episodes, load_datasets
 from replayforge._workers.replay.follower import Entry, Follower
+from replayforge._workers.replay.outliers import Outliers
 from replayforge._workers.replay.priorities import PriorityPages, read_pages
 from replayforge._workers.replay.queue import BEFORE_ALL, Place, WindowQueue
 from replayforge._workers.replay.sampler import Sampler
@@ -58,7 +59,14 @@ class Experience:
         self._pools = [self.table]
         if datasets.demonstrations:
             self._pools.append(self._table_of(datasets.demonstrations))
-        self.sampler = Sampler(spec, context.environment, self._pools, datasets.examples, batches)
+        self._has_noted_glitch = False
+        self._outliers = [
+            Outliers(pool.store, spec, context.environment, self._note_glitch)
+            for pool in self._pools
+        ]
+        self.sampler = Sampler(
+            spec, context.environment, self._pools, self._outliers, datasets.examples, batches
+        )
         self._pages = [
             PriorityPages(link, pool, index)
             for index, pool in enumerate(self._pools if spec.replay.priority_exponent else [])
@@ -90,6 +98,14 @@ class Experience:
             truncated_at=self.follower.truncated_at,
         )
 
+    def take_queued(self, count: int, updates: int, shape: tuple[int, int]) -> Columns:
+        """As `WindowQueue.take`; nothing for an agent that has no queue."""
+        if self.queue is None:
+            return {}
+        windows = self.queue.take(count, updates, shape)
+        self._outliers[0].clip(windows)
+        return windows
+
     def restore_priorities(self, checkpointed: Mapping[str, bytes]) -> None:
         """Those in Redis are newer than a checkpoint's."""
         pages = {**checkpointed, **read_pages(self._context.link)}
@@ -110,6 +126,11 @@ class Experience:
         self.follower.trim(oldest_id)
         for pages, oldest in zip(self._pages, (oldest_id, 0), strict=False):
             pages.trim(oldest)
+
+    def _note_glitch(self, message: str) -> None:
+        if not self._has_noted_glitch:
+            self._has_noted_glitch = True
+            self._context.link.report(Noted(level="warning", reason="glitch", message=message))
 
     def _table_of(self, episodes: Episodes) -> PrioritizedTable:
         """Every replica samples all of a dataset, which may be too small to share out."""

@@ -16,8 +16,11 @@ from replayforge._workers.replay.chunk import (
     Schema,
     example_column,
     goal_column,
+    outlier_column,
 )
 from replayforge._workers.replay.goals import pick_goals
+from replayforge._workers.replay.outliers import Outliers
+from replayforge._workers.replay.store import WindowShape
 from replayforge._workers.replay.table import PrioritizedTable, Sample, importance_weights
 
 
@@ -33,6 +36,9 @@ def added_columns(spec: ExperimentSpec, environment: Environment) -> Schema:
         schema[GOAL_KIND] = ((length,), np.int32)
         for index in environment.leaves_in(ACHIEVED_GOAL):
             schema[goal_column(index)] = ((length, *leaves[index].shape), leaves[index].dtype)
+    for index, leaf in enumerate(leaves):
+        if spec.agent.network.normalize_observations and leaf.kind == "vector":
+            schema[outlier_column(index)] = ((length, *leaf.shape), np.bool_)
     return schema
 
 
@@ -44,6 +50,7 @@ class Sampler:
         spec: ExperimentSpec,
         environment: Environment,
         pools: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
+        outliers: Sequence[Outliers],  # of each pool
         examples: list[np.ndarray] | None,
         shape: tuple[int, int],  # updates per call, and this process's batch size
     ) -> None:
@@ -51,6 +58,9 @@ class Sampler:
         self._pools = pools
         self._examples = examples
         self._goal_leaves = environment.leaves_in(ACHIEVED_GOAL)
+        self._outliers = outliers
+        window = WindowShape.of(spec)
+        self._trained_frames = slice(window.rows_before, window.rows_before + window.length)
         self._updates, size = shape
         self._sizes = [size]
         if share := spec.data.demonstration_share:
@@ -103,5 +113,9 @@ class Sampler:
             goals, added[GOAL_KIND] = pick_goals(pool.store, steps, plan, rng)
             for leaf in self._goal_leaves:
                 added[goal_column(leaf)] = pool.store.get(observation_input(leaf), goals)
+        outliers = self._outliers[index]
+        outliers.clip(sample.windows)
+        for leaf, found in outliers.find(sample.windows, self._trained_frames).items():
+            added[outlier_column(leaf)] = found
         sample.windows.update(added)
         return sample

@@ -1,0 +1,126 @@
+"""One wild observation or reward must not poison any statistic."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from replayforge._workers.replay.outliers import fence_of
+from replayforge._workers.survey import reward_range
+from tests.workers.parts import new_experience, trained_algorithm, warm_up
+
+
+class Glitchy(gymnasium.Env):
+    """Name the sign that is shown, 20 times. `glitches` replaces what some steps give."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-np.inf, np.inf, (3,))
+
+    def __init__(self, glitches):
+        self.glitches, self.total = glitches, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self._show(), {}
+
+    def step(self, action):
+        self.steps, self.total = self.steps + 1, self.total + 1
+        glitch = self.glitches.get(str(self.total), {})
+        reward = glitch.get("reward", float(action == (self.sign > 0)))
+        return np.float32(glitch.get("seen", self._show())), reward, self.steps == 20, False, {}
+
+    def _show(self):
+        self.sign = self.np_random.choice([-1, 1])
+        return np.float32([self.sign, 1000 + self.np_random.uniform(-1, 1), 7])
+
+
+gymnasium.register("Glitchy-v0", Glitchy)
+ENV = "Glitchy-v0"
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    rows=st.integers(100, 4096),
+    centre=st.floats(-1e4, 1e4),
+    scale=st.floats(1e-2, 1e4),
+    glitch=st.floats(50, 1e30) | st.floats(-1e30, -50),
+)
+def test_a_fence_keeps_all_but_the_glitch_in_any_units(rows, centre, scale, glitch):
+    values = np.random.default_rng(rows).normal(size=(rows, 3))
+    values[:, 1] = values[:, 1] > 0
+    values[:, 2] = 0
+    values[17] = glitch
+    values = centre + scale * values
+    low, high = fence_of(values)
+    assert np.argwhere((values < low) | (values > high)).tolist() == [[17, 0], [17, 1], [17, 2]]
+
+
+def test_a_rare_feature_is_no_glitch():
+    values = np.zeros((4000, 1))
+    values[::200, 0] = np.linspace(1, 5, 20)
+    low, high = fence_of(values)
+    assert low <= 0 and high >= 5
+
+
+@pytest.mark.parametrize(
+    ("ongoing", "terminal", "highest", "highest_terminal"),
+    [
+        ([1.0] * 99 + [1e6], [], 1, 0),
+        ([], [1.0] * 99 + [1e6], 0, 1),
+        ([1.0] * 99 + [1e6] * 9, [], 1e6, 0),  # it keeps coming
+        ([0.0] * 99 + [1e6], [], 1e6, 0),  # the only reward that there is
+        ([-0.01] * 99, [100.0], 0, 100),  # a prize at the end
+    ],
+)
+def test_the_probe_tells_a_glitch_from_a_prize(ongoing, terminal, highest, highest_terminal):
+    rewards = reward_range(ongoing, terminal)
+    assert (rewards.highest, rewards.highest_terminal) == (highest, highest_terminal)
+
+
+@pytest.mark.parametrize(
+    ("steps", "agent", "reward", "seen"),
+    [
+        ([30], {}, 10, 1001),
+        ([30, 31, 32], {}, 1e6, 1e9),  # twelve, over the four environments
+        ([30], {"reward_clip": 1e9}, 1e6, 1001),
+    ],
+)
+def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(new_run, steps, agent, reward, seen):
+    glitches = {str(step): {"reward": 1e6, "seen": [-1e9, 1000, 7]} for step in steps}
+    run = warm_up(new_run(ENV, {"glitches": glitches}, agent=agent))
+    windows = new_experience(run, updates=64).sampler.sample(np.random.default_rng(0)).windows
+    assert windows["reward"].max() == reward
+    assert windows["observation_0"].min() == pytest.approx(-seen, rel=1e-3)
+    assert [note.reason for note in run.reports("noted")] == ["glitch"] * (len(steps) == 1)
+    assert run.rows()["reward"].max() == 1e6  # replay keeps what happened
+
+
+def test_a_bandits_sums_get_no_wild_reward(new_run):
+    glitches = {"30": {"reward": 1e6}}
+    experience = new_experience(
+        warm_up(new_run(ENV, {"glitches": glitches}, agent={"type": "neural_linucb"}))
+    )
+    assert experience.take_queued(500, 1, (1, 500))["reward"].max() == 10
+
+
+def test_glitches_spoil_neither_the_statistics_nor_the_choice_of_the_best_policy(new_run):
+    glitches = {"30": {"seen": [1e6, 0, -3e38]}, "400": {"seen": [-1e6, 1e6, 1e6]}}
+    glitches["10"] = {"reward": 1e6}  # the evaluator meets it in its first episode
+    network = {"hidden": [16], "normalize_observations": True}
+    run = new_run(
+        ENV,
+        {"glitches": glitches},
+        agent={"network": network},
+        replay={"priority_exponent": 1, "warmup_steps": 500},
+        stop={"env_steps": 2000},
+    )
+    run.start().finish()
+    assert (np.abs(run.rows()["observation_0"][:, 0]) == 1e6).sum() == 8
+    mean, scale, _ = (x.numpy() for x in trained_algorithm(run).networks["normalizer"].weights)
+    assert mean == pytest.approx([0, 1000, 7], abs=0.3)
+    assert 1 / scale == pytest.approx([1, 3**-0.5, 0], abs=0.15)
+    assert max(x.score.mean_return for x in run.reports("scored")) <= 20
+    assert run.final_return == 20
