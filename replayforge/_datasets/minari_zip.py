@@ -16,7 +16,7 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
-from replayforge._api_schema.environment import MASK_KEY
+from replayforge._api_schema.environment import MASK_NAMES
 from replayforge._datasets.hdf5_audit import audit
 from replayforge._datasets.limits import Allowance, BadDataset
 from replayforge._datasets.source import Findings
@@ -61,7 +61,7 @@ def read_minari(
     for episode in MinariStorage.read(scratch).get_episodes(episodes):
         if len(episode["rewards"]):
             yield (table := _transitions(episode))
-            used |= {f"infos/{MASK_KEY}" if name == "action_masks" else name for name in table}
+            used |= {f"infos/{_mask_key(episode)}" if x == "action_masks" else x for x in table}
     names = {re.sub(r"^episode_\d+/|(?<=/)_index_(?=\d)", "", path) for path in paths}
     findings.unused_arrays |= {name for name in names if name not in used}
 
@@ -111,6 +111,10 @@ def _audit_images(item: Any, space: Any, allowance: Allowance) -> bool:
     return True
 
 
+def _mask_key(episode: dict[str, Any]) -> str | None:
+    return next((name for name in MASK_NAMES if name in (episode["infos"] or {})), None)
+
+
 def _transitions(episode: dict[str, Any]) -> Arrays:
     table = {name: episode[name] for name in ("actions", "rewards", "terminations", "truncations")}
     steps = len(episode["rewards"])
@@ -121,7 +125,7 @@ def _transitions(episode: dict[str, Any]) -> Arrays:
                 f"{steps + 1} entries, one more than rewards"
             )
         table |= {name: values[:-1], f"next_{name}": values[1:]}
-    masks = (episode["infos"] or {}).get(MASK_KEY)
+    masks = (episode["infos"] or {}).get(_mask_key(episode))
     if isinstance(masks, np.ndarray) and masks.shape[:1] == (steps + 1,):
         table |= {"action_masks": masks[:-1], "next_action_masks": masks[1:]}
     return table

@@ -15,6 +15,7 @@ from replayforge._datasets.ingest import ingest
 from replayforge._workers.collector import Collector
 from replayforge._workers.envs.build import make_env
 from replayforge._workers.envs.checked import CheckedEnv
+from replayforge._workers.envs.masks import find_mask
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
 from replayforge._workers.replay.datasets import load_datasets
 from replayforge._workers.survey import reward_range
@@ -114,11 +115,7 @@ def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
         actions=describe_actions(env.action_space),
         rewards=reward_range([], []),
     )
-    observation, info = env.env.reset(seed=seed)
-    if isinstance(observation, dict) and MASK_KEY in observation:
-        environment.mask_source = "observation"
-    elif MASK_KEY in info:
-        environment.mask_source = "info"
+    find_mask(env.env, environment, seed)
     state_size, rng = spec.agent.network.core_state_size, np.random.default_rng(seed)
     collector = Collector(
         environment, [CheckedEnv(env, environment, 0)], [seed], 0, state_size, rng

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from replayforge._api_schema.environment import (
-    MASK_KEY,
     ContinuousActions,
     DiscreteActions,
     Environment,
@@ -81,8 +80,8 @@ class RowMaker:
         rows = allocate(schema, len(last))
         rows["position"][:], rows["terminal"][:] = part["position"], part["terminal"]
         rows["last"][:] = last
-        for index, leaf in enumerate(self.observations(part)):
-            rows[observation_input(index)] = leaf
+        for index, leaf in enumerate(environment.observations):
+            rows[observation_input(index)] = self._leaf(part, leaf, rows["terminal"])
         if "rewards" in part:
             rows["reward"] = self._as(np.dtype("float32"), "rewards", part["rewards"].ravel())
         if isinstance(environment.actions, DiscreteActions):
@@ -120,15 +119,20 @@ class RowMaker:
                 "across resets. Upload it again with truncations (all 0 if no episode was cut)"
             )
 
-    def _leaf(self, part: Arrays, leaf: ObservationLeaf) -> np.ndarray:
+    def _leaf(
+        self, part: Arrays, leaf: ObservationLeaf, terminal: np.ndarray | bool = False
+    ) -> np.ndarray:
         name = _array_name(leaf)
         self._require(name, leaf.shape)
         values = self._as(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
         if leaf.kind == "categorical":
             flat = values.reshape(len(values), -1)
             offsets = flat - np.array(leaf.starts)
-            if (outside := (offsets < 0) | (offsets >= leaf.sizes)).any():
+            nearest = np.clip(offsets, 0, np.array(leaf.sizes) - 1)
+            # No value is taken from a terminal observation.
+            if (outside := (offsets != nearest) & ~np.reshape(terminal, (-1, 1))).any():
                 raise self._mismatch(f"{name} holds {flat[outside][0]}, which is outside its space")
+            values = (nearest + leaf.starts).astype(leaf.dtype).reshape(values.shape)
         return values
 
     def _indices(self, given: np.ndarray, space: DiscreteActions) -> np.ndarray:
@@ -157,7 +161,7 @@ class RowMaker:
 
     def _mask_name(self) -> str:
         in_observation = self._environment.mask_source == "observation"
-        return f"observations/{MASK_KEY}" if in_observation else "action_masks"
+        return f"observations/{self._environment.mask_name}" if in_observation else "action_masks"
 
     def _masks(self, part: Arrays, actions: np.ndarray, is_step: np.ndarray) -> np.ndarray:
         name, count = self._mask_name(), self._environment.actions.size
