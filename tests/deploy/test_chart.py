@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from replayforge._service.backends.kubernetes.manifests import GPUS_ANNOTATION
 from replayforge._service.private_redis import VALKEY_VERSION
 from replayforge._service.settings import PREFIX, Settings
 from tests.deploy.programs import program
@@ -68,7 +69,7 @@ EVERYTHING = {
             "annotations": {"note": "a: b"},
             "runtimeClassName": "nvidia",
         },
-        "anywhere": {"nodeSelector": {}},
+        "anywhere": {"nodeSelector": {}, "hasGpus": True, "image": "localhost/cuda:1"},
     },
     "ingress": {"enabled": True, "host": "rl.example.com", "tlsSecret": "tls", "className": "a"},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
@@ -310,6 +311,11 @@ def test_a_profile_replaces_the_keys_that_it_sets(releases):
     assert gpu["metadata"]["annotations"] == profile["annotations"]
     assert gpu["spec"]["priorityClassName"] == "batch"
     assert gpu["spec"]["containers"] == default["spec"]["containers"]
+    assert anywhere["spec"]["containers"][0]["image"] == "localhost/cuda:1"
+    templates = releases["everything"].all("PodTemplate")
+    annotated = {name: t["metadata"].get("annotations") for name, t in templates.items()}
+    assert annotated.pop("replayforge-worker-anywhere") == {GPUS_ANNOTATION: "true"}
+    assert not any(annotated.values())
 
 
 def test_network_policies_shield_redis_and_the_learners(releases):
@@ -326,7 +332,7 @@ def test_network_policies_shield_redis_and_the_learners(releases):
     assert learners["ingress"] == [
         {
             "from": [{"podSelector": {"matchLabels": labels}}],
-            "ports": [{"protocol": "TCP", "port": 2222, "endPort": 2222 + 63}],
+            "ports": [{"protocol": "TCP"}],
         }
     ]
     assert not releases["own-parts"].all("NetworkPolicy")

@@ -34,12 +34,6 @@ def limit_threads(spec: ExperimentSpec, environment: Environment) -> None:
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(cores, spec.learner.most_gpus)))
 
 
-def grow_gpu_memory() -> None:
-    """Or TensorFlow takes all of each GPU's at its first operation."""
-    for gpu in tf.config.get_visible_devices("GPU"):
-        tf.config.experimental.set_memory_growth(gpu, True)
-
-
 class Devices:
     def __init__(self, strategy: tf.distribute.Strategy, share: Share) -> None:
         self.strategy = strategy

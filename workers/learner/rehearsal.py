@@ -9,8 +9,9 @@ from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._workers.algorithms.base import Algorithm
 from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices, grow_gpu_memory, limit_threads
+from replayforge._workers.learner.devices import Devices, limit_threads
 from replayforge._workers.learner.exporter import Exporter
+from replayforge._workers.learner.gpus import select_gpus
 from replayforge._workers.learner.trainer import Trainer
 from replayforge._workers.networks.cell import Cell
 from replayforge._workers.own_code import blaming
@@ -24,7 +25,7 @@ class Rehearsal:
     def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
         """Fills in what the spec can learn only from its code."""
         limit_threads(spec, environment)  # in lock step, the learner shares this process
-        grow_gpu_memory()
+        select_gpus(spec.learner.gpus)
         self._spec, self._environment = spec, environment
         recurrent = spec.agent.network.recurrent
         if recurrent and recurrent.path:
