@@ -1,25 +1,30 @@
-"""Estimates a run's memory from its row schema and a sample of its steps."""
+"""Estimates what replay and datasets take, from the row schema and a sample of steps."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from replayforge._api_schema.agents.sizes import Networks, Parts
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import MemoryEstimate
 from replayforge._policy.graph import observation_input
 from replayforge._workers.envs.checked import Arrival
 from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge._workers.replay.datasets import Datasets
 from replayforge._workers.replay.limiter import chunk_steps
 
-TENSORFLOW_BYTES = 600 * 2**20  # a learner with a small network and an empty replay
 _INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree
 _PRIORITY_BYTES_PER_ROW = 4
 _STREAM_BYTES_PER_CHUNK = 100
 _MOST_ROWS_PER_CHUNK = 256  # larger chunks compress no better
 _REDIS_MARGIN = 1.25  # its allocator rounds up by as much
+
+
+class ReplayBytes(NamedTuple):
+    redis: int
+    learner: int
 
 
 class StepSample:
@@ -45,7 +50,7 @@ class StepSample:
         if self._filled == len(self._rows["position"]):
             self._pack()
 
-    def estimate(self, datasets: Datasets, actor_bytes: int) -> MemoryEstimate:
+    def estimate(self, datasets: Datasets) -> ReplayBytes:
         spec = self._spec
         self._pack()
         steps = min(spec.replay.capacity, spec.stop.env_steps or spec.replay.capacity)
@@ -59,10 +64,9 @@ class StepSample:
         slots = max(rows, steps * 9 / 8) if steps == spec.replay.capacity else rows
         slots += sum(x.rows for x in (datasets.offline, datasets.demonstrations) if x)
         row = _INDEX_BYTES_PER_ROW + state + sum(column[0].nbytes for column in self._rows.values())
-        return MemoryEstimate(
-            redis_bytes=math.ceil(rows * packed_row * _REDIS_MARGIN),
-            learner_bytes=TENSORFLOW_BYTES + math.ceil(slots * row) + _size(datasets.examples),
-            actor_bytes=actor_bytes,
+        return ReplayBytes(
+            redis=math.ceil(rows * packed_row * _REDIS_MARGIN),
+            learner=math.ceil(slots * row) + _size(datasets.examples),
         )
 
     def _pack(self) -> None:
@@ -74,3 +78,8 @@ class StepSample:
 
 def _size(arrays: Sequence[np.ndarray] | None) -> int:
     return sum(array.nbytes for array in arrays or ())
+
+
+def described_networks(spec: ExperimentSpec, environment: Environment) -> Networks:
+    rows_per_step = 1 + spec.agent.n_step / spec.replay.sequence_length
+    return spec.agent.networks(Parts(spec.agent.network, environment, rows_per_step))

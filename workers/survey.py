@@ -1,19 +1,15 @@
-"""Does a spec's environment work, and does it fit the agent? For the probe, and for `validate`."""
+"""Does a spec's environment work, and does it fit the agent?"""
 
-import importlib
 import time
 from collections.abc import Callable
-from typing import Any
 
 import gymnasium
 import numpy as np
-import psutil
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge._api_schema.agents import AGENT_TYPES
 from replayforge._api_schema.environment import Environment, RewardRange
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import MemoryEstimate
 from replayforge._exchange.messages import Noted
 from replayforge._policy.codec import decode_actions
 from replayforge._workers.envs.checked import NO_SUCCESS, random_actions
@@ -21,8 +17,7 @@ from replayforge._workers.envs.lives import training_env
 from replayforge._workers.envs.masks import find_mask, refuse_late_mask
 from replayforge._workers.envs.spaces import describe_actions, describe_observations
 from replayforge._workers.errors import EnvironmentMismatch
-from replayforge._workers.footprint import TENSORFLOW_BYTES, StepSample
-from replayforge._workers.replay.datasets import Datasets
+from replayforge._workers.footprint import StepSample
 from replayforge._workers.replay.outliers import usual_peak, wild_rewards
 
 _SAMPLE_STEPS = 2000
@@ -58,9 +53,8 @@ class Survey:
         self._seeks_mask = uses_masks and not resumed
         if self._seeks_mask:
             find_mask(env, environment, seed(0))
-        self._sample = StepSample(spec, environment)
-        environment.rewards = self._take_random_steps(environment, self._sample)
-        self._actor_bytes = psutil.Process().memory_full_info().uss  # it is much like this process
+        self.sample = StepSample(spec, environment)
+        environment.rewards = self._take_random_steps(environment, self.sample)
         try:
             spec.agent.fit(environment)
         except ValueError as error:
@@ -68,18 +62,6 @@ class Survey:
         if spec.evaluation.max_episode_steps is None:
             own_limit = env.spec and env.spec.max_episode_steps
             spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
-
-    def rehearse(self) -> dict[str, int]:
-        """Loads TensorFlow and builds the networks. Returns the count of each one's weights."""
-        module: Any = importlib.import_module(f"{__package__}.learner.rehearsal")
-        rehearsal = module.Rehearsal(self._spec, self.environment)
-        if self._spec.agent.has_own_code:
-            rehearsal.try_own_code(self._warn)
-        self._actor_bytes += TENSORFLOW_BYTES * rehearsal.needs_tensorflow
-        return rehearsal.trained_weights
-
-    def memory(self, datasets: Datasets) -> MemoryEstimate:
-        return self._sample.estimate(datasets, self._actor_bytes)
 
     def _warn(self, reason: str, message: str) -> None:
         self._note(Noted(level="warning", reason=reason, message=message))

@@ -28,7 +28,7 @@ class Size:
     activations: float = 0  # layers' outputs that wait for the backward pass
     widest: float = 0  # the largest tensor, even if it is dropped at once
     outputs: int = 0
-    in_loss: int = 0  # pairs of atoms or quantiles that its loss compares
+    in_loss: int = 0  # what a distributional loss holds at once
 
     def __add__(self, after: "Size") -> "Size":
         return Size(

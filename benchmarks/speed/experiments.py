@@ -85,10 +85,12 @@ def run_experiment(
 def _resident_megabytes(controller: psutil.Process) -> dict[str, float]:
     sizes = defaultdict(float, controller=controller.memory_info().rss / 1e6)
     for child in controller.children(recursive=True):
-        words = child.cmdline()
-        if _WORKER_MODULE in words:
-            name = words[words.index(_WORKER_MODULE) + 2]  # its role
-        else:
-            name = "log keepers and watchdog" if sys.executable in words else "Redis"
-        sizes[name] += child.memory_info().rss / 1e6
+        sizes[role_of(child)] += child.memory_info().rss / 1e6
     return dict(sizes)
+
+
+def role_of(process: psutil.Process) -> str:
+    words = process.cmdline()
+    if _WORKER_MODULE in words:
+        return words[words.index(_WORKER_MODULE) + 2]
+    return "log keepers and watchdog" if sys.executable in words else "Redis"

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from contextlib import closing, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
 
+from replayforge._api_schema.datasets import DatasetSummary
 from replayforge._api_schema.references import fill_references, read_spec, references_of
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._api_schema.status import Role
@@ -14,26 +16,34 @@ from replayforge._cli import display
 from replayforge._cli.connection import has_lasting_controller
 from replayforge._cli.user_code import running_user_code
 from replayforge._client import Client, Document
-from replayforge._service.reconciler.memory import in_words
+from replayforge._service.backends.machine import usable_memory
+from replayforge._service.reconciler.memory import Room, check_fit, in_words
+from replayforge._service.records import Record
 from replayforge._service.settings import Settings
+
+if TYPE_CHECKING:
+    from replayforge._workers.preflight import Preflight
+
+_OUT_OF_REACH = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
 
 
 def validate(document: Document, spec_only: bool, as_json: bool) -> None:
-    spec = _resolve(document)
+    settings = Settings.from_environment()
+    spec = _resolve(document, settings)
     with running_user_code():
-        findings = {} if spec_only else _survey(spec)
+        findings = {} if spec_only else _try_out(spec, settings)
     resolved = spec.model_dump(mode="json")
     if as_json:
         display.print_json({"name": spec.name, "spec": resolved} | findings)
         return
     YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
-    for line in _in_lines(spec, findings) if findings else []:
+    for line in _in_lines(findings) if findings else []:
         print(f"# {display.printable(' '.join(line.split()))}".rstrip())
 
 
-def _resolve(document: Document) -> ExperimentSpec:
+def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
     """Judges as `run` would: the allowed modules count only if a controller is serving."""
-    if has_lasting_controller(settings := Settings.from_environment()):
+    if has_lasting_controller(settings):
         with Client() as client:
             stored = client.submit(document, dry_run=True)["spec"]
         ids = references_of(ExperimentSpec.model_validate(stored))
@@ -49,33 +59,82 @@ def _resolve(document: Document) -> ExperimentSpec:
     return spec
 
 
-def _survey(spec: ExperimentSpec) -> dict[str, Any]:
+def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
     from replayforge._exchange.messages import Noted
     from replayforge._workers.context import derive_seed
-    from replayforge._workers.envs.build import make_env
-    from replayforge._workers.replay.datasets import Datasets
-    from replayforge._workers.survey import Survey
+    from replayforge._workers.preflight import Preflight
 
     # It needs no GPU, nor TensorFlow's complaint that there is none.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[Noted] = []
-    with make_env(spec.env) as env:
-        survey = Survey(spec, env, partial(derive_seed, spec.seed, Role.PROBE), warnings.append)
+    with closing(Preflight(spec, warnings.append)) as preflight:
+        environment = preflight.survey(partial(derive_seed, spec.seed, Role.PROBE))
+        env = preflight.env
         spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}
+    unchecked = _check_datasets(preflight, spec, settings)
+    unchecked += _check_networks(preflight, spec, settings)
     return {
-        "spaces": spaces | {"action_mask": survey.environment.mask_source},
-        "weights": survey.rehearse(),
-        "memory": survey.memory(Datasets()).model_dump(),
+        "spaces": spaces | {"action_mask": environment.mask_source},
+        "weights": {name: x.trained for name, x in preflight.networks.items() if x.trained},
+        "memory": preflight.memory().model_dump(),
         "warnings": [note.model_dump(include={"reason", "message"}) for note in warnings],
+        "not_checked": unchecked,
     }
 
 
-def _in_lines(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
+def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
+    """Returns what it could not check."""
+    from replayforge._datasets.stored import StoredDataset
+
+    url, ids = settings.artifacts_location, spec.data.ids()
+    if has_lasting_controller(settings) and not all(
+        StoredDataset(url, id_).exists() for id_ in ids.values()
+    ):
+        with Client() as client:
+            summaries = {id_: DatasetSummary(**client.get_dataset(id_)) for id_ in ids.values()}
+        preflight.check_dataset_shapes(summaries)
+        return [f"the datasets' values and memory, only their shapes: {_OUT_OF_REACH}"]
+    preflight.check_datasets(url)
+    return []
+
+
+def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
+    """Builds them if they fit, and refuses a run that cannot. Returns what it could not check."""
+    from replayforge._exchange.artifacts import Artifacts
+    from replayforge._workers.preflight import NetworkTooLarge
+
+    machine_bytes = settings.memory_bytes or usable_memory()
+    if settings.memory_bytes or not (settings.url or settings.backend == "kubernetes"):
+        room = Room(machine_bytes=machine_bytes, holds_redis=not settings.redis_url)
+        _require_fit(preflight, spec, room)
+        is_built = preflight.build_networks(machine_bytes)
+        _require_fit(preflight, spec, room)  # now with the size of the user's code
+        has_other_redis = settings.url or settings.redis_url
+        unchecked = ["whether it fits Redis's maxmemory"] if has_other_redis else []
+    else:
+        is_built, unchecked = False, ["whether it fits the memory of the workers and of Redis"]
+        with suppress(NetworkTooLarge):
+            is_built = preflight.build_networks(machine_bytes)
+    if not is_built:
+        return [*unchecked, "the networks and initial_weights: they are too large to build here"]
+    if source := spec.initial_weights:
+        url = settings.artifacts_location
+        if has_lasting_controller(settings) and not Artifacts(url, source.experiment).checkpoints():
+            return [*unchecked, f"initial_weights: {_OUT_OF_REACH}"]
+        preflight.check_initial_weights(url)
+    return unchecked
+
+
+def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: Room) -> None:
+    record = Record(spec=spec, memory=preflight.memory(), replicas=spec.learner.replicas)
+    if misfit := check_fit(record, room):
+        raise ValueError(misfit.message)
+
+
+def _in_lines(findings: dict[str, Any]) -> list[str]:
     spaces, weights = findings["spaces"], findings["weights"]
-    redis, learner, actor = (
-        in_words(findings["memory"][f"{part}_bytes"]) for part in ("redis", "learner", "actor")
-    )
+    memory = {name.removesuffix("_bytes"): in_words(x) for name, x in findings["memory"].items()}
     mask = f", masked through the {spaces['action_mask']}" if spaces["action_mask"] else ""
     parts = ", ".join(f"{name} {count:,}" for name, count in weights.items())
     return [
@@ -83,7 +142,8 @@ def _in_lines(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
         f"Observations: {spaces['observations']}",
         f"Actions: {spaces['actions']}{mask}",
         f"Trained weights: {sum(weights.values()):,}" + f" ({parts})" * (len(weights) > 1),
-        f"Memory: {redis} in Redis, {learner} in each learner, {actor} in each actor"
-        + ", before any datasets" * bool(spec.data.ids()),
+        f"Memory: {memory['redis']} in Redis, {memory['learner']} in each learner, "
+        f"{memory['actor']} in each actor, {memory['evaluator']} in the evaluator",
         *(f"Warning: {warning['message']}" for warning in findings["warnings"]),
+        *(f"Not checked: {what}" for what in findings["not_checked"]),
     ]

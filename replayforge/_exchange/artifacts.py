@@ -59,7 +59,8 @@ def unpack(content: bytes) -> dict[str, bytes]:
     except (ValueError, EOFError, RuntimeError, OSError, zlib.error, lzma.LZMAError) as error:
         raise zipfile.BadZipFile(repr(error)) from error
     # zipfile takes a damaged directory for a shorter one. The last record counts the files.
-    if len(files) != int.from_bytes(content.rpartition(b"PK\x05\x06")[2][6:8], "little"):
+    count_at = content.rfind(b"PK\x05\x06") + 10
+    if len(files) != int.from_bytes(content[count_at : count_at + 2], "little"):
         raise zipfile.BadZipFile("its directory is incomplete")
     return files
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from pydantic import ByteSize
 
+from replayforge._api_schema.status import MemoryEstimate
 from replayforge._service.backends.base import Admission
 from replayforge._service.records import Record
 
-_LESS = "Lower replay.capacity"
+_NETWORKS_SHARE = 0.25  # of a learner, from which they are named as the cause
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,21 @@ def check_fit(record: Record, room: Room) -> Admission | None:
     if record.memory is None:
         return None
     in_redis, on_machine = _needs(record, room)
+    cause, advice = _cause(record.memory)
     if room.redis_bytes and in_redis > room.redis_bytes:
         message = (
-            f"Replay needs about {in_words(in_redis)} in Redis, whose maxmemory is "
-            f"{in_words(room.redis_bytes)}, and each learner replica needs "
-            f"{in_words(record.memory.learner_bytes)}. {_LESS}, or raise maxmemory."
+            f"{cause}Replay and published weights need about {in_words(in_redis)} in Redis, whose "
+            f"maxmemory is {in_words(room.redis_bytes)}, and each learner replica needs "
+            f"{in_words(record.memory.learner_bytes)}. {advice}, or raise maxmemory."
         )
         return Admission("refuse", "insufficient_memory", message)
     if room.machine_bytes and on_machine > room.machine_bytes:
         message = (
-            f"The run needs about {in_words(on_machine)}, but this machine allows "
-            f"{in_words(room.machine_bytes)}. Replay takes {in_words(in_redis)} in Redis, each "
-            f"learner replica {in_words(record.memory.learner_bytes)}, and each actor "
-            f"{in_words(record.memory.actor_bytes)}. {_LESS}, learner.replicas or actors.count."
+            f"{cause}The run needs about {in_words(on_machine)}, but this machine allows "
+            f"{in_words(room.machine_bytes)}. Redis takes {in_words(in_redis)}, each learner "
+            f"replica {in_words(record.memory.learner_bytes)}, each actor "
+            f"{in_words(record.memory.actor_bytes)}, and the evaluator "
+            f"{in_words(record.memory.for_evaluator)}. {advice}, learner.replicas or actors.count."
         )
         return Admission("refuse", "insufficient_memory", message)
     others = [_needs(other, room) for other in room.others]
@@ -73,10 +76,20 @@ def check_fit(record: Record, room: Room) -> Admission | None:
     return None
 
 
+def _cause(memory: MemoryEstimate) -> tuple[str, str]:
+    """How a refusal begins, and what it advises first."""
+    if memory.network_bytes < _NETWORKS_SHARE * memory.learner_bytes:
+        return "", "Lower replay.capacity"
+    return (
+        f"The networks and their batches take {in_words(memory.network_bytes)} in each learner. ",
+        "Make agent.network smaller, or lower agent.batch_size, replay.capacity",
+    )
+
+
 def _needs(record: Record, room: Room) -> tuple[int, int]:
     """In Redis, and on the machine."""
     if (memory := record.memory) is None:
         return 0, 0
-    actors_and_evaluator = (record.spec.actors.count + 1) * memory.actor_bytes
+    actors_and_evaluator = record.spec.actors.count * memory.actor_bytes + memory.for_evaluator
     workers = record.replicas * memory.learner_bytes + actors_and_evaluator
     return memory.redis_bytes, workers + room.holds_redis * memory.redis_bytes

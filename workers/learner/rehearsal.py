@@ -1,13 +1,13 @@
 """Builds a spec's networks before a run does: to size them, and to try a user's code."""
 
-import math
 from collections.abc import Callable
 
 import tensorflow as tf
 
+from replayforge._api_schema.agents.sizes import Networks, Size
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.algorithms.base import Algorithm
+from replayforge._workers.learner import checkpoints, sizing
 from replayforge._workers.learner.blueprint import Blueprint
 from replayforge._workers.learner.devices import Devices, limit_threads
 from replayforge._workers.learner.exporter import Exporter
@@ -22,17 +22,30 @@ _PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
 class Rehearsal:
-    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
-        """Fills in what the spec can learn only from its code."""
+    def __init__(self, spec: ExperimentSpec, environment: Environment, most_weights: float) -> None:
+        """Fills in what the spec can learn only from its code. May raise `TooManyWeights`."""
         limit_threads(spec, environment)  # in lock step, the learner shares this process
         select_gpus(spec.learner.gpus)
         self._spec, self._environment = spec, environment
         recurrent = spec.agent.network.recurrent
-        if recurrent and recurrent.path:
-            recurrent.state_size = Cell(recurrent).state_size
-        self._algorithm = Blueprint(spec, environment).build()
-        self.trained_weights = _trained_weights(self._algorithm)
+        with sizing.weights_at_most(most_weights):
+            if recurrent and recurrent.path:
+                recurrent.state_size = Cell(recurrent).state_size
+            self._blueprint = Blueprint(spec, environment)
+            self._algorithm = self._blueprint.build()
+        self._acting: list[str] = []  # known once the user's code has been tried
         self.needs_tensorflow = False
+
+    def weights(self) -> Networks:
+        return sizing.weights_of(self._algorithm, self._acting)
+
+    def activations(self) -> Size:
+        with blaming("the networks cannot be trained"):
+            return sizing.activations_of(self._algorithm, self._blueprint)
+
+    def borrow(self, artifacts_url: str) -> None:
+        if source := self._spec.initial_weights:
+            checkpoints.borrow(artifacts_url, source, self._algorithm.variables())
 
     def try_own_code(self, warn: Warn) -> None:
         small = self._spec.model_copy(deep=True)
@@ -41,6 +54,7 @@ class Rehearsal:
             exporter = Exporter(Blueprint(small, self._environment))
             if _PYTHON_OPERATIONS & exporter.operations:
                 raise TypeError("no policy can hold a tf.py_function; use TensorFlow's operations")
+        self._acting = exporter.weight_names
         if exporter.litert_refusal:
             self.needs_tensorflow = True
             warn(
@@ -60,11 +74,3 @@ class Rehearsal:
     def _update_once(self, spec: ExperimentSpec) -> None:
         devices = Devices(tf.distribute.get_strategy(), Share())
         Trainer(Blueprint(spec, self._environment), devices).compile(updates=1)
-
-
-def _trained_weights(algorithm: Algorithm) -> dict[str, int]:
-    names = [name for objective in algorithm.objectives for name in objective.trains]
-    return {
-        name: sum(math.prod(w.shape) for w in algorithm.networks[name].weights if w.trainable)
-        for name in names
-    }

@@ -1,0 +1,104 @@
+"""The sizes that an agent's options describe are those of the networks that it builds."""
+
+import pytest
+import tensorflow as tf
+
+from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge._api_schema.agents.sizes import Size
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._workers.algorithms.base import Exploration
+from replayforge._workers.learner import sizing
+from replayforge._workers.learner.blueprint import Blueprint
+from replayforge._workers.network_memory import described_networks
+from replayforge._workers.networks.torso import Moment
+from replayforge._workers.ops.noise import FedNoise
+
+DATASET = "0" * 12
+VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}
+CATEGORIES = {"kind": "categorical", "shape": [2], "dtype": "int32", "sizes": [3, 4]}
+CATEGORIES["starts"] = [0, 1]
+ACTIONS = {
+    "discrete": {"kind": "discrete", "count": 3},
+    "continuous": {"kind": "continuous", "shape": [2], "dtype": "float32"}
+    | {"low": [-1, -1], "high": [1, 1]},
+}
+REWARDS = {"lowest": 0, "highest": 1, "mean_loss": 0, "mean_gain": 1}
+REWARDS |= {"lowest_terminal": 0, "highest_terminal": 0}
+AUXILIARY = [{"type": "reward"}, {"type": "observation_change"}]
+
+
+def image(*shape, **more):
+    return {"kind": "image", "shape": shape, "dtype": "uint8", **more}
+
+
+def case(agent, leaves=(VECTOR, CATEGORIES), actions=None, data=None, network=None, **options):
+    kind = AGENT_TYPES[agent]
+    if agent == "drq" and leaves[0] == VECTOR:
+        leaves = [image(9, 8, 3)]
+    keys = ("observation", "achieved_goal", "desired_goal") if agent == "c_learning" else ("all",)
+    environment = {
+        "observations": [x | {"path": [key, i]} for key in keys for i, x in enumerate(leaves)],
+        "actions": ACTIONS[actions or kind.action_kinds[0]],
+        "frame_stack": 2,
+        "rewards": REWARDS,
+    }
+    document = {
+        "env": {"id": "Any-v0", "frame_stack": 2},
+        "agent": {"type": agent, "network": {"hidden": [24, 16]} | (network or {}), **options},
+        "data": dict.fromkeys([data] if data else kind.needs_data[:1], DATASET),
+        "stop": {"updates": 100},
+    }
+    if agent == "r2d2" or "recurrent" in (network or {}):
+        document["replay"] = {"sequence_length": 2, "burn_in": 1}
+    name = "-".join([agent, *filter(None, [actions, data]), *(network or {}), *options])
+    return pytest.param(document, environment, id=name)
+
+
+CASES = [
+    *map(case, AGENT_TYPES),
+    case("rainbow", [image(40, 37, 3), image(2, 7, 6, channels_first=True), VECTOR], n_step=1),
+    case("drq", [image(17, 20)], entropy_free_critics={}, learn_temperature=False),
+    case("c51_ids", network={"recurrent": {"cell": "gru", "sees_reward": True}}, noisy=True),
+    case("momentum_dqn", network={"hidden": []}, dueling=True, noisy=True, auxiliary=AUXILIARY),
+    case("bootstrapped_dqn", prior_scale=0, dueling=True),
+    case("qt_opt", network={"hidden": []}, auxiliary=AUXILIARY),
+    case("cql", gap_budget=1),
+    case("rce", example_actions="behavior"),
+    case("c_learning", [image(5, 5, 1)], network={"recurrent": {"units": 8}}),
+    case("sqil", actions="discrete", data="demonstrations"),
+    case("sqil", actions="continuous", data="demonstrations"),
+    case("bc", actions="continuous", loss="likelihood"),
+]
+
+
+def read_by_acting(algorithm, window):
+    state = tf.zeros([1, algorithm.torso.state_size])
+    moment = Moment(window.frames(0, 1), None, tf.zeros(1), state)
+
+    def act():
+        features, _ = algorithm.torso.step(moment)
+        algorithm.choose(features, moment, Exploration(*[tf.zeros(1)] * 4), FedNoise(1, {}))
+
+    read = {id(x) for x in tf.function(act, autograph=False).get_concrete_function().variables}
+    return [name for name, x in algorithm.variables().items() if id(x.value) in read]
+
+
+@pytest.mark.parametrize(("document", "environment"), CASES)
+def test_the_options_count_what_is_built(document, environment):
+    spec, environment = ExperimentSpec.model_validate(document), Environment(**environment)
+    spec.agent.fit(environment)
+    described = described_networks(spec, environment)
+
+    blueprint = Blueprint(spec, environment)
+    algorithm = blueprint.build()
+    window = blueprint.window(tf.nest.map_structure(tf.constant, blueprint.blank_windows(1)))
+    built = sizing.weights_of(algorithm, read_by_acting(algorithm, window))
+
+    assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
+        name: size for name, size in built.items() if size.weights
+    }
+    kept = sizing.activations_of(algorithm, blueprint).activations
+    # The description adds up all objectives, which run one after another.
+    most = 1.05 if len(algorithm.objectives) == 1 else 1.6
+    assert 0.95 <= sum(described.values(), Size()).activations / kept <= most

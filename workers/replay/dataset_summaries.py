@@ -1,0 +1,28 @@
+"""Checks the arrays and shapes of datasets whose files are out of reach."""
+
+from collections.abc import Mapping
+
+from replayforge._api_schema.datasets import DatasetSummary
+from replayforge._api_schema.environment import Environment
+from replayforge._api_schema.spec import ExperimentSpec
+from replayforge._datasets.stored import Manifest, StoredDataset
+from replayforge._workers.replay.dataset_rows import RowMaker
+
+
+class _SummaryOnly(StoredDataset):
+    def __init__(self, summary: DatasetSummary) -> None:
+        self._summary = summary
+
+    def manifest(self) -> Manifest:
+        return Manifest(parts=0, summary=self._summary)
+
+
+def check_summaries(
+    summaries: Mapping[str, DatasetSummary], spec: ExperimentSpec, environment: Environment
+) -> None:
+    """Raises `DatasetMismatch`, as `load_datasets` would."""
+    for field, dataset_id in spec.data.ids().items():
+        maker = RowMaker(field, dataset_id, _SummaryOnly(summaries[dataset_id]), spec, environment)
+        if field != "data.examples":
+            maker.require_steps()
+        maker.require_observations()
