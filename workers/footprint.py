@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge._api_schema.agents.sizes import Networks, Parts
 from replayforge._api_schema.environment import Environment
 from replayforge._api_schema.spec import ExperimentSpec
 from replayforge._policy.graph import observation_input
@@ -78,8 +77,3 @@ class StepSample:
 
 def _size(arrays: Sequence[np.ndarray] | None) -> int:
     return sum(array.nbytes for array in arrays or ())
-
-
-def described_networks(spec: ExperimentSpec, environment: Environment) -> Networks:
-    rows_per_step = 1 + spec.agent.n_step / spec.replay.sequence_length
-    return spec.agent.networks(Parts(spec.agent.network, environment, rows_per_step))

@@ -18,14 +18,11 @@ from replayforge._workers.networks.linear import Convolution, Dense, NoisyDense,
 from replayforge._workers.networks.module import Module
 from replayforge._workers.ops.noise import FedNoise
 from replayforge._workers.ops.window import Clock, Window
+from replayforge._workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge._workers.replay.chunk import Columns, allocate, row_schema
 from replayforge._workers.replay.sampler import added_columns
 from replayforge._workers.replay.store import RowStore, WindowShape
 
-_MAX_UPDATES_PER_CALL = 64
-_MULTIPLICATIONS_PER_CALL = 2**30  # in one forward pass of each update; about 0.1 s on a CPU
-_BYTES_PER_CALL = 2**25
-_MULTIPLICATIONS_PER_PIXEL = 256  # about what either stack of convolutions costs
 _MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
 
 
@@ -35,8 +32,7 @@ class Blueprint:
         self.environment = environment
         self.shape = WindowShape.of(spec)
         self.schema = row_schema(environment, spec.agent.network.core_state_size)
-        pixels = sum(leaf.size for leaf in environment.observations if leaf.kind == "image")
-        self._pixels_per_step = pixels * self.shape.frame_stack
+        self._pixels_per_step = pixels_per_step(spec, environment)
 
     def blank_windows(self, count: int) -> Columns:
         rows = RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
@@ -104,12 +100,7 @@ class Blueprint:
         )
 
     def updates_per_call(self, algorithm: Algorithm) -> int:
-        """Many light updates share one call's overhead, but heavy ones would only age the batches.
-        It is worked out and not timed, so that a seed gives the same run on any machine."""
         trained = [algorithm.networks[name] for o in algorithm.objectives for name in o.trains]
         weights = sum(math.prod(v.shape) for network in trained for v in network.weights)
-        per_step = weights + _MULTIPLICATIONS_PER_PIXEL * self._pixels_per_step
         window_bytes = sum(column.nbytes for column in self.blank_windows(1).values())
-        by_work = _MULTIPLICATIONS_PER_CALL // (per_step * self.spec.steps_per_batch)
-        by_size = _BYTES_PER_CALL // (window_bytes * self.spec.agent.batch_size)
-        return max(1, min(by_work, by_size, _MAX_UPDATES_PER_CALL))
+        return updates_per_call(self.spec, weights, self._pixels_per_step, window_bytes)
