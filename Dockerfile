@@ -18,7 +18,7 @@ COPY . .
 RUN /opt/uv/bin/uv pip install --no-cache --no-deps --prefix /opt/project .
 # Fetch now the Valkey that a controller without REPLAYFORGE_REDIS_URL would fetch at first use.
 RUN server=$(XDG_CACHE_HOME=/opt/cache RATTLER_CACHE_DIR=/tmp/rattler /opt/replayforge/bin/python -B -c \
-    'from replayforge._service.private_redis import find_server; print(find_server())') \
+    'from replayforge.service.host.private_redis import find_server; print(find_server())') \
  && ln -s "$server" /opt/project/bin/valkey-server
 
 FROM ${BASE_IMAGE}

@@ -4,7 +4,7 @@ import json
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.spec import ExperimentSpec
 
 
 def spec_schema() -> str:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.base import Bounds, SpecModel, conflict, derived
-from replayforge._api_schema.sections import ImportPath, Kwargs
+from replayforge.api_schema.base import Bounds, SpecModel, conflict, derived
+from replayforge.api_schema.sections import ImportPath, Kwargs
 
 Width = Annotated[int, Bounds(ge=1, le=8192)]
 

@@ -4,11 +4,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from replayforge._api_schema.base import Real, SpecModel
-from replayforge._api_schema.environment import ActionKind
-from replayforge._api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Position
+from replayforge.api_schema.base import Real, SpecModel
+from replayforge.api_schema.environment import ActionKind
+from replayforge.api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Position
 
 Item = TypeVar("Item")
 

@@ -3,8 +3,8 @@
 from functools import reduce
 from typing import Any
 
-from replayforge._api_schema.problems import validate
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.parsing.problems import validate
+from replayforge.api_schema.spec import ExperimentSpec
 
 References = dict[str, str]  # a dotted field to an id or a name
 SOURCE_FIELD = "initial_weights.experiment"  # the others name datasets

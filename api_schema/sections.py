@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from replayforge._api_schema.base import (
+from replayforge.api_schema.base import (
     Bounds,
     Count,
     Fraction,

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from replayforge._api_schema.agents import AGENT_TYPES, AgentSpec
-from replayforge._api_schema.agents.base import Horizon
-from replayforge._api_schema.agents.support import check_support
-from replayforge._api_schema.base import MAX_COUNT, Bounds, SpecModel, composed, conflict, derived
-from replayforge._api_schema.sections import (
+from replayforge.api_schema.agents import AGENT_TYPES, AgentSpec
+from replayforge.api_schema.agents.base import Horizon
+from replayforge.api_schema.agents.support import check_support
+from replayforge.api_schema.base import MAX_COUNT, Bounds, SpecModel, composed, conflict, derived
+from replayforge.api_schema.sections import (
     ActorsSpec,
     CheckpointSpec,
     DataSpec,

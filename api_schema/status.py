@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
 
 
 class State(StrEnum):

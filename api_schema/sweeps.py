@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from replayforge._api_schema.base import Bounds, SpecModel, conflict
-from replayforge._api_schema.paths import with_value
-from replayforge._api_schema.problems import Fault, InvalidInput
-from replayforge._api_schema.references import References, read_spec
-from replayforge._api_schema.spec import MAX_NAME_LENGTH, ExperimentSpec, Name, Seed
-from replayforge._api_schema.status import State
+from replayforge.api_schema.base import Bounds, SpecModel, conflict
+from replayforge.api_schema.parsing.paths import with_value
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput
+from replayforge.api_schema.references import References, read_spec
+from replayforge.api_schema.spec import MAX_NAME_LENGTH, ExperimentSpec, Name, Seed
+from replayforge.api_schema.status import State
 
 MAX_EXPERIMENTS = 1000
 _MAX_BYTES = 16 * 2**20  # of all its specs, as they were written

@@ -11,8 +11,8 @@ import gymnasium
 import numpy as np
 
 from benchmarks.control_envs import CORNER
-from replayforge._datasets.ingest import ingest
-from replayforge._datasets.stored import StoredDataset
+from replayforge.datasets.ingest import ingest
+from replayforge.datasets.stored import StoredDataset
 
 Arrays = dict[str, np.ndarray]
 Controller = Callable[[Any], Any]

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.lockstep import Run
 from benchmarks.task import Scores, Spec, Task, example, final_return
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._policy.policy import answer_for
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.policy.policy import answer_for
 
 VALUE_LEARNERS = [name for name, kind in AGENT_TYPES.items() if issubclass(kind, QLearnerOptions)]
 

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from benchmarks.datasets import provide
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import Artifacts, PolicyChoice
-from replayforge._exchange.control import START_OF_REPORTS, RunControl
-from replayforge._exchange.keys import Keys, connect
-from replayforge._exchange.messages import Assignment, ExitCode, Failed, RunState, WorkerId
-from replayforge._policy.policy import Policy
-from replayforge._workers.inline import InlineWorker
-from replayforge._workers.replay.chunk import Chunk, Columns
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import Artifacts, PolicyChoice
+from replayforge.protocol.control import START_OF_REPORTS, RunControl
+from replayforge.protocol.keys import Keys, connect
+from replayforge.protocol.messages import Assignment, ExitCode, Failed, RunState, WorkerId
+from replayforge.policy.policy import Policy
+from replayforge.workers.runtime.inline import InlineWorker
+from replayforge.workers.replay.chunk import Chunk, Columns
 
 MAX_IDLE_ROUNDS = 200
 

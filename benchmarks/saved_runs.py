@@ -17,8 +17,8 @@ from typing import Any
 
 from benchmarks.lockstep import Run
 from benchmarks.task import Spec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._service.private_redis import PrivateRedis
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.host.private_redis import PrivateRedis
 
 RESULTS = Path(__file__).with_name(".results")
 SEEDS = list(range(5))

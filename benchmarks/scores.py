@@ -15,9 +15,9 @@ from benchmarks import curves
 from benchmarks.lockstep import Run
 from benchmarks.saved_runs import SEEDS, Result, parse_arguments, runner
 from benchmarks.task import example
-from replayforge._exchange.artifacts import PolicyChoice
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.player import Player
+from replayforge.protocol.artifacts import PolicyChoice
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.evaluator.player import Player
 
 PICTURE = Path(__file__).parents[1] / "docs" / "scores.png"
 FRESH_EPISODES = 100

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.lockstep import Run
-from replayforge._api_schema.documents import parse_document
+from replayforge.api_schema.parsing.documents import parse_document
 
 Spec = dict[str, Any]
 Scores = dict[str, list[float]]  # by arm, in the order of the seeds

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.plugin import PluginOptions
-from replayforge._api_schema.agents.support import FEATURES, UNSUPPORTED
-from replayforge._api_schema.json_schema import spec_schema
-from replayforge._api_schema.problems import models_in
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.sweeps import SweepSpec
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.plugin import PluginOptions
+from replayforge.api_schema.agents.support import FEATURES, UNSUPPORTED
+from replayforge.api_schema.json_schema import spec_schema
+from replayforge.api_schema.parsing.problems import models_in
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.sweeps import SweepSpec
 
 Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent

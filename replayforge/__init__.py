@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from replayforge._algorithm import Algorithm, Batch, Choice, Loss, Objective, Step
-    from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
-    from replayforge._client import ApiError, Client, UnreachableError
-    from replayforge._policy.policy import Policy, load_policy
+    from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Objective, Step
+    from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
+    from replayforge.client import ApiError, Client, UnreachableError
+    from replayforge.policy.policy import Policy, load_policy
 
     __version__: str
 

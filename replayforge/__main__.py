@@ -1,3 +1,3 @@
-from replayforge._cli import main
+from replayforge.cli import main
 
 main()

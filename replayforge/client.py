@@ -14,9 +14,9 @@ from zipfile import BadZipFile
 
 import httpx
 
-from replayforge._file_names import require_format
-from replayforge._service.folder import DataFolder
-from replayforge._service.settings import Settings
+from replayforge.system.file_names import require_format
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.settings import Settings
 
 Document = dict[str, Any]
 PolicyChoice = Literal["best", "latest"]
@@ -158,7 +158,7 @@ class Client:
         self, experiment_id: str, path: str | os.PathLike[str], *, checkpoint: PolicyChoice = "best"
     ) -> Path:
         """Saves the policy's zip, for `load_policy`. After an error, `path` is as it was."""
-        from replayforge._exchange.artifacts import unpack_stored  # slow to load
+        from replayforge.protocol.artifacts import unpack_stored  # slow to load
 
         target = Path(path).expanduser()
         require_format(target, "a policy is saved as a zip", ".zip", ".bin")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from replayforge._api_schema.problems import Fault, InvalidInput
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 
 _ALWAYS_ALLOWED = "gymnasium.wrappers"
 

@@ -13,21 +13,21 @@ from pathlib import Path
 from filelock import Timeout
 from sqlalchemy.exc import OperationalError
 
-from replayforge._api_schema.status import State
-from replayforge._exchange.keys import connect
-from replayforge._service.api.context import Context
-from replayforge._service.backends.base import Backend
-from replayforge._service.backends.local import LocalBackend
-from replayforge._service.folder import DataFolder
-from replayforge._service.private_redis import PrivateRedis
-from replayforge._service.processes import ProcessRef
-from replayforge._service.reconciler.reconciler import Reconciler
-from replayforge._service.records import ACTIVE, Record, Wish
-from replayforge._service.settings import Settings
-from replayforge._service.store.claim import StoreBusy
-from replayforge._service.store.curves import Curves
-from replayforge._service.store.database import open_database
-from replayforge._service.store.store import Store
+from replayforge.api_schema.status import State
+from replayforge.protocol.keys import connect
+from replayforge.service.api.context import Context
+from replayforge.service.backends.base import Backend
+from replayforge.service.backends.local import LocalBackend
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.host.private_redis import PrivateRedis
+from replayforge.service.host.processes import ProcessRef
+from replayforge.service.reconciler.reconciler import Reconciler
+from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
+from replayforge.service.settings import Settings
+from replayforge.service.store.claim import StoreBusy
+from replayforge.service.store.curves import Curves
+from replayforge.service.store.database import open_database
+from replayforge.service.store.store import Store
 
 BackendFactory = Callable[[Settings, str], Backend]
 _SHORT_PAUSE_SECONDS = 0.1
@@ -43,7 +43,7 @@ class FolderBusy(OSError):
 def configured_backend(settings: Settings, redis_url: str) -> Backend:
     if settings.backend == "local":
         return LocalBackend(settings, redis_url)
-    from replayforge._service.backends.kubernetes.backend import KubernetesBackend  # slow to load
+    from replayforge.service.backends.kubernetes.backend import KubernetesBackend  # slow to load
 
     return KubernetesBackend(settings)
 

@@ -2,10 +2,10 @@
 
 from typing import get_args
 
-from replayforge._api_schema.status import State
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice
-from replayforge._exchange.messages import StopLimit
-from replayforge._service.records import UNDER_WAY, Record
+from replayforge.api_schema.status import State
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice
+from replayforge.protocol.messages import StopLimit
+from replayforge.service.lifecycle.records import UNDER_WAY, Record
 
 
 def was_written(record: Record, artifacts: Artifacts, choice: PolicyChoice) -> bool:

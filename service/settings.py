@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from replayforge._api_schema.problems import Fault, InvalidInput
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 
 PREFIX = "REPLAYFORGE_"
 CommaSeparated = Annotated[list[str], NoDecode]

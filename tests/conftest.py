@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from replayforge._service.private_redis import PrivateRedis
+from replayforge.service.host.private_redis import PrivateRedis
 from tests.service.site import Site
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)

@@ -9,13 +9,13 @@ import typer.main
 
 import replayforge
 from docs.generate import DOCS, SCHEMA, render, settings
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.json_schema import spec_schema
-from replayforge._api_schema.problems import validate
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.sweeps import SweepSpec
-from replayforge._cli.app import app
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.json_schema import spec_schema
+from replayforge.api_schema.parsing.problems import validate
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.sweeps import SweepSpec
+from replayforge.cli.app import app
 
 ROOT = DOCS.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from docs.generate import DOCS
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.replay.limiter import Limiter
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.replay.limiter import Limiter
 
 PAGE = (DOCS / "migrating.md").read_text()
 

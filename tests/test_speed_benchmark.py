@@ -13,7 +13,7 @@ from benchmarks.speed.experiments import Result
 from benchmarks.speed.findings import Finding, findings_table
 from benchmarks.speed.peer_scripts import reverb_rates
 from benchmarks.task import example
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.spec import ExperimentSpec
 
 
 def test_reverb_refuses_to_start_beside_any_interface_but_loopback(monkeypatch):

@@ -1,11 +1,11 @@
-"""One worker process: `python -m replayforge._workers EXPERIMENT ROLE RANK ATTEMPT`."""
+"""One worker process: `python -m replayforge.workers EXPERIMENT ROLE RANK ATTEMPT`."""
 
 import os
 import signal
 import sys
 
-from replayforge import _private_network
-from replayforge._imports import lasting_imports
+from replayforge.system import network_namespace
+from replayforge.system.imports import lasting_imports
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -13,15 +13,15 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     # Held until there is a handler: a container's first process would never get them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    _private_network.join_if_given()  # before any thread starts
+    network_namespace.join_if_given()  # before any thread starts
     # Workers share the cores, and NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with lasting_imports():
         import logging
 
-        from replayforge._api_schema.status import Role
-        from replayforge._exchange.messages import WorkerId
-        from replayforge._workers.runner import Runner
+        from replayforge.api_schema.status import Role
+        from replayforge.protocol.messages import WorkerId
+        from replayforge.workers.runtime.runner import Runner
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("replayforge").setLevel(logging.INFO)

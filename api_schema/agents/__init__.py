@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from replayforge._api_schema.agents import (
+from replayforge.api_schema.agents import (
     ensemble,
     linucb,
     momentum,
@@ -16,10 +16,10 @@ from replayforge._api_schema.agents import (
     sac,
     td3,
 )
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.agents.plugin import PluginOptions
-from replayforge._api_schema.agents.support import check_options
-from replayforge._api_schema.problems import BUILT_IN_TAG, PLUGIN_TAG
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.agents.plugin import PluginOptions
+from replayforge.api_schema.agents.support import check_options
+from replayforge.api_schema.parsing.problems import BUILT_IN_TAG, PLUGIN_TAG
 
 _AnyOptions = (
     q_learning.DqnOptions

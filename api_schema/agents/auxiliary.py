@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp
-from replayforge._api_schema.base import NonNegative, SpecModel, conflict, derived
-from replayforge._api_schema.sections import ImportPath, Kwargs
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
+from replayforge.api_schema.base import NonNegative, SpecModel, conflict, derived
+from replayforge.api_schema.sections import ImportPath, Kwargs
 
 PREDICTION_UNITS = 64
 

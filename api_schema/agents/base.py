@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.sizes import Networks, Parts, with_target
-from replayforge._api_schema.base import (
+from replayforge.api_schema.agents.sizes import Networks, Parts, with_target
+from replayforge.api_schema.base import (
     Bounds,
     Fraction,
     NonNegative,
@@ -14,9 +14,9 @@ from replayforge._api_schema.base import (
     conflict,
     derived,
 )
-from replayforge._api_schema.environment import ActionKind, Environment
-from replayforge._api_schema.network import NetworkSpec
-from replayforge._api_schema.sections import DataSpec
+from replayforge.api_schema.environment import ActionKind, Environment
+from replayforge.api_schema.network import NetworkSpec
+from replayforge.api_schema.sections import DataSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 NStep = Annotated[int, Bounds(ge=1, le=256)]

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from replayforge._api_schema.base import Bounds, NonNegative, Real, SpecModel, conflict
-from replayforge._api_schema.environment import RewardRange
+from replayforge.api_schema.base import Bounds, NonNegative, Real, SpecModel, conflict
+from replayforge.api_schema.environment import RewardRange
 
 _LONGEST_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
 _MARGIN = 0.05

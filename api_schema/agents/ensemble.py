@@ -4,16 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.base import NStep
-from replayforge._api_schema.agents.distributions import (
+from replayforge.api_schema.agents.base import NStep
+from replayforge.api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
     QuantileSpec,
 )
-from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
-from replayforge._api_schema.base import Bounds, NonNegative
-from replayforge._api_schema.environment import Environment
+from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
+from replayforge.api_schema.base import Bounds, NonNegative
+from replayforge.api_schema.environment import Environment
 
 NOISE_HEAD_HIDDEN = [64]
 

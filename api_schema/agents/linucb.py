@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions, Horizon
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, mlp
-from replayforge._api_schema.base import (
+from replayforge.api_schema.agents.base import AgentOptions, Horizon
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
+from replayforge.api_schema.base import (
     Bounds,
     Count,
     Fraction,

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import Horizon
-from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._api_schema.agents.sizes import Networks, Parts, with_target
-from replayforge._api_schema.base import Bounds, PositiveCount, conflict
+from replayforge.api_schema.agents.base import Horizon
+from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.api_schema.agents.sizes import Networks, Parts, with_target
+from replayforge.api_schema.base import Bounds, PositiveCount, conflict
 
 _STAGES_PER_RUN = 20
 

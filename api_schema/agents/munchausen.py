@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._api_schema.base import Bounds, Positive, PositiveCount
+from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.api_schema.base import Bounds, Positive, PositiveCount
 
 
 class MunchausenOptions(QLearnerOptions):

@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.agents.continuous import Samples
-from replayforge._api_schema.agents.sac import SoftOptions
-from replayforge._api_schema.agents.sizes import SCALAR, Networks, Parts, Size
-from replayforge._api_schema.base import Bounds, Count, Positive, Real
-from replayforge._api_schema.environment import Environment
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.agents.continuous import Samples
+from replayforge.api_schema.agents.sac import SoftOptions
+from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size
+from replayforge.api_schema.base import Bounds, Count, Positive, Real
+from replayforge.api_schema.environment import Environment
 
 CONSERVATISM_RANGE = (1e-6, 1e6)
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge._api_schema.base import Bounds, PositiveCount
-from replayforge._api_schema.sections import Kwargs
+from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
+from replayforge.api_schema.base import Bounds, PositiveCount
+from replayforge.api_schema.sections import Kwargs
 
 
 class PluginOptions(AuxiliaryOptions):

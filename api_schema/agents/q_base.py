@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge._api_schema.agents.base import Horizon
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
-from replayforge._api_schema.base import (
+from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
+from replayforge.api_schema.agents.base import Horizon
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
+from replayforge.api_schema.base import (
     Bounds,
     Fraction,
     NonNegative,

@@ -4,18 +4,18 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.base import NStep
-from replayforge._api_schema.agents.distributions import (
+from replayforge.api_schema.agents.base import NStep
+from replayforge.api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
     QuantileSpec,
 )
-from replayforge._api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
-from replayforge._api_schema.agents.sizes import Parts, Size
-from replayforge._api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.network import RecurrentSpec
-from replayforge._api_schema.sections import ImportanceSchedule
+from replayforge.api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
+from replayforge.api_schema.agents.sizes import Parts, Size
+from replayforge.api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.network import RecurrentSpec
+from replayforge.api_schema.sections import ImportanceSchedule
 
 
 class QOptions(QLearnerOptions):

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge._api_schema.agents.continuous import CriticOptions, Samples, Tau
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size
-from replayforge._api_schema.base import Bounds, Fraction, PositiveCount, SpecModel, conflict
+from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
+from replayforge.api_schema.agents.continuous import CriticOptions, Samples, Tau
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size
+from replayforge.api_schema.base import Bounds, Fraction, PositiveCount, SpecModel, conflict
 
 
 class SearchSpec(SpecModel):

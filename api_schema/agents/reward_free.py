@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.base import Horizon, NStep, Relabelling
-from replayforge._api_schema.agents.continuous import ActorCriticOptions
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
-from replayforge._api_schema.base import Bounds, NonNegative, Positive, conflict, derived
-from replayforge._api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
-from replayforge._api_schema.sections import DataSpec
+from replayforge.api_schema.agents.base import Horizon, NStep, Relabelling
+from replayforge.api_schema.agents.continuous import ActorCriticOptions
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
+from replayforge.api_schema.base import Bounds, NonNegative, Positive, conflict, derived
+from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge.api_schema.sections import DataSpec
 
 
 class ClassifierOptions(ActorCriticOptions):

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge._api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
-from replayforge._api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
-from replayforge._api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
-from replayforge._api_schema.environment import Environment
+from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
+from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
+from replayforge.api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
+from replayforge.api_schema.environment import Environment
 
 Copies = Annotated[int, Bounds(ge=1, le=8)]
 TemperatureLoss = Literal["log", "linear"]

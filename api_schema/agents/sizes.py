@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from replayforge._api_schema.environment import Environment, ObservationLeaf
-from replayforge._api_schema.network import NetworkSpec
+from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.network import NetworkSpec
 
 LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
 LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's

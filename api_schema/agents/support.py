@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.base import conflict
-from replayforge._api_schema.sections import DataSpec, ReplaySpec
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.base import conflict
+from replayforge.api_schema.sections import DataSpec, ReplaySpec
 
 
 class Settings(Protocol):

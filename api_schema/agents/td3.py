@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from replayforge._api_schema.agents.continuous import ActorCriticOptions
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size, with_target
-from replayforge._api_schema.base import NonNegative, PositiveCount
+from replayforge.api_schema.agents.continuous import ActorCriticOptions
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
+from replayforge.api_schema.base import NonNegative, PositiveCount
 
 
 class Td3Options(ActorCriticOptions):

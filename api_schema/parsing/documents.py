@@ -16,7 +16,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
-from replayforge._api_schema.problems import Fault, InvalidInput, invalid
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput, invalid
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 MAX_DEPTH = 32

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from replayforge._api_schema.documents import check_plain
-from replayforge._api_schema.problems import invalid
+from replayforge.api_schema.parsing.documents import check_plain
+from replayforge.api_schema.parsing.problems import invalid
 
 
 def with_value(document: Any, path: str, value: Any) -> Any:

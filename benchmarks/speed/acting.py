@@ -12,8 +12,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from benchmarks.speed.experiments import NO_EVALUATION, run_experiment
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
-from replayforge._api_schema.sections import EnvSpec
-from replayforge._workers.envs.build import make_env
+from replayforge.api_schema.sections import EnvSpec
+from replayforge.workers.envs.build import make_env
 
 _ENV_ID = "CartPole-v1"
 _ENVS = 16

@@ -9,11 +9,11 @@ from benchmarks.lockstep import Run
 from benchmarks.speed.experiments import ROOT
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from benchmarks.speed.replay_rig import LearnerSide, new_link, probed_run
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.status import Role
-from replayforge._exchange.keys import Keys
-from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.writer import ChunkWriter
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.status import Role
+from replayforge.protocol.keys import Keys
+from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.transport.experience_writer import ChunkWriter
 
 _STEPS = 5000  # they fill replay
 _FRAME_BYTES = 84 * 84

@@ -9,8 +9,8 @@ import redis
 
 from benchmarks.speed.experiments import run_experiment
 from benchmarks.speed.findings import Finding, Outcome, figure
-from replayforge._exchange.keys import Keys, connect, read_state
-from replayforge._service.private_redis import PrivateRedis
+from replayforge.protocol.keys import Keys, connect, read_state
+from replayforge.service.host.private_redis import PrivateRedis
 
 _SECONDS = 30 * 60
 _CAPACITY = 20_000

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from replayforge._cli.connection import connect
-from replayforge._service.settings import PREFIX, Settings
+from replayforge.cli.connection import connect
+from replayforge.service.settings import PREFIX, Settings
 
 ROOT = Path(__file__).parents[2]
 NO_EVALUATION = {"every_env_steps": 10**9, "episodes": 1}
-_WORKER_MODULE = "replayforge._workers"
+_WORKER_MODULE = "replayforge.workers"
 
 Watcher = Callable[[dict[str, float], Path], None]  # resident MB by process, and the data folder
 

@@ -13,8 +13,8 @@ import redis
 
 from benchmarks.speed.experiments import forget_settings, role_of, run_experiment
 from benchmarks.speed.findings import table
-from replayforge._exchange.keys import connect
-from replayforge._service.private_redis import PrivateRedis
+from replayforge.protocol.keys import connect
+from replayforge.service.host.private_redis import PrivateRedis
 
 RESULTS = Path(__file__).parents[1] / ".results" / "memory"
 PARTS = ("learner", "actor", "evaluator", "redis")

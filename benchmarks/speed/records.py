@@ -11,14 +11,14 @@ from statistics import median
 import httpx
 
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, State
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._service.store import tables
-from replayforge._service.store.database import open_database
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import CurvePoint, State
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.service.store import tables
+from replayforge.service.store.database import open_database
 
 _SIZES = (1000, 10_000)
 _POINTS_EACH = 10

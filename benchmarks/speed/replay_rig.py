@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from benchmarks.lockstep import Run
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import Tally
-from replayforge._service.private_redis import PrivateRedis
-from replayforge._workers.context import Context
-from replayforge._workers.link import Link, connect_worker
-from replayforge._workers.replay.chunk import Chunk, columns_of, row_schema
-from replayforge._workers.replay.experience import Experience, ReplayState
-from replayforge._workers.replay.limiter import chunk_steps
-from replayforge._workers.replay.table import Share
-from replayforge._workers.replay.writer import ChunkWriter
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import Tally
+from replayforge.service.host.private_redis import PrivateRedis
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.link import Link, connect_worker
+from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
+from replayforge.workers.learner.experience import Experience, ReplayState
+from replayforge.workers.replay.limiter import chunk_steps
+from replayforge.workers.replay.table import Share
+from replayforge.workers.transport.experience_writer import ChunkWriter
 
 EPISODE_STEPS = 200
 

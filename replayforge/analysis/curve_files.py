@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from replayforge._api_schema.status import CurvePoint, Experiment
+from replayforge.api_schema.status import CurvePoint, Experiment
 
 EVENT_FILE = "events.out.tfevents.replayforge"
 _CLOCKS = ("env_steps", "updates", "seconds")

@@ -8,6 +8,6 @@ def main() -> None:
     # A container's first process gets no signal that it has no handler for.
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
-    from replayforge._cli import app
+    from replayforge.cli import app
 
     app.main()

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 import replayforge
-from replayforge._cli import dataset_app, sweep_app
-from replayforge._cli.completion import either, experiments
-from replayforge._cli.options import AsJson, Clock, PolicyChoice
+from replayforge.cli import dataset_app, sweep_app
+from replayforge.cli.completion import either, experiments
+from replayforge.cli.options import AsJson, Clock, PolicyChoice
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(dataset_app.app, name="dataset")
@@ -57,7 +57,7 @@ def run(
     ] = False,
 ) -> None:
     """Train one experiment. Ctrl-C suspends it. Exits with 0 only if it succeeded."""
-    from replayforge._cli import specs, training
+    from replayforge.cli import specs, training
 
     with specs.opened(spec, overrides) as document:
         raise typer.Exit(training.run(document, as_json, inline))
@@ -69,7 +69,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
     """Run the controller. Ctrl-C checkpoints what is running, and the next start resumes it."""
-    from replayforge._cli import training
+    from replayforge.cli import training
 
     training.serve(host, port)
 
@@ -77,7 +77,7 @@ def serve(
 @app.command()
 def submit(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Queue an experiment, and print its id."""
-    from replayforge._cli import commands, specs
+    from replayforge.cli import commands, specs
 
     with specs.opened(spec, overrides) as document:
         commands.submit(document, as_json)
@@ -93,7 +93,7 @@ def validate(
     ] = False,
 ) -> None:
     """Try a spec's environment and networks, and print it with every default resolved."""
-    from replayforge._cli import specs, validation
+    from replayforge.cli import specs, validation
 
     with specs.opened(spec, overrides) as document:
         validation.validate(document, spec_only, as_json)
@@ -102,7 +102,7 @@ def validate(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for an editor."""
-    from replayforge._api_schema.json_schema import spec_schema
+    from replayforge.api_schema.json_schema import spec_schema
 
     print(spec_schema(), end="")
 
@@ -114,7 +114,7 @@ def list_experiments(
     as_json: AsJson = False,
 ) -> None:
     """List experiments, newest first."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.list_experiments(state, name, as_json)
 
@@ -122,7 +122,7 @@ def list_experiments(
 @app.command()
 def status(experiment: Reference, as_json: AsJson = False) -> None:
     """Show an experiment's state, progress, workers and latest events."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.status(experiment, as_json)
 
@@ -130,7 +130,7 @@ def status(experiment: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def watch(experiment: Reference, as_json: AsJson = False) -> None:
     """Show progress until an experiment ends or is suspended. Exits with 0 only if it succeeded."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     raise typer.Exit(commands.watch(experiment, as_json))
 
@@ -143,7 +143,7 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
 ) -> None:
     """Print the workers' output."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.logs(experiment, worker, follow, as_json)
 
@@ -151,7 +151,7 @@ def logs(
 @app.command()
 def suspend(experiment: Reference, as_json: AsJson = False) -> None:
     """Checkpoint an experiment, and free its workers."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.halt(experiment, "suspend", as_json)
 
@@ -170,7 +170,7 @@ def resume(
     inline: Annotated[bool, typer.Option("--inline", help="The same, in one process.")] = False,
 ) -> None:
     """Queue an experiment again, to go on from its last checkpoint."""
-    from replayforge._cli import commands, training
+    from replayforge.cli import commands, training
 
     if wait or inline:
         raise typer.Exit(training.resume(experiment, overrides or [], as_json, inline))
@@ -180,7 +180,7 @@ def resume(
 @app.command()
 def cancel(experiment: Reference, as_json: AsJson = False) -> None:
     """Stop an experiment for good. Its policies and logs are kept."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.halt(experiment, "cancel", as_json)
 
@@ -188,7 +188,7 @@ def cancel(experiment: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def delete(experiment: Reference, as_json: AsJson = False) -> None:
     """Stop an experiment, and erase all that belongs to it."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.delete(experiment, as_json)
 
@@ -204,7 +204,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Save an experiment's policy as a zip that acts on its own."""
-    from replayforge._cli import commands
+    from replayforge.cli import commands
 
     commands.export(experiment, output or Path(), checkpoint.value, as_json)
 
@@ -222,7 +222,7 @@ def plot(
     as_json: AsJson = False,
 ) -> None:
     """Draw a learning curve. Runs that differ only in their seeds become one line with a band."""
-    from replayforge._cli import curves
+    from replayforge.cli import curves
 
     curves.plot(references, output, curve, against, as_json)
 
@@ -239,7 +239,7 @@ def save_curves(
     as_json: AsJson = False,
 ) -> None:
     """Save every learning curve as CSV."""
-    from replayforge._cli import curves
+    from replayforge.cli import curves
 
     output = output or Path("tensorboard" if tensorboard else "curves.csv")
     curves.save(references, output, tensorboard, as_json)
@@ -259,7 +259,7 @@ def play(
     as_json: AsJson = False,
 ) -> None:
     """Score a trained policy here, on fresh episodes."""
-    from replayforge._cli import playing
+    from replayforge.cli import playing
 
     playing.play(policy, episodes, seed, checkpoint.value, record, as_json)
 
@@ -272,8 +272,8 @@ def main() -> None:
     except Exception as error:
         from sqlalchemy.exc import SQLAlchemyError
 
-        from replayforge._cli.display import printable
-        from replayforge._service.store.outages import explain
+        from replayforge.cli.display import printable
+        from replayforge.service.store.outages import explain
 
         if isinstance(error, SQLAlchemyError):
             sys.exit(f"Database error: {printable(explain(error))}")

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from replayforge._api_schema.bodies import Resumption
-from replayforge._api_schema.problems import validate
-from replayforge._cli import display, progress
-from replayforge._cli.connection import (
+from replayforge.api_schema.payloads import Resumption
+from replayforge.api_schema.parsing.problems import validate
+from replayforge.cli import display, progress
+from replayforge.cli.connection import (
     connect,
     find,
     is_attended,
     settle,
 )
-from replayforge._cli.specs import apply_overrides
-from replayforge._client import AT_REST, Client, Document, PolicyChoice
-from replayforge._service.settings import Settings
+from replayforge.cli.specs import apply_overrides
+from replayforge.client import AT_REST, Client, Document, PolicyChoice
+from replayforge.service.settings import Settings
 
 
 def submit(spec: Document, as_json: bool) -> None:

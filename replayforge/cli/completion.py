@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from replayforge._client import Client, Document
+    from replayforge.client import Client, Document
 
 _PLAIN = re.compile(r"\w[\w.+/-]*")  # the shell puts an offer on the line as it is, unquoted
 
@@ -24,8 +24,8 @@ def either(incomplete: str) -> list[str]:
 
 
 def _offers(search: Callable[["Client"], list["Document"]], incomplete: str) -> list[str]:
-    from replayforge._cli.connection import connect
-    from replayforge._service.settings import Settings
+    from replayforge.cli.connection import connect
+    from replayforge.service.settings import Settings
 
     # An error here would garble the line that is being typed. The command will report it.
     with suppress(Exception), connect(Settings.from_environment()) as client:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from replayforge._client import ApiError, Client, Document
-from replayforge._service.folder import DataFolder
-from replayforge._service.settings import Settings
+from replayforge.client import ApiError, Client, Document
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.settings import Settings
 
 if TYPE_CHECKING:
-    from replayforge._service.api.context import Context
+    from replayforge.service.api.context import Context
 
 
 class NotFound(ValueError):
@@ -32,7 +32,7 @@ def is_attended(settings: Settings, experiment_id: str) -> bool:
     """Whether the folder's controller, or a command that runs it by itself, is alive."""
     if has_controller(settings):
         return True
-    from replayforge._service.controller import idle_context
+    from replayforge.service.controller import idle_context
 
     with idle_context(settings) as context:
         owner = context.store.get(experiment_id).owner
@@ -46,7 +46,7 @@ def connect(settings: Settings) -> Iterator[Client]:
         with Client() as client:
             yield client
         return
-    from replayforge._service.controller import idle_context
+    from replayforge.service.controller import idle_context
 
     with idle_context(settings) as context, private_client(context) as client:
         yield client
@@ -55,7 +55,7 @@ def connect(settings: Settings) -> Iterator[Client]:
 @contextmanager
 def private_client(context: "Context") -> Iterator[Client]:
     """A client of routes that this process serves to itself alone."""
-    from replayforge._service.api.server import serving
+    from replayforge.service.api.server import serving
 
     token = secrets.token_urlsafe(32)
     with serving(context, token) as url, Client(url, token) as client:
@@ -66,8 +66,8 @@ def settle(settings: Settings, ids: Collection[str]) -> None:
     """Brings about the recorded wishes of experiments, if no controller is there to do it."""
     if has_controller(settings):
         return
-    from replayforge._service.controller import FolderBusy, folder_controller
-    from replayforge._service.records import now
+    from replayforge.service.controller import FolderBusy, folder_controller
+    from replayforge.service.lifecycle.records import now
 
     with suppress(FolderBusy), folder_controller(settings, admits_since=now()) as controller:
         controller.settle(ids)

@@ -5,14 +5,14 @@ from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Literal
 
-from replayforge._api_schema.status import CurvePoint, Experiment
-from replayforge._api_schema.sweeps import label
-from replayforge._cli import display
-from replayforge._cli.connection import NotFound, connect, find_sweep, matches
-from replayforge._client import Client, Document
-from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
-from replayforge._file_names import require_format
-from replayforge._service.settings import Settings
+from replayforge.api_schema.status import CurvePoint, Experiment
+from replayforge.api_schema.sweeps import label
+from replayforge.cli import display
+from replayforge.cli.connection import NotFound, connect, find_sweep, matches
+from replayforge.client import Client, Document
+from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
+from replayforge.system.file_names import require_format
+from replayforge.service.settings import Settings
 
 Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
 _FROM_SEED = frozenset({"v_min", "v_max"})  # the probe estimates them from seeded steps
@@ -41,7 +41,7 @@ def save(references: Sequence[str], output: Path, tensorboard: bool, as_json: bo
 def plot(
     references: Sequence[str], output: Path, curve: str, clock: str | None, as_json: bool
 ) -> None:
-    from replayforge._cli import figure
+    from replayforge.analysis import figure
 
     output = output.expanduser()
     if output.suffix.lower() not in (".png", ".svg"):

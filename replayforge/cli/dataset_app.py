@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from replayforge._cli.options import AsJson, PolicyChoice
+from replayforge.cli.options import AsJson, PolicyChoice
 
 app = typer.Typer(no_args_is_help=True, help="Upload, record, inspect and delete datasets.")
 
@@ -23,7 +23,7 @@ def upload(
     as_json: AsJson = False,
 ) -> None:
     """Store a dataset, and print its id."""
-    from replayforge._cli import datasets
+    from replayforge.cli import datasets
 
     datasets.upload(source, name, as_json)
 
@@ -51,7 +51,7 @@ def record(
     as_json: AsJson = False,
 ) -> None:
     """Play a trained policy here, store its episodes as a dataset, and print the id."""
-    from replayforge._cli import recording
+    from replayforge.cli import recording
 
     recording.record(policy, name, episodes, seed, noise, checkpoint.value, minari_id, as_json)
 
@@ -62,7 +62,7 @@ def list_datasets(
     as_json: AsJson = False,
 ) -> None:
     """List datasets, newest first."""
-    from replayforge._cli import datasets
+    from replayforge.cli import datasets
 
     datasets.list_datasets(name, as_json)
 
@@ -70,7 +70,7 @@ def list_datasets(
 @app.command()
 def inspect(dataset: Reference, as_json: AsJson = False) -> None:
     """Show a dataset's arrays, steps, episodes and returns."""
-    from replayforge._cli import datasets
+    from replayforge.cli import datasets
 
     datasets.inspect(dataset, as_json)
 
@@ -78,6 +78,6 @@ def inspect(dataset: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def delete(dataset: Reference, as_json: AsJson = False) -> None:
     """Erase a dataset, unless an experiment that is under way or suspended names it."""
-    from replayforge._cli import datasets
+    from replayforge.cli import datasets
 
     datasets.delete(dataset, as_json)

@@ -6,11 +6,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from replayforge._api_schema.spec import MAX_NAME_LENGTH
-from replayforge._cli import display
-from replayforge._cli.connection import connect, matches, pick
-from replayforge._client import Client, Document
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import MAX_NAME_LENGTH
+from replayforge.cli import display
+from replayforge.cli.connection import connect, matches, pick
+from replayforge.client import Client, Document
+from replayforge.service.settings import Settings
 
 _SKIPPED = {
     "no_next_observation": "each is the last of an episode that was cut, and the file has no "

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from replayforge._api_schema.problems import Fault
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.base import Admission, Sighting
-from replayforge._service.backends.machine import Machine
-from replayforge._service.backends.worker_files import WorkerFiles
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._workers.inline import InlineWorker
+from replayforge.api_schema.parsing.problems import Fault
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.machine import Machine
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.workers.runtime.inline import InlineWorker
 
 _TURNS = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
 
@@ -36,7 +36,7 @@ class InlineBackend:
         self._files = WorkerFiles(settings.data_dir)
         self._launched: dict[WorkerId, _Launched] = {}
         self._told_to_stop: set[WorkerId] = set()
-        self._logger = logging.getLogger("replayforge._workers")
+        self._logger = logging.getLogger("replayforge.workers")
         self._logger.setLevel(logging.INFO)
         self._logger.propagate = False  # TensorFlow gives the root logger a handler on the terminal
 

@@ -9,15 +9,16 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from replayforge._cli import display, film
-from replayforge._cli.connection import connect, find
-from replayforge._cli.user_code import running_user_code
-from replayforge._client import PolicyChoice
-from replayforge._service.allowed_modules import check_modules
-from replayforge._service.settings import Settings
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.own_code import blaming
-from replayforge._workers.player import Player, summarise
+from replayforge.cli import display
+from replayforge.cli import video
+from replayforge.cli.connection import connect, find
+from replayforge.cli.user_code import running_user_code
+from replayforge.client import PolicyChoice
+from replayforge.service.allowed_modules import check_modules
+from replayforge.service.settings import Settings
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.runtime.user_code import blaming
+from replayforge.workers.evaluator.player import Player, summarise
 
 _MOST_FRAMES = 3000
 _USUAL_FPS = 30
@@ -31,7 +32,7 @@ def play(
     record: Path | None,
     as_json: bool,
 ) -> None:
-    write_film = film.writer_for(record.expanduser()) if record else None
+    write_film = video.writer_for(record.expanduser()) if record else None
     player = open_policy(reference, checkpoint)
     seeds = np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
     with running_user_code():

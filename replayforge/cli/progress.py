@@ -13,8 +13,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from replayforge._cli import display
-from replayforge._client import AT_REST, Client, Document, UnreachableError
+from replayforge.cli import display
+from replayforge.client import AT_REST, Client, Document, UnreachableError
 
 POLL_SECONDS = 0.4
 _BARS = "▁▂▃▄▅▆▇█"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from minari.namespace import create_namespace, list_local_namespaces
 
-from replayforge._cli import datasets
-from replayforge._cli.playing import open_policy
-from replayforge._cli.user_code import running_user_code
-from replayforge._client import PolicyChoice
-from replayforge._workers.recording import Recorder
+from replayforge.cli import datasets
+from replayforge.cli.playing import open_policy
+from replayforge.cli.user_code import running_user_code
+from replayforge.client import PolicyChoice
+from replayforge.workers.evaluator.recording import Recorder
 
 _MINARI_ID = r"([-\w]{2,}/)*[-\w]+-v\d+"
 

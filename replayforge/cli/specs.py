@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document, with_lines
-from replayforge._api_schema.paths import with_value
-from replayforge._api_schema.problems import Fault, InvalidInput, invalid
-from replayforge._client import ApiError
+from replayforge.api_schema.parsing.documents import MAX_DOCUMENT_BYTES, parse_document, with_lines
+from replayforge.api_schema.parsing.paths import with_value
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput, invalid
+from replayforge.client import ApiError
 
 
 @contextmanager

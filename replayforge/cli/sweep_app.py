@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from replayforge._cli import completion
-from replayforge._cli.options import AsJson
+from replayforge.cli import completion
+from replayforge.cli.options import AsJson
 
 app = typer.Typer(no_args_is_help=True, help="Try a grid of settings over seeds, and rank them.")
 
@@ -25,7 +25,7 @@ Overrides = Annotated[
 @app.command()
 def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Train a whole sweep, and print its ranking. Exits with 0 only if every run succeeded."""
-    from replayforge._cli import specs, sweeps
+    from replayforge.cli import specs, sweeps
 
     with specs.opened(file, overrides) as document:
         raise typer.Exit(sweeps.run(document, as_json))
@@ -34,7 +34,7 @@ def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> Non
 @app.command()
 def submit(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Queue a sweep, and print its id."""
-    from replayforge._cli import specs, sweeps
+    from replayforge.cli import specs, sweeps
 
     with specs.opened(file, overrides) as document:
         sweeps.submit(document, as_json)
@@ -43,7 +43,7 @@ def submit(file: File, overrides: Overrides = None, as_json: AsJson = False) -> 
 @app.command("list")
 def list_sweeps(as_json: AsJson = False) -> None:
     """List sweeps, newest first."""
-    from replayforge._cli import sweeps
+    from replayforge.cli import sweeps
 
     sweeps.list_sweeps(as_json)
 
@@ -51,7 +51,7 @@ def list_sweeps(as_json: AsJson = False) -> None:
 @app.command()
 def status(sweep: Reference, as_json: AsJson = False) -> None:
     """Rank a sweep's settings by the scores so far."""
-    from replayforge._cli import sweeps
+    from replayforge.cli import sweeps
 
     sweeps.status(sweep, as_json)
 
@@ -59,7 +59,7 @@ def status(sweep: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def cancel(sweep: Reference, as_json: AsJson = False) -> None:
     """Stop all of a sweep's experiments for good. What they made is kept."""
-    from replayforge._cli import sweeps
+    from replayforge.cli import sweeps
 
     sweeps.cancel(sweep, as_json)
 
@@ -67,6 +67,6 @@ def cancel(sweep: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def delete(sweep: Reference, as_json: AsJson = False) -> None:
     """Stop a sweep, and erase it with all its experiments."""
-    from replayforge._cli import sweeps
+    from replayforge.cli import sweeps
 
     sweeps.delete(sweep, as_json)

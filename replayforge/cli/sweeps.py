@@ -4,13 +4,13 @@ import sys
 import time
 from contextlib import ExitStack
 
-from replayforge._api_schema.problems import validate
-from replayforge._api_schema.sweeps import SweepSpec, label
-from replayforge._cli import display
-from replayforge._cli.connection import connect, find_sweep, has_controller, settle
-from replayforge._cli.training import INTERRUPTED, Interruption, controller_for
-from replayforge._client import AT_REST, Document
-from replayforge._service.settings import Settings
+from replayforge.api_schema.parsing.problems import validate
+from replayforge.api_schema.sweeps import SweepSpec, label
+from replayforge.cli import display
+from replayforge.cli.connection import connect, find_sweep, has_controller, settle
+from replayforge.cli.training import INTERRUPTED, Interruption, controller_for
+from replayforge.client import AT_REST, Document
+from replayforge.service.settings import Settings
 
 _POLL_SECONDS = 1.0
 

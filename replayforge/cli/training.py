@@ -10,20 +10,20 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from replayforge._api_schema.references import read_spec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._cli import display, progress
-from replayforge._cli.commands import ask_to_resume
-from replayforge._cli.connection import connect, find, has_lasting_controller, private_client
-from replayforge._client import Client, Document
-from replayforge._imports import lasting_imports
-from replayforge._service.files import private_folder
-from replayforge._service.folder import DataFolder
-from replayforge._service.records import UNDER_WAY, now
-from replayforge._service.settings import Settings
+from replayforge.api_schema.references import read_spec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.cli import display, progress
+from replayforge.cli.commands import ask_to_resume
+from replayforge.cli.connection import connect, find, has_lasting_controller, private_client
+from replayforge.client import Client, Document
+from replayforge.system.imports import lasting_imports
+from replayforge.service.host.private_files import private_folder
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.lifecycle.records import UNDER_WAY, now
+from replayforge.service.settings import Settings
 
 if TYPE_CHECKING:
-    from replayforge._service.controller import Controller
+    from replayforge.service.controller import Controller
 
 Pause = Callable[[float], None]
 _INLINE_LEASE_SECONDS = 7 * 24 * 3600  # a debugger may hold the process for long
@@ -48,8 +48,8 @@ class Interruption:
 
 
 def serve(host: str, port: int) -> None:
-    from replayforge._service.api.server import serving_folder
-    from replayforge._service.controller import folder_controller
+    from replayforge.service.api.server import serving_folder
+    from replayforge.service.controller import folder_controller
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("replayforge").setLevel(logging.INFO)
@@ -139,8 +139,8 @@ def _reserve_stdout() -> TextIO:
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
     """Becomes the folder's controller, or works beside the one that another `run` started."""
     with lasting_imports():
-        from replayforge._service.api.server import serving_folder
-        from replayforge._service.controller import FolderBusy, folder_controller, own_controller
+        from replayforge.service.api.server import serving_folder
+        from replayforge.service.controller import FolderBusy, folder_controller, own_controller
 
     try:
         controller = stack.enter_context(folder_controller(settings, admits_since=now()))
@@ -154,8 +154,8 @@ def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pau
 
 
 def _start_inline(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
-    from replayforge._cli.inline import InlineBackend
-    from replayforge._service.controller import own_controller
+    from replayforge.cli.inline import InlineBackend
+    from replayforge.service.controller import own_controller
 
     settings.max_restarts = 0
     settings.lease_seconds = settings.probe_seconds = _INLINE_LEASE_SECONDS
@@ -185,7 +185,7 @@ def _drive(stack: ExitStack, controller: "Controller", between_passes: Pause) ->
 
 def _policy_path(settings: Settings, client: Client, experiment_id: str) -> Path:
     """In the experiment's own folder if that is on this machine, so that `delete` removes it."""
-    from replayforge._exchange.artifacts import Artifacts
+    from replayforge.protocol.artifacts import Artifacts
 
     stored = Path(
         settings.artifacts_location, "experiments", experiment_id, Artifacts.policy("best")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
-from replayforge._workers.errors import WorkerError
+from replayforge.workers.runtime.errors import WorkerError
 
 _STDOUT, _STDERR = 1, 2
 

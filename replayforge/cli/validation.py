@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
 
-from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._api_schema.references import fill_references, read_spec, references_of
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._cli import display
-from replayforge._cli.connection import has_lasting_controller
-from replayforge._cli.user_code import running_user_code
-from replayforge._client import Client, Document
-from replayforge._service.backends.machine import usable_memory
-from replayforge._service.reconciler.memory import Room, check_fit, in_words
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.api_schema.references import fill_references, read_spec, references_of
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.cli import display
+from replayforge.cli.connection import has_lasting_controller
+from replayforge.cli.user_code import running_user_code
+from replayforge.client import Client, Document
+from replayforge.service.backends.machine import usable_memory
+from replayforge.service.scheduler.memory import Room, check_fit, in_words
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 
 if TYPE_CHECKING:
-    from replayforge._workers.preflight import Preflight
+    from replayforge.workers.probe.preflight import Preflight
 
 _OUT_OF_REACH = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
 
@@ -51,7 +51,7 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
     else:
         spec, ids = read_spec(document)
         if ids:
-            from replayforge._service.controller import idle_context
+            from replayforge.service.controller import idle_context
 
             with idle_context(settings) as context:
                 ids = context.store.resolve(ids)
@@ -60,9 +60,9 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
 
 
 def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
-    from replayforge._exchange.messages import Noted
-    from replayforge._workers.context import derive_seed
-    from replayforge._workers.preflight import Preflight
+    from replayforge.protocol.messages import Noted
+    from replayforge.workers.runtime.context import derive_seed
+    from replayforge.workers.probe.preflight import Preflight
 
     # It needs no GPU, nor TensorFlow's complaint that there is none.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -85,7 +85,7 @@ def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
 
 def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
     """Returns what it could not check."""
-    from replayforge._datasets.stored import StoredDataset
+    from replayforge.datasets.stored import StoredDataset
 
     url, ids = settings.artifacts_location, spec.data.ids()
     if has_lasting_controller(settings) and not all(
@@ -101,8 +101,8 @@ def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
 
 def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
     """Builds them if they fit, and refuses a run that cannot. Returns what it could not check."""
-    from replayforge._exchange.artifacts import Artifacts
-    from replayforge._workers.preflight import NetworkTooLarge
+    from replayforge.protocol.artifacts import Artifacts
+    from replayforge.workers.probe.preflight import NetworkTooLarge
 
     machine_bytes = settings.memory_bytes or usable_memory()
     if settings.memory_bytes or not (settings.url or settings.backend == "kubernetes"):

@@ -5,9 +5,9 @@ import resource
 import sys
 from contextlib import redirect_stdout, suppress
 
-from replayforge._datasets.ingest import ingest
-from replayforge._datasets.job import Job, Outcome
-from replayforge._datasets.limits import BadDataset, DatasetTooLarge
+from replayforge.datasets.ingest import ingest
+from replayforge.datasets.job import Job, Outcome
+from replayforge.datasets.limits import BadDataset, DatasetTooLarge
 
 
 def convert(job: Job) -> Outcome:

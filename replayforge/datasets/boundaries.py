@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from replayforge._datasets.limits import BadDataset
-from replayforge._datasets.source import NUMBERS, SourceArray
-from replayforge._datasets.stored import Arrays
-from replayforge._datasets.transitions import as_flag, has_next
+from replayforge.datasets.limits import BadDataset
+from replayforge.datasets.source import NUMBERS, SourceArray
+from replayforge.datasets.stored import Arrays
+from replayforge.datasets.transitions import as_flag, has_next
 
 _MARKS = ("dones", "episode_starts", "episode_ids")
 _ABOUT_ENDS = re.compile(

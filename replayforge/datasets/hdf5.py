@@ -9,13 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from replayforge._datasets.hdf5_audit import audit
-from replayforge._datasets.limits import Allowance, BadDataset
-from replayforge._datasets.names import read_named
-from replayforge._datasets.source import Findings, SourceArray
-from replayforge._datasets.stored import Arrays
-from replayforge._datasets.tables import read_table
-from replayforge._datasets.transitions import check_table
+from replayforge.datasets.hdf5_audit import audit
+from replayforge.datasets.limits import Allowance, BadDataset
+from replayforge.datasets.names import read_named
+from replayforge.datasets.source import Findings, SourceArray
+from replayforge.datasets.stored import Arrays
+from replayforge.datasets.tables import read_table
+from replayforge.datasets.transitions import check_table
 
 # d3rlpy's are COLUMN_EPISODE, and COLUMN_EPISODE_INDEX for the parts of a tuple.
 _D3RLPY_NAME = re.compile(r"(\D+)_(\d+)(?:_(\d+))?")

@@ -5,7 +5,7 @@ import math
 import h5py
 from h5py import h5z
 
-from replayforge._datasets.limits import Allowance, BadDataset
+from replayforge.datasets.limits import Allowance, BadDataset
 
 _MAX_DEPTH = 32
 # HDF5 would look for a plug-in library to undo any other filter.

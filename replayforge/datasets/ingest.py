@@ -7,14 +7,14 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._datasets.limits import DEFAULT_MAX_BYTES, Allowance, BadDataset
-from replayforge._datasets.npz import list_npz
-from replayforge._datasets.source import Findings
-from replayforge._datasets.stored import Arrays, StoredDataset
-from replayforge._datasets.tables import read_table
-from replayforge._datasets.transitions import to_rows
-from replayforge._datasets.writer import Writer
+from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.datasets.limits import DEFAULT_MAX_BYTES, Allowance, BadDataset
+from replayforge.datasets.npz import list_npz
+from replayforge.datasets.source import Findings
+from replayforge.datasets.stored import Arrays, StoredDataset
+from replayforge.datasets.tables import read_table
+from replayforge.datasets.transitions import to_rows
+from replayforge.datasets.writer import Writer
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -58,7 +58,7 @@ def _format_of(path: Path) -> str:
 
 def _tables(path: Path, source_format: str, max_bytes: int, findings: Findings) -> Iterator[Arrays]:
     if source_format == "hdf5":
-        from replayforge._datasets.hdf5 import read_hdf5  # slow to import
+        from replayforge.datasets.hdf5 import read_hdf5  # slow to import
 
         yield from read_hdf5(path, max_bytes, findings)
         return
@@ -66,7 +66,7 @@ def _tables(path: Path, source_format: str, max_bytes: int, findings: Findings) 
         if source_format == "npz":
             yield read_table(list_npz(archive, Allowance(max_bytes)), findings)
             return
-        from replayforge._datasets.minari_zip import read_minari  # slow to import
+        from replayforge.datasets.minari_zip import read_minari  # slow to import
 
         with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
             yield from read_minari(archive, Path(scratch), max_bytes, findings)

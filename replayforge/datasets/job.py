@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from replayforge._api_schema.datasets import DatasetSummary
+from replayforge.api_schema.datasets import DatasetSummary
 
 
 class Job(BaseModel):

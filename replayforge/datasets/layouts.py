@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from replayforge._datasets.limits import BadDataset
-from replayforge._datasets.stored import Arrays
-from replayforge._datasets.transitions import FLAGS, as_flag, breaks, has_next, is_observation
+from replayforge.datasets.limits import BadDataset
+from replayforge.datasets.stored import Arrays
+from replayforge.datasets.transitions import FLAGS, as_flag, breaks, has_next, is_observation
 
 
 def split_trajectories(table: Arrays, indices: np.ndarray) -> None:

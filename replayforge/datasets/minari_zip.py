@@ -16,12 +16,12 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
-from replayforge._api_schema.environment import MASK_NAMES
-from replayforge._datasets.hdf5_audit import audit
-from replayforge._datasets.limits import Allowance, BadDataset
-from replayforge._datasets.source import Findings
-from replayforge._datasets.stored import Arrays
-from replayforge._exchange.artifacts import require_room
+from replayforge.api_schema.environment import MASK_NAMES
+from replayforge.datasets.hdf5_audit import audit
+from replayforge.datasets.limits import Allowance, BadDataset
+from replayforge.datasets.source import Findings
+from replayforge.datasets.stored import Arrays
+from replayforge.protocol.artifacts import require_room
 
 _MAIN = "main_data.hdf5"
 _METADATA = "metadata.json"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from replayforge._datasets.limits import BadDataset
-from replayforge._datasets.source import NUMBERS, SourceArray
-from replayforge._datasets.stored import Arrays
-from replayforge._datasets.transitions import is_observation
+from replayforge.datasets.limits import BadDataset
+from replayforge.datasets.source import NUMBERS, SourceArray
+from replayforge.datasets.stored import Arrays
+from replayforge.datasets.transitions import is_observation
 
 SPELLINGS = {
     "observations": "obs",

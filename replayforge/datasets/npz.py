@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 from numpy.lib import format as npy
 
-from replayforge._datasets.limits import Allowance
-from replayforge._datasets.source import SourceArray
+from replayforge.datasets.limits import Allowance
+from replayforge.datasets.source import SourceArray
 
 
 def list_npz(archive: zipfile.ZipFile, allowance: Allowance) -> list[SourceArray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from replayforge._datasets.stored import Doubts
+from replayforge.datasets.stored import Doubts
 
 NUMBERS = "biuf"  # NumPy's kinds of dtype
 

@@ -19,9 +19,9 @@ import zstandard
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
-from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._exchange.artifacts import require_room
-from replayforge._exchange.storage import open_storage
+from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.protocol.artifacts import require_room
+from replayforge.protocol.storage import open_storage
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]

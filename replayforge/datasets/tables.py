@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from replayforge._datasets import boundaries, layouts
-from replayforge._datasets.names import read_named
-from replayforge._datasets.source import NUMBERS, Findings, SourceArray
-from replayforge._datasets.stored import Arrays
-from replayforge._datasets.transitions import check_table, episode_ends, has_next
+from replayforge.datasets import boundaries, layouts
+from replayforge.datasets.names import read_named
+from replayforge.datasets.source import NUMBERS, Findings, SourceArray
+from replayforge.datasets.stored import Arrays
+from replayforge.datasets.transitions import check_table, episode_ends, has_next
 
 
 def read_table(arrays: Sequence[SourceArray], findings: Findings) -> Arrays:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from replayforge._datasets.limits import MAX_ARRAYS, MAX_ENTRIES, BadDataset, DatasetTooLarge
-from replayforge._datasets.source import NUMBERS
-from replayforge._datasets.stored import Arrays
+from replayforge.datasets.limits import MAX_ARRAYS, MAX_ENTRIES, BadDataset, DatasetTooLarge
+from replayforge.datasets.source import NUMBERS
+from replayforge.datasets.stored import Arrays
 
 FLAGS = ("terminations", "truncations", "dones", "episode_starts")
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from replayforge._api_schema.datasets import ArraySummary, DatasetSummary, ReturnSummary
-from replayforge._datasets.limits import MAX_LISTED, BadDataset
-from replayforge._datasets.source import Findings
-from replayforge._datasets.stored import Arrays, Manifest, StoredDataset, checksum
+from replayforge.api_schema.datasets import ArraySummary, DatasetSummary, ReturnSummary
+from replayforge.datasets.limits import MAX_LISTED, BadDataset
+from replayforge.datasets.source import Findings
+from replayforge.datasets.stored import Arrays, Manifest, StoredDataset, checksum
 
 PART_BYTES = 16 * 2**20  # a reader holds one at a time; a longer episode is a part of its own
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from replayforge._api_schema.environment import Environment
-from replayforge._exchange.artifacts import Manifest
+from replayforge.api_schema.environment import Environment
+from replayforge.protocol.artifacts import Manifest
 
 FORMAT_VERSION = 1
 GRAPH = "policy.tflite"

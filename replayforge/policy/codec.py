@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from replayforge._api_schema.environment import (
+from replayforge.api_schema.environment import (
     MASK_KEY,
     DiscreteActions,
     Environment,

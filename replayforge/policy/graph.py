@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from replayforge._policy.engines import LiteRt, TensorFlowProcess, needs_tensorflow
+from replayforge.policy.engines import LiteRt, TensorFlowProcess, needs_tensorflow
 
 
 class Decision(NamedTuple):

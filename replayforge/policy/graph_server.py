@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 import safetensors.numpy
 
-from replayforge._policy.engines import SIGNATURE
+from replayforge.policy.engines import SIGNATURE
 
 
 def serve(connection: Connection) -> None:

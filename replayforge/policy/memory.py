@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._policy.graph import ActingGraph, Decision
+from replayforge.api_schema.environment import Environment
+from replayforge.policy.graph import ActingGraph, Decision
 
 
 class Memory:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
-from replayforge._exchange.artifacts import MANIFEST, Manifest, unpack
-from replayforge._policy import archive, codec
-from replayforge._policy.codec import InputError
-from replayforge._policy.graph import ActingGraph
-from replayforge._policy.memory import Memory
+from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, Environment
+from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
+from replayforge.policy import archive, codec
+from replayforge.policy.codec import InputError
+from replayforge.policy.graph import ActingGraph
+from replayforge.policy.memory import Memory
 
 
 class Answer(NamedTuple):

@@ -16,9 +16,9 @@ from typing import Literal
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
-from replayforge._api_schema.status import Position
-from replayforge._exchange.messages import Score, Tally
-from replayforge._exchange.storage import open_storage
+from replayforge.api_schema.status import Position
+from replayforge.protocol.messages import Score, Tally
+from replayforge.protocol.storage import open_storage
 
 MANIFEST = "manifest.json"
 VARIABLES = "variables.safetensors"

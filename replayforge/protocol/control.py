@@ -4,9 +4,9 @@ from typing import Any
 
 import redis
 
-from replayforge._exchange.commands import RUN_COMMANDS, Command, set_fields, words_of
-from replayforge._exchange.keys import FINISHED, PULSE, WAITING, Keys, read_state
-from replayforge._exchange.messages import (
+from replayforge.protocol.commands import RUN_COMMANDS, Command, set_fields, words_of
+from replayforge.protocol.keys import FINISHED, PULSE, WAITING, Keys, read_state
+from replayforge.protocol.messages import (
     REPORTS,
     Assignment,
     Report,

@@ -9,7 +9,7 @@ from redis.backoff import ExponentialBackoff
 from redis.exceptions import MasterDownError, ReadOnlyError
 from redis.retry import Retry
 
-from replayforge._exchange.messages import Pulse, RunState
+from replayforge.protocol.messages import Pulse, RunState
 
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"

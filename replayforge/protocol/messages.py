@@ -5,9 +5,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
 
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
 Hindrance = Literal["redis_full", "disk_full", "artifacts_unavailable"]
@@ -38,7 +38,7 @@ class WorkerId(NamedTuple):
     def arguments(self, rank: str | None = None) -> list[str]:
         """What follows `python` to run it. `-P` keeps the working folder off the import path."""
         words = (self.experiment_id, self.role, rank or self.rank, self.attempt)
-        return ["-P", "-m", "replayforge._workers", *map(str, words)]
+        return ["-P", "-m", "replayforge.workers", *map(str, words)]
 
 
 class Assignment(BaseModel):

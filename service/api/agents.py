@@ -5,11 +5,11 @@ from functools import cache
 
 from fastapi import APIRouter
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.support import FEATURES, unsupported_by
-from replayforge._api_schema.bodies import AgentType, Page, Support
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._service.api.errors import documented
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.support import FEATURES, unsupported_by
+from replayforge.api_schema.payloads import AgentType, Page, Support
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.api.errors import documented
 
 router = APIRouter(tags=["Agents"], responses=documented(401))
 

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from replayforge._api_schema.bodies import ActRequest, Resumption
-from replayforge._api_schema.problems import Problem
-from replayforge._api_schema.sweeps import SweepSpec
-from replayforge._service.api import (
+from replayforge.api_schema.payloads import ActRequest, Resumption
+from replayforge.api_schema.parsing.problems import Problem
+from replayforge.api_schema.sweeps import SweepSpec
+from replayforge.service.api import (
     agents,
     datasets,
     experiments,
@@ -19,11 +19,11 @@ from replayforge._service.api import (
     policies,
     sweeps,
 )
-from replayforge._service.api.context import Context
-from replayforge._service.api.errors import handle_errors
-from replayforge._service.api.security import OPEN_PATHS, RequireToken
-from replayforge._service.api.uploads import Uploads
-from replayforge._service.metrics.registry import make_registry
+from replayforge.service.api.context import Context
+from replayforge.service.api.errors import handle_errors
+from replayforge.service.api.security import OPEN_PATHS, RequireToken
+from replayforge.service.api.uploads import Uploads
+from replayforge.service.metrics.registry import make_registry
 
 _DESCRIPTION = """\
 Post an experiment spec, follow its training, and download a policy that acts on its own.

@@ -7,13 +7,13 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Request
 from redis import Redis
 
-from replayforge._exchange.artifacts import Artifacts
-from replayforge._service.backends.base import Backend
-from replayforge._service.processes import ProcessRef
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._service.store.references import MOST_NAMED
-from replayforge._service.store.store import Store, UnknownExperiment
+from replayforge.protocol.artifacts import Artifacts
+from replayforge.service.backends.base import Backend
+from replayforge.service.host.processes import ProcessRef
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.service.store.references import MOST_NAMED
+from replayforge.service.store.store import Store, UnknownExperiment
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.datasets import Dataset
-from replayforge._api_schema.spec import MAX_NAME_LENGTH
-from replayforge._service.api.context import ContextDep
-from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import Cursor, Limit, NameFilter, limited_body
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.datasets import Dataset
+from replayforge.api_schema.spec import MAX_NAME_LENGTH
+from replayforge.service.api.context import ContextDep
+from replayforge.service.api.errors import documented
+from replayforge.service.api.inputs import Cursor, Limit, NameFilter, limited_body
 
 DatasetId = Annotated[str, Path(description="The dataset's id.")]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}

@@ -13,14 +13,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from replayforge._api_schema.documents import with_lines
-from replayforge._api_schema.problems import Fault, InvalidInput, Problem
-from replayforge._exchange.storage import ArtifactsUnavailable
-from replayforge._service.store.datasets import UnknownDataset
-from replayforge._service.store.outages import explain, is_disk_full, is_outage
-from replayforge._service.store.references import InUse
-from replayforge._service.store.store import UnknownExperiment
-from replayforge._service.store.sweeps import UnknownSweep
+from replayforge.api_schema.parsing.documents import with_lines
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput, Problem
+from replayforge.protocol.storage import ArtifactsUnavailable
+from replayforge.service.store.datasets import UnknownDataset
+from replayforge.service.store.outages import explain, is_disk_full, is_outage
+from replayforge.service.store.references import InUse
+from replayforge.service.store.store import UnknownExperiment
+from replayforge.service.store.sweeps import UnknownSweep
 
 MEDIA_TYPE = "application/problem+json"
 _MEANINGS = {

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from replayforge._api_schema.bodies import DryRun, Page, Resumption
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._api_schema.references import fill_references, read_spec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Experiment, State
-from replayforge._service import repairs
-from replayforge._service.allowed_modules import check_modules
-from replayforge._service.api.context import Context, ContextDep, RecordDep
-from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import (
+from replayforge.api_schema.payloads import DryRun, Page, Resumption
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.references import fill_references, read_spec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Experiment, State
+from replayforge.service import repairs
+from replayforge.service.allowed_modules import check_modules
+from replayforge.service.api.context import Context, ContextDep, RecordDep
+from replayforge.service.api.errors import documented
+from replayforge.service.api.inputs import (
     JSON,
     YAML,
     Cursor,
@@ -23,7 +23,7 @@ from replayforge._service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge._service.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
+from replayforge.service.lifecycle.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
 
 router = APIRouter(
     prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422, 503)

@@ -9,15 +9,15 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from replayforge._api_schema.base import MAX_COUNT
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.status import CurvePoint, Event
-from replayforge._curve_files import EVENT_FILE, Curves, as_csv, as_events
-from replayforge._service.api.context import Context, ContextDep, RecordDep
-from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import Cursor, Limit
-from replayforge._service.records import UNDER_WAY, Record
-from replayforge._service.store.store import UnknownExperiment
+from replayforge.api_schema.base import MAX_COUNT
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.status import CurvePoint, Event
+from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
+from replayforge.service.api.context import Context, ContextDep, RecordDep
+from replayforge.service.api.errors import documented
+from replayforge.service.api.inputs import Cursor, Limit
+from replayforge.service.lifecycle.records import UNDER_WAY, Record
+from replayforge.service.store.store import UnknownExperiment
 
 _FOLLOW_SECONDS = 0.3
 _LINES_PER_CHUNK = 1000

@@ -7,7 +7,7 @@ from fastapi import Depends, Header, HTTPException, Query, Request
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from replayforge._api_schema.documents import MAX_DOCUMENT_BYTES, parse_document
+from replayforge.api_schema.parsing.documents import MAX_DOCUMENT_BYTES, parse_document
 
 MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
 JSON, YAML = "application/json", "application/yaml"

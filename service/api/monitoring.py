@@ -12,10 +12,10 @@ from redis import RedisError
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from replayforge._exchange.keys import require_primary
-from replayforge._service.api.context import ContextDep
-from replayforge._service.api.errors import documented
-from replayforge._service.metrics.registry import FleetWide
+from replayforge.protocol.keys import require_primary
+from replayforge.service.api.context import ContextDep
+from replayforge.service.api.errors import documented
+from replayforge.service.metrics.registry import FleetWide
 
 router = APIRouter(tags=["Monitoring"])
 

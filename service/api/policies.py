@@ -11,18 +11,18 @@ from zipfile import BadZipFile
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from replayforge._api_schema.bodies import ActReply, ActRequest, Checkpoint, Page
-from replayforge._api_schema.problems import invalid
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
-from replayforge._service import repairs
-from replayforge._service.api.context import ContextDep, RecordDep
-from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import JSON, StepBody, body_schema
-from replayforge._service.api.steps import parse_step
-from replayforge._service.records import Record
+from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, Page
+from replayforge.api_schema.parsing.problems import invalid
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
+from replayforge.service import repairs
+from replayforge.service.api.context import ContextDep, RecordDep
+from replayforge.service.api.errors import documented
+from replayforge.service.api.inputs import JSON, StepBody, body_schema
+from replayforge.service.api.steps import parse_step
+from replayforge.service.lifecycle.records import Record
 
 if TYPE_CHECKING:
-    from replayforge._policy.policy import Policy
+    from replayforge.policy.policy import Policy
 
 Choice = Annotated[PolicyChoice, Query(description="The best-scoring policy, or the newest.")]
 
@@ -73,8 +73,8 @@ def act(
 ) -> ActReply:
     """The policy's action for one observation, without exploration."""
     # Imported here, so that a command that never acts starts sooner.
-    from replayforge._policy.codec import InputError
-    from replayforge._policy.policy import answer_for, environment_of
+    from replayforge.policy.codec import InputError
+    from replayforge.policy.policy import answer_for, environment_of
 
     artifacts = context.artifacts(record)
     with _whole(record, artifacts, checkpoint):
@@ -102,7 +102,7 @@ def _slot(experiment_id: str, file: str) -> _Slot:
 
 def _current(artifacts: Artifacts, experiment_id: str, file: str) -> "Policy":
     """Loads each version once and keeps only the newest, since one may hold a whole process."""
-    from replayforge._policy.policy import Policy
+    from replayforge.policy.policy import Policy
 
     fingerprint, slot = artifacts.fingerprint(file), _slot(experiment_id, file)
     with slot.lock:

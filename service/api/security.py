@@ -6,8 +6,8 @@ from pathlib import Path
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from replayforge._service.api.errors import problem
-from replayforge._service.folder import read_token
+from replayforge.service.api.errors import problem
+from replayforge.service.host.data_folder import read_token
 
 METRICS_PATH = "/metrics"
 OPEN_PATHS = {METRICS_PATH, "/healthz", "/readyz", "/openapi.json", "/docs"}

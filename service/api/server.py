@@ -9,10 +9,10 @@ from pathlib import Path
 
 import uvicorn
 
-from replayforge._service.api.app import create_app
-from replayforge._service.api.context import Context
-from replayforge._service.folder import Address, DataFolder
-from replayforge._service.processes import ProcessRef
+from replayforge.service.api.app import create_app
+from replayforge.service.api.context import Context
+from replayforge.service.host.data_folder import Address, DataFolder
+from replayforge.service.host.processes import ProcessRef
 
 LOOPBACK = "127.0.0.1"
 

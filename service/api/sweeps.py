@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
-from replayforge._service.api import experiments
-from replayforge._service.api.context import ContextDep, id_for
-from replayforge._service.api.errors import documented
-from replayforge._service.api.inputs import (
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
+from replayforge.service.api import experiments
+from replayforge.service.api.context import ContextDep, id_for
+from replayforge.service.api.errors import documented
+from replayforge.service.api.inputs import (
     JSON,
     YAML,
     Cursor,
@@ -21,10 +21,10 @@ from replayforge._service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge._service.records import Membership, Record, Wish, new_id, now
-from replayforge._service.store.references import MOST_NAMED
-from replayforge._service.store.sweeps import UnknownSweep
-from replayforge._service.sweeps import Setting, SweepRecord
+from replayforge.service.lifecycle.records import Membership, Record, Wish, new_id, now
+from replayforge.service.store.references import MOST_NAMED
+from replayforge.service.store.sweeps import UnknownSweep
+from replayforge.service.sweeps import Setting, SweepRecord
 
 router = APIRouter(prefix="/v1/sweeps", tags=["Sweeps"], responses=documented(401, 422, 503))
 

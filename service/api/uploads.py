@@ -13,15 +13,15 @@ from subprocess import PIPE
 from fastapi import HTTPException
 from starlette.concurrency import run_in_threadpool
 
-from replayforge._api_schema.base import composed
-from replayforge._api_schema.datasets import Dataset, DatasetSummary
-from replayforge._api_schema.problems import invalid
-from replayforge._datasets.job import Job, Outcome
-from replayforge._exchange.artifacts import require_room
-from replayforge._service.api.context import Context
-from replayforge._service.files import private_folder
-from replayforge._service.records import now
-from replayforge._service.settings import PREFIX
+from replayforge.api_schema.base import composed
+from replayforge.api_schema.datasets import Dataset, DatasetSummary
+from replayforge.api_schema.parsing.problems import invalid
+from replayforge.datasets.job import Job, Outcome
+from replayforge.protocol.artifacts import require_room
+from replayforge.service.api.context import Context
+from replayforge.service.host.private_files import private_folder
+from replayforge.service.lifecycle.records import now
+from replayforge.service.settings import PREFIX
 
 MAX_CONVERSIONS = 2  # at a time; each may hold its dataset in memory
 _CONVERSION_SECONDS = 3600
@@ -76,7 +76,7 @@ class Uploads:
         )
         variables = {key: value for key, value in os.environ.items() if not key.startswith(PREFIX)}
         variables |= {"TMPDIR": str(path.parent), "OPENBLAS_NUM_THREADS": "1"}
-        command = sys.executable, "-P", "-m", "replayforge._datasets"
+        command = sys.executable, "-P", "-m", "replayforge.datasets"
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=variables
         )
@@ -99,7 +99,7 @@ class Uploads:
         return _summary_of(Outcome.model_validate_json(answer))
 
     def _erase(self, dataset_id: str) -> None:
-        from replayforge._datasets.stored import StoredDataset  # spares most commands NumPy
+        from replayforge.datasets.stored import StoredDataset  # spares most commands NumPy
 
         try:
             shutil.rmtree(self._scratch(dataset_id), ignore_errors=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from replayforge._api_schema.problems import Fault
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.records import Notice, Record
+from replayforge.api_schema.parsing.problems import Fault
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.lifecycle.records import Notice, Record
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from replayforge import _private_network
-from replayforge._api_schema.problems import Fault
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.base import Admission, Sighting
-from replayforge._service.backends.machine import Machine
-from replayforge._service.backends.worker_files import WorkerFiles
-from replayforge._service.files import write_private
-from replayforge._service.processes import ProcessRef, spawn
-from replayforge._service.records import Record
-from replayforge._service.settings import PREFIX, Settings
+from replayforge.system import network_namespace
+from replayforge.api_schema.parsing.problems import Fault
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.machine import Machine
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.host.private_files import write_private
+from replayforge.service.host.processes import ProcessRef, spawn
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import PREFIX, Settings
 
 _WITHHELD = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
 _LAST_WORDS_SECONDS = 1.0
@@ -65,10 +65,10 @@ class LocalBackend:
             namespace: list[int] = []
             if len(replicas) > 1:
                 try:
-                    namespace = stack.enter_context(_private_network.create())
-                    shared[_private_network.VARIABLE] = ",".join(map(str, namespace))
-                except _private_network.NamespaceRefused as refusal:
-                    shared[_private_network.REFUSAL_VARIABLE] = str(refusal)
+                    namespace = stack.enter_context(network_namespace.create())
+                    shared[network_namespace.VARIABLE] = ",".join(map(str, namespace))
+                except network_namespace.NamespaceRefused as refusal:
+                    shared[network_namespace.REFUSAL_VARIABLE] = str(refusal)
             for worker, variables in zip(replicas, _placements(record, replicas), strict=True):
                 self._start(worker, shared | variables, namespace)
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import psutil
 
-from replayforge._api_schema.sections import LearnerSpec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._control_groups import memory_limits, usable_cores
-from replayforge._service.backends.base import Admission
-from replayforge._service.records import Record
+from replayforge.api_schema.sections import LearnerSpec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.system.cgroups import memory_limits, usable_cores
+from replayforge.service.backends.base import Admission
+from replayforge.service.lifecycle.records import Record
 
 _QUERY_SECONDS = 30
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends import log_keeper
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends import log_keeper
 
 _MAX_LINE_BYTES = 64 * 1024
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel, ValidationError
 
-from replayforge._service.files import write_private
-from replayforge._service.processes import ProcessRef
+from replayforge.service.host.private_files import write_private
+from replayforge.service.host.processes import ProcessRef
 
 _BALLAST_BYTES = 4 * 2**20
 

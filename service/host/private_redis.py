@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-from replayforge._service import conda_forge
-from replayforge._service.files import private_folder, write_private
-from replayforge._service.processes import ProcessRef, spawn
+from replayforge.service.host import conda_forge
+from replayforge.service.host.private_files import private_folder, write_private
+from replayforge.service.host.processes import ProcessRef, spawn
 
 VALKEY_VERSION = "9.1.0"
 _OLDEST_MAJOR_VERSION = 7
@@ -69,7 +69,7 @@ class PrivateRedis:
             server = self._start_server()
         if self._find("watchdog") is None:
             arguments = [str(server), str(self._folder / "owner"), str(self._linger_seconds)]
-            module = "replayforge._service.redis_watchdog"
+            module = "replayforge.service.host.redis_watchdog"
             self._spawn("watchdog", [sys.executable, "-P", "-m", module, *arguments])
 
     def stop(self) -> None:

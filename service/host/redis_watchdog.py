@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from replayforge._service.processes import ProcessRef
+from replayforge.service.host.processes import ProcessRef
 
 _POLL_SECONDS = 1.0
 

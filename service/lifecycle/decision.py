@@ -1,9 +1,11 @@
 """An experiment's life, as a pure function of its record and what was observed."""
 
-from replayforge._api_schema.status import Role, State
-from replayforge._exchange.control import START_OF_REPORTS
-from replayforge._service.reconciler import notices, reports, supervision
-from replayforge._service.reconciler.plan import (
+from replayforge.api_schema.status import Role, State
+from replayforge.protocol.control import START_OF_REPORTS
+from replayforge.service.lifecycle import reports
+from replayforge.service.lifecycle import notices
+from replayforge.service.lifecycle import supervision
+from replayforge.service.lifecycle.plan import (
     SHORT_GRACE_SECONDS,
     CloseRun,
     Erase,
@@ -13,7 +15,7 @@ from replayforge._service.reconciler.plan import (
     Plan,
     Stop,
 )
-from replayforge._service.records import ACTIVE, ENDED, Ending, Record, Wish, WorkerRecord
+from replayforge.service.lifecycle.records import ACTIVE, ENDED, Ending, Record, Wish, WorkerRecord
 
 _LEARNERS_SHARE = 0.9  # of the time that a suspend may take
 _CANCELLED = (State.CANCELLED, "cancelled", "Cancelled on request.")

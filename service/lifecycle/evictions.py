@@ -3,9 +3,9 @@
 Any end that is not the worker's fault counts as one, such as a deleted Pod or a SIGTERM.
 """
 
-from replayforge._api_schema.status import Role
-from replayforge._service.reconciler.plan import Plan
-from replayforge._service.records import WorkerRecord
+from replayforge.api_schema.status import Role
+from replayforge.service.lifecycle.plan import Plan
+from replayforge.service.lifecycle.records import WorkerRecord
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 300  # a kubelet's own, for a container that keeps failing

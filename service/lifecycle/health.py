@@ -2,11 +2,11 @@
 
 import math
 
-from replayforge._api_schema.status import State
-from replayforge._exchange.messages import SLOW_SECONDS, Failed, Pulse, RunState
-from replayforge._service.reconciler.memory import in_words
-from replayforge._service.reconciler.plan import Plan
-from replayforge._service.records import WorkerRecord
+from replayforge.api_schema.status import State
+from replayforge.protocol.messages import SLOW_SECONDS, Failed, Pulse, RunState
+from replayforge.service.scheduler.memory import in_words
+from replayforge.service.lifecycle.plan import Plan
+from replayforge.service.lifecycle.records import WorkerRecord
 
 _SECONDS_BETWEEN_WARNINGS = 600  # a run on the brink is held up every few seconds
 _HINDRANCES = {

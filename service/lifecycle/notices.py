@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from replayforge._api_schema.status import State
-from replayforge._exchange.messages import RunState
-from replayforge._service.reconciler.plan import Plan
-from replayforge._service.records import Notice, WorkerRecord
+from replayforge.api_schema.status import State
+from replayforge.protocol.messages import RunState
+from replayforge.service.lifecycle.plan import Plan
+from replayforge.service.lifecycle.records import Notice, WorkerRecord
 
 _ROUTINE = "pod_starting"
 _NO_EVENT = (_ROUTINE, "waiting_for_admission")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from replayforge._api_schema.status import Event, State
-from replayforge._exchange.messages import Report, RunState, Tally, WorkerId
-from replayforge._service.backends.base import Admission, Sighting
-from replayforge._service.reconciler.memory import Room
-from replayforge._service.records import Ending, Record, WorkerRecord
-from replayforge._service.store.store import History
+from replayforge.api_schema.status import Event, State
+from replayforge.protocol.messages import Report, RunState, Tally, WorkerId
+from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.scheduler.memory import Room
+from replayforge.service.lifecycle.records import Ending, Record, WorkerRecord
+from replayforge.service.store.store import History
 
 Level = Literal["info", "warning", "error"]
 SHORT_GRACE_SECONDS = 3.0

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import (
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import (
     Experiment,
     LearnerDevice,
     MemoryEstimate,
@@ -18,9 +18,9 @@ from replayforge._api_schema.status import (
     State,
     WorkerStatus,
 )
-from replayforge._exchange.control import START_OF_REPORTS
-from replayforge._exchange.messages import Failed, StopLimit, WorkerId
-from replayforge._service.processes import ProcessRef
+from replayforge.protocol.control import START_OF_REPORTS
+from replayforge.protocol.messages import Failed, StopLimit, WorkerId
+from replayforge.service.host.processes import ProcessRef
 
 ACTIVE = (State.STARTING, State.RUNNING, State.STOPPING)  # holds workers, and keys in Redis
 UNDER_WAY = (State.QUEUED, *ACTIVE)

@@ -1,7 +1,7 @@
 """Folds what the workers said into the record and its history."""
 
-from replayforge._api_schema.status import CurvePoint
-from replayforge._exchange.messages import (
+from replayforge.api_schema.status import CurvePoint
+from replayforge.protocol.messages import (
     Concluded,
     DeviceChosen,
     Failed,
@@ -12,7 +12,7 @@ from replayforge._exchange.messages import (
     Report,
     Scored,
 )
-from replayforge._service.reconciler.plan import Plan
+from replayforge.service.lifecycle.plan import Plan
 
 _COUNTERS = {"env_steps", "updates", "seconds", "episodes", "replay_size"}
 

@@ -1,10 +1,13 @@
 """Keeps the workers of a live run going: the probe, then all the others, with restarts."""
 
-from replayforge._api_schema.status import Role, State
-from replayforge._exchange.messages import OWN_WORK_FACTOR, RunState
-from replayforge._service.reconciler import evictions, health, memory, notices
-from replayforge._service.reconciler.plan import Launch, Level, Plan, Stop
-from replayforge._service.records import Notice, WorkerRecord
+from replayforge.api_schema.status import Role, State
+from replayforge.protocol.messages import OWN_WORK_FACTOR, RunState
+from replayforge.service.scheduler import memory
+from replayforge.service.lifecycle import notices
+from replayforge.service.lifecycle import health
+from replayforge.service.lifecycle import evictions
+from replayforge.service.lifecycle.plan import Launch, Level, Plan, Stop
+from replayforge.service.lifecycle.records import Notice, WorkerRecord
 
 PROBING = ("probing", "Checking the environment.")
 _FIRST_BACKOFF_SECONDS = 0.5

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from replayforge._service.records import Record
+from replayforge.service.lifecycle.records import Record
 
 PREFIX = "replayforge_experiment_"
 # Steps, updates and episodes are gauges: they fall when a run goes back to a checkpoint, and

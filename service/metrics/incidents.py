@@ -7,8 +7,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from replayforge._api_schema.status import Role, State
-from replayforge._service.records import Record
+from replayforge.api_schema.status import Role, State
+from replayforge.service.lifecycle.records import Record
 
 _DEATHS_IN_A_CRASH_LOOP = 3
 

@@ -19,12 +19,12 @@ from prometheus_client.registry import Collector
 from redis import Redis, RedisError
 from sqlalchemy.exc import SQLAlchemyError
 
-from replayforge._api_schema.status import State
-from replayforge._exchange.keys import require_primary
-from replayforge._service.metrics.experiments import experiment_metrics
-from replayforge._service.metrics.incidents import incidents
-from replayforge._service.records import ACTIVE, now
-from replayforge._service.store.store import Store
+from replayforge.api_schema.status import State
+from replayforge.protocol.keys import require_primary
+from replayforge.service.metrics.experiments import experiment_metrics
+from replayforge.service.metrics.incidents import incidents
+from replayforge.service.lifecycle.records import ACTIVE, now
+from replayforge.service.store.store import Store
 
 _PATIENCE_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
 _MOST_ACTIVE = 1000  # with series of their own

@@ -10,20 +10,20 @@ import redis
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
-from replayforge._api_schema.status import Role, State
-from replayforge._exchange.artifacts import Artifacts
-from replayforge._exchange.control import RunControl
-from replayforge._exchange.keys import Keys
-from replayforge._exchange.messages import Assignment
-from replayforge._exchange.storage import check_access
-from replayforge._service.backends.base import Admission, Backend
-from replayforge._service.backends.machine import usable_memory
-from replayforge._service.folder import DataFolder
-from replayforge._service.metrics.incidents import incidents
-from replayforge._service.processes import ProcessRef
-from replayforge._service.reconciler import memory
-from replayforge._service.reconciler.decision import decide
-from replayforge._service.reconciler.plan import (
+from replayforge.api_schema.status import Role, State
+from replayforge.protocol.artifacts import Artifacts
+from replayforge.protocol.control import RunControl
+from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import Assignment
+from replayforge.protocol.storage import check_access
+from replayforge.service.backends.base import Admission, Backend
+from replayforge.service.backends.machine import usable_memory
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.metrics.incidents import incidents
+from replayforge.service.host.processes import ProcessRef
+from replayforge.service.scheduler import memory
+from replayforge.service.lifecycle.decision import decide
+from replayforge.service.lifecycle.plan import (
     Action,
     CloseRun,
     Erase,
@@ -34,12 +34,12 @@ from replayforge._service.reconciler.plan import (
     Plan,
     Stop,
 )
-from replayforge._service.reconciler.shared_artifacts import SharedArtifacts
-from replayforge._service.reconciler.shared_redis import SharedRedis
-from replayforge._service.records import ACTIVE, Record, Wish, now
-from replayforge._service.settings import Settings
-from replayforge._service.store.curves import Curves
-from replayforge._service.store.store import Store, UnknownExperiment
+from replayforge.service.reconciler.shared_artifacts import SharedArtifacts
+from replayforge.service.reconciler.shared_redis import SharedRedis
+from replayforge.service.lifecycle.records import ACTIVE, Record, Wish, now
+from replayforge.service.settings import Settings
+from replayforge.service.store.curves import Curves
+from replayforge.service.store.store import Store, UnknownExperiment
 
 logger = logging.getLogger(__name__)
 

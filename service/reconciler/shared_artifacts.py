@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from replayforge._exchange.storage import ArtifactsUnavailable, check_access, retry_for, retrying
+from replayforge.protocol.storage import ArtifactsUnavailable, check_access, retry_for, retrying
 
 logger = logging.getLogger(__name__)
 

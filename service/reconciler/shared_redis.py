@@ -9,8 +9,8 @@ from typing import Any
 
 import redis
 
-from replayforge._exchange.keys import require_primary
-from replayforge._service.private_redis import is_too_old
+from replayforge.protocol.keys import require_primary
+from replayforge.service.host.private_redis import is_too_old
 
 
 class SharedRedis:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pydantic import ByteSize
 
-from replayforge._api_schema.status import MemoryEstimate
-from replayforge._service.backends.base import Admission
-from replayforge._service.records import Record
+from replayforge.api_schema.status import MemoryEstimate
+from replayforge.service.backends.base import Admission
+from replayforge.service.lifecycle.records import Record
 
 _NETWORKS_SHARE = 0.25  # of a learner, from which they are named as the cause
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from replayforge._service.store.queries import take_turn
-from replayforge._service.store.tables import locks
+from replayforge.service.store.queries import take_turn
+from replayforge.service.store.tables import locks
 
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtext('replayforge'), hashtext(current_schema()))"
 

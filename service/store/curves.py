@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from replayforge._api_schema.status import CurvePoint
-from replayforge._service.store.store import History
-from replayforge._service.store.tables import points
+from replayforge.api_schema.status import CurvePoint
+from replayforge.service.store.store import History
+from replayforge.service.store.tables import points
 
 
 class Curves:

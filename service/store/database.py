@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from replayforge._api_schema.problems import invalid
-from replayforge._service.folder import DataFolder
-from replayforge._service.settings import PREFIX, Settings
+from replayforge.api_schema.parsing.problems import invalid
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.settings import PREFIX, Settings
 
 _SETTING = f"{PREFIX}DATABASE_URL"
 # Either side notices within about 25 s that the other's machine is gone.

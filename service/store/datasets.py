@@ -5,16 +5,16 @@ import time
 
 import sqlalchemy as sa
 
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.datasets import Dataset
-from replayforge._service.store.queries import (
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.datasets import Dataset
+from replayforge.service.store.queries import (
     DATASET_IS_VISIBLE,
     newest_page,
     rows_of,
     take_turn,
 )
-from replayforge._service.store.references import InUse, users_of
-from replayforge._service.store.tables import datasets
+from replayforge.service.store.references import InUse, users_of
+from replayforge.service.store.tables import datasets
 
 UPLOAD_SECONDS = 24 * 3600  # after this, an unfinished upload is taken for a killed one
 

@@ -4,7 +4,7 @@ import sqlite3
 
 from sqlalchemy import exc
 
-from replayforge._service.store.claim import ClaimLost
+from replayforge.service.store.claim import ClaimLost
 
 _POSTGRES_DISK_FULL = "53100"
 

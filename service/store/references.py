@@ -9,13 +9,13 @@ from contextlib import suppress
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from replayforge._api_schema.base import composed
-from replayforge._api_schema.problems import Fault, InvalidInput
-from replayforge._api_schema.references import SOURCE_FIELD, References, references_of
-from replayforge._api_schema.status import State
-from replayforge._service.records import UNDER_WAY, Record, Wish
-from replayforge._service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
-from replayforge._service.store.tables import datasets, experiments
+from replayforge.api_schema.base import composed
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput
+from replayforge.api_schema.references import SOURCE_FIELD, References, references_of
+from replayforge.api_schema.status import State
+from replayforge.service.lifecycle.records import UNDER_WAY, Record, Wish
+from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
+from replayforge.service.store.tables import datasets, experiments
 
 HasCheckpoint = Callable[[Record], bool]  # one that has needs no initial weights any more
 _NEEDY = (*UNDER_WAY, State.SUSPENDED)

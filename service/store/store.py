@@ -13,14 +13,14 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.problems import Model, invalid
-from replayforge._api_schema.references import References, fill_references, references_of
-from replayforge._api_schema.status import CurvePoint, Event, State
-from replayforge._service.records import ENDED, UNDER_WAY, Record, Wish, now
-from replayforge._service.store.claim import Claim
-from replayforge._service.store.datasets import DatasetStore
-from replayforge._service.store.queries import (
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.parsing.problems import Model, invalid
+from replayforge.api_schema.references import References, fill_references, references_of
+from replayforge.api_schema.status import CurvePoint, Event, State
+from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, Wish, now
+from replayforge.service.store.claim import Claim
+from replayforge.service.store.datasets import DatasetStore
+from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
     experiment_columns,
     newest_page,
@@ -28,9 +28,9 @@ from replayforge._service.store.queries import (
     rows_of,
     take_turn,
 )
-from replayforge._service.store.references import HasCheckpoint, guard, is_guarded, resolve
-from replayforge._service.store.sweeps import SweepStore
-from replayforge._service.store.tables import events, experiments, points
+from replayforge.service.store.references import HasCheckpoint, guard, is_guarded, resolve
+from replayforge.service.store.sweeps import SweepStore
+from replayforge.service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
 

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from replayforge._api_schema.bodies import Page
-from replayforge._api_schema.problems import invalid
-from replayforge._api_schema.references import References, fill_references
-from replayforge._api_schema.sweeps import SweepEntry
-from replayforge._service.records import Record
-from replayforge._service.store.queries import (
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.parsing.problems import invalid
+from replayforge.api_schema.references import References, fill_references
+from replayforge.api_schema.sweeps import SweepEntry
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
     experiment_columns,
     newest_page,
     rows_of,
     take_turn,
 )
-from replayforge._service.store.references import resolve
-from replayforge._service.store.tables import experiments, sweeps
-from replayforge._service.sweeps import SweepRecord
+from replayforge.service.store.references import resolve
+from replayforge.service.store.tables import experiments, sweeps
+from replayforge.service.sweeps import SweepRecord
 
 
 class UnknownSweep(LookupError):

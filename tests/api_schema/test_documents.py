@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replayforge._api_schema.documents import parse_document, with_lines
-from replayforge._api_schema.problems import Fault, InvalidInput
+from replayforge.api_schema.parsing.documents import parse_document, with_lines
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 
 
 def bomb(template):

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.bodies import Resumption
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._cli.specs import apply_overrides
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.payloads import Resumption
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.cli.specs import apply_overrides
 
 NORMALIZE = "unknown key; it belongs at agent.network.normalize_observations"
 

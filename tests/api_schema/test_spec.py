@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.support import FEATURES, UNSUPPORTED
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.support import FEATURES, UNSUPPORTED
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.spec import ExperimentSpec
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BANDIT = {"type": "neural_linucb"}

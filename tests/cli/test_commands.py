@@ -8,18 +8,18 @@ import threading
 import pytest
 
 from replayforge import ApiError, Client, UnreachableError
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._cli import commands
-from replayforge._cli.display import printable
-from replayforge._cli.specs import apply_overrides
-from replayforge._service.api.server import serving_folder
-from replayforge._service.controller import idle_context
-from replayforge._service.folder import DataFolder
-from replayforge._service.processes import ProcessRef
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.cli import commands
+from replayforge.cli.display import printable
+from replayforge.cli.specs import apply_overrides
+from replayforge.service.api.server import serving_folder
+from replayforge.service.controller import idle_context
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.host.processes import ProcessRef
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from scipy.stats import poisson
 
-from replayforge._api_schema.documents import parse_document
+from replayforge.api_schema.parsing.documents import parse_document
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLE = CHECKOUT / "examples/inventory"
@@ -96,5 +96,5 @@ def test_own_code_that_needs_tensorflow_trains_on_replicas_resumes_and_acts(shop
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: client.act("shop", **step)["action"], range(4))) == [2] * 4
     process = psutil.Process(controller.pid)
-    assert sum("replayforge._graph_server" in x.cmdline() for x in process.children()) == 1
+    assert sum("replayforge.policy.graph_server" in x.cmdline() for x in process.children()) == 1
     assert not any("libtensorflow" in mapping.path for mapping in process.memory_maps())

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.datasets import pendulum_mixed
 from replayforge import load_policy
-from replayforge._exchange.artifacts import VARIABLES, Artifacts, unpack
+from replayforge.protocol.artifacts import VARIABLES, Artifacts, unpack
 from tests.service.site import reach, tiny_spec, until
 
 

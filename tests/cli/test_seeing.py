@@ -13,12 +13,13 @@ from PIL import Image
 from rich.console import Console
 
 from benchmarks.lockstep import Run
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, Role, State
-from replayforge._cli import figure, progress
-from replayforge._cli.curves import differing_in_seeds
-from replayforge._curve_files import Curves, as_csv, as_events
-from replayforge._service.records import Record, WorkerRecord
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import CurvePoint, Role, State
+from replayforge.cli import progress
+from replayforge.analysis import figure
+from replayforge.cli.curves import differing_in_seeds
+from replayforge.analysis.curve_files import Curves, as_csv, as_events
+from replayforge.service.lifecycle.records import Record, WorkerRecord
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 4000}}
 

@@ -9,16 +9,16 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from replayforge._api_schema.environment import MASK_KEY, Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._datasets.ingest import ingest
-from replayforge._workers.collector import Collector
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import CheckedEnv
-from replayforge._workers.envs.masks import find_mask
-from replayforge._workers.envs.spaces import describe_actions, describe_observations
-from replayforge._workers.replay.datasets import load_datasets
-from replayforge._workers.survey import reward_range
+from replayforge.api_schema.environment import MASK_KEY, Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.datasets.ingest import ingest
+from replayforge.workers.actor.collector import Collector
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import CheckedEnv
+from replayforge.workers.envs.masks import find_mask
+from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.offline.datasets import load_datasets
+from replayforge.workers.probe.env_check import reward_range
 
 
 class Diary(gymnasium.Wrapper):

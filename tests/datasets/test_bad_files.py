@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from replayforge._datasets.ingest import ingest
-from replayforge._datasets.limits import BadDataset
+from replayforge.datasets.ingest import ingest
+from replayforge.datasets.limits import BadDataset
 from tests.datasets.samples import collect, npz, zipped
 
 LIMIT = 2**20
@@ -148,7 +148,7 @@ def test_a_jpeg_is_measured_before_it_is_decoded(folder):
 
 
 def test_a_fault_in_a_late_episode_takes_back_the_parts_before_it(folder, monkeypatch):
-    monkeypatch.setattr("replayforge._datasets.writer.PART_BYTES", 1)
+    monkeypatch.setattr("replayforge.datasets.writer.PART_BYTES", 1)
     with h5py.File(folder / "data" / "main_data.hdf5", "a") as file:
         file["episode_2/observations"].resize(1, axis=0)
     assert "episode_2/observations has shape (1, 4)" in refusal(zipped(folder))

@@ -6,7 +6,7 @@ import minari
 import numpy as np
 import pytest
 
-from replayforge._cli import datasets, validation
+from replayforge.cli import datasets, validation
 from tests.datasets.samples import collect
 from tests.service.site import tiny_spec
 

@@ -6,11 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
-from replayforge._datasets import writer
-from replayforge._datasets.ingest import ingest
-from replayforge._datasets.stored import StoredDataset, Unreadable
-from replayforge._workers.errors import DatasetMismatch
-from replayforge._workers.replay.datasets import load_datasets
+from replayforge.datasets import writer
+from replayforge.datasets.ingest import ingest
+from replayforge.datasets.stored import StoredDataset, Unreadable
+from replayforge.workers.runtime.errors import DatasetMismatch
+from replayforge.workers.offline.datasets import load_datasets
 from tests.datasets.samples import collect, npz
 from tests.stored.make import HERE
 

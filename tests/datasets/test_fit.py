@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.lockstep import Run, RunFailed
-from replayforge._datasets.ingest import ingest
-from replayforge._workers.errors import DatasetMismatch
-from replayforge._workers.replay.datasets import load_datasets
+from replayforge.datasets.ingest import ingest
+from replayforge.workers.runtime.errors import DatasetMismatch
+from replayforge.workers.offline.datasets import load_datasets
 from tests.datasets.samples import collect, joined, npz
 
 

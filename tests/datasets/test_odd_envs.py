@@ -5,7 +5,7 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from replayforge._workers.errors import DatasetMismatch
+from replayforge.workers.runtime.errors import DatasetMismatch
 from tests.datasets.samples import collect, joined, npz, zipped
 
 TURNS = "tests.workers.odd_envs:Turns-v0"

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from replayforge import ApiError, Client
-from replayforge._api_schema.status import Position, State
-from replayforge._exchange.artifacts import pack
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.settings import Settings
-from replayforge._service.store import datasets
+from replayforge.api_schema.status import Position, State
+from replayforge.protocol.artifacts import pack
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
+from replayforge.service.store import datasets
 from tests.datasets.samples import collect, npz
 from tests.service.site import until
 

@@ -9,7 +9,7 @@ from tests.reliability.servers import ObjectStore
 
 LOAD = """
 import sys
-from replayforge._workers.replay.datasets import load_datasets
+from replayforge.workers.offline.datasets import load_datasets
 from tests.datasets.samples import assert_same_rows, collect, joined
 
 sample = collect("CartPole-v1")

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._cli import datasets
-from replayforge._datasets.ingest import ingest
-from replayforge._datasets.names import SPELLINGS
-from replayforge._workers.errors import DatasetMismatch
+from replayforge.cli import datasets
+from replayforge.datasets.ingest import ingest
+from replayforge.datasets.names import SPELLINGS
+from replayforge.workers.runtime.errors import DatasetMismatch
 from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
 from tests.datasets.test_bad_files import HDF5_TRICKS, refusal
 from tests.datasets.test_variants import steps_of, without

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._datasets import writer
+from replayforge.datasets import writer
 from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
 
 

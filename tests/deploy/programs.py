@@ -1,6 +1,6 @@
 """The programs that the deployment tests run, from conda-forge."""
 
-from replayforge._service import conda_forge
+from replayforge.service.host import conda_forge
 
 _PACKAGES = {
     "bwrap": ("bubblewrap", "0.11.1"),

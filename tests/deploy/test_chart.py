@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from replayforge._service.backends.kubernetes.manifests import GPUS_ANNOTATION
-from replayforge._service.private_redis import VALKEY_VERSION
-from replayforge._service.settings import PREFIX, Settings
+from replayforge.service.backends.kubernetes.manifests import GPUS_ANNOTATION
+from replayforge.service.host.private_redis import VALKEY_VERSION
+from replayforge.service.settings import PREFIX, Settings
 from tests.deploy.programs import program
 
 pytestmark = pytest.mark.deploy

@@ -12,16 +12,16 @@ import pytest
 import redis
 from ruamel.yaml import YAML
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import MemoryEstimate
-from replayforge._exchange.control import RunControl
-from replayforge._service import conda_forge
-from replayforge._service.api.server import serving_folder
-from replayforge._service.controller import idle_context, own_controller
-from replayforge._service.private_redis import VALKEY_VERSION
-from replayforge._service.reconciler.shared_redis import SharedRedis
-from replayforge._service.records import Record, WorkerRecord
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import MemoryEstimate
+from replayforge.protocol.control import RunControl
+from replayforge.service.host import conda_forge
+from replayforge.service.api.server import serving_folder
+from replayforge.service.controller import idle_context, own_controller
+from replayforge.service.host.private_redis import VALKEY_VERSION
+from replayforge.service.reconciler.shared_redis import SharedRedis
+from replayforge.service.lifecycle.records import Record, WorkerRecord
+from replayforge.service.settings import Settings
 from tests.deploy.programs import program
 from tests.deploy.prometheus import program as debian_program
 from tests.reliability.test_failover import Idle

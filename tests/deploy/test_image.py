@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from replayforge._service.private_redis import VALKEY_VERSION
+from replayforge.service.host.private_redis import VALKEY_VERSION
 from tests.deploy.buildah import Buildah, install_tools, output_of
 from tests.service.site import USER_CODE, tiny_spec
 

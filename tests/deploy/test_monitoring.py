@@ -10,12 +10,12 @@ import httpx
 import pytest
 
 from monitoring import dashboards
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.folder import DataFolder
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 from tests.deploy.prometheus import Prometheus, promtool
 from tests.reliability.servers import RedisServer
 from tests.service.site import Site, reach, tiny_spec, until

@@ -8,15 +8,15 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.keys import connect
-from replayforge._service.api.server import serving
-from replayforge._service.backends.local import LocalBackend
-from replayforge._service.controller import idle_context, own_controller
-from replayforge._service.metrics.experiments import experiment_metrics
-from replayforge._service.reconciler import supervision
-from replayforge._service.records import Record, now
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.keys import connect
+from replayforge.service.api.server import serving
+from replayforge.service.backends.local import LocalBackend
+from replayforge.service.controller import idle_context, own_controller
+from replayforge.service.metrics.experiments import experiment_metrics
+from replayforge.service.lifecycle import supervision
+from replayforge.service.lifecycle.records import Record, now
+from replayforge.service.settings import Settings
 from tests.reliability.servers import Proxy, RedisServer
 from tests.service.site import tiny_spec, until
 from tests.store.postgres import Postgres

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge._exchange.artifacts import MANIFEST, unpack
-from replayforge._workers.replay.chunk import Chunk
+from replayforge.protocol.artifacts import MANIFEST, unpack
+from replayforge.workers.replay.chunk import Chunk
 from tests.reliability.envs import SERIAL_UNIT
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from replayforge._exchange.keys import Keys
-from replayforge._service.processes import ProcessRef
+from replayforge.protocol.keys import Keys
+from replayforge.service.host.processes import ProcessRef
 from tests.reliability.envs import HOLD_FILE
 from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
 from tests.service.site import PATIENCE_SECONDS, reach, until

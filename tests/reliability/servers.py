@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import redis
 
-from replayforge._exchange.keys import connect
-from replayforge._service import conda_forge
-from replayforge._service.private_redis import find_server
+from replayforge.protocol.keys import connect
+from replayforge.service.host import conda_forge
+from replayforge.service.host.private_redis import find_server
 from tests.service.site import until
 
 LOOPBACK = "127.0.0.1"

@@ -6,18 +6,18 @@ from contextlib import closing
 import httpx
 import pytest
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.control import RunControl
-from replayforge._exchange.keys import Keys, connect
-from replayforge._exchange.messages import Assignment, WorkerId
-from replayforge._service.api.server import serving
-from replayforge._service.backends.base import Sighting
-from replayforge._service.backends.local import LocalBackend
-from replayforge._service.controller import own_controller
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._workers.errors import Interrupted
-from replayforge._workers.link import Link, connect_worker
+from replayforge.api_schema.status import Role
+from replayforge.protocol.control import RunControl
+from replayforge.protocol.keys import Keys, connect
+from replayforge.protocol.messages import Assignment, WorkerId
+from replayforge.service.api.server import serving
+from replayforge.service.backends.base import Sighting
+from replayforge.service.backends.local import LocalBackend
+from replayforge.service.controller import own_controller
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.transport.link import Link, connect_worker
 from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
 from tests.reliability.test_parts import NOTE, SPEC, open_run
 from tests.service.site import until

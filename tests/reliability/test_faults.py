@@ -6,8 +6,8 @@ import signal
 import psutil
 import pytest
 
-from replayforge._exchange.keys import Keys
-from replayforge._exchange.messages import REPORTS
+from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import REPORTS
 from tests.reliability.audit import audit, audit_of, saved_chunks
 from tests.service.site import until
 

@@ -8,9 +8,9 @@ import sys
 import psutil
 import pytest
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.control import START_OF_REPORTS
-from replayforge._exchange.messages import Assignment, ExitCode, WorkerId
+from replayforge.api_schema.status import Role
+from replayforge.protocol.control import START_OF_REPORTS
+from replayforge.protocol.messages import Assignment, ExitCode, WorkerId
 from tests.reliability.test_parts import SPEC, open_run
 
 pytestmark = pytest.mark.reliability

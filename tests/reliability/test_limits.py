@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from replayforge._exchange.control import RunControl
-from replayforge._exchange.keys import Keys
+from replayforge.protocol.control import RunControl
+from replayforge.protocol.keys import Keys
 from tests.reliability.audit import audit
 from tests.reliability.rig import serve, small_spec
 from tests.service.site import reach, until, worker

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from replayforge import load_policy
-from replayforge._service.folder import DataFolder
+from replayforge.service.host.data_folder import DataFolder
 from tests.reliability.rig import serve, small_spec
 from tests.reliability.servers import RedisServer
 from tests.service.site import reach, until

@@ -6,25 +6,25 @@ import sys
 import psutil
 import pytest
 
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint, Role, State
-from replayforge._exchange.control import START_OF_REPORTS, RunControl
-from replayforge._exchange.keys import Keys
-from replayforge._exchange.messages import Assignment, Noted, Tally, WorkerId
-from replayforge._service.backends.machine import usable_memory
-from replayforge._service.backends.worker_files import WorkerFiles
-from replayforge._service.controller import own_controller
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._service.store.curves import Curves
-from replayforge._service.store.database import open_database
-from replayforge._service.store.store import History, Store
-from replayforge._workers.errors import Interrupted
-from replayforge._workers.fenced_artifacts import FencedArtifacts
-from replayforge._workers.link import Link, connect_worker
-from replayforge._workers.replay.chunk import Chunk, allocate
-from replayforge._workers.replay.writer import ChunkWriter
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import CurvePoint, Role, State
+from replayforge.protocol.control import START_OF_REPORTS, RunControl
+from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import Assignment, Noted, Tally, WorkerId
+from replayforge.service.backends.machine import usable_memory
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.controller import own_controller
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.service.store.curves import Curves
+from replayforge.service.store.database import open_database
+from replayforge.service.store.store import History, Store
+from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.transport.link import Link, connect_worker
+from replayforge.workers.replay.chunk import Chunk, allocate
+from replayforge.workers.transport.experience_writer import ChunkWriter
 from tests.service.site import tiny_spec
 
 SPEC = ExperimentSpec.model_validate(tiny_spec())

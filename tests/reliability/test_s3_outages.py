@@ -9,17 +9,17 @@ import pytest
 import s3fs
 
 from replayforge import ApiError
-from replayforge._api_schema.status import State
-from replayforge._datasets.stored import StoredDataset
-from replayforge._exchange.artifacts import MANIFEST, Artifacts, Manifest, pack
-from replayforge._exchange.messages import Tally
-from replayforge._exchange.storage import ArtifactsUnavailable, open_storage, retry_for, retrying
-from replayforge._service.controller import folder_controller, own_controller
-from replayforge._service.records import Record, Wish
-from replayforge._service.settings import Settings
-from replayforge._workers.errors import Interrupted
-from replayforge._workers.fenced_artifacts import FencedArtifacts
-from replayforge._workers.outages import OutageWaiter
+from replayforge.api_schema.status import State
+from replayforge.datasets.stored import StoredDataset
+from replayforge.protocol.artifacts import MANIFEST, Artifacts, Manifest, pack
+from replayforge.protocol.messages import Tally
+from replayforge.protocol.storage import ArtifactsUnavailable, open_storage, retry_for, retrying
+from replayforge.service.controller import folder_controller, own_controller
+from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.settings import Settings
+from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.runtime.outages import OutageWaiter
 from tests.reliability.rig import serve, small_spec
 from tests.reliability.servers import LOOPBACK, Proxy
 from tests.reliability.test_failover import Idle
@@ -106,7 +106,7 @@ def test_a_worker_that_was_replaced_while_it_waited_writes_nothing(url, proxy, o
 
 def test_the_controller_waits_to_start_or_erase_a_run(url, proxy, own_redis, tmp_path, monkeypatch):
     settings = Settings(data_dir=tmp_path, redis_url=own_redis.url, artifacts_url=url)
-    monkeypatch.setattr("replayforge._service.controller.configured_backend", Idle)
+    monkeypatch.setattr("replayforge.service.controller.configured_backend", Idle)
     with folder_controller(settings) as controller:
         store = controller.context.store
         resumed = store.add(Record(spec=SPEC)).id

@@ -2,13 +2,13 @@
 
 import pytest
 
-from replayforge._api_schema.status import MemoryEstimate
-from replayforge._exchange.messages import Left, Pulse
-from replayforge._service.backends.base import Sighting
-from replayforge._service.reconciler.decision import decide
-from replayforge._service.reconciler.memory import Room, check_fit, check_policy
-from replayforge._service.reconciler.plan import Observed
-from replayforge._service.records import Record, Wish
+from replayforge.api_schema.status import MemoryEstimate
+from replayforge.protocol.messages import Left, Pulse
+from replayforge.service.backends.base import Sighting
+from replayforge.service.lifecycle.decision import decide
+from replayforge.service.scheduler.memory import Room, check_fit, check_policy
+from replayforge.service.lifecycle.plan import Observed
+from replayforge.service.lifecycle.records import Record, Wish
 from tests.service.test_decision import LIMITS, SPEC, World
 
 MIB = 2**20

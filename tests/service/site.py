@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from replayforge import Client
-from replayforge._exchange.keys import connect
-from replayforge._service.folder import DataFolder
-from replayforge._service.private_redis import PrivateRedis
+from replayforge.protocol.keys import connect
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.host.private_redis import PrivateRedis
 
 USER_CODE = Path(__file__).with_name("user_code")
 PATIENCE_SECONDS = 240
@@ -117,7 +117,7 @@ class Site:
         return [p for p in found if Path(p.info["cwd"] or "/").is_relative_to(self.root)]
 
     def workers(self):
-        return [p for p in self.processes() if "replayforge._workers" in (p.info["cmdline"] or [])]
+        return [p for p in self.processes() if "replayforge.workers" in (p.info["cmdline"] or [])]
 
     def close(self):
         """Stops the commands as a user would, and returns what they left behind."""

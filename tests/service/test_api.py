@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replayforge import ApiError, Client
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.status import State
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.settings import Settings
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.status import State
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
 from tests.store.records import new_dataset
 
 TOKEN = "a-test-token"

@@ -7,13 +7,13 @@ import threading
 import pytest
 
 from replayforge import ApiError, Client, UnreachableError, load_policy
-from replayforge._api_schema.status import State
-from replayforge._cli import curves
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, Artifacts
-from replayforge._policy.archive import WEIGHTS
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.settings import Settings
+from replayforge.api_schema.status import State
+from replayforge.cli import curves
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts
+from replayforge.policy.archive import WEIGHTS
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
 from tests.stored.make import HERE
 
 ID = "1dbb7dffb575"

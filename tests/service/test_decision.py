@@ -3,13 +3,13 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._api_schema.environment import Environment, RewardRange
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.messages import Failed, Probed, RunState
-from replayforge._service.backends.base import Admission, Sighting
-from replayforge._service.reconciler.decision import decide
-from replayforge._service.reconciler.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
-from replayforge._service.records import ACTIVE, Record, Wish
+from replayforge.api_schema.environment import Environment, RewardRange
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.messages import Failed, Probed, RunState
+from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.lifecycle.decision import decide
+from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
+from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
 from tests.service.site import tiny_spec
 
 LIMITS = Limits(

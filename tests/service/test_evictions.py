@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._exchange.messages import Left, Pulse
+from replayforge.protocol.messages import Left, Pulse
 from tests.service.test_decision import LIMITS, World
 from tests.service.test_notices import EVICTED, UNSCHEDULABLE, lose
 

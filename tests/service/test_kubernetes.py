@@ -3,17 +3,17 @@
 import pytest
 from pydantic import ValidationError
 
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._api_schema.sections import LearnerSpec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.kubernetes import manifests
-from replayforge._service.backends.kubernetes.diagnosis import Group, diagnose
-from replayforge._service.backends.kubernetes.pod_log import PodLog
-from replayforge._service.backends.worker_files import WorkerFiles
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.api_schema.sections import LearnerSpec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.kubernetes import manifests
+from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose
+from replayforge.service.backends.kubernetes.pod_log import PodLog
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 from tests.service.site import tiny_spec
 
 WORKER = WorkerId("abc", Role.LEARNER, 0, 1)

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 from replayforge import load_policy
-from replayforge._exchange.artifacts import Artifacts, unpack
+from replayforge.protocol.artifacts import Artifacts, unpack
 from tests.service.site import reach
 from tests.toy_envs import memory_task
 

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from replayforge import ApiError, load_policy
-from replayforge._exchange.artifacts import pack
-from replayforge._service.folder import DataFolder
-from replayforge._service.processes import ProcessRef
+from replayforge.protocol.artifacts import pack
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.host.processes import ProcessRef
 from tests.service.site import reach, tiny_spec, until, worker
 
 ENDLESS = 10**9

@@ -8,17 +8,17 @@ import time
 import psutil
 import pytest
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._control_groups import usable_cores
-from replayforge._exchange.keys import connect
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.local import LocalBackend
-from replayforge._service.backends.machine import Machine
-from replayforge._service.private_redis import PrivateRedis
-from replayforge._service.processes import ProcessRef
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.system.cgroups import usable_cores
+from replayforge.protocol.keys import connect
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.local import LocalBackend
+from replayforge.service.backends.machine import Machine
+from replayforge.service.host.private_redis import PrivateRedis
+from replayforge.service.host.processes import ProcessRef
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 from tests.service.site import until
 
 
@@ -173,7 +173,7 @@ def test_the_private_redis_is_private_adopted_and_restarted(tmp_path, name):
 def test_the_private_redis_lingers_without_its_owner_and_then_ends(site):
     owner = (
         "from pathlib import Path\n"
-        "from replayforge._service.private_redis import PrivateRedis\n"
+        "from replayforge.service.host.private_redis import PrivateRedis\n"
         "PrivateRedis(Path('brief'), linger_seconds=0).ensure_running()\n"
         "PrivateRedis(Path('patient'), linger_seconds=600).ensure_running()\n"
     )

@@ -5,14 +5,14 @@ import stat
 import httpx
 import pytest
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import State
-from replayforge._service.api.server import serving_folder
-from replayforge._service.controller import idle_context
-from replayforge._service.folder import DataFolder
-from replayforge._service.metrics.incidents import incidents
-from replayforge._service.records import Progress, Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import State
+from replayforge.service.api.server import serving_folder
+from replayforge.service.controller import idle_context
+from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.metrics.incidents import incidents
+from replayforge.service.lifecycle.records import Progress, Record
+from replayforge.service.settings import Settings
 from tests.service.site import tiny_spec
 
 RUN = Record(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from replayforge._exchange.messages import Failed, Pulse
-from replayforge._service.records import Notice
+from replayforge.protocol.messages import Failed, Pulse
+from replayforge.service.lifecycle.records import Notice
 from tests.service.test_decision import LIMITS, World
 
 STARTING = Notice(kind="delay", reason="pod_starting", message="waits")

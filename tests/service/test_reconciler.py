@@ -2,11 +2,11 @@
 
 from unittest.mock import Mock
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import State
-from replayforge._service.controller import own_controller
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import State
+from replayforge.service.controller import own_controller
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
 from tests.service.site import tiny_spec
 
 

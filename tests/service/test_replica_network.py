@@ -10,14 +10,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from replayforge import _private_network
+from replayforge.system import network_namespace
 from tests.service.site import reach, tiny_spec
 
 MEMBER = """
 import ctypes, socket, subprocess, sys
-from replayforge import _private_network
+from replayforge.system import network_namespace
 
-_private_network.join_if_given()
+network_namespace.join_if_given()
 outside = ("localhost", int(sys.argv[1]))
 socket.create_connection(outside).close()
 child = f"import socket; socket.create_connection({outside})"
@@ -30,14 +30,14 @@ native.bind(("127.0.0.1", outside[1]))  # which is taken, outside
 @pytest.fixture
 def namespace():
     try:
-        with _private_network.create() as descriptors:
+        with network_namespace.create() as descriptors:
             yield descriptors
-    except _private_network.NamespaceRefused as refusal:
+    except network_namespace.NamespaceRefused as refusal:
         pytest.skip(f"this system gives no network namespace: {refusal}")
 
 
 def test_only_native_sockets_are_in_the_namespace(namespace):
-    environment = os.environ | {_private_network.VARIABLE: ",".join(map(str, namespace))}
+    environment = os.environ | {network_namespace.VARIABLE: ",".join(map(str, namespace))}
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = [sys.executable, "-c", MEMBER, str(server.getsockname()[1])]
         subprocess.run(command, env=environment, pass_fds=namespace, check=True)

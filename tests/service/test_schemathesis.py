@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from replayforge import Client
-from replayforge._service.api.server import serving
-from replayforge._service.controller import folder_controller
-from replayforge._service.records import now
-from replayforge._service.settings import Settings
+from replayforge.service.api.server import serving
+from replayforge.service.controller import folder_controller
+from replayforge.service.lifecycle.records import now
+from replayforge.service.settings import Settings
 from tests.datasets.samples import collect, npz
 from tests.service.site import tiny_spec
 

@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from replayforge._api_schema.environment import DiscreteActions, Environment, ObservationLeaf
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._service.api import steps
+from replayforge.api_schema.environment import DiscreteActions, Environment, ObservationLeaf
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.service.api import steps
 
 
 def observing(**shapes):

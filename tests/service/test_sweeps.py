@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from replayforge import ApiError, Client
-from replayforge._api_schema.status import State
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.settings import Settings
-from replayforge._statistics import bootstrap_interval, interquartile_mean
+from replayforge.api_schema.status import State
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
+from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 from tests.service.site import tiny_spec, until
 
 BASE = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}

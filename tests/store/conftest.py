@@ -1,8 +1,8 @@
 import pytest
 
-from replayforge._service.settings import Settings
-from replayforge._service.store.database import open_database
-from replayforge._service.store.store import Store
+from replayforge.service.settings import Settings
+from replayforge.service.store.database import open_database
+from replayforge.service.store.store import Store
 from tests.store.postgres import Postgres
 
 

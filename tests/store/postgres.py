@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import psycopg
 
-from replayforge._service import conda_forge
+from replayforge.service.host import conda_forge
 from tests.service.site import until
 
 VERSION = "17.10"

@@ -1,5 +1,5 @@
-from replayforge._api_schema.datasets import Dataset
-from replayforge._service.records import now
+from replayforge.api_schema.datasets import Dataset
+from replayforge.service.lifecycle.records import now
 
 
 def new_dataset(store, name="some"):

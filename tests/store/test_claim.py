@@ -7,12 +7,12 @@ import psutil
 import pytest
 
 from replayforge import ApiError
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._service.records import Record
-from replayforge._service.settings import Settings
-from replayforge._service.store.claim import ClaimLost, StoreBusy
-from replayforge._service.store.database import open_database
-from replayforge._service.store.store import Store
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.lifecycle.records import Record
+from replayforge.service.settings import Settings
+from replayforge.service.store.claim import ClaimLost, StoreBusy
+from replayforge.service.store.database import open_database
+from replayforge.service.store.store import Store
 from tests.service.site import Site, reach, tiny_spec, until
 from tests.store.postgres import PASSWORD
 

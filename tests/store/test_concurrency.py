@@ -4,11 +4,11 @@ from contextlib import ExitStack
 import pytest
 
 from replayforge import Client
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.records import Record, Wish
-from replayforge._service.settings import Settings
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._api_schema.references import read_spec
-from replayforge._api_schema.status import State
-from replayforge._service.records import Record, Wish
-from replayforge._service.store.references import InUse
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.api_schema.references import read_spec
+from replayforge.api_schema.status import State
+from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.store.references import InUse
 from tests.service.site import tiny_spec
 from tests.store.records import new_dataset
 

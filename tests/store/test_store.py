@@ -4,14 +4,14 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from replayforge._api_schema.problems import InvalidInput
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import CurvePoint
-from replayforge._service.records import Record, Wish
-from replayforge._service.settings import Settings
-from replayforge._service.store import tables
-from replayforge._service.store.database import open_database
-from replayforge._service.store.store import History, Store
+from replayforge.api_schema.parsing.problems import InvalidInput
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import CurvePoint
+from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.settings import Settings
+from replayforge.service.store import tables
+from replayforge.service.store.database import open_database
+from replayforge.service.store.store import History, Store
 from tests.service.site import tiny_spec
 
 CART_POLE = {"env": {"id": "CartPole-v1"}}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from replayforge import load_policy
-from replayforge._policy.policy import answer_for
+from replayforge.policy.policy import answer_for
 from tests.service.site import Site
 from tests.toy_envs import played_at_random
 

@@ -7,21 +7,21 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import unpack
-from replayforge._exchange.messages import Tally
-from replayforge._workers.context import Context
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.trainer import Batches, Trainer
-from replayforge._workers.link import Link
-from replayforge._workers.ops.window import Clock
-from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
-from replayforge._workers.replay.experience import Experience, ReplayState
-from replayforge._workers.replay.follower import Follower
-from replayforge._workers.replay.priorities import PriorityPages, read_pages
-from replayforge._workers.replay.store import RowStore, WindowShape
-from replayforge._workers.replay.table import PrioritizedTable, Share
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import unpack
+from replayforge.protocol.messages import Tally
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.trainer import Batches, Trainer
+from replayforge.workers.transport.link import Link
+from replayforge.workers.ops.window import Clock
+from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge.workers.learner.experience import Experience, ReplayState
+from replayforge.workers.transport.experience_reader import Follower
+from replayforge.workers.transport.priority_store import PriorityPages, read_pages
+from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.table import PrioritizedTable, Share
 
 SCHEMA = {
     "lane": ((), np.int32),

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from replayforge._exchange.messages import Assignment
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.trainer import Batches, Trainer
-from replayforge._workers.replay.table import Share
+from replayforge.protocol.messages import Assignment
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.trainer import Batches, Trainer
+from replayforge.workers.replay.table import Share
 
 UPDATES = 3
 

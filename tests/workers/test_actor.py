@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.status import Role
-from replayforge._exchange.keys import Keys
-from replayforge._exchange.messages import ExitCode
-from replayforge._workers.context import derive_seed
-from replayforge._workers.learner import chief
-from replayforge._workers.runner import Runner
+from replayforge.api_schema.status import Role
+from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import ExitCode
+from replayforge.workers.runtime.context import derive_seed
+from replayforge.workers.learner import chief
+from replayforge.workers.runtime.runner import Runner
 from tests.workers.parts import warm_up
 
 
@@ -102,6 +102,6 @@ def test_random_actions_are_legal_and_cover_the_space(new_run):
 
 def test_only_the_learner_loads_tensorflow():
     modules = ["runner", "actor", "evaluator", "probe"]
-    imports = "; ".join(f"import replayforge._workers.{module}" for module in modules)
+    imports = "; ".join(f"import replayforge.workers.{module}" for module in modules)
     check = "import sys; assert not {'tensorflow', 'keras'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

@@ -11,25 +11,25 @@ import tensorflow as tf
 
 from benchmarks.datasets import store
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.sections import InitialWeightsSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, MANIFEST, Manifest, pack, unpack
-from replayforge._exchange.keys import Keys
-from replayforge._exchange.messages import Tally
-from replayforge._policy import archive
-from replayforge._workers.context import Context
-from replayforge._workers.errors import CheckpointMismatch, Diverged, FileDamaged, Interrupted
-from replayforge._workers.evaluator import Evaluator
-from replayforge._workers.fenced_artifacts import FencedArtifacts
-from replayforge._workers.learner import checkpoints, saver
-from replayforge._workers.learner.checkpoints import Checkpoint
-from replayforge._workers.learner.saver import Saver
-from replayforge._workers.learner.trainer import Trainer
-from replayforge._workers.link import Link
-from replayforge._workers.player import Outcome
-from replayforge._workers.replay.experience import Experience
-from replayforge._workers.replay.table import Share
-from replayforge._workers.replay.writer import ChunkWriter
+from replayforge.api_schema.sections import InitialWeightsSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, MANIFEST, Manifest, pack, unpack
+from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import Tally
+from replayforge.policy import archive
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged, Interrupted
+from replayforge.workers.evaluator.worker import Evaluator
+from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.learner import checkpoints, saver
+from replayforge.workers.learner.checkpoints import Checkpoint
+from replayforge.workers.learner.saver import Saver
+from replayforge.workers.learner.trainer import Trainer
+from replayforge.workers.transport.link import Link
+from replayforge.workers.evaluator.player import Outcome
+from replayforge.workers.learner.experience import Experience
+from replayforge.workers.replay.table import Share
+from replayforge.workers.transport.experience_writer import ChunkWriter
 from tests.toy_envs import played_at_random
 from tests.workers.parts import chunk_of, episode, items, schema_of, values_of
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from benchmarks.datasets import pendulum_mixed, store
 from benchmarks.lockstep import RunFailed
-from replayforge._policy.policy import answer_for
+from replayforge.policy.policy import answer_for
 from tests.toy_envs import Ring
 from tests.workers.parts import (
     fixed_batches,

@@ -8,21 +8,21 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from replayforge._api_schema.environment import (
+from replayforge.api_schema.environment import (
     ContinuousActions,
     DiscreteActions,
     Environment,
     ObservationLeaf,
 )
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.algorithms.classifier import odds, recursive_loss
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.ops.losses import aggregate
-from replayforge._workers.ops.noise import FedNoise
-from replayforge._workers.ops.search import cross_entropy_search
-from replayforge._workers.ops.window import Clock
-from replayforge._workers.replay.goals import GoalKind
-from replayforge._workers.survey import reward_range
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.algorithms.classifier import odds, recursive_loss
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.ops.losses import aggregate
+from replayforge.workers.ops.noise import FedNoise
+from replayforge.workers.ops.search import cross_entropy_search
+from replayforge.workers.ops.window import Clock
+from replayforge.workers.replay.goals import GoalKind
+from replayforge.workers.probe.env_check import reward_range
 
 GOLDEN = json.loads((Path(__file__).parent / "golden" / "tf_agents_control.json").read_text())
 BATCH = {name: np.float32(values) for name, values in GOLDEN["batch"].items()}

@@ -6,10 +6,10 @@ import re
 import pytest
 import tensorflow as tf
 
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._api_schema.sections import LearnerSpec
-from replayforge._workers.learner import gpus
-from replayforge._workers.learner.devices import limit_threads
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.sections import LearnerSpec
+from replayforge.workers.learner import gpus
+from replayforge.workers.learner.devices import limit_threads
 
 
 def test_auto_is_the_default_and_counts_as_one_device():
@@ -63,7 +63,7 @@ def test_the_trial_passes_on_a_device_that_works_and_names_one_that_does_not():
 def test_cpus_set_tensorflows_threads(new_run, monkeypatch, width, cpus, threads):
     run = new_run("Count", learner={"cpus": cpus}).probe()
     run.spec.agent.network.hidden = [width]
-    monkeypatch.setattr("replayforge._workers.learner.devices.usable_cores", lambda: 8)
+    monkeypatch.setattr("replayforge.workers.learner.devices.usable_cores", lambda: 8)
     monkeypatch.setattr(os, "environ", {})
     limit_threads(run.spec, run.environment)
     assert [os.environ[f"TF_NUM_{kind}_THREADS"] for kind in ("INTRAOP", "INTEROP")] == threads

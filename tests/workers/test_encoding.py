@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from replayforge._api_schema.environment import DiscreteActions, Environment, RewardRange
-from replayforge._policy import codec
-from replayforge._workers.replay.chunk import Chunk, columns_of, row_schema
+from replayforge.api_schema.environment import DiscreteActions, Environment, RewardRange
+from replayforge.policy import codec
+from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from tests.workers.parts import chunk_of
 
 

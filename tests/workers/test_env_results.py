@@ -11,21 +11,21 @@ import pytest
 from gymnasium import spaces
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.sections import EnvSpec
-from replayforge._policy import codec
-from replayforge._workers import own_code
-from replayforge._workers.collector import Collector
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import CheckedEnv
-from replayforge._workers.envs.spaces import describe_actions, describe_observations
-from replayforge._workers.errors import (
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.sections import EnvSpec
+from replayforge.policy import codec
+from replayforge.workers.runtime import user_code
+from replayforge.workers.actor.collector import Collector
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import CheckedEnv
+from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.runtime.errors import (
     EnvironmentFault,
     EnvironmentMismatch,
     EnvironmentUnavailable,
 )
-from replayforge._workers.survey import reward_range
-from replayforge._workers.vector_collector import VectorCollector
+from replayforge.workers.probe.env_check import reward_range
+from replayforge.workers.actor.vector_collector import VectorCollector
 from tests.workers.odd_envs import Buggy, Habit
 
 ODD = "tests.workers.odd_envs"
@@ -172,4 +172,4 @@ def test_a_failed_import_names_the_users_line_and_not_a_librarys(
 def test_an_error_in_no_code_of_the_users_names_no_file():
     with pytest.raises(EnvironmentUnavailable) as caught:
         make_env(EnvSpec(id="CartPole-v1", kwargs={"gravity": 1}))
-    assert own_code.locate(caught.value.__cause__) is None
+    assert user_code.locate(caught.value.__cause__) is None

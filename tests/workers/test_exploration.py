@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import FedNoise
 from tests.workers.parts import follow, trained_algorithm, warm_up, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30, "batch_size": 4}

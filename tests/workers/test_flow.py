@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import ExitCode
-from replayforge._workers.inline import InlineWorker
-from replayforge._workers.replay.limiter import Limiter, chunk_steps
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import ExitCode
+from replayforge.workers.runtime.inline import InlineWorker
+from replayforge.workers.replay.limiter import Limiter, chunk_steps
 
 
 @given(

@@ -7,8 +7,8 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._workers.replay.outliers import fence_of
-from replayforge._workers.survey import reward_range
+from replayforge.workers.replay.outliers import fence_of
+from replayforge.workers.probe.env_check import reward_range
 from tests.workers.parts import new_experience, trained_algorithm, warm_up
 
 

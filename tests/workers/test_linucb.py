@@ -7,15 +7,15 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replayforge._api_schema.status import Role
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.errors import EnvironmentMismatch
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import FedNoise
-from replayforge._workers.replay.queue import BEFORE_ALL, WindowQueue
-from replayforge._workers.replay.store import WindowShape
-from replayforge._workers.replay.table import Share
+from replayforge.api_schema.status import Role
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.runtime.errors import EnvironmentMismatch
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import FedNoise
+from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
+from replayforge.workers.replay.store import WindowShape
+from replayforge.workers.replay.table import Share
 from tests.workers.parts import add, chunk_of, new_table, trained_algorithm, values_of, window_from
 
 GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("tf_agents.json").read_text())

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.documents import parse_document
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.envs.build import make_env
+from replayforge.api_schema.parsing.documents import parse_document
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.envs.build import make_env
 from tests.workers.parts import warm_up
 
 LIVES = 57  # where Breakout keeps them in its RAM

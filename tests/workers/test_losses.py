@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from replayforge._api_schema.agents.distributions import CategoricalSpec, QuantileSpec
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.algorithms.ids import information_ratios
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.heads import ActionValueHead
-from replayforge._workers.networks.linear import NoisyDense
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import SquashedGaussian
-from replayforge._workers.ops.losses import aggregate, window_priorities
-from replayforge._workers.ops.noise import FedNoise, SeededNoise
-from replayforge._workers.ops.values import Categorical, Quantiles
+from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.algorithms.ids import information_ratios
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.networks.heads import ActionValueHead
+from replayforge.workers.networks.linear import NoisyDense
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import SquashedGaussian
+from replayforge.workers.ops.losses import aggregate, window_priorities
+from replayforge.workers.ops.noise import FedNoise, SeededNoise
+from replayforge.workers.ops.values import Categorical, Quantiles
 from tests.workers.parts import chunk_of, follow, new_table, warm_up, window_from
 
 GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("rlax.json").read_text())

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.sections import WrapperSpec
-from replayforge._policy import codec
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.player import Player
-from replayforge._workers.recording import Recorder
+from replayforge.api_schema.sections import WrapperSpec
+from replayforge.policy import codec
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.evaluator.player import Player
+from replayforge.workers.evaluator.recording import Recorder
 from tests.workers.parts import warm_up
 
 ODD = "tests.workers.odd_envs"

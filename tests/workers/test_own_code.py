@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.lockstep import RunFailed
 from replayforge import load_policy
-from replayforge._exchange.artifacts import unpack
-from replayforge._policy.policy import answer_for
+from replayforge.protocol.artifacts import unpack
+from replayforge.policy.policy import answer_for
 from tests.workers import own_parts
 from tests.workers.exports import export, serve_as_tf_serving_does
 

@@ -9,15 +9,15 @@ import tensorflow as tf
 
 from benchmarks.datasets import store
 from replayforge import load_policy
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.support import UNSUPPORTED
-from replayforge._policy import codec
-from replayforge._policy.policy import answer_for
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.support import UNSUPPORTED
+from replayforge.policy import codec
+from replayforge.policy.policy import answer_for
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import FedNoise
 from tests.toy_envs import played_at_random
 from tests.workers.exports import export, serve_as_tf_serving_does
 from tests.workers.parts import (

@@ -5,10 +5,10 @@ from gymnasium.spaces import Box
 
 from benchmarks.lockstep import Run
 from benchmarks.tasks import example
-from replayforge._exchange.keys import Keys
-from replayforge._workers.envs.spaces import describe_observations
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.encoder import Encoder, channels_last
+from replayforge.protocol.keys import Keys
+from replayforge.workers.envs.spaces import describe_observations
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.networks.encoder import Encoder, channels_last
 from tests.workers.parts import follow, warm_up
 
 # From [frames, height, width, colours] to each layout, whether channels come first, and frames.

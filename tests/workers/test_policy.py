@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 
 from replayforge import load_policy
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._policy.policy import answer_for
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy.policy import answer_for
+from replayforge.workers.ops.noise import FedNoise
 from tests.workers.exports import export, serve_as_tf_serving_does
 from tests.workers.parts import trained_algorithm
 

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 from gymnasium.spaces import Box
 
-from replayforge._workers.envs.spaces import describe_observations
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.networks.linear import Convolution, cpu_product
+from replayforge.workers.envs.spaces import describe_observations
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.exporter import Exporter
+from replayforge.workers.networks.linear import Convolution, cpu_product
 from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}

@@ -8,10 +8,10 @@ import pytest
 
 from benchmarks.speed.memory import CASES
 from replayforge import Client
-from replayforge._cli import validation
-from replayforge._service.api.server import serving
-from replayforge._service.controller import idle_context
-from replayforge._service.settings import Settings
+from replayforge.cli import validation
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
 from tests.datasets.samples import collect, npz
 from tests.stored.make import HERE, SPEC
 

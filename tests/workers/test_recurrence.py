@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from replayforge._api_schema.status import Role
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.ops.losses import aggregate, window_priorities
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.api_schema.status import Role
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.ops.losses import aggregate, window_priorities
+from replayforge.workers.ops.noise import FedNoise
 from tests.workers.parts import follow, items, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones

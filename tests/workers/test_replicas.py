@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from replayforge._exchange.messages import Assignment
+from replayforge.protocol.messages import Assignment
 from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 from tests.workers.replica import results_of
 

@@ -5,15 +5,15 @@ import gc
 import pytest
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import unpack
-from replayforge._policy import archive
-from replayforge._policy.graph import ActingGraph
-from replayforge._policy.policy import answer_for
-from replayforge._workers.evaluator import Evaluator
-from replayforge._workers.learner import saver
-from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.trainer import Trainer
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import unpack
+from replayforge.policy import archive
+from replayforge.policy.graph import ActingGraph
+from replayforge.policy.policy import answer_for
+from replayforge.workers.evaluator.worker import Evaluator
+from replayforge.workers.learner import saver
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.trainer import Trainer
 from tests.toy_envs import memory_task
 from tests.workers.parts import two_devices
 

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.datasets import store
-from replayforge._api_schema.agents.base import Relabelling
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.envs.spaces import describe_observations
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.ops.images import shifted
-from replayforge._workers.ops.noise import FedNoise
-from replayforge._workers.replay.goals import GoalKind, pick_goals
-from replayforge._workers.replay.table import Share
+from replayforge.api_schema.agents.base import Relabelling
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.envs.spaces import describe_observations
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.ops.images import shifted
+from replayforge.workers.ops.noise import FedNoise
+from replayforge.workers.replay.goals import GoalKind, pick_goals
+from replayforge.workers.replay.table import Share
 from tests.toy_envs import played_at_random
 from tests.workers.parts import (
     add,

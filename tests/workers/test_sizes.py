@@ -3,16 +3,16 @@
 import pytest
 import tensorflow as tf
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.agents.sizes import Size
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.learner import sizing
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.network_memory import described_networks
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.sizes import Size
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.probe import network_sizes
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.probe.network_memory import described_networks
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import FedNoise
 
 DATASET = "0" * 12
 VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}
@@ -93,12 +93,12 @@ def test_the_options_count_what_is_built(document, environment):
     blueprint = Blueprint(spec, environment)
     algorithm = blueprint.build()
     window = blueprint.window(tf.nest.map_structure(tf.constant, blueprint.blank_windows(1)))
-    built = sizing.weights_of(algorithm, read_by_acting(algorithm, window))
+    built = network_sizes.weights_of(algorithm, read_by_acting(algorithm, window))
 
     assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
         name: size for name, size in built.items() if size.weights
     }
-    kept = sizing.activations_of(algorithm, blueprint).activations
+    kept = network_sizes.activations_of(algorithm, blueprint).activations
     # The description adds up all objectives, which run one after another.
     most = 1.05 if len(algorithm.objectives) == 1 else 1.6
     assert 0.95 <= sum(described.values(), Size()).activations / kept <= most

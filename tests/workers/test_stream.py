@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.keys import Keys
-from replayforge._workers.errors import Interrupted
-from replayforge._workers.link import Link
-from replayforge._workers.replay.table import Share
-from replayforge._workers.replay.writer import ChunkWriter
+from replayforge.api_schema.status import Role
+from replayforge.protocol.keys import Keys
+from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.transport.link import Link
+from replayforge.workers.replay.table import Share
+from replayforge.workers.transport.experience_writer import ChunkWriter
 from tests.workers.parts import episode, follow, items, schema_of
 
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replayforge._workers.replay.sum_tree import SumTree
-from replayforge._workers.replay.table import PRIORITY_FLOOR, Share, importance_weights
+from replayforge.workers.replay.sum_tree import SumTree
+from replayforge.workers.replay.table import PRIORITY_FLOOR, Share, importance_weights
 from tests.workers.parts import add, episode, items, new_table
 
 ALMOST_ONE = np.nextafter(1.0, 0)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from benchmarks.lockstep import Run
 from benchmarks.tasks import TASKS, example
-from replayforge._api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents import AGENT_TYPES
 from tests.workers.parts import trained_algorithm
 
 QUICK = ("action-gap", "pendulum", "cloning", "goal-point")

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.lockstep import RunFailed
-from replayforge._api_schema.agents.q_learning import DqnOptions
-from replayforge._workers.learner.optimizer import Optimizer
+from replayforge.api_schema.agents.q_learning import DqnOptions
+from replayforge.workers.learner.optimizer import Optimizer
 from tests.workers.parts import assign, fixed_batches, new_trainer, values_of, warm_up
 
 PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}

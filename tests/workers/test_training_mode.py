@@ -7,10 +7,10 @@ import safetensors.numpy
 import tensorflow as tf
 from keras.src.backend.tensorflow import rnn
 
-from replayforge._exchange.artifacts import unpack
-from replayforge._policy.policy import answer_for
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.exporter import Exporter
+from replayforge.protocol.artifacts import unpack
+from replayforge.policy.policy import answer_for
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.exporter import Exporter
 from tests.workers import keras_parts
 from tests.workers.parts import (
     assign,

@@ -4,11 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from replayforge._policy.graph import Decision
-from replayforge._workers.collector import Collector
-from replayforge._workers.envs.checked import CheckedEnv
-from replayforge._workers.errors import EnvironmentFault
-from replayforge._workers.vector_collector import VectorCollector
+from replayforge.policy.graph import Decision
+from replayforge.workers.actor.collector import Collector
+from replayforge.workers.envs.checked import CheckedEnv
+from replayforge.workers.runtime.errors import EnvironmentFault
+from replayforge.workers.actor.vector_collector import VectorCollector
 
 ENVS = 3
 

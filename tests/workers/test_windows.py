@@ -10,9 +10,9 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge._api_schema.agents.q_learning import DqnOptions
-from replayforge._workers.ops.window import Window
-from replayforge._workers.replay.store import WindowShape
+from replayforge.api_schema.agents.q_learning import DqnOptions
+from replayforge.workers.ops.window import Window
+from replayforge.workers.replay.store import WindowShape
 from tests.workers.parts import SCHEMA, TRANSITION, add, chunk_of, follow, items, new_table, warm_up
 
 GAMMA = 0.5

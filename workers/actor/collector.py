@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._policy.codec import decode_actions, is_finite
-from replayforge._policy.graph import ActingGraph
-from replayforge._policy.memory import Memory
-from replayforge._workers.envs.checked import Arrival, CheckedEnv, random_actions
-from replayforge._workers.replay.chunk import Chunk, Row, columns_of, row_schema
+from replayforge.api_schema.environment import Environment
+from replayforge.policy.codec import decode_actions, is_finite
+from replayforge.policy.graph import ActingGraph
+from replayforge.policy.memory import Memory
+from replayforge.workers.envs.checked import Arrival, CheckedEnv, random_actions
+from replayforge.workers.replay.chunk import Chunk, Row, columns_of, row_schema
 
 
 class Collector:

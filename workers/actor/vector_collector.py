@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._policy import codec
-from replayforge._policy.graph import observation_input
-from replayforge._workers.collector import Collector
-from replayforge._workers.envs.checked import Arrival
-from replayforge._workers.envs.results import read_step
-from replayforge._workers.replay.chunk import Chunk, columns_of
-from replayforge._workers.vitals import vitals
+from replayforge.api_schema.environment import Environment
+from replayforge.policy import codec
+from replayforge.policy.graph import observation_input
+from replayforge.workers.actor.collector import Collector
+from replayforge.workers.envs.checked import Arrival
+from replayforge.workers.envs.results import read_step
+from replayforge.workers.replay.chunk import Chunk, columns_of
+from replayforge.workers.runtime.vitals import vitals
 
 _OBSERVATION = observation_input(0)
 

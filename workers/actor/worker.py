@@ -6,16 +6,16 @@ import time
 import numpy as np
 import redis
 
-from replayforge._policy.graph import ActingGraph
-from replayforge._workers.collector import Collector
-from replayforge._workers.context import Context
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.lives import training_env
-from replayforge._workers.errors import Interrupted, RedisFull
-from replayforge._workers.replay.limiter import chunk_steps
-from replayforge._workers.replay.writer import ChunkWriter, Grant
-from replayforge._workers.vector_collector import VectorCollector
-from replayforge._workers.vitals import vitals
+from replayforge.policy.graph import ActingGraph
+from replayforge.workers.actor.collector import Collector
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.lives import training_env
+from replayforge.workers.runtime.errors import Interrupted, RedisFull
+from replayforge.workers.replay.limiter import chunk_steps
+from replayforge.workers.transport.experience_writer import ChunkWriter, Grant
+from replayforge.workers.actor.vector_collector import VectorCollector
+from replayforge.workers.runtime.vitals import vitals
 
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.continuous import ActorCriticOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Algorithm, Loss, Objective, Stepping, TargetLink
-from replayforge._workers.networks.heads import Mlp, TwinCritics
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.losses import RegressionLoss, regression_loss
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Clock, Window
+from replayforge.api_schema.agents.continuous import ActorCriticOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Algorithm, Loss, Objective, Stepping, TargetLink
+from replayforge.workers.networks.heads import Mlp, TwinCritics
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.losses import RegressionLoss, regression_loss
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Clock, Window
 
 
 class ActorCritic(Algorithm):

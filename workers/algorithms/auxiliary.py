@@ -5,13 +5,13 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.agents.auxiliary import AuxiliarySpec
-from replayforge._auxiliary import AuxiliaryBatch, AuxiliaryLoss
-from replayforge._workers import own_code
-from replayforge._workers.algorithms.base import Loss
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Torso
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
+from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
+from replayforge.workers.runtime import user_code
+from replayforge.workers.algorithms.base import Loss
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Torso
+from replayforge.workers.ops.window import Window
 
 _HIDDEN_UNITS = 64
 _TARGETS: dict[str, Callable[[AuxiliaryBatch], tf.Tensor]] = {
@@ -49,7 +49,7 @@ class AuxiliaryLosses(Module):
         batch = _batch(window, torso, features, values)
         steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
         for index, spec in enumerate(self._specs):
-            with own_code.blaming(f"agent.auxiliary.{index} ({spec.name})"):
+            with user_code.blaming(f"agent.auxiliary.{index} ({spec.name})"):
                 if spec.name not in self._layers:
                     self._layers[spec.name] = self.own(_make(spec, batch))
                 layer = self._layers[spec.name]
@@ -83,4 +83,4 @@ def _batch(window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor)
 def _make(spec: AuxiliarySpec, example: AuxiliaryBatch) -> AuxiliaryLoss:
     if spec.type:
         return Prediction(spec.type, example)
-    return own_code.make(str(spec.path), AuxiliaryLoss, **spec.kwargs)
+    return user_code.make(str(spec.path), AuxiliaryLoss, **spec.kwargs)

@@ -8,16 +8,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._exchange.messages import Noted
-from replayforge._workers.networks.encoder import Encoder, OwnEncoder
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.normalizer import Normalizer
-from replayforge._workers.networks.torso import Moment, RecurrentTorso, Torso
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Clock, Window
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.protocol.messages import Noted
+from replayforge.workers.networks.encoder import Encoder, OwnEncoder
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.normalizer import Normalizer
+from replayforge.workers.networks.torso import Moment, RecurrentTorso, Torso
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Clock, Window
 
 NORMALIZER = "normalizer"
 

@@ -2,16 +2,16 @@
 
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.offline import BcOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Algorithm, Exploration, Loss, Objective
-from replayforge._workers.networks.heads import Mlp
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import SquashedGaussian, greedy, mask_values
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.offline import BcOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective
+from replayforge.workers.networks.heads import Mlp
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import SquashedGaussian, greedy, mask_values
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class BehavioralCloning(Algorithm):

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.reward_free import CLearningOptions
-from replayforge._api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.algorithms.classifier import (
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.reward_free import CLearningOptions
+from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.algorithms.classifier import (
     Classifier,
     cross_entropy,
     odds,
     recursive_loss,
 )
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
-from replayforge._workers.replay.goals import GoalKind
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
+from replayforge.workers.replay.goals import GoalKind
 
 
 class CLearning(Classifier):

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.reward_free import ClassifierOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import SquashedGaussian
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.reward_free import ClassifierOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.actor_critic import ActorCritic
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import SquashedGaussian
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 _HIGHEST_PROBABILITY = 1 - 1e-6
 

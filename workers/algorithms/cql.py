@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.agents.offline import CONSERVATISM_RANGE, CqlOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Loss, Stepping
-from replayforge._workers.algorithms.sac import SoftActorCritic
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.actions import SquashedGaussian
-from replayforge._workers.ops.losses import gradient_only
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.agents.offline import CONSERVATISM_RANGE, CqlOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Loss, Stepping
+from replayforge.workers.algorithms.sac import SoftActorCritic
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.actions import SquashedGaussian
+from replayforge.workers.ops.losses import gradient_only
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class ConservativeQLearning(SoftActorCritic):

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.ensemble import IdsOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._exchange.messages import Noted
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.algorithms.bootstrapped import Bootstrapped
-from replayforge._workers.algorithms.q_base import Passes
-from replayforge._workers.networks.heads import ActionValueHead
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import greedy, mask_values, pick
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.values import distribution
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.agents.ensemble import IdsOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.protocol.messages import Noted
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.algorithms.bootstrapped import Bootstrapped
+from replayforge.workers.algorithms.q_base import Passes
+from replayforge.workers.networks.heads import ActionValueHead
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import greedy, mask_values, pick
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.values import distribution
+from replayforge.workers.ops.window import Window
 
 _NOISE_HEAD_HIDDEN = [64]
 _LEAST_NOISE = 0.25

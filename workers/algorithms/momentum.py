@@ -4,15 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.momentum import MomentumOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.algorithms.q_base import Passes, QLearner
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import greedy, pick
-from replayforge._workers.ops.losses import regression_loss
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.agents.momentum import MomentumOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.algorithms.q_base import Passes, QLearner
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import greedy, pick
+from replayforge.workers.ops.losses import regression_loss
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class Momentum(QLearner):

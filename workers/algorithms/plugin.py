@@ -7,19 +7,19 @@ from importlib.metadata import entry_points
 
 import tensorflow as tf
 
-from replayforge import _algorithm as public
-from replayforge._api_schema.agents.plugin import PluginOptions
-from replayforge._api_schema.documents import check_plain
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.problems import InvalidInput, validate
-from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
-from replayforge._workers.algorithms.base import Algorithm, Exploration, Loss, Objective, TargetLink
-from replayforge._workers.errors import EnvironmentMismatch, PluginInvalid
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
-from replayforge._workers.own_code import blaming
+from replayforge.plugins import algorithm as public
+from replayforge.api_schema.agents.plugin import PluginOptions
+from replayforge.api_schema.parsing.documents import check_plain
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
+from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective, TargetLink
+from replayforge.workers.runtime.errors import EnvironmentMismatch, PluginInvalid
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
+from replayforge.workers.runtime.user_code import blaming
 
 GROUP = "replayforge.algorithms"
 _TORSO, _AUXILIARY = "torso", "auxiliary"

@@ -6,23 +6,23 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.q_base import QLearnerOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
-from replayforge._workers.algorithms.base import (
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
+from replayforge.workers.algorithms.base import (
     Algorithm,
     Exploration,
     Loss,
     Objective,
     TargetLink,
 )
-from replayforge._workers.networks.heads import ActionValueHead
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Features, Moment
-from replayforge._workers.ops.actions import epsilon_greedy, mask_values, pick
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.workers.networks.heads import ActionValueHead
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Features, Moment
+from replayforge.workers.ops.actions import epsilon_greedy, mask_values, pick
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class Passes(NamedTuple):

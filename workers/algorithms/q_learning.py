@@ -4,21 +4,21 @@ from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.q_learning import QOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._exchange.messages import Noted
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.algorithms.q_base import Passes, QLearner
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.actions import greedy, pick
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.values import (
+from replayforge.api_schema.agents.q_learning import QOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.protocol.messages import Noted
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.algorithms.q_base import Passes, QLearner
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.actions import greedy, pick
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.values import (
     RescaledScalar,
     Scalar,
     ValueRepresentation,
     distribution,
 )
-from replayforge._workers.ops.window import Window
+from replayforge.workers.ops.window import Window
 
 
 class QLearning(QLearner):

@@ -3,24 +3,24 @@
 import numpy as np
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.qt_opt import QtOptOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.auxiliary import AuxiliaryLosses
-from replayforge._workers.algorithms.base import (
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.qt_opt import QtOptOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
+from replayforge.workers.algorithms.base import (
     Algorithm,
     Exploration,
     Loss,
     Objective,
     TargetLink,
 )
-from replayforge._workers.networks.heads import Critic
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Moment, Torso
-from replayforge._workers.ops.losses import regression_loss
-from replayforge._workers.ops.noise import Noise, even_normals
-from replayforge._workers.ops.search import cross_entropy_search
-from replayforge._workers.ops.window import Window
+from replayforge.workers.networks.heads import Critic
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Moment, Torso
+from replayforge.workers.ops.losses import regression_loss
+from replayforge.workers.ops.noise import Noise, even_normals
+from replayforge.workers.ops.search import cross_entropy_search
+from replayforge.workers.ops.window import Window
 
 
 class QNetwork(Module):

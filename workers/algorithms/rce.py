@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.reward_free import RceOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Loss, Objective
-from replayforge._workers.algorithms.classifier import (
+from replayforge.api_schema.agents.reward_free import RceOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Loss, Objective
+from replayforge.workers.algorithms.classifier import (
     Classifier,
     cross_entropy,
     odds,
     recursive_loss,
 )
-from replayforge._workers.networks.heads import Mlp
-from replayforge._workers.ops.actions import SquashedGaussian
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.workers.networks.heads import Mlp
+from replayforge.workers.ops.actions import SquashedGaussian
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class RecursiveClassification(Classifier):

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.sac import SoftOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Exploration, Loss, Objective
-from replayforge._workers.networks.heads import TwinCritics
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.torso import Features, Moment
-from replayforge._workers.ops.actions import SquashedGaussian
-from replayforge._workers.ops.images import shifted
-from replayforge._workers.ops.losses import gradient_only
-from replayforge._workers.ops.noise import Noise, even_normals
-from replayforge._workers.ops.window import Window
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.sac import SoftOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.actor_critic import ActorCritic
+from replayforge.workers.algorithms.base import Exploration, Loss, Objective
+from replayforge.workers.networks.heads import TwinCritics
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.torso import Features, Moment
+from replayforge.workers.ops.actions import SquashedGaussian
+from replayforge.workers.ops.images import shifted
+from replayforge.workers.ops.losses import gradient_only
+from replayforge.workers.ops.noise import Noise, even_normals
+from replayforge.workers.ops.window import Window
 
 
 class SoftActorCritic(ActorCritic):

@@ -5,17 +5,17 @@ from functools import partial
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.munchausen import MunchausenOptions
-from replayforge._api_schema.agents.reward_free import SqilOptions
-from replayforge._api_schema.agents.sac import SacOptions
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.base import Algorithm, Loss
-from replayforge._workers.algorithms.classifier import Classifier, cross_entropy
-from replayforge._workers.algorithms.munchausen import Munchausen
-from replayforge._workers.algorithms.sac import SoftActorCritic
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
-from replayforge._workers.replay.chunk import DEMONSTRATION
+from replayforge.api_schema.agents.munchausen import MunchausenOptions
+from replayforge.api_schema.agents.reward_free import SqilOptions
+from replayforge.api_schema.agents.sac import SacOptions
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.base import Algorithm, Loss
+from replayforge.workers.algorithms.classifier import Classifier, cross_entropy
+from replayforge.workers.algorithms.munchausen import Munchausen
+from replayforge.workers.algorithms.sac import SoftActorCritic
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
+from replayforge.workers.replay.chunk import DEMONSTRATION
 
 _SOFT_Q = {"alpha": 0, "sample_actions": True, "epsilon": 0, "target_every_updates": 1}
 

@@ -2,15 +2,15 @@
 
 import tensorflow as tf
 
-from replayforge._algorithm import Choice
-from replayforge._api_schema.agents.td3 import Td3Options
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.algorithms.actor_critic import ActorCritic
-from replayforge._workers.algorithms.base import Exploration, Loss
-from replayforge._workers.networks.heads import Mlp
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.plugins.algorithm import Choice
+from replayforge.api_schema.agents.td3 import Td3Options
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.algorithms.actor_critic import ActorCritic
+from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.networks.heads import Mlp
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 class Td3(ActorCritic):

@@ -10,10 +10,10 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
-from replayforge._api_schema.sections import EnvSpec
-from replayforge._workers import own_code
-from replayforge._workers.errors import EnvironmentUnavailable
-from replayforge._workers.vitals import vitals
+from replayforge.api_schema.sections import EnvSpec
+from replayforge.workers.runtime import user_code
+from replayforge.workers.runtime.errors import EnvironmentUnavailable
+from replayforge.workers.runtime.vitals import vitals
 
 _ROBOTICS = (
     "PointMaze_",
@@ -55,13 +55,13 @@ def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
             env = TimeLimit(env, limit) if limit else env
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"
-            env = own_code.make(wrapper.path, gymnasium.Env, env, **wrapper.kwargs)
+            env = user_code.make(wrapper.path, gymnasium.Env, env, **wrapper.kwargs)
         for name in ("observation_space", "action_space"):
             if not hasattr(env, name):
                 raise AttributeError(f"the environment sets no {name}")
     except Exception as error:
         raise EnvironmentUnavailable(
-            f"could not build {building}: {own_code.explain(error)}"
+            f"could not build {building}: {user_code.explain(error)}"
         ) from error
     finally:
         vitals.leave_environment()

@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from replayforge._api_schema.environment import MASK_KEY, DiscreteActions, Environment
-from replayforge._policy import codec
-from replayforge._workers.envs.masks import MaskReader
-from replayforge._workers.envs.results import cause_of, read_reset, read_step
-from replayforge._workers.errors import EnvironmentFault
-from replayforge._workers.vitals import vitals
+from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, Environment
+from replayforge.policy import codec
+from replayforge.workers.envs.masks import MaskReader
+from replayforge.workers.envs.results import cause_of, read_reset, read_step
+from replayforge.workers.runtime.errors import EnvironmentFault
+from replayforge.workers.runtime.vitals import vitals
 
 NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_success or success"
 

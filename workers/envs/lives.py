@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium
 
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.envs.checked import Arrival, CheckedEnv
-from replayforge._workers.errors import EnvironmentMismatch
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.envs.checked import Arrival, CheckedEnv
+from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 
 class EpisodicLifeEnv(CheckedEnv):

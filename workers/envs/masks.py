@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from replayforge._api_schema.environment import MASK_NAMES, Environment
-from replayforge._policy import codec
-from replayforge._workers.envs.build import layers_of
-from replayforge._workers.envs.results import cause_of, read_reset
-from replayforge._workers.errors import EnvironmentMismatch, EnvironmentUnavailable
+from replayforge.api_schema.environment import MASK_NAMES, Environment
+from replayforge.policy import codec
+from replayforge.workers.envs.build import layers_of
+from replayforge.workers.envs.results import cause_of, read_reset
+from replayforge.workers.runtime.errors import EnvironmentMismatch, EnvironmentUnavailable
 
 _OR_IGNORE = "or set agent.action_masks to false"
 

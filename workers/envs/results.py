@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from replayforge._policy.codec import InputError, encode_reward
-from replayforge._workers import own_code
+from replayforge.policy.codec import InputError, encode_reward
+from replayforge.workers.runtime import user_code
 
 _RETURNS = {
     "reset": "must return 2 values (observation, info)",
@@ -59,7 +59,7 @@ def cause_of(error: Exception) -> str:
             return f"{method} {_RETURNS[method]} ({text})"
     if old := re.match(r"(\S*reset)\(\) got an unexpected keyword argument '(seed|options)'", text):
         return f"{old[1]} takes no `{old[2]}`; define reset(self, *, seed=None, options=None)"
-    return own_code.explain(error)
+    return user_code.explain(error)
 
 
 def _miscount(method: str, count: int) -> InputError:

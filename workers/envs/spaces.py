@@ -3,8 +3,8 @@
 import numpy as np
 from gymnasium import Space, spaces
 
-from replayforge._api_schema.environment import ContinuousActions, DiscreteActions, ObservationLeaf
-from replayforge._workers.errors import EnvironmentMismatch
+from replayforge.api_schema.environment import ContinuousActions, DiscreteActions, ObservationLeaf
+from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SMALLEST_IMAGE_SIDE = 7
 _MAX_CATEGORIES = 100_000  # they are one-hot encoded

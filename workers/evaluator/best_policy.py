@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Literal
 from zipfile import BadZipFile
 
-from replayforge._exchange.artifacts import (
+from replayforge.protocol.artifacts import (
     BEST_CHECKPOINT,
     MANIFEST,
     SNAPSHOT_CHECKPOINT,
@@ -13,9 +13,9 @@ from replayforge._exchange.artifacts import (
     Manifest,
     pack,
 )
-from replayforge._exchange.messages import Noted, Score
-from replayforge._policy.archive import PolicyManifest
-from replayforge._workers.context import Context
+from replayforge.protocol.messages import Noted, Score
+from replayforge.policy.archive import PolicyManifest
+from replayforge.workers.runtime.context import Context
 
 AWAITS_REBUILD = "the learner to rebuild the best policy"  # what the evaluator then waits for
 

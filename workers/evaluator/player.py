@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.artifacts import MANIFEST, unpack
-from replayforge._exchange.messages import Score
-from replayforge._policy import archive
-from replayforge._policy.policy import Policy
-from replayforge._workers.envs.checked import Arrival, CheckedEnv, success_in
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.artifacts import MANIFEST, unpack
+from replayforge.protocol.messages import Score
+from replayforge.policy import archive
+from replayforge.policy.policy import Policy
+from replayforge.workers.envs.checked import Arrival, CheckedEnv, success_in
 
 
 class Turn(NamedTuple):

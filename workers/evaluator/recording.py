@@ -14,11 +14,11 @@ from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from replayforge._api_schema.environment import MASK_KEY, DiscreteActions
-from replayforge._policy import codec
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import random_actions
-from replayforge._workers.player import Player
+from replayforge.api_schema.environment import MASK_KEY, DiscreteActions
+from replayforge.policy import codec
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import random_actions
+from replayforge.workers.evaluator.player import Player
 
 
 class Recorder:

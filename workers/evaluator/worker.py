@@ -4,19 +4,19 @@ import logging
 import time
 from zipfile import BadZipFile
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import MANIFEST, REBUILT_BEST
-from replayforge._exchange.messages import Concluded, Noted, RunState, Score, Scored
-from replayforge._policy import archive
-from replayforge._policy.codec import decode_actions
-from replayforge._policy.graph import ActingGraph
-from replayforge._policy.memory import Memory
-from replayforge._workers.best_policy import AWAITS_REBUILD, BestPolicy
-from replayforge._workers.context import Context, derive_seed
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.envs.checked import NO_SUCCESS, CheckedEnv
-from replayforge._workers.errors import EnvironmentMismatch, FileDamaged, Interrupted
-from replayforge._workers.player import Outcome, summarise
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
+from replayforge.protocol.messages import Concluded, Noted, RunState, Score, Scored
+from replayforge.policy import archive
+from replayforge.policy.codec import decode_actions
+from replayforge.policy.graph import ActingGraph
+from replayforge.policy.memory import Memory
+from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
+from replayforge.workers.runtime.context import Context, derive_seed
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
+from replayforge.workers.runtime.errors import EnvironmentMismatch, FileDamaged, Interrupted
+from replayforge.workers.evaluator.player import Outcome, summarise
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-from replayforge._imports import lasting_imports
+from replayforge.system.imports import lasting_imports
 
 # TensorFlow and Keras load these if they are installed, for features that no learner uses.
 _UNUSED_EXTRAS = ("matplotlib", "pandas", "scipy")

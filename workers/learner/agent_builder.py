@@ -7,21 +7,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._workers import algorithms
-from replayforge._workers.algorithms.base import Algorithm
-from replayforge._workers.context import derive_seed
-from replayforge._workers.learner import own_layers
-from replayforge._workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.noise import FedNoise
-from replayforge._workers.ops.window import Clock, Window
-from replayforge._workers.replay.calls import pixels_per_step, updates_per_call
-from replayforge._workers.replay.chunk import Columns, allocate, row_schema
-from replayforge._workers.replay.sampler import added_columns
-from replayforge._workers.replay.store import RowStore, WindowShape
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.workers import algorithms
+from replayforge.workers.algorithms.base import Algorithm
+from replayforge.workers.runtime.context import derive_seed
+from replayforge.workers.learner import user_layers
+from replayforge.workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.noise import FedNoise
+from replayforge.workers.ops.window import Clock, Window
+from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
+from replayforge.workers.replay.chunk import Columns, allocate, row_schema
+from replayforge.workers.replay.sampler import added_columns
+from replayforge.workers.replay.store import RowStore, WindowShape
 
 _MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
 
@@ -53,11 +53,11 @@ class Blueprint:
         algorithm: Algorithm = make(self.spec.agent, self.environment)
         window, has_own_code = self.blank_window(), self.spec.agent.has_own_code
         if has_own_code:
-            own_layers.adopt(algorithm)
+            user_layers.adopt(algorithm)
         for objective in algorithm.objectives:  # layers make their weights at their first call
             objective.loss(window, FedNoise(window.size, {}))
         if has_own_code:
-            own_layers.prepare(algorithm, window)
+            user_layers.prepare(algorithm, window)
         followed = {link.target: link.source for link in algorithm.targets}
         for name, origin in followed.items():
             while origin in followed:
@@ -87,13 +87,13 @@ class Blueprint:
 
     def synchronizes(self, algorithm: Algorithm) -> bool:
         """Whether a layer sums over the replicas by itself, which no compiled piece can hold."""
-        layers = own_layers.layers_of(algorithm)
+        layers = user_layers.layers_of(algorithm)
         is_shared = tf.distribute.get_strategy().num_replicas_in_sync > 1
         return is_shared and any(getattr(layer, "synchronized", False) for layer in layers)
 
     def may_convolve(self, algorithm: Algorithm) -> bool:
         """Whether its updates may hold convolutions that are not written as matrix products."""
-        layers = own_layers.layers_of(algorithm)
+        layers = user_layers.layers_of(algorithm)
         return bool(self.spec.agent.has_own_code and self._pixels_per_step) or any(
             hasattr(layer, "kernel_size") and not getattr(layer, "product", None)
             for layer in layers

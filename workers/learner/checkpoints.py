@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import safetensors.numpy
 
-from replayforge._api_schema.sections import InitialWeightsSpec
-from replayforge._exchange.artifacts import (
+from replayforge.api_schema.sections import InitialWeightsSpec
+from replayforge.protocol.artifacts import (
     BEST_CHECKPOINT,
     MANIFEST,
     VARIABLES,
@@ -17,10 +17,10 @@ from replayforge._exchange.artifacts import (
     Manifest,
     pack,
 )
-from replayforge._exchange.messages import Tally
-from replayforge._workers.algorithms.base import NORMALIZER
-from replayforge._workers.errors import CheckpointMismatch, Diverged, FileDamaged
-from replayforge._workers.replay.experience import ReplayState
+from replayforge.protocol.messages import Tally
+from replayforge.workers.algorithms.base import NORMALIZER
+from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
+from replayforge.workers.learner.experience import ReplayState
 
 FORMAT_VERSION = 1
 _REPLAY = "replay.json"

@@ -4,18 +4,18 @@ import time
 
 import tensorflow as tf
 
-from replayforge._exchange.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
-from replayforge._exchange.messages import Noted, RunState, Tally
-from replayforge._workers.best_policy import AWAITS_REBUILD
-from replayforge._workers.context import Context
-from replayforge._workers.learner import checkpoints
-from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.learner.recorder import Recorder
-from replayforge._workers.learner.saver import Saver
-from replayforge._workers.learner.trainer import Trainer
-from replayforge._workers.replay.experience import Experience
-from replayforge._workers.replay.limiter import UNLIMITED, Limiter
-from replayforge._workers.replay.priorities import read_pages
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
+from replayforge.protocol.messages import Noted, RunState, Tally
+from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.learner import checkpoints
+from replayforge.workers.learner.exporter import Exporter
+from replayforge.workers.learner.recorder import Recorder
+from replayforge.workers.learner.saver import Saver
+from replayforge.workers.learner.trainer import Trainer
+from replayforge.workers.learner.experience import Experience
+from replayforge.workers.replay.limiter import UNLIMITED, Limiter
+from replayforge.workers.transport.priority_store import read_pages
 
 _MAX_UNSCORED = 2
 _PUBLISH_EVERY_UPDATES = 16

@@ -8,14 +8,14 @@ from contextlib import nullcontext
 import numpy as np
 import tensorflow as tf
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.sections import LearnerSpec
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._control_groups import usable_cores
-from replayforge._workers.errors import DevicesMissing
-from replayforge._workers.learner.gpus import select_gpus
-from replayforge._workers.learner.loopback import loopback_only
-from replayforge._workers.replay.table import Share
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.sections import LearnerSpec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.system.cgroups import usable_cores
+from replayforge.workers.runtime.errors import DevicesMissing
+from replayforge.workers.learner.gpus import select_gpus
+from replayforge.workers.learner.loopback import loopback_only
+from replayforge.workers.replay.table import Share
 
 _LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
 

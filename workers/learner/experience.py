@@ -6,19 +6,19 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pydantic import BaseModel
 
-from replayforge._exchange.messages import Noted, Tally
-from replayforge._workers.context import Context
-from replayforge._workers.replay.chunk import Columns, row_schema
-from replayforge._workers.replay.datasets import Episodes, load_datasets
-from replayforge._workers.replay.follower import Entry, Follower
-from replayforge._workers.replay.outliers import Outliers
-from replayforge._workers.replay.priorities import PriorityPages, read_pages
-from replayforge._workers.replay.queue import BEFORE_ALL, Place, WindowQueue
-from replayforge._workers.replay.sampler import Sampler
-from replayforge._workers.replay.segments import Segment, read_segment, whole_tail
-from replayforge._workers.replay.store import RowStore, WindowShape
-from replayforge._workers.replay.table import PrioritizedTable, Share
-from replayforge._workers.vitals import vitals
+from replayforge.protocol.messages import Noted, Tally
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.replay.chunk import Columns, row_schema
+from replayforge.workers.offline.datasets import Episodes, load_datasets
+from replayforge.workers.transport.experience_reader import Entry, Follower
+from replayforge.workers.replay.outliers import Outliers
+from replayforge.workers.transport.priority_store import PriorityPages, read_pages
+from replayforge.workers.replay.queue import BEFORE_ALL, Place, WindowQueue
+from replayforge.workers.replay.sampler import Sampler
+from replayforge.workers.replay.segments import Segment, read_segment, whole_tail
+from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.runtime.vitals import vitals
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from replayforge._api_schema.environment import DiscreteActions
-from replayforge._exchange.artifacts import MANIFEST, pack
-from replayforge._exchange.messages import Tally
-from replayforge._policy import archive
-from replayforge._policy.engines import SIGNATURE, LiteRt, needs_tensorflow
-from replayforge._policy.graph import observation_input
-from replayforge._workers.algorithms.base import Exploration
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.networks.torso import Moment
-from replayforge._workers.ops.noise import FedNoise
+from replayforge.api_schema.environment import DiscreteActions
+from replayforge.protocol.artifacts import MANIFEST, pack
+from replayforge.protocol.messages import Tally
+from replayforge.policy import archive
+from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
+from replayforge.policy.graph import observation_input
+from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.networks.torso import Moment
+from replayforge.workers.ops.noise import FedNoise
 
 Tensors = dict[str, tf.Tensor]
 Weights = Mapping[str, np.ndarray]  # by their names in `Algorithm.variables`

@@ -12,7 +12,7 @@ from typing import Literal
 
 import tensorflow as tf
 
-from replayforge._api_schema.status import LearnerDevice
+from replayforge.api_schema.status import LearnerDevice
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
-from replayforge._workers.errors import DevicesMissing
+from replayforge.workers.runtime.errors import DevicesMissing
 
 
 @contextmanager

@@ -7,8 +7,8 @@ can skip a step only through a conditional, which a distribution strategy refuse
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._workers.algorithms.base import Stepping
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.workers.algorithms.base import Stepping
 
 _MEAN_DECAY = 0.9
 _SQUARE_DECAY = 0.999

@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from replayforge._api_schema.status import CurvePoint
-from replayforge._exchange.messages import Measured, Noted, RunState, Tally
-from replayforge._workers.algorithms.base import Algorithm
-from replayforge._workers.context import Context
-from replayforge._workers.errors import Diverged
+from replayforge.api_schema.status import CurvePoint
+from replayforge.protocol.messages import Measured, Noted, RunState, Tally
+from replayforge.workers.algorithms.base import Algorithm
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.runtime.errors import Diverged
 
 log = logging.getLogger(__name__)
 

@@ -11,18 +11,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge._api_schema.status import Role
-from replayforge._workers.algorithms.base import Accumulation, Objective
-from replayforge._workers.context import derive_seed
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices
-from replayforge._workers.learner.optimizer import Optimizer
-from replayforge._workers.learner.own_layers import TrainingPass
-from replayforge._workers.ops.losses import aggregate, window_priorities
-from replayforge._workers.ops.noise import SeededNoise
-from replayforge._workers.ops.window import Clock
-from replayforge._workers.replay.chunk import Columns
-from replayforge._workers.replay.sampler import added_columns
+from replayforge.api_schema.status import Role
+from replayforge.workers.algorithms.base import Accumulation, Objective
+from replayforge.workers.runtime.context import derive_seed
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.optimizer import Optimizer
+from replayforge.workers.learner.user_layers import TrainingPass
+from replayforge.workers.ops.losses import aggregate, window_priorities
+from replayforge.workers.ops.noise import SeededNoise
+from replayforge.workers.ops.window import Clock
+from replayforge.workers.replay.chunk import Columns
+from replayforge.workers.replay.sampler import added_columns
 
 Tensors = dict[str, tf.Tensor]
 Gradients = dict[str, list[tf.Tensor]]  # by network

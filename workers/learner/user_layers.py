@@ -8,11 +8,11 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
-from replayforge._workers.algorithms.base import Algorithm, Loss, Objective
-from replayforge._workers.networks import mode
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.noise import FedNoise, Noise
-from replayforge._workers.ops.window import Window
+from replayforge.workers.algorithms.base import Algorithm, Loss, Objective
+from replayforge.workers.networks import mode
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.noise import FedNoise, Noise
+from replayforge.workers.ops.window import Window
 
 _UNSEEDED = "global_seed_generator"  # where Keras keeps the generator of draws with no `seed`
 _SEED_RANGE = 2**23  # what a uniform float32 tells apart

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.network import RecurrentSpec
-from replayforge._workers import own_code
-from replayforge._workers.networks import mode
-from replayforge._workers.networks.module import Module
+from replayforge.api_schema.network import RecurrentSpec
+from replayforge.workers.runtime import user_code
+from replayforge.workers.networks import mode
+from replayforge.workers.networks.module import Module
 
 _BUILT_IN = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}
 _FIELD = "agent.network.recurrent"
@@ -17,18 +17,18 @@ _FIELD = "agent.network.recurrent"
 
 class Cell(Module):
     def __init__(self, spec: RecurrentSpec) -> None:
-        with own_code.blaming(_FIELD):
+        with user_code.blaming(_FIELD):
             if spec.cell:
                 self._layer = _BUILT_IN[spec.cell](spec.units)
             else:
-                self._layer = own_code.make(str(spec.path), keras.Layer, spec.units, **spec.kwargs)
+                self._layer = user_code.make(str(spec.path), keras.Layer, spec.units, **spec.kwargs)
             self._state_sizes = [int(size) for size in tf.nest.flatten(self._layer.state_size)]
         super().__init__(self._layer)
         self._units = spec.units
         self.state_size = sum(self._state_sizes)
 
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with own_code.blaming(_FIELD):
+        with user_code.blaming(_FIELD):
             output, states = self._layer(inputs, tf.split(state, self._state_sizes, axis=-1))
             states = tf.nest.flatten(states)
             given = [list(tensor.shape[1:]) for tensor in (output, *states)]

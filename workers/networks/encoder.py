@@ -6,12 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.environment import Environment, ObservationLeaf
-from replayforge._api_schema.network import EncoderSpec
-from replayforge._workers import own_code
-from replayforge._workers.networks.linear import Convolution
-from replayforge._workers.networks.module import Module
-from replayforge._workers.networks.normalizer import Normalizer
+from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.network import EncoderSpec
+from replayforge.workers.runtime import user_code
+from replayforge.workers.networks.linear import Convolution
+from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.normalizer import Normalizer
 
 Frames = Sequence[tf.Tensor] | Mapping[int, tf.Tensor]  # by leaf, [N, frame_stack, ...]
 
@@ -83,12 +83,12 @@ class OwnEncoder(Encoder):
         normalizer: Normalizer | None,
     ) -> None:
         super().__init__(environment, leaves, None, normalizer)
-        with own_code.blaming(_OWN_FIELD):
-            self._layer = self.own(own_code.make(spec.path, keras.Layer, **spec.kwargs))
+        with user_code.blaming(_OWN_FIELD):
+            self._layer = self.own(user_code.make(spec.path, keras.Layer, **spec.kwargs))
 
     def __call__(self, frames: Frames) -> tf.Tensor:
         parts = [(leaf.path, self._shaped(i, frames[i])) for i, leaf in self._leaves.items()]
-        with own_code.blaming(_OWN_FIELD):
+        with user_code.blaming(_OWN_FIELD):
             features = self._layer(_nested(parts))
             shape = getattr(features, "shape", None)
             if shape is None or len(shape) != 2 or shape[1] is None:

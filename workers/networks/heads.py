@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
-from replayforge._workers.networks.linear import Dense, NoisyDense
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.noise import Noise
+from replayforge.workers.networks.linear import Dense, NoisyDense
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.noise import Noise
 
 
 def _fan_in_uniform() -> keras.Initializer:

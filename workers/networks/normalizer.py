@@ -3,9 +3,9 @@
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.window import Window
 
 _CLIP = 10.0
 _VARIANCE_FLOOR = 1e-8

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from replayforge._api_schema.environment import DiscreteActions, Environment
-from replayforge._api_schema.network import NetworkSpec
-from replayforge._workers.networks import mode
-from replayforge._workers.networks.cell import Cell
-from replayforge._workers.networks.encoder import Encoder
-from replayforge._workers.networks.module import Module
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.environment import DiscreteActions, Environment
+from replayforge.api_schema.network import NetworkSpec
+from replayforge.workers.networks import mode
+from replayforge.workers.networks.cell import Cell
+from replayforge.workers.networks.encoder import Encoder
+from replayforge.workers.networks.module import Module
+from replayforge.workers.ops.window import Window
 
 Features = Callable[[int], tf.Tensor]  # [N, F], that many steps ahead of each trained step
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._datasets.stored import StoredDataset
-from replayforge._exchange.messages import Noted
-from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.dataset_rows import RowMaker
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.datasets.stored import StoredDataset
+from replayforge.protocol.messages import Noted
+from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.offline.rows import RowMaker
 
 
 class Episodes:

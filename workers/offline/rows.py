@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from replayforge._api_schema.environment import (
+from replayforge.api_schema.environment import (
     ContinuousActions,
     DiscreteActions,
     Environment,
     ObservationLeaf,
 )
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._datasets.stored import Arrays, StoredDataset, Unreadable
-from replayforge._datasets.transitions import squeezed
-from replayforge._exchange.messages import Noted
-from replayforge._policy.graph import observation_input
-from replayforge._workers.errors import DatasetMismatch
-from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.datasets.stored import Arrays, StoredDataset, Unreadable
+from replayforge.datasets.transitions import squeezed
+from replayforge.protocol.messages import Noted
+from replayforge.policy.graph import observation_input
+from replayforge.workers.runtime.errors import DatasetMismatch
+from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 
 _ROUNDING = 1e-6  # of a bound's size: float32 and float64 disagree on where the bound is
 

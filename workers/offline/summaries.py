@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._datasets.stored import Manifest, StoredDataset
-from replayforge._workers.replay.dataset_rows import RowMaker
+from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.datasets.stored import Manifest, StoredDataset
+from replayforge.workers.offline.rows import RowMaker
 
 
 class _SummaryOnly(StoredDataset):

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from replayforge._workers.ops.noise import Noise
+from replayforge.workers.ops.noise import Noise
 
 _LOG_STD_RANGE = (-10.0, 2.0)
 _LARGEST_ACTION = 0.995  # data often lies on a bound, where the inverse of tanh is infinite

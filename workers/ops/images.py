@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from replayforge._api_schema.environment import Environment
-from replayforge._workers.ops.noise import Noise
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.environment import Environment
+from replayforge.workers.ops.noise import Noise
+from replayforge.workers.ops.window import Window
 
 
 def shifted(window: Window, environment: Environment, pixels: int, noise: Noise) -> Window:

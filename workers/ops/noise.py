@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
-from replayforge import _algorithm
+from replayforge.plugins import algorithm
 
 _WEIGHT_DRAWS = 3072  # at a time, for several layers: each draw takes XLA long to compile
 
 
-class Noise(_algorithm.Noise, Protocol):
+class Noise(algorithm.Noise, Protocol):
     def for_weights(self, size: int) -> tf.Tensor:
         """Normal noise that perturbs a layer: `[size]` for all rows, or `[N, size]`."""
 

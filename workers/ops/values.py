@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.distributions import CategoricalSpec, QuantileSpec
-from replayforge._exchange.messages import Noted
-from replayforge._workers.ops.losses import RegressionLoss, huber, regression_loss
+from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
+from replayforge.protocol.messages import Noted
+from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss
 
 _MOST_CLIPPED_SHARE = 0.1
 _MOST_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here

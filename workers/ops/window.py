@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from replayforge._api_schema.agents.base import AgentOptions
-from replayforge._policy.graph import observation_input
-from replayforge._workers.replay.chunk import GOAL_KIND, example_column, goal_column, outlier_column
-from replayforge._workers.replay.store import WindowShape
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.policy.graph import observation_input
+from replayforge.workers.replay.chunk import GOAL_KIND, example_column, goal_column, outlier_column
+from replayforge.workers.replay.store import WindowShape
 
 
 class Clock(NamedTuple):

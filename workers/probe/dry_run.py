@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from replayforge._api_schema.agents.sizes import Networks, Size
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.learner import checkpoints, sizing
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.learner.devices import Devices, limit_threads
-from replayforge._workers.learner.exporter import Exporter
-from replayforge._workers.learner.gpus import select_gpus
-from replayforge._workers.learner.trainer import Trainer
-from replayforge._workers.networks.cell import Cell
-from replayforge._workers.own_code import blaming
-from replayforge._workers.replay.table import Share
+from replayforge.api_schema.agents.sizes import Networks, Size
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.learner import checkpoints
+from replayforge.workers.probe import network_sizes
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.devices import Devices, limit_threads
+from replayforge.workers.learner.exporter import Exporter
+from replayforge.workers.learner.gpus import select_gpus
+from replayforge.workers.learner.trainer import Trainer
+from replayforge.workers.networks.cell import Cell
+from replayforge.workers.runtime.user_code import blaming
+from replayforge.workers.replay.table import Share
 
 Warn = Callable[[str, str], None]  # a reason and a message
 _PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
@@ -28,7 +29,7 @@ class Rehearsal:
         select_gpus(spec.learner.gpus)
         self._spec, self._environment = spec, environment
         recurrent = spec.agent.network.recurrent
-        with sizing.weights_at_most(most_weights):
+        with network_sizes.weights_at_most(most_weights):
             if recurrent and recurrent.path:
                 recurrent.state_size = Cell(recurrent).state_size
             self._blueprint = Blueprint(spec, environment)
@@ -37,11 +38,11 @@ class Rehearsal:
         self.needs_tensorflow = False
 
     def weights(self) -> Networks:
-        return sizing.weights_of(self._algorithm, self._acting)
+        return network_sizes.weights_of(self._algorithm, self._acting)
 
     def activations(self) -> Size:
         with blaming("the networks cannot be trained"):
-            return sizing.activations_of(self._algorithm, self._blueprint)
+            return network_sizes.activations_of(self._algorithm, self._blueprint)
 
     def borrow(self, artifacts_url: str) -> None:
         if source := self._spec.initial_weights:

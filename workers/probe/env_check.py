@@ -7,18 +7,18 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
-from replayforge._api_schema.agents import AGENT_TYPES
-from replayforge._api_schema.environment import Environment, RewardRange
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.messages import Noted
-from replayforge._policy.codec import decode_actions
-from replayforge._workers.envs.checked import NO_SUCCESS, random_actions
-from replayforge._workers.envs.lives import training_env
-from replayforge._workers.envs.masks import find_mask, refuse_late_mask
-from replayforge._workers.envs.spaces import describe_actions, describe_observations
-from replayforge._workers.errors import EnvironmentMismatch
-from replayforge._workers.footprint import StepSample
-from replayforge._workers.replay.outliers import usual_peak, wild_rewards
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.environment import Environment, RewardRange
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.messages import Noted
+from replayforge.policy.codec import decode_actions
+from replayforge.workers.envs.checked import NO_SUCCESS, random_actions
+from replayforge.workers.envs.lives import training_env
+from replayforge.workers.envs.masks import find_mask, refuse_late_mask
+from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.runtime.errors import EnvironmentMismatch
+from replayforge.workers.probe.replay_memory import StepSample
+from replayforge.workers.replay.outliers import usual_peak, wild_rewards
 
 _SAMPLE_STEPS = 2000
 _SAMPLE_SECONDS = 3.0

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge._api_schema.agents.sizes import Networks, Parts, Size
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.replay.calls import pixels_per_step, updates_per_call
-from replayforge._workers.replay.store import WindowShape
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
+from replayforge.workers.replay.store import WindowShape
 
 _FLOAT = 4
 _SAVED_COPIES = 4  # of all variables: read, serialized, as bytes, and zipped

@@ -9,12 +9,12 @@ import keras
 import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
-from replayforge._api_schema.agents.sizes import Networks, Size
-from replayforge._workers.algorithms.base import Algorithm, Objective
-from replayforge._workers.learner.blueprint import Blueprint
-from replayforge._workers.network_memory import TooManyWeights
-from replayforge._workers.ops.noise import SeededNoise
-from replayforge._workers.ops.window import Window
+from replayforge.api_schema.agents.sizes import Networks, Size
+from replayforge.workers.algorithms.base import Algorithm, Objective
+from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.probe.network_memory import TooManyWeights
+from replayforge.workers.ops.noise import SeededNoise
+from replayforge.workers.ops.window import Window
 
 _PRODUCTS = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv")
 

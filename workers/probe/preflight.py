@@ -7,24 +7,24 @@ from typing import Any
 import psutil
 from pydantic import ByteSize
 
-from replayforge._api_schema.agents.sizes import Networks, Size
-from replayforge._api_schema.datasets import DatasetSummary
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import MemoryEstimate
-from replayforge._exchange.messages import Noted
-from replayforge._workers.envs.build import make_env
-from replayforge._workers.errors import WorkerError
-from replayforge._workers.network_memory import (
+from replayforge.api_schema.agents.sizes import Networks, Size
+from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import MemoryEstimate
+from replayforge.protocol.messages import Noted
+from replayforge.workers.envs.build import make_env
+from replayforge.workers.runtime.errors import WorkerError
+from replayforge.workers.probe.network_memory import (
     LEAST_BYTES_PER_WEIGHT,
     NetworkBytes,
     TooManyWeights,
     described_networks,
     network_bytes,
 )
-from replayforge._workers.replay.dataset_summaries import check_summaries
-from replayforge._workers.replay.datasets import Datasets, load_datasets
-from replayforge._workers.survey import Survey
+from replayforge.workers.offline.summaries import check_summaries
+from replayforge.workers.offline.datasets import Datasets, load_datasets
+from replayforge.workers.probe.env_check import Survey
 
 # Resident, with a small network and an empty replay. An actor's is before its environment.
 _LEARNER_BYTES = 1120 * 2**20

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._policy.graph import observation_input
-from replayforge._workers.envs.checked import Arrival
-from replayforge._workers.replay.chunk import Chunk, allocate, row_schema
-from replayforge._workers.replay.datasets import Datasets
-from replayforge._workers.replay.limiter import chunk_steps
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy.graph import observation_input
+from replayforge.workers.envs.checked import Arrival
+from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge.workers.offline.datasets import Datasets
+from replayforge.workers.replay.limiter import chunk_steps
 
 _INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree
 _PRIORITY_BYTES_PER_ROW = 4

@@ -3,9 +3,9 @@
 import logging
 import math
 
-from replayforge._exchange.messages import Noted, Probed
-from replayforge._workers.context import Context
-from replayforge._workers.preflight import Preflight
+from replayforge.protocol.messages import Noted, Probed
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.probe.preflight import Preflight
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """How many batches are sampled for one compiled call."""
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
 
 _MAX_UPDATES_PER_CALL = 64
 _MULTIPLICATIONS_PER_CALL = 2**30  # in one forward pass of each update; about 0.1 s on a CPU

@@ -12,8 +12,8 @@ import numpy as np
 import safetensors.numpy
 import zstandard
 
-from replayforge._api_schema.environment import DiscreteActions, Environment
-from replayforge._policy.graph import observation_input
+from replayforge.api_schema.environment import DiscreteActions, Environment
+from replayforge.policy.graph import observation_input
 
 Columns = dict[str, np.ndarray]
 Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype

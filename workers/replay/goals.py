@@ -4,8 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from replayforge._api_schema.agents.base import Relabelling
-from replayforge._workers.replay.store import RowStore
+from replayforge.api_schema.agents.base import Relabelling
+from replayforge.workers.replay.store import RowStore
 
 _RANDOM_SHARE = 0.5
 

@@ -8,7 +8,7 @@ for the next update, so they cannot wait for each other.
 import math
 from fractions import Fraction
 
-from replayforge._api_schema.spec import ExperimentSpec
+from replayforge.api_schema.spec import ExperimentSpec
 
 UNLIMITED = 2**52
 _LONG_CHUNK_STEPS = 1024

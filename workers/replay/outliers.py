@@ -11,11 +11,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment, ObservationLeaf
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._policy.graph import observation_input
-from replayforge._workers.replay.chunk import Columns
-from replayforge._workers.replay.store import RowStore
+from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy.graph import observation_input
+from replayforge.workers.replay.chunk import Columns
+from replayforge.workers.replay.store import RowStore
 
 Bound = TypeVar("Bound")
 

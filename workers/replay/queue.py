@@ -4,10 +4,10 @@ from collections import deque
 
 import numpy as np
 
-from replayforge._workers.replay.chunk import Columns
-from replayforge._workers.replay.store import RowStore, WindowShape
-from replayforge._workers.replay.table import Share
-from replayforge._workers.replay.whole_windows import WholeWindows
+from replayforge.workers.replay.chunk import Columns
+from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.whole_windows import WholeWindows
 
 # The run's steps and the stream's end when a window became whole, and then the window's own id.
 # Every learner finds the same places, and a replay that starts afresh has later ones.

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from replayforge._api_schema.environment import ACHIEVED_GOAL, Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._policy.graph import observation_input
-from replayforge._workers.replay.chunk import (
+from replayforge.api_schema.environment import ACHIEVED_GOAL, Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy.graph import observation_input
+from replayforge.workers.replay.chunk import (
     DEMONSTRATION,
     GOAL_KIND,
     Columns,
@@ -18,10 +18,10 @@ from replayforge._workers.replay.chunk import (
     goal_column,
     outlier_column,
 )
-from replayforge._workers.replay.goals import pick_goals
-from replayforge._workers.replay.outliers import Outliers
-from replayforge._workers.replay.store import WindowShape
-from replayforge._workers.replay.table import PrioritizedTable, Sample, importance_weights
+from replayforge.workers.replay.goals import pick_goals
+from replayforge.workers.replay.outliers import Outliers
+from replayforge.workers.replay.store import WindowShape
+from replayforge.workers.replay.table import PrioritizedTable, Sample, importance_weights
 
 
 def added_columns(spec: ExperimentSpec, environment: Environment) -> Schema:

@@ -6,11 +6,11 @@ import zipfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from replayforge._exchange.artifacts import MANIFEST, Artifacts, pack
-from replayforge._workers.errors import CheckpointMismatch
-from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.follower import Entry
-from replayforge._workers.vitals import vitals
+from replayforge.protocol.artifacts import MANIFEST, Artifacts, pack
+from replayforge.workers.runtime.errors import CheckpointMismatch
+from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.transport.experience_reader import Entry
+from replayforge.workers.runtime.vitals import vitals
 
 log = logging.getLogger(__name__)
 

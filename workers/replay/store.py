@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._workers.replay.chunk import Chunk, Columns, Schema, allocate
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.replay.chunk import Chunk, Columns, Schema, allocate
 
 _UNKNOWN = -1  # the row before was trimmed from the stream
 

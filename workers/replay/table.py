@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge._workers.replay.chunk import Chunk, Columns
-from replayforge._workers.replay.store import RowStore, WindowShape
-from replayforge._workers.replay.sum_tree import SumTree
-from replayforge._workers.replay.whole_windows import WholeWindows
+from replayforge.workers.replay.chunk import Chunk, Columns
+from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.sum_tree import SumTree
+from replayforge.workers.replay.whole_windows import WholeWindows
 
 PRIORITY_FLOOR = 1e-6
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)

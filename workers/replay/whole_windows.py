@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from replayforge._workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.store import RowStore, WindowShape
 
 
 class WholeWindows:

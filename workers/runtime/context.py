@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from replayforge._api_schema.environment import Environment
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.artifacts import Artifacts
-from replayforge._workers.link import Link
+from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.artifacts import Artifacts
+from replayforge.workers.transport.link import Link
 
 # Fixed numbers, so that a new role cannot change the results of an old seed.
 _STREAMS = {Role.PROBE: 0, Role.ACTOR: 1, Role.LEARNER: 2, Role.EVALUATOR: 3}

@@ -4,10 +4,10 @@ import errno
 import time
 from collections.abc import Callable
 
-from replayforge._exchange.artifacts import Artifacts
-from replayforge._workers.errors import DiskFull
-from replayforge._workers.link import Link
-from replayforge._workers.vitals import vitals
+from replayforge.protocol.artifacts import Artifacts
+from replayforge.workers.runtime.errors import DiskFull
+from replayforge.workers.transport.link import Link
+from replayforge.workers.runtime.vitals import vitals
 
 _RETRY_SECONDS = 1.0
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 
 import redis
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import OWN_WORK_FACTOR, SLOW_SECONDS, Activity
-from replayforge._workers.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
-from replayforge._workers.link import Link
-from replayforge._workers.vitals import vitals
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import OWN_WORK_FACTOR, SLOW_SECONDS, Activity
+from replayforge.workers.runtime.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
+from replayforge.workers.transport.link import Link
+from replayforge.workers.runtime.vitals import vitals
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Workers that share one thread, so that one seed gives one result."""
 
-from replayforge._workers.runner import Runner
+from replayforge.workers.runtime.runner import Runner
 
 
 class InlineWorker(Runner):

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from replayforge._exchange.storage import ArtifactsUnavailable
-from replayforge._workers.errors import Interrupted
-from replayforge._workers.link import Link
-from replayforge._workers.vitals import vitals
+from replayforge.protocol.storage import ArtifactsUnavailable
+from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.transport.link import Link
+from replayforge.workers.runtime.vitals import vitals
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from contextlib import suppress
 import numpy as np
 import redis
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import ExitCode, Failed, Left, WorkerId
-from replayforge._exchange.storage import retrying
-from replayforge._workers.context import Context, Worker
-from replayforge._workers.errors import Interrupted, WorkerError
-from replayforge._workers.fenced_artifacts import FencedArtifacts
-from replayforge._workers.heartbeat import Heartbeat
-from replayforge._workers.link import Link, connect_worker
-from replayforge._workers.outages import OutageWaiter
-from replayforge._workers.vitals import vitals
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import ExitCode, Failed, Left, WorkerId
+from replayforge.protocol.storage import retrying
+from replayforge.workers.runtime.context import Context, Worker
+from replayforge.workers.runtime.errors import Interrupted, WorkerError
+from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.runtime.heartbeat import Heartbeat
+from replayforge.workers.transport.link import Link, connect_worker
+from replayforge.workers.runtime.outages import OutageWaiter
+from replayforge.workers.runtime.vitals import vitals
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from replayforge._workers.errors import PluginInvalid, WorkerError
+from replayforge.workers.runtime.errors import PluginInvalid, WorkerError
 
 Part = TypeVar("Part")
 

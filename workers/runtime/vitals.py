@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from replayforge._exchange.messages import Hindrance
+from replayforge.protocol.messages import Hindrance
 
 
 @dataclass(slots=True)

@@ -4,12 +4,12 @@ checkpoint's files where the stream has lost its start."""
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from replayforge._exchange.messages import Tally
-from replayforge._workers.link import Link
-from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.queue import WindowQueue
-from replayforge._workers.replay.table import PrioritizedTable
-from replayforge._workers.vitals import vitals
+from replayforge.protocol.messages import Tally
+from replayforge.workers.transport.link import Link
+from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.replay.queue import WindowQueue
+from replayforge.workers.replay.table import PrioritizedTable
+from replayforge.workers.runtime.vitals import vitals
 
 _ENTRIES_PER_READ = 64
 

@@ -3,11 +3,11 @@
 import time
 from typing import NamedTuple
 
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.commands import EVEN_IF_FULL
-from replayforge._workers.link import Link
-from replayforge._workers.replay.chunk import Chunk
-from replayforge._workers.replay.limiter import UNLIMITED
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.commands import EVEN_IF_FULL
+from replayforge.workers.transport.link import Link
+from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.replay.limiter import UNLIMITED
 
 # An entry's id is the number of rows up to its end, so every learner numbers rows alike.
 _EXCHANGE = f"""

@@ -8,7 +8,7 @@ from typing import Any
 
 import redis
 
-from replayforge._exchange.commands import (
+from replayforge.protocol.commands import (
     EVEN_IF_FULL,
     RUN_COMMANDS,
     Argument,
@@ -16,8 +16,8 @@ from replayforge._exchange.commands import (
     set_fields,
     words_of,
 )
-from replayforge._exchange.keys import FINISHED, PULSE, WAITING, Keys, connect, read_state
-from replayforge._exchange.messages import (
+from replayforge.protocol.keys import FINISHED, PULSE, WAITING, Keys, connect, read_state
+from replayforge.protocol.messages import (
     Activity,
     Assignment,
     Report,
@@ -25,7 +25,7 @@ from replayforge._exchange.messages import (
     StopLimit,
     WorkerId,
 )
-from replayforge._workers.errors import Interrupted
+from replayforge.workers.runtime.errors import Interrupted
 
 _RETRIES = 65  # about two minutes
 

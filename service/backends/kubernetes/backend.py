@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from replayforge._api_schema.problems import Fault
-from replayforge._api_schema.spec import ExperimentSpec
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.base import Admission, Sighting
-from replayforge._service.backends.kubernetes.cluster import Cluster
-from replayforge._service.backends.kubernetes.diagnosis import Group, diagnose, has_output
-from replayforge._service.backends.kubernetes.jobs import Jobs
-from replayforge._service.backends.kubernetes.manifests import job_name, pod_index
-from replayforge._service.backends.kubernetes.pod_log import PodLog
-from replayforge._service.backends.worker_files import WorkerFiles
-from replayforge._service.records import Notice, Record
-from replayforge._service.settings import Settings
+from replayforge.api_schema.parsing.problems import Fault
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.kubernetes.cluster import Cluster
+from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose, has_output
+from replayforge.service.backends.kubernetes.jobs import Jobs
+from replayforge.service.backends.kubernetes.manifests import job_name, pod_index
+from replayforge.service.backends.kubernetes.pod_log import PodLog
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.lifecycle.records import Notice, Record
+from replayforge.service.settings import Settings
 
 _ENDINGS_KEPT = 10_000
 

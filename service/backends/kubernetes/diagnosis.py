@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.base import Sighting
-from replayforge._service.backends.kubernetes.cluster import Object
-from replayforge._service.backends.kubernetes.manifests import CONTAINER, pod_index
-from replayforge._service.records import Notice
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.base import Sighting
+from replayforge.service.backends.kubernetes.cluster import Object
+from replayforge.service.backends.kubernetes.manifests import CONTAINER, pod_index
+from replayforge.service.lifecycle.records import Notice
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}
 _HOPELESS_PULLS = {"InvalidImageName", "ErrImageNeverPull"}

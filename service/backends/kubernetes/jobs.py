@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.kubernetes import diagnosis, manifests
-from replayforge._service.backends.kubernetes.cluster import Cluster, ClusterError, Object
-from replayforge._service.backends.kubernetes.diagnosis import Group
-from replayforge._service.records import Notice, Record
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.kubernetes import diagnosis, manifests
+from replayforge.service.backends.kubernetes.cluster import Cluster, ClusterError, Object
+from replayforge.service.backends.kubernetes.diagnosis import Group
+from replayforge.service.lifecycle.records import Notice, Record
 
 _SHORTEST_PAUSE_SECONDS = 0.4
 _LONGEST_PAUSE_SECONDS = 5.0

@@ -5,11 +5,11 @@ import json
 import math
 from collections.abc import Sequence
 
-from replayforge._api_schema.sections import PlacedSpec
-from replayforge._api_schema.status import Role
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.kubernetes.cluster import Object
-from replayforge._service.records import Record
+from replayforge.api_schema.sections import PlacedSpec
+from replayforge.api_schema.status import Role
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.kubernetes.cluster import Object
+from replayforge.service.lifecycle.records import Record
 
 CONTAINER = "worker"
 TEMPLATE_LABEL = "replayforge.io/template"  # tells the installations in a namespace apart

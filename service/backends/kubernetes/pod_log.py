@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from replayforge._exchange.messages import WorkerId
-from replayforge._service.backends.kubernetes.cluster import Cluster, ClusterError
-from replayforge._service.backends.kubernetes.manifests import CONTAINER
-from replayforge._service.backends.worker_files import WorkerFiles
+from replayforge.protocol.messages import WorkerId
+from replayforge.service.backends.kubernetes.cluster import Cluster, ClusterError
+from replayforge.service.backends.kubernetes.manifests import CONTAINER
+from replayforge.service.backends.worker_files import WorkerFiles
 
 Stamp = tuple[datetime, str]  # the text settles what a datetime cannot: nanoseconds
 _RETRY_SECONDS = 2.0

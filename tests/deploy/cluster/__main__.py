@@ -6,7 +6,7 @@ Pods listen on every interface, as they do on a cluster, and nothing else may re
 import os
 import sys
 
-from replayforge._service.private_redis import cached_valkey
+from replayforge.service.host.private_redis import cached_valkey
 from tests.deploy.programs import install_all, program
 
 install_all()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from replayforge._service.private_redis import VALKEY_VERSION, cached_valkey
+from replayforge.service.host.private_redis import VALKEY_VERSION, cached_valkey
 from tests.deploy.cluster.control_plane import ControlPlane
 from tests.deploy.cluster.kubelet import Kubelet
 from tests.deploy.cluster.release import IMAGE, OWN_IMAGE, Release

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from replayforge._api_schema.documents import parse_document
+from replayforge.api_schema.parsing.documents import parse_document
 from tests.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
 from tests.service.site import reach, tiny_spec, until
 

@@ -1,0 +1,1 @@
+"""Reads JSON and YAML documents, edits them by path, and explains what is wrong with them."""

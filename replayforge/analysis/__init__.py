@@ -1,0 +1,1 @@
+"""Learning curves as files, figures and statistics over seeds."""

@@ -1,0 +1,1 @@
+"""The public base classes that users extend. Importing one loads TensorFlow."""

@@ -1,0 +1,1 @@
+"""Decides which queued experiments may start."""

@@ -1,0 +1,1 @@
+"""The actor: steps environments, and sends the experience to replay."""

@@ -1,0 +1,1 @@
+"""The evaluator: plays policies, scores them, and keeps the best."""

@@ -1,0 +1,1 @@
+"""Loads stored datasets as replay rows."""

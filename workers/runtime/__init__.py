@@ -1,0 +1,1 @@
+"""What every worker needs: its context, main loop, heartbeat and errors."""

@@ -1,0 +1,1 @@
+"""All of the workers' use of Redis."""
