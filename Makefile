@@ -25,11 +25,11 @@ test-reliability: setup
 
 test-deploy: setup
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "deploy and not exhaustive"
-	$(BIN)/python -m tests.deploy.cluster -m "not exhaustive"
+	$(BIN)/python -m tests.e2e.deploy.cluster -m "not exhaustive"
 
 test-all: setup
 	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster"
-	$(BIN)/python -m tests.deploy.cluster
+	$(BIN)/python -m tests.e2e.deploy.cluster
 
 lint: setup
 	$(BIN)/ruff check .

@@ -18,9 +18,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from tests.reliability.audit import audit
-from tests.reliability.rig import Rig
-from tests.service.site import Site
+from harness.audit import audit
+from harness.rig import Rig
+from harness.site import Site
 
 RESULTS = Path(__file__).with_name(".results")
 ENV_STEPS = 30_000

@@ -5,8 +5,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.control_envs import Dots
-from benchmarks.lockstep import Run
 from benchmarks.task import Spec, Task, example, final_return
+from harness.lockstep import Run
 
 _ENVS = "benchmarks.control_envs"
 _SMALL = {"hidden": [64, 64]}

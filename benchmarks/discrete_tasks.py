@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.lockstep import Run
 from benchmarks.task import Scores, Spec, Task, example, final_return
+from harness.lockstep import Run
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.policy.policy import answer_for

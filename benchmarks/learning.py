@@ -5,10 +5,10 @@ from collections import defaultdict
 from multiprocessing.pool import AsyncResult
 from statistics import median
 
-from benchmarks.lockstep import Run
 from benchmarks.saved_runs import Result, parse_arguments, runner
 from benchmarks.task import Scores
 from benchmarks.tasks import TASKS
+from harness.lockstep import Run
 
 
 def summarise(task: str, run: Run) -> Result:

@@ -15,8 +15,8 @@ from multiprocessing.pool import AsyncResult
 from pathlib import Path
 from typing import Any
 
-from benchmarks.lockstep import Run
 from benchmarks.task import Spec
+from harness.lockstep import Run
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.host.private_redis import PrivateRedis
 

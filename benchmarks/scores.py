@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import curves
-from benchmarks.lockstep import Run
 from benchmarks.saved_runs import SEEDS, Result, parse_arguments, runner
 from benchmarks.task import example
+from harness.lockstep import Run
 from replayforge.protocol.artifacts import PolicyChoice
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.evaluator.player import Player

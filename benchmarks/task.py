@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.lockstep import Run
+from harness.lockstep import Run
 from replayforge.api_schema.parsing.documents import parse_document
 
 Spec = dict[str, Any]

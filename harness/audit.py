@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.fault_envs import SERIAL_UNIT
 from replayforge.protocol.artifacts import MANIFEST, unpack
 from replayforge.workers.replay.chunk import Chunk
-from tests.reliability.envs import SERIAL_UNIT
 
 
 class Audit(NamedTuple):

@@ -10,13 +10,13 @@ from benchmarks.datasets import provide
 from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
+from replayforge.policy.policy import Policy
 from replayforge.protocol.artifacts import Artifacts, PolicyChoice
 from replayforge.protocol.control import START_OF_REPORTS, RunControl
 from replayforge.protocol.keys import Keys, connect
 from replayforge.protocol.messages import Assignment, ExitCode, Failed, RunState, WorkerId
-from replayforge.policy.policy import Policy
-from replayforge.workers.runtime.inline import InlineWorker
 from replayforge.workers.replay.chunk import Chunk, Columns
+from replayforge.workers.runtime.inline import InlineWorker
 
 MAX_IDLE_ROUNDS = 200
 

@@ -3,22 +3,22 @@
 import signal
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import psutil
 
+from harness import CHECKOUT
+from harness.fault_envs import HOLD_FILE
+from harness.servers import LOOPBACK, Proxy, RedisServer
+from harness.site import PATIENCE_SECONDS, reach, until
 from replayforge.protocol.keys import Keys
 from replayforge.service.host.processes import ProcessRef
-from tests.reliability.envs import HOLD_FILE
-from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
-from tests.service.site import PATIENCE_SECONDS, reach, until
 
-MODULE = "tests.reliability.envs"
+MODULE = "harness.fault_envs"
 CUT_SECONDS = 30
 
 
 def serve(site, **settings):
-    site.environment["PYTHONPATH"] = str(Path(__file__).parents[2])
+    site.environment["PYTHONPATH"] = str(CHECKOUT)
     return site.serve(**{"allowed_modules": MODULE, "cores": 64} | settings)
 
 

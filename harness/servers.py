@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import redis
 
+from harness.site import until
 from replayforge.protocol.keys import connect
 from replayforge.service.host import conda_forge
 from replayforge.service.host.private_redis import find_server
-from tests.service.site import until
 
 LOOPBACK = "127.0.0.1"
 SEAWEEDFS_VERSION = "4.18"

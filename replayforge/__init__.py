@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replayforge.client import ApiError, Client, UnreachableError
     from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Objective, Step
     from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
-    from replayforge.client import ApiError, Client, UnreachableError
     from replayforge.policy.policy import Policy, load_policy
 
     __version__: str
@@ -30,10 +30,10 @@ __all__ = [
 
 # Loaded on first use: every worker imports this package, and some load TensorFlow.
 _MODULES = {
-    "_algorithm": ("Algorithm", "Batch", "Choice", "Loss", "Objective", "Step"),
-    "_auxiliary": ("AuxiliaryBatch", "AuxiliaryLoss"),
-    "_client": ("ApiError", "Client", "UnreachableError"),
-    "_policy.policy": ("Policy", "load_policy"),
+    "plugins.algorithm": ("Algorithm", "Batch", "Choice", "Loss", "Objective", "Step"),
+    "plugins.auxiliary": ("AuxiliaryBatch", "AuxiliaryLoss"),
+    "client": ("ApiError", "Client", "UnreachableError"),
+    "policy.policy": ("Policy", "load_policy"),
 }
 _HOMES = {name: f"{__name__}.{module}" for module, names in _MODULES.items() for name in names}
 

@@ -14,9 +14,9 @@ from zipfile import BadZipFile
 
 import httpx
 
-from replayforge.system.file_names import require_format
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.settings import Settings
+from replayforge.system.file_names import require_format
 
 Document = dict[str, Any]
 PolicyChoice = Literal["best", "latest"]

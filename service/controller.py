@@ -21,8 +21,8 @@ from replayforge.service.backends.local import LocalBackend
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_redis import PrivateRedis
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.reconciler.reconciler import Reconciler
 from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
+from replayforge.service.reconciler.reconciler import Reconciler
 from replayforge.service.settings import Settings
 from replayforge.service.store.claim import StoreBusy
 from replayforge.service.store.curves import Curves

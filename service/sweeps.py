@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
+from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 from replayforge.api_schema.status import State
 from replayforge.api_schema.sweeps import SettingSummary, Sweep, SweepEntry, Values
 from replayforge.service.lifecycle.records import UNDER_WAY, Record
-from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 
 
 class Setting(BaseModel):

@@ -3,8 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from harness.lockstep import Run
+from harness.site import Site
 from replayforge.service.host.private_redis import PrivateRedis
-from tests.service.site import Site
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -35,3 +36,21 @@ def site(tmp_path):
     site = Site(tmp_path / "site")
     yield site
     assert site.close() == []
+
+
+@pytest.fixture
+def new_run(redis_url, tmp_path):
+    """Makes a run on a toy environment or a registered one, with a tiny DQN by default."""
+    runs = []
+
+    def make(env_id, kwargs=None, frame_stack=1, **sections):
+        env_id = env_id if "-v" in env_id else f"tests.toy_envs:{env_id}-v0"
+        agent = {"type": "dqn", "network": {"hidden": [16]}} | sections.pop("agent", {})
+        env = {"id": env_id, "kwargs": kwargs or {}, "frame_stack": frame_stack}
+        document = {"stop": {"env_steps": 1000}, "evaluation": {"episodes": 2}} | sections
+        runs.append(Run(redis_url, str(tmp_path), document | {"env": env, "agent": agent}))
+        return runs[-1]
+
+    yield make
+    for run in runs:
+        run.control.close()

@@ -5,10 +5,10 @@ import tracemalloc
 from collections.abc import Callable
 from statistics import median
 
-from benchmarks.lockstep import Run
 from benchmarks.speed.experiments import ROOT
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from benchmarks.speed.replay_rig import LearnerSide, new_link, probed_run
+from harness.lockstep import Run
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.lockstep import Run
+from harness.lockstep import Run
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import Tally
 from replayforge.service.host.private_redis import PrivateRedis
-from replayforge.workers.runtime.context import Context
-from replayforge.workers.transport.link import Link, connect_worker
-from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from replayforge.workers.learner.experience import Experience, ReplayState
+from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.link import Link, connect_worker
 
 EPISODE_STEPS = 200
 

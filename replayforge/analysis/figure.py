@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from replayforge.api_schema.status import State
 from replayforge.analysis.curve_files import Curves
 from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
+from replayforge.api_schema.status import State
 
 _MOST_PLACES = 300
 _CLOCKS = {"env_steps": "Environment steps", "updates": "Updates", "seconds": "Running time (s)"}

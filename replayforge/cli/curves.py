@@ -5,14 +5,14 @@ from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Literal
 
+from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge.api_schema.status import CurvePoint, Experiment
 from replayforge.api_schema.sweeps import label
 from replayforge.cli import display
 from replayforge.cli.connection import NotFound, connect, find_sweep, matches
 from replayforge.client import Client, Document
-from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
-from replayforge.system.file_names import require_format
 from replayforge.service.settings import Settings
+from replayforge.system.file_names import require_format
 
 Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
 _FROM_SEED = frozenset({"v_min", "v_max"})  # the probe estimates them from seeded steps

@@ -9,16 +9,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from replayforge.cli import display
-from replayforge.cli import video
+from replayforge.cli import display, video
 from replayforge.cli.connection import connect, find
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import PolicyChoice
 from replayforge.service.allowed_modules import check_modules
 from replayforge.service.settings import Settings
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.runtime.user_code import blaming
 from replayforge.workers.evaluator.player import Player, summarise
+from replayforge.workers.runtime.user_code import blaming
 
 _MOST_FRAMES = 3000
 _USUAL_FPS = 30

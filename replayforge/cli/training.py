@@ -16,11 +16,11 @@ from replayforge.cli import display, progress
 from replayforge.cli.commands import ask_to_resume
 from replayforge.cli.connection import connect, find, has_lasting_controller, private_client
 from replayforge.client import Client, Document
-from replayforge.system.imports import lasting_imports
-from replayforge.service.host.private_files import private_folder
 from replayforge.service.host.data_folder import DataFolder
+from replayforge.service.host.private_files import private_folder
 from replayforge.service.lifecycle.records import UNDER_WAY, now
 from replayforge.service.settings import Settings
+from replayforge.system.imports import lasting_imports
 
 if TYPE_CHECKING:
     from replayforge.service.controller import Controller

@@ -17,8 +17,8 @@ from replayforge.cli.connection import has_lasting_controller
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import Client, Document
 from replayforge.service.backends.machine import usable_memory
-from replayforge.service.scheduler.memory import Room, check_fit, in_words
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.scheduler.memory import Room, check_fit, in_words
 from replayforge.service.settings import Settings
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
 
 def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
     from replayforge.protocol.messages import Noted
-    from replayforge.workers.runtime.context import derive_seed
     from replayforge.workers.probe.preflight import Preflight
+    from replayforge.workers.runtime.context import derive_seed
 
     # It needs no GPU, nor TensorFlow's complaint that there is none.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

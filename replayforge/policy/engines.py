@@ -70,7 +70,13 @@ class TensorFlowProcess:
         variables = {k: v for k, v in os.environ.items() if not k.startswith("REPLAYFORGE_")}
         with theirs:
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "replayforge.policy.graph_server", str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "replayforge.policy.graph_server",
+                    str(theirs.fileno()),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

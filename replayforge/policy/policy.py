@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, Environment
-from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
 from replayforge.policy import archive, codec
 from replayforge.policy.codec import InputError
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
+from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
 
 
 class Answer(NamedTuple):

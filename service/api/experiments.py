@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from replayforge.api_schema.payloads import DryRun, Page, Resumption
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.payloads import DryRun, Page, Resumption
 from replayforge.api_schema.references import fill_references, read_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge.api_schema.base import MAX_COUNT
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.status import CurvePoint, Event
-from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import Cursor, Limit

@@ -11,8 +11,8 @@ from zipfile import BadZipFile
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, Page
 from replayforge.api_schema.parsing.problems import invalid
+from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, Page
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
 from replayforge.service import repairs
 from replayforge.service.api.context import ContextDep, RecordDep

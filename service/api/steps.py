@@ -4,10 +4,10 @@ import math
 from itertools import chain
 from typing import Any
 
-from replayforge.api_schema.payloads import ActRequest
-from replayforge.api_schema.parsing.documents import parse_json
 from replayforge.api_schema.environment import MASK_KEY, Environment
+from replayforge.api_schema.parsing.documents import parse_json
 from replayforge.api_schema.parsing.problems import invalid, validate
+from replayforge.api_schema.payloads import ActRequest
 
 SPARE_VALUES = 20_000  # so that a body which is only somewhat wrong is told just what is
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
-from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
 from replayforge.service.api import experiments
 from replayforge.service.api.context import ContextDep, id_for

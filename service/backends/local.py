@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from replayforge.system import network_namespace
 from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
@@ -22,6 +21,7 @@ from replayforge.service.host.private_files import write_private
 from replayforge.service.host.processes import ProcessRef, spawn
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import PREFIX, Settings
+from replayforge.system import network_namespace
 
 _WITHHELD = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
 _LAST_WORDS_SECONDS = 1.0

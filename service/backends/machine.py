@@ -13,9 +13,9 @@ import psutil
 
 from replayforge.api_schema.sections import LearnerSpec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.system.cgroups import memory_limits, usable_cores
 from replayforge.service.backends.base import Admission
 from replayforge.service.lifecycle.records import Record
+from replayforge.system.cgroups import memory_limits, usable_cores
 
 _QUERY_SECONDS = 30
 

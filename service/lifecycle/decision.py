@@ -2,9 +2,7 @@
 
 from replayforge.api_schema.status import Role, State
 from replayforge.protocol.control import START_OF_REPORTS
-from replayforge.service.lifecycle import reports
-from replayforge.service.lifecycle import notices
-from replayforge.service.lifecycle import supervision
+from replayforge.service.lifecycle import notices, reports, supervision
 from replayforge.service.lifecycle.plan import (
     SHORT_GRACE_SECONDS,
     CloseRun,

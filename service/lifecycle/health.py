@@ -4,9 +4,9 @@ import math
 
 from replayforge.api_schema.status import State
 from replayforge.protocol.messages import SLOW_SECONDS, Failed, Pulse, RunState
-from replayforge.service.scheduler.memory import in_words
 from replayforge.service.lifecycle.plan import Plan
 from replayforge.service.lifecycle.records import WorkerRecord
+from replayforge.service.scheduler.memory import in_words
 
 _SECONDS_BETWEEN_WARNINGS = 600  # a run on the brink is held up every few seconds
 _HINDRANCES = {

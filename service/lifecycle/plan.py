@@ -8,8 +8,8 @@ from typing import Literal
 from replayforge.api_schema.status import Event, State
 from replayforge.protocol.messages import Report, RunState, Tally, WorkerId
 from replayforge.service.backends.base import Admission, Sighting
-from replayforge.service.scheduler.memory import Room
 from replayforge.service.lifecycle.records import Ending, Record, WorkerRecord
+from replayforge.service.scheduler.memory import Room
 from replayforge.service.store.store import History
 
 Level = Literal["info", "warning", "error"]

@@ -2,12 +2,10 @@
 
 from replayforge.api_schema.status import Role, State
 from replayforge.protocol.messages import OWN_WORK_FACTOR, RunState
-from replayforge.service.scheduler import memory
-from replayforge.service.lifecycle import notices
-from replayforge.service.lifecycle import health
-from replayforge.service.lifecycle import evictions
+from replayforge.service.lifecycle import evictions, health, notices
 from replayforge.service.lifecycle.plan import Launch, Level, Plan, Stop
 from replayforge.service.lifecycle.records import Notice, WorkerRecord
+from replayforge.service.scheduler import memory
 
 PROBING = ("probing", "Checking the environment.")
 _FIRST_BACKOFF_SECONDS = 0.5

@@ -21,9 +21,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from replayforge.api_schema.status import State
 from replayforge.protocol.keys import require_primary
+from replayforge.service.lifecycle.records import ACTIVE, now
 from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.metrics.incidents import incidents
-from replayforge.service.lifecycle.records import ACTIVE, now
 from replayforge.service.store.store import Store
 
 _PATIENCE_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default

@@ -19,9 +19,7 @@ from replayforge.protocol.storage import check_access
 from replayforge.service.backends.base import Admission, Backend
 from replayforge.service.backends.machine import usable_memory
 from replayforge.service.host.data_folder import DataFolder
-from replayforge.service.metrics.incidents import incidents
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.scheduler import memory
 from replayforge.service.lifecycle.decision import decide
 from replayforge.service.lifecycle.plan import (
     Action,
@@ -34,9 +32,11 @@ from replayforge.service.lifecycle.plan import (
     Plan,
     Stop,
 )
+from replayforge.service.lifecycle.records import ACTIVE, Record, Wish, now
+from replayforge.service.metrics.incidents import incidents
 from replayforge.service.reconciler.shared_artifacts import SharedArtifacts
 from replayforge.service.reconciler.shared_redis import SharedRedis
-from replayforge.service.lifecycle.records import ACTIVE, Record, Wish, now
+from replayforge.service.scheduler import memory
 from replayforge.service.settings import Settings
 from replayforge.service.store.curves import Curves
 from replayforge.service.store.store import Store, UnknownExperiment

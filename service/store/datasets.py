@@ -5,8 +5,8 @@ import time
 
 import sqlalchemy as sa
 
-from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.datasets import Dataset
+from replayforge.api_schema.payloads import Page
 from replayforge.service.store.queries import (
     DATASET_IS_VISIBLE,
     newest_page,

@@ -13,8 +13,8 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.parsing.problems import Model, invalid
+from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.references import References, fill_references, references_of
 from replayforge.api_schema.status import CurvePoint, Event, State
 from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, Wish, now

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.parsing.problems import invalid
+from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.references import References, fill_references
 from replayforge.api_schema.sweeps import SweepEntry
 from replayforge.service.lifecycle.records import Record

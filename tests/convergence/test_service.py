@@ -1,23 +1,20 @@
 """What comes out of the whole service, with every worker in a process of its own."""
 
-from pathlib import Path
-
 import gymnasium
 import numpy as np
 import pytest
 import safetensors.numpy
 
+from harness import CHECKOUT
+from harness.site import reach
 from replayforge import load_policy
 from replayforge.protocol.artifacts import Artifacts, unpack
-from tests.service.site import reach
 from tests.toy_envs import memory_task
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
 def client(site):
-    site.environment["PYTHONPATH"] = str(ROOT)
+    site.environment["PYTHONPATH"] = str(CHECKOUT)
     return site.serve(allowed_modules="tests.toy_envs")[1]
 
 
@@ -56,7 +53,7 @@ def test_recurrent_prioritized_masked_rainbow_remembers_on_two_replicas(client):
 
 @pytest.mark.exhaustive
 def test_the_demo_ends_in_a_policy_that_balances_the_pole(site):
-    experiment = site.json("run", ROOT / "examples/cartpole.yaml")
+    experiment = site.json("run", CHECKOUT / "examples/cartpole.yaml")
     site.cli("export", experiment["id"], "--output", "policy.zip")
     policy, env, steps = load_policy(site.root / "policy.zip"), gymnasium.make("CartPole-v1"), 0
     for seed in range(50):

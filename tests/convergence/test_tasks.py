@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.lockstep import Run
 from benchmarks.tasks import TASKS, example
+from harness.lockstep import Run
 from replayforge.api_schema.agents import AGENT_TYPES
-from tests.workers.parts import trained_algorithm
+from tests.support.parts import trained_algorithm
 
 QUICK = ("action-gap", "pendulum", "cloning", "goal-point")
 SLOW = ("deep-sea", "previous-context", "taxi", "pendulum-td3", "pendulum-qt-opt", "two-peaks")

@@ -9,8 +9,8 @@ import pytest
 from replayforge import ApiError, Client, UnreachableError, load_policy
 from replayforge.api_schema.status import State
 from replayforge.cli import curves
-from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts
 from replayforge.policy.archive import WEIGHTS
+from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings

@@ -6,11 +6,11 @@ import httpx
 import psutil
 import pytest
 
+from harness.site import reach, tiny_spec, until, worker
 from replayforge import ApiError, load_policy
 from replayforge.protocol.artifacts import pack
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.processes import ProcessRef
-from tests.service.site import reach, tiny_spec, until, worker
 
 ENDLESS = 10**9
 

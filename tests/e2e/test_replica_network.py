@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness.site import reach, tiny_spec
 from replayforge.system import network_namespace
-from tests.service.site import reach, tiny_spec
 
 MEMBER = """
 import ctypes, socket, subprocess, sys

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.site import Site
 from replayforge import load_policy
 from replayforge.policy.policy import answer_for
-from tests.service.site import Site
 from tests.toy_envs import played_at_random
 
 HERE = Path(__file__).parent

@@ -10,18 +10,18 @@ import tensorflow as tf
 from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import unpack
 from replayforge.protocol.messages import Tally
-from replayforge.workers.runtime.context import Context
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.experience import Experience, ReplayState
 from replayforge.workers.learner.trainer import Batches, Trainer
-from replayforge.workers.transport.link import Link
 from replayforge.workers.ops.window import Clock
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
-from replayforge.workers.learner.experience import Experience, ReplayState
-from replayforge.workers.transport.experience_reader import Follower
-from replayforge.workers.transport.priority_store import PriorityPages, read_pages
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.experience_reader import Follower
+from replayforge.workers.transport.link import Link
+from replayforge.workers.transport.priority_store import PriorityPages, read_pages
 
 SCHEMA = {
     "lane": ((), np.int32),

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import psycopg
 
+from harness.site import until
 from replayforge.service.host import conda_forge
-from tests.service.site import until
 
 VERSION = "17.10"
 PASSWORD = "s3cr3t@p/w:%rd"

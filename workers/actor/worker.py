@@ -8,14 +8,14 @@ import redis
 
 from replayforge.policy.graph import ActingGraph
 from replayforge.workers.actor.collector import Collector
-from replayforge.workers.runtime.context import Context
+from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.lives import training_env
-from replayforge.workers.runtime.errors import Interrupted, RedisFull
 from replayforge.workers.replay.limiter import chunk_steps
-from replayforge.workers.transport.experience_writer import ChunkWriter, Grant
-from replayforge.workers.actor.vector_collector import VectorCollector
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.runtime.errors import Interrupted, RedisFull
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.experience_writer import ChunkWriter, Grant
 
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5

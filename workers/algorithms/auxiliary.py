@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
 from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
-from replayforge.workers.runtime import user_code
 from replayforge.workers.algorithms.base import Loss
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.torso import Torso
 from replayforge.workers.ops.window import Window
+from replayforge.workers.runtime import user_code
 
 _HIDDEN_UNITS = 64
 _TARGETS: dict[str, Callable[[AuxiliaryBatch], tf.Tensor]] = {

@@ -8,9 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.protocol.messages import Noted
 from replayforge.workers.networks.encoder import Encoder, OwnEncoder
 from replayforge.workers.networks.module import Module

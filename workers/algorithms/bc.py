@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.offline import BcOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.networks.module import Module

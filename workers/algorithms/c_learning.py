@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.reward_free import CLearningOptions
 from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.classifier import (
     Classifier,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.reward_free import ClassifierOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.networks.torso import Moment

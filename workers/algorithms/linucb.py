@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.linucb import LinUcbOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import (
     Accumulation,
     Algorithm,
@@ -16,13 +16,13 @@ from replayforge.workers.algorithms.base import (
     Loss,
     Objective,
 )
-from replayforge.workers.runtime.errors import EnvironmentMismatch
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.actions import epsilon_greedy, mask_values, pick
 from replayforge.workers.ops.noise import FedNoise, Noise
 from replayforge.workers.ops.window import Clock, Window
+from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _MAX_MATRIX_ENTRIES = 2**24
 _RELATIVE_JITTER = 1e-12  # keeps a tiny ridge above the rounding of a large matrix

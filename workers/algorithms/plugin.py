@@ -7,18 +7,18 @@ from importlib.metadata import entry_points
 
 import tensorflow as tf
 
-from replayforge.plugins import algorithm as public
 from replayforge.api_schema.agents.plugin import PluginOptions
-from replayforge.api_schema.parsing.documents import check_plain
 from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.parsing.documents import check_plain
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.plugins import algorithm as public
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective, TargetLink
-from replayforge.workers.runtime.errors import EnvironmentMismatch, PluginInvalid
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
+from replayforge.workers.runtime.errors import EnvironmentMismatch, PluginInvalid
 from replayforge.workers.runtime.user_code import blaming
 
 GROUP = "replayforge.algorithms"

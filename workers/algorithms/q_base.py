@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import (
     Algorithm,

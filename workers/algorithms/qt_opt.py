@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.qt_opt import QtOptOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import (
     Algorithm,

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from replayforge.plugins.algorithm import Choice
 from replayforge.api_schema.agents.sac import SoftOptions
 from replayforge.api_schema.environment import Environment
+from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.base import Exploration, Loss, Objective
 from replayforge.workers.networks.heads import TwinCritics

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Literal
 from zipfile import BadZipFile
 
+from replayforge.policy.archive import PolicyManifest
 from replayforge.protocol.artifacts import (
     BEST_CHECKPOINT,
     MANIFEST,
@@ -14,7 +15,6 @@ from replayforge.protocol.artifacts import (
     pack,
 )
 from replayforge.protocol.messages import Noted, Score
-from replayforge.policy.archive import PolicyManifest
 from replayforge.workers.runtime.context import Context
 
 AWAITS_REBUILD = "the learner to rebuild the best policy"  # what the evaluator then waits for

@@ -8,10 +8,10 @@ import gymnasium
 import numpy as np
 
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.protocol.artifacts import MANIFEST, unpack
-from replayforge.protocol.messages import Score
 from replayforge.policy import archive
 from replayforge.policy.policy import Policy
+from replayforge.protocol.artifacts import MANIFEST, unpack
+from replayforge.protocol.messages import Score
 from replayforge.workers.envs.checked import Arrival, CheckedEnv, success_in
 
 

@@ -5,18 +5,18 @@ import time
 from zipfile import BadZipFile
 
 from replayforge.api_schema.status import Role
-from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
-from replayforge.protocol.messages import Concluded, Noted, RunState, Score, Scored
 from replayforge.policy import archive
 from replayforge.policy.codec import decode_actions
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
-from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
-from replayforge.workers.runtime.context import Context, derive_seed
+from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
+from replayforge.protocol.messages import Concluded, Noted, RunState, Score, Scored
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
-from replayforge.workers.runtime.errors import EnvironmentMismatch, FileDamaged, Interrupted
+from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
 from replayforge.workers.evaluator.player import Outcome, summarise
+from replayforge.workers.runtime.context import Context, derive_seed
+from replayforge.workers.runtime.errors import EnvironmentMismatch, FileDamaged, Interrupted
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.workers import algorithms
 from replayforge.workers.algorithms.base import Algorithm
-from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.learner import user_layers
 from replayforge.workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
 from replayforge.workers.networks.module import Module
@@ -22,6 +21,7 @@ from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.chunk import Columns, allocate, row_schema
 from replayforge.workers.replay.sampler import added_columns
 from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.runtime.context import derive_seed
 
 _MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
 

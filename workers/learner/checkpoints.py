@@ -19,8 +19,8 @@ from replayforge.protocol.artifacts import (
 )
 from replayforge.protocol.messages import Tally
 from replayforge.workers.algorithms.base import NORMALIZER
-from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
 from replayforge.workers.learner.experience import ReplayState
+from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
 
 FORMAT_VERSION = 1
 _REPLAY = "replay.json"

@@ -7,14 +7,14 @@ import tensorflow as tf
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
 from replayforge.protocol.messages import Noted, RunState, Tally
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD
-from replayforge.workers.runtime.context import Context
 from replayforge.workers.learner import checkpoints
+from replayforge.workers.learner.experience import Experience
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.recorder import Recorder
 from replayforge.workers.learner.saver import Saver
 from replayforge.workers.learner.trainer import Trainer
-from replayforge.workers.learner.experience import Experience
 from replayforge.workers.replay.limiter import UNLIMITED, Limiter
+from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.priority_store import read_pages
 
 _MAX_UNSCORED = 2

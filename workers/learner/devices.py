@@ -12,10 +12,10 @@ from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.sections import LearnerSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.system.cgroups import usable_cores
-from replayforge.workers.runtime.errors import DevicesMissing
 from replayforge.workers.learner.gpus import select_gpus
 from replayforge.workers.learner.loopback import loopback_only
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.errors import DevicesMissing
 
 _LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
 

@@ -7,18 +7,18 @@ import numpy as np
 from pydantic import BaseModel
 
 from replayforge.protocol.messages import Noted, Tally
-from replayforge.workers.runtime.context import Context
-from replayforge.workers.replay.chunk import Columns, row_schema
 from replayforge.workers.offline.datasets import Episodes, load_datasets
-from replayforge.workers.transport.experience_reader import Entry, Follower
+from replayforge.workers.replay.chunk import Columns, row_schema
 from replayforge.workers.replay.outliers import Outliers
-from replayforge.workers.transport.priority_store import PriorityPages, read_pages
 from replayforge.workers.replay.queue import BEFORE_ALL, Place, WindowQueue
 from replayforge.workers.replay.sampler import Sampler
 from replayforge.workers.replay.segments import Segment, read_segment, whole_tail
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.experience_reader import Entry, Follower
+from replayforge.workers.transport.priority_store import PriorityPages, read_pages
 
 log = logging.getLogger(__name__)
 

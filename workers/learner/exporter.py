@@ -11,11 +11,11 @@ import safetensors.numpy
 import tensorflow as tf
 
 from replayforge.api_schema.environment import DiscreteActions
-from replayforge.protocol.artifacts import MANIFEST, pack
-from replayforge.protocol.messages import Tally
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
 from replayforge.policy.graph import observation_input
+from replayforge.protocol.artifacts import MANIFEST, pack
+from replayforge.protocol.messages import Tally
 from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.networks.torso import Moment

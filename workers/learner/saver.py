@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from replayforge.workers.runtime.context import Context
 from replayforge.workers.learner.checkpoints import Checkpoint
-from replayforge.workers.transport.experience_reader import Entry
 from replayforge.workers.replay.segments import Segment, write_segment
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.experience_reader import Entry
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ import tensorflow as tf
 
 from replayforge.api_schema.status import Role
 from replayforge.workers.algorithms.base import Accumulation, Objective
-from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.optimizer import Optimizer
@@ -23,6 +22,7 @@ from replayforge.workers.ops.noise import SeededNoise
 from replayforge.workers.ops.window import Clock
 from replayforge.workers.replay.chunk import Columns
 from replayforge.workers.replay.sampler import added_columns
+from replayforge.workers.runtime.context import derive_seed
 
 Tensors = dict[str, tf.Tensor]
 Gradients = dict[str, list[tf.Tensor]]  # by network

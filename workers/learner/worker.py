@@ -13,19 +13,19 @@ import numpy as np
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import DeviceChosen, Noted, RunState, Tally
 from replayforge.system.network_namespace import REFUSAL_VARIABLE
-from replayforge.workers.runtime.context import Context, derive_seed
-from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.learner import checkpoints, recorder
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.chief import Chief
 from replayforge.workers.learner.devices import Devices, limit_threads
+from replayforge.workers.learner.experience import Experience
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.gpus import describe_device, select_gpus
 from replayforge.workers.learner.saver import Saver
 from replayforge.workers.learner.trainer import Batches, Outcome, Trainer
-from replayforge.workers.learner.experience import Experience
 from replayforge.workers.replay.limiter import Limiter
 from replayforge.workers.replay.table import Sample, Share
+from replayforge.workers.runtime.context import Context, derive_seed
+from replayforge.workers.runtime.errors import Interrupted
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.network import RecurrentSpec
-from replayforge.workers.runtime import user_code
 from replayforge.workers.networks import mode
 from replayforge.workers.networks.module import Module
+from replayforge.workers.runtime import user_code
 
 _BUILT_IN = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}
 _FIELD = "agent.network.recurrent"

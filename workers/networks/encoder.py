@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from replayforge.api_schema.environment import Environment, ObservationLeaf
 from replayforge.api_schema.network import EncoderSpec
-from replayforge.workers.runtime import user_code
 from replayforge.workers.networks.linear import Convolution
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
+from replayforge.workers.runtime import user_code
 
 Frames = Sequence[tf.Tensor] | Mapping[int, tf.Tensor]  # by leaf, [N, frame_stack, ...]
 

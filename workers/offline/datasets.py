@@ -9,8 +9,8 @@ from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
 from replayforge.protocol.messages import Noted
-from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.offline.rows import RowMaker
+from replayforge.workers.replay.chunk import Chunk
 
 
 class Episodes:

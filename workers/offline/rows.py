@@ -13,10 +13,10 @@ from replayforge.api_schema.environment import (
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Arrays, StoredDataset, Unreadable
 from replayforge.datasets.transitions import squeezed
-from replayforge.protocol.messages import Noted
 from replayforge.policy.graph import observation_input
-from replayforge.workers.runtime.errors import DatasetMismatch
+from replayforge.protocol.messages import Noted
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge.workers.runtime.errors import DatasetMismatch
 
 _ROUNDING = 1e-6  # of a bound's size: float32 and float64 disagree on where the bound is
 

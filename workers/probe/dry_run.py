@@ -8,15 +8,15 @@ from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.learner import checkpoints
-from replayforge.workers.probe import network_sizes
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.devices import Devices, limit_threads
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.gpus import select_gpus
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.networks.cell import Cell
-from replayforge.workers.runtime.user_code import blaming
+from replayforge.workers.probe import network_sizes
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.user_code import blaming
 
 Warn = Callable[[str, str], None]  # a reason and a message
 _PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}

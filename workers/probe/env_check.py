@@ -10,15 +10,15 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import Environment, RewardRange
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.protocol.messages import Noted
 from replayforge.policy.codec import decode_actions
+from replayforge.protocol.messages import Noted
 from replayforge.workers.envs.checked import NO_SUCCESS, random_actions
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
-from replayforge.workers.runtime.errors import EnvironmentMismatch
 from replayforge.workers.probe.replay_memory import StepSample
 from replayforge.workers.replay.outliers import usual_peak, wild_rewards
+from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SAMPLE_STEPS = 2000
 _SAMPLE_SECONDS = 3.0

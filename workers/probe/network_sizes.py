@@ -12,9 +12,9 @@ from tensorflow.python.framework import op_callbacks
 from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.workers.algorithms.base import Algorithm, Objective
 from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.probe.network_memory import TooManyWeights
 from replayforge.workers.ops.noise import SeededNoise
 from replayforge.workers.ops.window import Window
+from replayforge.workers.probe.network_memory import TooManyWeights
 
 _PRODUCTS = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv")
 

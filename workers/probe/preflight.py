@@ -14,7 +14,9 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Noted
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.runtime.errors import WorkerError
+from replayforge.workers.offline.datasets import Datasets, load_datasets
+from replayforge.workers.offline.summaries import check_summaries
+from replayforge.workers.probe.env_check import Survey
 from replayforge.workers.probe.network_memory import (
     LEAST_BYTES_PER_WEIGHT,
     NetworkBytes,
@@ -22,9 +24,7 @@ from replayforge.workers.probe.network_memory import (
     described_networks,
     network_bytes,
 )
-from replayforge.workers.offline.summaries import check_summaries
-from replayforge.workers.offline.datasets import Datasets, load_datasets
-from replayforge.workers.probe.env_check import Survey
+from replayforge.workers.runtime.errors import WorkerError
 
 # Resident, with a small network and an empty replay. An actor's is before its environment.
 _LEARNER_BYTES = 1120 * 2**20
@@ -61,7 +61,7 @@ class Preflight:
         spec, environment = self._spec, self._survey.environment
         if self._exceeds(machine_bytes):
             return False
-        module: Any = importlib.import_module(f"{__package__}.learner.rehearsal")
+        module: Any = importlib.import_module("replayforge.workers.learner.dry_run")
         most = (machine_bytes - _LEARNER_BYTES) / LEAST_BYTES_PER_WEIGHT
         try:
             self._rehearsal = rehearsal = module.Rehearsal(spec, environment, most)

@@ -10,8 +10,8 @@ from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.graph import observation_input
 from replayforge.workers.envs.checked import Arrival
-from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.offline.datasets import Datasets
+from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
 
 _INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree

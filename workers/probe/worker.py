@@ -4,8 +4,8 @@ import logging
 import math
 
 from replayforge.protocol.messages import Noted, Probed
-from replayforge.workers.runtime.context import Context
 from replayforge.workers.probe.preflight import Preflight
+from replayforge.workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from replayforge.protocol.artifacts import MANIFEST, Artifacts, pack
-from replayforge.workers.runtime.errors import CheckpointMismatch
 from replayforge.workers.replay.chunk import Chunk
-from replayforge.workers.transport.experience_reader import Entry
+from replayforge.workers.runtime.errors import CheckpointMismatch
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.experience_reader import Entry
 
 log = logging.getLogger(__name__)
 

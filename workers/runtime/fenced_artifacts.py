@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.workers.runtime.errors import DiskFull
-from replayforge.workers.transport.link import Link
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.link import Link
 
 _RETRY_SECONDS = 1.0
 

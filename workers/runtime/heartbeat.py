@@ -13,9 +13,14 @@ import redis
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import OWN_WORK_FACTOR, SLOW_SECONDS, Activity
-from replayforge.workers.runtime.errors import EnvironmentHung, Interrupted, WorkerError, WorkerStuck
-from replayforge.workers.transport.link import Link
+from replayforge.workers.runtime.errors import (
+    EnvironmentHung,
+    Interrupted,
+    WorkerError,
+    WorkerStuck,
+)
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.link import Link
 
 log = logging.getLogger(__name__)
 

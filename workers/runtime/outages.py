@@ -7,8 +7,8 @@ from typing import Any
 
 from replayforge.protocol.storage import ArtifactsUnavailable
 from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.transport.link import Link
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.link import Link
 
 log = logging.getLogger(__name__)
 

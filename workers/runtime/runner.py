@@ -16,18 +16,18 @@ from replayforge.workers.runtime.context import Context, Worker
 from replayforge.workers.runtime.errors import Interrupted, WorkerError
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import Heartbeat
-from replayforge.workers.transport.link import Link, connect_worker
 from replayforge.workers.runtime.outages import OutageWaiter
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.link import Link, connect_worker
 
 log = logging.getLogger(__name__)
 
 # Imported on demand, so that only a learner pays for TensorFlow.
 _WORKERS = {
-    Role.PROBE: ("probe", "Probe"),
-    Role.ACTOR: ("actor", "Actor"),
+    Role.PROBE: ("probe.worker", "Probe"),
+    Role.ACTOR: ("actor.worker", "Actor"),
     Role.LEARNER: ("learner.worker", "Learner"),
-    Role.EVALUATOR: ("evaluator", "Evaluator"),
+    Role.EVALUATOR: ("evaluator.worker", "Evaluator"),
 }
 _MAX_MESSAGE_LENGTH = 2000
 
@@ -99,7 +99,7 @@ class Runner:
         random.seed(context.seed())  # for environments that use the global generators
         np.random.seed(context.seed())
         module, name = _WORKERS[worker.role]
-        return getattr(importlib.import_module(f"{__package__}.{module}"), name)(context)
+        return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)(context)
 
     def _may_wait_for_artifacts(self) -> bool:
         """A learner that is told to stop tries to checkpoint until its grace period is over."""

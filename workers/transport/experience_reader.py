@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from replayforge.protocol.messages import Tally
-from replayforge.workers.transport.link import Link
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.replay.queue import WindowQueue
 from replayforge.workers.replay.table import PrioritizedTable
 from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.transport.link import Link
 
 _ENTRIES_PER_READ = 64
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.commands import EVEN_IF_FULL
-from replayforge.workers.transport.link import Link
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.replay.limiter import UNLIMITED
+from replayforge.workers.transport.link import Link
 
 # An entry's id is the number of rows up to its end, so every learner numbers rows alike.
 _EXCHANGE = f"""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge.workers.transport.link import Link
 from replayforge.workers.replay.table import PrioritizedTable
+from replayforge.workers.transport.link import Link
 
 _PAGE_ROWS = 4096
 

@@ -6,9 +6,9 @@ import minari
 import numpy as np
 import pytest
 
+from harness.site import tiny_spec
 from replayforge.cli import datasets, validation
-from tests.datasets.samples import collect
-from tests.service.site import tiny_spec
+from tests.support.dataset_samples import collect
 
 
 def test_a_local_minari_id_is_uploaded_and_then_stands_for_the_dataset(

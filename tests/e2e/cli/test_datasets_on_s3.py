@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from tests.datasets.samples import collect, npz
-from tests.reliability.servers import ObjectStore
+from harness.servers import ObjectStore
+from tests.support.dataset_samples import collect, npz
 
 LOAD = """
 import sys
 from replayforge.workers.offline.datasets import load_datasets
-from tests.datasets.samples import assert_same_rows, collect, joined
+from tests.support.dataset_samples import assert_same_rows, collect, joined
 
 sample = collect("CartPole-v1")
 url, sample.spec.data.demonstrations = sys.argv[1:]

@@ -3,13 +3,11 @@
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 
-from tests.service.site import tiny_spec
-
-CHECKOUT = Path(__file__).parents[2]
+from harness import CHECKOUT
+from harness.site import tiny_spec
 
 
 def uv(*arguments):

@@ -4,16 +4,15 @@ import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from scipy.stats import poisson
 
+from harness import CHECKOUT
 from replayforge.api_schema.parsing.documents import parse_document
 
-CHECKOUT = Path(__file__).parents[2]
 EXAMPLE = CHECKOUT / "examples/inventory"
 SPEC = EXAMPLE / "shop.yaml"
 
@@ -83,7 +82,7 @@ def test_own_code_that_needs_tensorflow_trains_on_replicas_resumes_and_acts(shop
     shop.environment["PYTHONPATH"] += f":{CHECKOUT}"
     controller, client = shop.serve(allowed_modules="inventory,tests")
     spec = parse_document(SPEC.read_bytes()) | {"learner": {"replicas": 2}, "stop": {"updates": 50}}
-    encoder = {"import": "tests.workers.own_parts:Joined", "kwargs": {"operation": "beyond_xla"}}
+    encoder = {"import": "tests.support.user_parts:Joined", "kwargs": {"operation": "beyond_xla"}}
     spec["agent"]["network"]["encoder"] = encoder
     spec["evaluation"] = {"episodes": 2, "every_updates": 50}
     assert client.wait(client.submit(spec)["id"])["state"] == "succeeded"

@@ -4,12 +4,11 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import platformdirs
 from PIL import Image
 
-CHECKOUT = Path(__file__).parents[2]
+from harness import CHECKOUT
 
 
 def blocks(language):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import pendulum_mixed
+from harness.site import reach, tiny_spec, until
 from replayforge import load_policy
 from replayforge.protocol.artifacts import VARIABLES, Artifacts, unpack
-from tests.service.site import reach, tiny_spec, until
 
 
 @pytest.mark.exhaustive

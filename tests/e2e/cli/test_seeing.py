@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from PIL import Image
 from rich.console import Console
 
-from benchmarks.lockstep import Run
+from harness.lockstep import Run
+from replayforge.analysis import figure
+from replayforge.analysis.curve_files import Curves, as_csv, as_events
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, Role, State
 from replayforge.cli import progress
-from replayforge.analysis import figure
 from replayforge.cli.curves import differing_in_seeds
-from replayforge.analysis.curve_files import Curves, as_csv, as_events
 from replayforge.service.lifecycle.records import Record, WorkerRecord
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 4000}}

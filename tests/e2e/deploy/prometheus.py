@@ -11,7 +11,7 @@ import httpx
 import platformdirs
 from filelock import FileLock
 
-from tests.service.site import until
+from harness.site import until
 
 
 def program(name):

@@ -1,16 +1,16 @@
 """The alerts, against histories that promtool plays to them. A sample stands for a minute."""
 
 import json
-from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
-from tests.deploy.prometheus import promtool
+from harness import CHECKOUT
+from tests.e2e.deploy.prometheus import promtool
 
 pytestmark = pytest.mark.deploy
 
-RULES = Path(__file__).parents[2] / "helm" / "alerts.yaml"
+RULES = CHECKOUT / "helm" / "alerts.yaml"
 HERE = {"namespace": "rl", "job": "one"}
 RUN = HERE | {"experiment": "abc"}
 MOVING, STILL, ALWAYS = "0+100x60", "500x60", "1x60"

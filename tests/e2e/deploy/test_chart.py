@@ -6,19 +6,19 @@ import os
 import re
 import subprocess
 import tomllib
-from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from harness import CHECKOUT
 from replayforge.service.backends.kubernetes.manifests import GPUS_ANNOTATION
 from replayforge.service.host.private_redis import VALKEY_VERSION
 from replayforge.service.settings import PREFIX, Settings
-from tests.deploy.programs import program
+from tests.e2e.deploy.programs import program
 
 pytestmark = pytest.mark.deploy
 
-CHART = Path(__file__).parents[2] / "helm"
+CHART = CHECKOUT / "helm"
 YAML_READER = YAML(typ="safe")
 
 OWN_TERM = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "simulator"}}}

@@ -12,31 +12,30 @@ import pytest
 import redis
 from ruamel.yaml import YAML
 
+from harness import CHECKOUT
+from harness.site import reach, tiny_spec, until
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.control import RunControl
-from replayforge.service.host import conda_forge
 from replayforge.service.api.server import serving_folder
 from replayforge.service.controller import idle_context, own_controller
+from replayforge.service.host import conda_forge
 from replayforge.service.host.private_redis import VALKEY_VERSION
-from replayforge.service.reconciler.shared_redis import SharedRedis
 from replayforge.service.lifecycle.records import Record, WorkerRecord
+from replayforge.service.reconciler.shared_redis import SharedRedis
 from replayforge.service.settings import Settings
-from tests.deploy.programs import program
-from tests.deploy.prometheus import program as debian_program
-from tests.reliability.test_failover import Idle
-from tests.service.site import reach, tiny_spec, until
+from tests.e2e.deploy.programs import program
+from tests.e2e.deploy.prometheus import program as debian_program
+from tests.e2e.reliability.test_failover import Idle
 
 pytestmark = pytest.mark.deploy
-
-ROOT = Path(__file__).parents[2]
 
 
 def resolve(*files, **variables):
     options = [f"--file={name}" for name in ("docker-compose.yml", *files)]
     command = [program("docker-compose"), *options, f"--env-file={os.devnull}", "config"]
     done = subprocess.run(
-        [*command, "--format=json"], cwd=ROOT, env=variables, capture_output=True, text=True
+        [*command, "--format=json"], cwd=CHECKOUT, env=variables, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout.replace("$$", "$"))["services"]

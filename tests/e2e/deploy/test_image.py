@@ -2,26 +2,25 @@ import json
 import re
 import shutil
 import tomllib
-from pathlib import Path
 
 import pytest
 
+from harness import CHECKOUT
+from harness.site import USER_CODE, tiny_spec
 from replayforge.service.host.private_redis import VALKEY_VERSION
-from tests.deploy.buildah import Buildah, install_tools, output_of
-from tests.service.site import USER_CODE, tiny_spec
+from tests.e2e.deploy.buildah import Buildah, install_tools, output_of
 
 pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1800)]  # the first one builds the image
 
-ROOT = Path(__file__).parents[2]
-UV = ROOT / ".tools/bin/uv"
-VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+UV = CHECKOUT / ".tools/bin/uv"
+VERSION = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 
 
 @pytest.fixture(scope="module")
 def container(tmp_path_factory):
     """The image, with a package of environments added as the manual says."""
     package = tmp_path_factory.mktemp("my_envs")
-    manual = (ROOT / "docs/containers.md").read_text()
+    manual = (CHECKOUT / "docs/containers.md").read_text()
     (package / "Dockerfile").write_text(re.search("```dockerfile\n(.*?)```", manual, re.S)[1])
     (package / "pyproject.toml").write_text('[project]\nname = "my-envs"\nversion = "1"\n')
     shutil.copy(USER_CODE / "workers.py", package / "my_envs.py")
@@ -31,7 +30,7 @@ def container(tmp_path_factory):
     try:
         buildah.bootstrap("localhost/base")
         base = "--build-arg=BASE_IMAGE=localhost/base"
-        buildah.build(f"localhost/replayforge:{VERSION}", ROOT, base)
+        buildah.build(f"localhost/replayforge:{VERSION}", CHECKOUT, base)
         buildah.build("localhost/my-envs", package)
         yield buildah.container("localhost/my-envs")
     finally:
@@ -53,7 +52,7 @@ def test_it_trains_on_an_added_package_as_non_root_and_offline(container):
 def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
     listing = json.loads(container.run("list", "--format=json", entrypoint="pip"))
     installed = {re.sub("[_.]", "-", p["name"].lower()): p["version"] for p in listing}
-    lock = tomllib.loads((ROOT / "uv.lock").read_text())
+    lock = tomllib.loads((CHECKOUT / "uv.lock").read_text())
     locked = {(package["name"], package["version"]) for package in lock["package"]}
 
     of_venv = {"pip", "setuptools"}
@@ -69,6 +68,6 @@ def test_it_finds_the_examples(container):
 
 def test_the_cuda_variant_resolves_from_the_lock():
     extras = ["--extra=postgres", "--extra=s3", "--extra=cuda"]
-    listing = output_of(UV, "export", "--locked", "--no-dev", "--no-hashes", *extras, cwd=ROOT)
+    listing = output_of(UV, "export", "--locked", "--no-dev", "--no-hashes", *extras, cwd=CHECKOUT)
     for library in ("cudnn", "cublas", "nccl", "cuda-nvcc"):
         assert re.search(f"^nvidia-{library}[-a-z0-9]*==", listing, re.M), library

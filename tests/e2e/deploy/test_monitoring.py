@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
+from harness.servers import RedisServer
+from harness.site import Site, reach, tiny_spec, until
 from monitoring import dashboards
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.api.server import serving
@@ -16,9 +18,7 @@ from replayforge.service.controller import idle_context
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from tests.deploy.prometheus import Prometheus, promtool
-from tests.reliability.servers import RedisServer
-from tests.service.site import Site, reach, tiny_spec, until
+from tests.e2e.deploy.prometheus import Prometheus, promtool
 
 pytestmark = pytest.mark.deploy
 

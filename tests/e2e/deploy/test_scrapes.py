@@ -8,18 +8,18 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.servers import Proxy, RedisServer
+from harness.site import tiny_spec, until
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.keys import connect
 from replayforge.service.api.server import serving
 from replayforge.service.backends.local import LocalBackend
 from replayforge.service.controller import idle_context, own_controller
-from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.lifecycle import supervision
 from replayforge.service.lifecycle.records import Record, now
+from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.settings import Settings
-from tests.reliability.servers import Proxy, RedisServer
-from tests.service.site import tiny_spec, until
-from tests.store.postgres import Postgres
+from tests.support.postgres import Postgres
 
 pytestmark = pytest.mark.deploy
 

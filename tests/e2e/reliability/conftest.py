@@ -4,8 +4,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from tests.reliability.rig import Rig
-from tests.reliability.servers import ObjectStore, RedisServer
+from harness.rig import Rig
+from harness.servers import ObjectStore, RedisServer
 
 
 @pytest.fixture

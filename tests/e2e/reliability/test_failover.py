@@ -6,6 +6,8 @@ from contextlib import closing
 import httpx
 import pytest
 
+from harness.servers import LOOPBACK, Proxy, RedisServer
+from harness.site import until
 from replayforge.api_schema.status import Role
 from replayforge.protocol.control import RunControl
 from replayforge.protocol.keys import Keys, connect
@@ -18,9 +20,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.link import Link, connect_worker
-from tests.reliability.servers import LOOPBACK, Proxy, RedisServer
-from tests.reliability.test_parts import NOTE, SPEC, open_run
-from tests.service.site import until
+from tests.e2e.reliability.test_parts import NOTE, SPEC, open_run
 
 pytestmark = pytest.mark.reliability
 

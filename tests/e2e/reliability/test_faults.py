@@ -6,10 +6,10 @@ import signal
 import psutil
 import pytest
 
+from harness.audit import audit, audit_of, saved_chunks
+from harness.site import until
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import REPORTS
-from tests.reliability.audit import audit, audit_of, saved_chunks
-from tests.service.site import until
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 BUDGET = 20_000  # minutes' worth while the actors are held, and seconds' worth after

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.site import tiny_spec
 from replayforge import ApiError
-from tests.datasets.samples import npz
-from tests.service.site import tiny_spec
+from tests.support.dataset_samples import npz
 
 pytestmark = pytest.mark.reliability
 HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no worker

@@ -7,11 +7,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness.audit import audit
+from harness.rig import serve, small_spec
+from harness.site import reach, until, worker
 from replayforge.protocol.control import RunControl
 from replayforge.protocol.keys import Keys
-from tests.reliability.audit import audit
-from tests.reliability.rig import serve, small_spec
-from tests.service.site import reach, until, worker
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 MIB = 2**20

@@ -5,11 +5,11 @@ from contextlib import closing
 import httpx
 import pytest
 
+from harness.rig import serve, small_spec
+from harness.servers import RedisServer
+from harness.site import reach, until
 from replayforge import load_policy
 from replayforge.service.host.data_folder import DataFolder
-from tests.reliability.rig import serve, small_spec
-from tests.reliability.servers import RedisServer
-from tests.service.site import reach, until
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 PASSWORD = "redis-secret-93b7e2"

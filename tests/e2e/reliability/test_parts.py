@@ -6,6 +6,7 @@ import sys
 import psutil
 import pytest
 
+from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, Role, State
@@ -20,12 +21,11 @@ from replayforge.service.settings import Settings
 from replayforge.service.store.curves import Curves
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import History, Store
+from replayforge.workers.replay.chunk import Chunk, allocate
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
-from replayforge.workers.transport.link import Link, connect_worker
-from replayforge.workers.replay.chunk import Chunk, allocate
 from replayforge.workers.transport.experience_writer import ChunkWriter
-from tests.service.site import tiny_spec
+from replayforge.workers.transport.link import Link, connect_worker
 
 SPEC = ExperimentSpec.model_validate(tiny_spec())
 NOTE = Noted(level="info", reason="r", message="m")

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 import s3fs
 
+from harness.rig import serve, small_spec
+from harness.servers import LOOPBACK, Proxy
+from harness.site import reach, until
 from replayforge import ApiError
 from replayforge.api_schema.status import State
 from replayforge.datasets.stored import StoredDataset
@@ -20,11 +23,8 @@ from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.outages import OutageWaiter
-from tests.reliability.rig import serve, small_spec
-from tests.reliability.servers import LOOPBACK, Proxy
-from tests.reliability.test_failover import Idle
-from tests.reliability.test_parts import SPEC, new_link, open_run
-from tests.service.site import reach, until
+from tests.e2e.reliability.test_failover import Idle
+from tests.e2e.reliability.test_parts import SPEC, new_link, open_run
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 WAITS = "artifacts_unavailable"

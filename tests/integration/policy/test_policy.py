@@ -13,8 +13,8 @@ from replayforge import load_policy
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.policy import answer_for
 from replayforge.workers.ops.noise import FedNoise
-from tests.workers.exports import export, serve_as_tf_serving_does
-from tests.workers.parts import trained_algorithm
+from tests.support.exports import export, serve_as_tf_serving_does
+from tests.support.parts import trained_algorithm
 
 
 def test_normalisation_and_noisy_layers_survive_export_to_a_clean_process(new_run, tmp_path):

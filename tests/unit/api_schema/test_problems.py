@@ -3,8 +3,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from replayforge.api_schema.agents import AGENT_TYPES
-from replayforge.api_schema.payloads import Resumption
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.payloads import Resumption
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.cli.specs import apply_overrides
 

@@ -1,15 +1,14 @@
-from pathlib import Path
-
 import pytest
 from pydantic import ValidationError
 
+from harness import CHECKOUT
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import FEATURES, UNSUPPORTED
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.spec import ExperimentSpec
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = CHECKOUT / "examples"
 BANDIT = {"type": "neural_linucb"}
 RECURRENT = {"network": {"recurrent": {}}}
 

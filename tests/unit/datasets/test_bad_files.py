@@ -12,7 +12,7 @@ from PIL import Image
 
 from replayforge.datasets.ingest import ingest
 from replayforge.datasets.limits import BadDataset
-from tests.datasets.samples import collect, npz, zipped
+from tests.support.dataset_samples import collect, npz, zipped
 
 LIMIT = 2**20
 

@@ -9,10 +9,10 @@ import pytest
 from replayforge.datasets import writer
 from replayforge.datasets.ingest import ingest
 from replayforge.datasets.stored import StoredDataset, Unreadable
-from replayforge.workers.runtime.errors import DatasetMismatch
 from replayforge.workers.offline.datasets import load_datasets
-from tests.datasets.samples import collect, npz
+from replayforge.workers.runtime.errors import DatasetMismatch
 from tests.stored.make import HERE
+from tests.support.dataset_samples import collect, npz
 
 PARTS = [f"0000{index}.safetensors.zst" for index in range(3)]
 

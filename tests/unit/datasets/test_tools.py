@@ -11,9 +11,9 @@ from replayforge.cli import datasets
 from replayforge.datasets.ingest import ingest
 from replayforge.datasets.names import SPELLINGS
 from replayforge.workers.runtime.errors import DatasetMismatch
-from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
-from tests.datasets.test_bad_files import HDF5_TRICKS, refusal
-from tests.datasets.test_variants import steps_of, without
+from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
+from tests.unit.datasets.test_bad_files import HDF5_TRICKS, refusal
+from tests.unit.datasets.test_variants import steps_of, without
 
 STEP = np.arange(12)
 LAST = STEP % 4 == 3

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.datasets import writer
-from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
+from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
 
 
 def as_d4rl(table):

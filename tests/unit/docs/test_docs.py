@@ -10,8 +10,8 @@ import typer.main
 import replayforge
 from docs.generate import DOCS, SCHEMA, render, settings
 from replayforge.api_schema.agents import AGENT_TYPES
-from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.json_schema import spec_schema
+from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.sweeps import SweepSpec

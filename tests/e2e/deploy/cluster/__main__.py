@@ -1,4 +1,4 @@
-"""Runs these tests in a network namespace that has only loopback: `python -m tests.deploy.cluster`.
+"""Runs these tests in a network namespace that has only loopback: `python -m tests.e2e.deploy.cluster`.
 
 Pods listen on every interface, as they do on a cluster, and nothing else may reach them.
 """
@@ -7,12 +7,12 @@ import os
 import sys
 
 from replayforge.service.host.private_redis import cached_valkey
-from tests.deploy.programs import install_all, program
+from tests.e2e.deploy.programs import install_all, program
 
 install_all()
 cached_valkey()
 # The first ends every process with the tests. Pods could not mount /proc below bubblewrap's own.
 own_processes = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
 own_network = [program("bwrap"), "--dev-bind", "/", "/", "--unshare-net"]
-pytest = [sys.executable, "-m", "pytest", "tests/deploy/cluster", *sys.argv[1:]]
+pytest = [sys.executable, "-m", "pytest", "tests/e2e/deploy/cluster", *sys.argv[1:]]
 os.execvp("unshare", [*own_processes, *own_network, *pytest])

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from harness.site import USER_CODE
 from replayforge.service.host.private_redis import VALKEY_VERSION, cached_valkey
-from tests.deploy.cluster.control_plane import ControlPlane
-from tests.deploy.cluster.kubelet import Kubelet
-from tests.deploy.cluster.release import IMAGE, OWN_IMAGE, Release
-from tests.service.site import USER_CODE
+from tests.e2e.deploy.cluster.control_plane import ControlPlane
+from tests.e2e.deploy.cluster.kubelet import Kubelet
+from tests.e2e.deploy.cluster.release import IMAGE, OWN_IMAGE, Release
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     interfaces = [name for _, name in socket.if_nameindex()]
-    assert interfaces == ["lo"], "run these tests with `python -m tests.deploy.cluster`"
+    assert interfaces == ["lo"], "run these tests with `python -m tests.e2e.deploy.cluster`"
     cluster = ControlPlane(tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.close()

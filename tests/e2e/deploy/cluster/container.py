@@ -8,13 +8,12 @@ import sys
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 import psutil
 
-from tests.deploy.programs import program
+from harness import CHECKOUT
+from tests.e2e.deploy.programs import program
 
-_CHECKOUT = Path(__file__).parents[3]
 _SYSTEM = ("/bin", "/etc", "/lib", "/lib64", "/sys", "/usr")
 _REFERENCE = re.compile(r"\$\$|\$\((\w+)\)")
 
@@ -94,7 +93,7 @@ class Container:
         volumes = {volume["name"]: volume for volume in spec.get("volumes", [])}
         for mount in self.spec.get("volumeMounts", []):
             words += ["--bind", self._volume(volumes[mount["name"]]), mount["mountPath"]]
-        for path in (*_SYSTEM, sys.base_prefix, sys.prefix, _CHECKOUT, *kubelet.image_files):
+        for path in (*_SYSTEM, sys.base_prefix, sys.prefix, CHECKOUT, *kubelet.image_files):
             words += ["--ro-bind-try", path, path]
         words += ["--ro-bind", kubelet.hosts, "/etc/hosts", "--chdir", "/"]
         if self.spec["securityContext"].get("readOnlyRootFilesystem"):

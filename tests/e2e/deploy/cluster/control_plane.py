@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import httpx
 
-from tests.deploy.programs import program
-from tests.reliability.servers import LOOPBACK, free_ports, self_signed
-from tests.service.site import until
+from harness.servers import LOOPBACK, free_ports, self_signed
+from harness.site import until
+from tests.e2e.deploy.programs import program
 
 _CONTROLLERS = (
     "job,garbagecollector,serviceaccount,namespace,ttl-after-finished,deployment,replicaset,"

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from tests.deploy.cluster.container import Container
-from tests.reliability.servers import LOOPBACK
+from harness.servers import LOOPBACK
+from tests.e2e.deploy.cluster.container import Container
 
 NODE = "node-0"
 _PAUSE_SECONDS = 0.2

@@ -2,12 +2,12 @@
 
 import base64
 import json
-from pathlib import Path
 
+from harness import CHECKOUT
+from harness.site import reach, until
 from replayforge import Client
-from tests.service.site import reach, until
 
-CHART = Path(__file__).parents[3] / "helm"
+CHART = CHECKOUT / "helm"
 NAME = "replayforge"  # so that its Services' variables would begin as our settings do
 IMAGE = "localhost/replayforge:test"
 OWN_IMAGE = "localhost/team/envs:1"  # with the tests' environments

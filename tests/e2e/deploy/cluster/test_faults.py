@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
+from harness.site import reach, tiny_spec, until, worker
 from replayforge import ApiError
-from tests.deploy.cluster.release import OWN_IMAGE
-from tests.service.site import reach, tiny_spec, until, worker
+from tests.e2e.deploy.cluster.release import OWN_IMAGE
 
 pytestmark = pytest.mark.cluster
 

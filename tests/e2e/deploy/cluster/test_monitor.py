@@ -6,8 +6,8 @@ import json
 import httpx
 import pytest
 
-from tests.deploy.cluster.release import NAME, VALUES
-from tests.service.site import tiny_spec, until
+from harness.site import tiny_spec, until
+from tests.e2e.deploy.cluster.release import NAME, VALUES
 
 pytestmark = [pytest.mark.cluster, pytest.mark.exhaustive]
 DEFINITION = "servicemonitors.monitoring.coreos.com"

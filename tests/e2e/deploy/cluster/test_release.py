@@ -1,17 +1,17 @@
 """The chart's life on a real API server, and training through the Jobs of its controller."""
 
 import json
-from pathlib import Path
 
 import pytest
 
+from harness import CHECKOUT
+from harness.site import reach, tiny_spec, until
 from replayforge.api_schema.parsing.documents import parse_document
-from tests.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
-from tests.service.site import reach, tiny_spec, until
+from tests.e2e.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
 
 pytestmark = pytest.mark.cluster
 
-CARTPOLE = parse_document((Path(__file__).parents[3] / "examples/cartpole.yaml").read_bytes())
+CARTPOLE = parse_document((CHECKOUT / "examples/cartpole.yaml").read_bytes())
 MARK = 475
 
 

@@ -6,6 +6,7 @@ import httpx
 import numpy as np
 import pytest
 
+from harness.site import until
 from replayforge import ApiError, Client
 from replayforge.api_schema.status import Position, State
 from replayforge.protocol.artifacts import pack
@@ -13,8 +14,7 @@ from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
 from replayforge.service.store import datasets
-from tests.datasets.samples import collect, npz
-from tests.service.site import until
+from tests.support.dataset_samples import collect, npz
 
 TOKEN, LIMIT = "a-test-token", 100_000
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}

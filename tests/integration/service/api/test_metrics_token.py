@@ -5,15 +5,15 @@ import stat
 import httpx
 import pytest
 
+from harness.site import tiny_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 from replayforge.service.api.server import serving_folder
 from replayforge.service.controller import idle_context
 from replayforge.service.host.data_folder import DataFolder
-from replayforge.service.metrics.incidents import incidents
 from replayforge.service.lifecycle.records import Progress, Record
+from replayforge.service.metrics.incidents import incidents
 from replayforge.service.settings import Settings
-from tests.service.site import tiny_spec
 
 RUN = Record(
     spec=ExperimentSpec.model_validate(tiny_spec() | {"name": "secret-project"}),

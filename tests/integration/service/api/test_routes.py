@@ -15,7 +15,7 @@ from replayforge.api_schema.status import State
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
-from tests.store.records import new_dataset
+from tests.support.records import new_dataset
 
 TOKEN = "a-test-token"
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}

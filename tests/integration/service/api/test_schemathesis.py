@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.site import tiny_spec
 from replayforge import Client
 from replayforge.service.api.server import serving
 from replayforge.service.controller import folder_controller
 from replayforge.service.lifecycle.records import now
 from replayforge.service.settings import Settings
-from tests.datasets.samples import collect, npz
-from tests.service.site import tiny_spec
+from tests.support.dataset_samples import collect, npz
 
 TOKEN = "a-test-token"
 CHECKS = [

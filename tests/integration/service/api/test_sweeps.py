@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from harness.site import tiny_spec, until
 from replayforge import ApiError, Client
+from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 from replayforge.api_schema.status import State
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
-from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
-from tests.service.site import tiny_spec, until
 
 BASE = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
 SWEEP = {"base": BASE, "grid": {"agent.gamma": [0.5, 0.9, 0.99]}, "seeds": [4, 5, 6, 7]}

@@ -8,9 +8,9 @@ import time
 import psutil
 import pytest
 
+from harness.site import until
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
-from replayforge.system.cgroups import usable_cores
 from replayforge.protocol.keys import connect
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.local import LocalBackend
@@ -19,7 +19,7 @@ from replayforge.service.host.private_redis import PrivateRedis
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from tests.service.site import until
+from replayforge.system.cgroups import usable_cores
 
 
 def record(actors=1, replicas=1, gpus=0, holds=(), cpus=None):

@@ -2,12 +2,12 @@
 
 from unittest.mock import Mock
 
+from harness.site import tiny_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 from replayforge.service.controller import own_controller
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from tests.service.site import tiny_spec
 
 
 def test_an_error_of_admission_fails_the_run_again_after_a_resume(tmp_path, redis_url):

@@ -3,7 +3,7 @@ import pytest
 from replayforge.service.settings import Settings
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
-from tests.store.postgres import Postgres
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture(scope="session")

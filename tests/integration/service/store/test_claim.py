@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness.site import Site, reach, tiny_spec, until
 from replayforge import ApiError
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.lifecycle.records import Record
@@ -13,8 +14,7 @@ from replayforge.service.settings import Settings
 from replayforge.service.store.claim import ClaimLost, StoreBusy
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
-from tests.service.site import Site, reach, tiny_spec, until
-from tests.store.postgres import PASSWORD
+from tests.support.postgres import PASSWORD
 
 # It fails as soon as a controller looks at it, and starts no worker.
 HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pytest
 
+from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.status import State
 from replayforge.service.lifecycle.records import Record, Wish
 from replayforge.service.store.references import InUse
-from tests.service.site import tiny_spec
-from tests.store.records import new_dataset
+from tests.support.records import new_dataset
 
 
 def submit(store, reference, key=None, **fields):

@@ -4,6 +4,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint
@@ -12,7 +13,6 @@ from replayforge.service.settings import Settings
 from replayforge.service.store import tables
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import History, Store
-from tests.service.site import tiny_spec
 
 CART_POLE = {"env": {"id": "CartPole-v1"}}
 

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.learner import chief
+from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.runtime.runner import Runner
-from tests.workers.parts import warm_up
+from tests.support.parts import warm_up
 
 
 def test_no_step_joins_two_episodes_and_resets_are_not_counted(new_run):

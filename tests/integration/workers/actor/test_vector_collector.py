@@ -6,9 +6,9 @@ import pytest
 
 from replayforge.policy.graph import Decision
 from replayforge.workers.actor.collector import Collector
+from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.runtime.errors import EnvironmentFault
-from replayforge.workers.actor.vector_collector import VectorCollector
 
 ENVS = 3
 

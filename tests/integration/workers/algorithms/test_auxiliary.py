@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 import replayforge
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.workers.learner.agent_builder import Blueprint
-from tests.workers.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
+from tests.support.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
 

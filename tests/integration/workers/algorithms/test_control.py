@@ -7,10 +7,9 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.datasets import pendulum_mixed, store
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.policy.policy import answer_for
-from tests.toy_envs import Ring
-from tests.workers.parts import (
+from tests.support.parts import (
     fixed_batches,
     new_trainer,
     trained_algorithm,
@@ -18,6 +17,7 @@ from tests.workers.parts import (
     values_of,
     warm_up,
 )
+from tests.toy_envs import Ring
 
 CONTINUOUS = {"actions": "continuous"}
 UNSCORED = {"every_env_steps": None, "episodes": 1}

@@ -8,7 +8,7 @@ from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.noise import FedNoise
-from tests.workers.parts import follow, trained_algorithm, warm_up, window_from
+from tests.support.parts import follow, trained_algorithm, warm_up, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30, "batch_size": 4}
 

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,18 +6,19 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import CHECKOUT
 from replayforge.api_schema.status import Role
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.runtime.errors import EnvironmentMismatch
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.store import WindowShape
 from replayforge.workers.replay.table import Share
-from tests.workers.parts import add, chunk_of, new_table, trained_algorithm, values_of, window_from
+from replayforge.workers.runtime.errors import EnvironmentMismatch
+from tests.support.parts import add, chunk_of, new_table, trained_algorithm, values_of, window_from
 
-GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("tf_agents.json").read_text())
+GOLDEN = json.loads((CHECKOUT / "tests/golden/tf_agents.json").read_text())
 LINEAR = {"type": "neural_linucb", "network": {"hidden": []}, "encoder_updates": 0}
 
 

@@ -18,9 +18,8 @@ from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.noise import FedNoise
-from tests.toy_envs import played_at_random
-from tests.workers.exports import export, serve_as_tf_serving_does
-from tests.workers.parts import (
+from tests.support.exports import export, serve_as_tf_serving_does
+from tests.support.parts import (
     chunk_of,
     items,
     new_experience,
@@ -30,6 +29,7 @@ from tests.workers.parts import (
     values_of,
     window_from,
 )
+from tests.toy_envs import played_at_random
 
 # Without "images", observations are a Dict of every kind of leaf.
 FEATURES = [

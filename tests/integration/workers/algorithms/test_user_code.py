@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge import load_policy
-from replayforge.protocol.artifacts import unpack
 from replayforge.policy.policy import answer_for
-from tests.workers import own_parts
-from tests.workers.exports import export, serve_as_tf_serving_does
+from replayforge.protocol.artifacts import unpack
+from tests.support import user_parts
+from tests.support.exports import export, serve_as_tf_serving_does
 
-PARTS = "tests.workers.own_parts"
+PARTS = "tests.support.user_parts"
 SHORT = {"stop": {"env_steps": 200}, "replay": {"warmup_steps": 100}}
 
 
@@ -47,10 +47,10 @@ def plugins(tmp_path, monkeypatch):
     ],
 )
 def test_an_encoder_gets_the_observation_in_its_own_structure(new_run, frame_stack, shapes):
-    own_parts.SEEN.clear()
+    user_parts.SEEN.clear()
     run = new_run("Shapes", {"observations": "nested"}, frame_stack, agent=network("Joined"))
     assert reasons(run.probe()) == []
-    assert own_parts.SEEN and all(seen == shapes for seen in own_parts.SEEN)
+    assert user_parts.SEEN and all(seen == shapes for seen in user_parts.SEEN)
 
 
 @pytest.mark.exhaustive

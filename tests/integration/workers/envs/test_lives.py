@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.envs.build import make_env
-from tests.workers.parts import warm_up
+from tests.support.parts import warm_up
 
 LIVES = 57  # where Breakout keeps them in its RAM
 

@@ -4,15 +4,15 @@ import minari
 import numpy as np
 import pytest
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.sections import WrapperSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.evaluator.player import Player
 from replayforge.workers.evaluator.recording import Recorder
-from tests.workers.parts import warm_up
+from tests.support.parts import warm_up
 
-ODD = "tests.workers.odd_envs"
+ODD = "tests.support.odd_envs"
 TURNS = f"{ODD}:Turns-v0"
 MASKS = [[False, True, True], [True, False, True], [True, True, False], [False, True, True]]
 

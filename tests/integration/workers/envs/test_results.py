@@ -10,25 +10,25 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.policy import codec
-from replayforge.workers.runtime import user_code
 from replayforge.workers.actor.collector import Collector
+from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.probe.env_check import reward_range
+from replayforge.workers.runtime import user_code
 from replayforge.workers.runtime.errors import (
     EnvironmentFault,
     EnvironmentMismatch,
     EnvironmentUnavailable,
 )
-from replayforge.workers.probe.env_check import reward_range
-from replayforge.workers.actor.vector_collector import VectorCollector
-from tests.workers.odd_envs import Buggy, Habit
+from tests.support.odd_envs import Buggy, Habit
 
-ODD = "tests.workers.odd_envs"
+ODD = "tests.support.odd_envs"
 
 
 def rows_of(env, kind=Collector):

@@ -4,18 +4,18 @@ import gc
 
 import pytest
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.status import Role
-from replayforge.protocol.artifacts import unpack
 from replayforge.policy import archive
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.policy import answer_for
+from replayforge.protocol.artifacts import unpack
 from replayforge.workers.evaluator.worker import Evaluator
 from replayforge.workers.learner import saver
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.trainer import Trainer
+from tests.support.parts import two_devices
 from tests.toy_envs import memory_task
-from tests.workers.parts import two_devices
 
 QUICK = {"learning_rate": 0.01, "target_every_updates": 10}
 

@@ -10,28 +10,33 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.datasets import store
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.status import Role
+from replayforge.policy import archive
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, MANIFEST, Manifest, pack, unpack
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import Tally
-from replayforge.policy import archive
-from replayforge.workers.runtime.context import Context
-from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged, Interrupted
+from replayforge.workers.evaluator.player import Outcome
 from replayforge.workers.evaluator.worker import Evaluator
-from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.learner import checkpoints, saver
 from replayforge.workers.learner.checkpoints import Checkpoint
+from replayforge.workers.learner.experience import Experience
 from replayforge.workers.learner.saver import Saver
 from replayforge.workers.learner.trainer import Trainer
-from replayforge.workers.transport.link import Link
-from replayforge.workers.evaluator.player import Outcome
-from replayforge.workers.learner.experience import Experience
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.runtime.errors import (
+    CheckpointMismatch,
+    Diverged,
+    FileDamaged,
+    Interrupted,
+)
+from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.link import Link
+from tests.support.parts import chunk_of, episode, items, schema_of, values_of
 from tests.toy_envs import played_at_random
-from tests.workers.parts import chunk_of, episode, items, schema_of, values_of
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.runtime.inline import InlineWorker
 from replayforge.workers.replay.limiter import Limiter, chunk_steps
+from replayforge.workers.runtime.inline import InlineWorker
 
 
 @given(

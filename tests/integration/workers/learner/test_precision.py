@@ -9,7 +9,7 @@ from replayforge.workers.envs.spaces import describe_observations
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.networks.linear import Convolution, cpu_product
-from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
+from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
 CASES = {

@@ -5,14 +5,14 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from harness import CHECKOUT
 from replayforge.protocol.messages import Assignment
-from tests.workers.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
-from tests.workers.replica import results_of
+from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
+from tests.support.replica import results_of
 
 SHARED = {"optimizer": "sgd", "learning_rate": 0.05, "l2": 0.01, "batch_size": 64}
 EVERYTHING_ON = {
@@ -68,11 +68,9 @@ def in_two_processes(run, batches, folder):
     try:
         for rank in range(2):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}})
-            command = [sys.executable, "-m", "tests.workers.replica", folder, str(rank)]
+            command = [sys.executable, "-m", "tests.support.replica", folder, str(rank)]
             environment = os.environ | {"TF_CONFIG": config}
-            processes.append(
-                subprocess.Popen(command, env=environment, cwd=Path(__file__).parents[2])
-            )
+            processes.append(subprocess.Popen(command, env=environment, cwd=CHECKOUT))
         assert [process.wait(timeout=300) for process in processes] == [0, 0]
     finally:
         for process in processes:

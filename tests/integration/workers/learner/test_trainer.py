@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.agents.q_learning import DqnOptions
 from replayforge.workers.learner.optimizer import Optimizer
-from tests.workers.parts import assign, fixed_batches, new_trainer, values_of, warm_up
+from tests.support.parts import assign, fixed_batches, new_trainer, values_of, warm_up
 
 PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
 

@@ -7,12 +7,12 @@ import safetensors.numpy
 import tensorflow as tf
 from keras.src.backend.tensorflow import rnn
 
-from replayforge.protocol.artifacts import unpack
 from replayforge.policy.policy import answer_for
+from replayforge.protocol.artifacts import unpack
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.learner.exporter import Exporter
-from tests.workers import keras_parts
-from tests.workers.parts import (
+from tests.support import keras_parts
+from tests.support.parts import (
     assign,
     fixed_batches,
     new_trainer,
@@ -22,7 +22,7 @@ from tests.workers.parts import (
     warm_up,
 )
 
-PARTS = "tests.workers.keras_parts"
+PARTS = "tests.support.keras_parts"
 SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None, "batch_size": 16}
 SHORT = {"stop": {"env_steps": 200}, "replay": {"warmup_steps": 100}}
 

@@ -3,13 +3,13 @@ import pytest
 import tensorflow as tf
 from gymnasium.spaces import Box
 
-from benchmarks.lockstep import Run
 from benchmarks.tasks import example
+from harness.lockstep import Run
 from replayforge.protocol.keys import Keys
 from replayforge.workers.envs.spaces import describe_observations
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.networks.encoder import Encoder, channels_last
-from tests.workers.parts import follow, warm_up
+from tests.support.parts import follow, warm_up
 
 # From [frames, height, width, colours] to each layout, whether channels come first, and frames.
 LAYOUTS = {

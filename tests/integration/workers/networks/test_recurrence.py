@@ -6,7 +6,7 @@ from replayforge.api_schema.status import Role
 from replayforge.workers.learner.agent_builder import Blueprint
 from replayforge.workers.ops.losses import aggregate, window_priorities
 from replayforge.workers.ops.noise import FedNoise
-from tests.workers.parts import follow, items, window_from
+from tests.support.parts import follow, items, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones
 

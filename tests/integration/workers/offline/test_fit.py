@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.lockstep import Run, RunFailed
+from harness.lockstep import Run, RunFailed
 from replayforge.datasets.ingest import ingest
-from replayforge.workers.runtime.errors import DatasetMismatch
 from replayforge.workers.offline.datasets import load_datasets
-from tests.datasets.samples import collect, joined, npz
+from replayforge.workers.runtime.errors import DatasetMismatch
+from tests.support.dataset_samples import collect, joined, npz
 
 
 def put(array, value):

@@ -12,8 +12,8 @@ from replayforge.cli import validation
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
-from tests.datasets.samples import collect, npz
 from tests.stored.make import HERE, SPEC
+from tests.support.dataset_samples import collect, npz
 
 MIB = 2**20
 HUGE = [8192] * 16

@@ -1,14 +1,14 @@
 import pytest
 from gymnasium.spaces import Dict, Discrete
 
-from benchmarks.lockstep import RunFailed
+from harness.lockstep import RunFailed
 from replayforge.api_schema.agents.distributions import CategoricalSpec, estimate_support
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.policy.codec import encode_observation
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.runtime.errors import EnvironmentUnavailable
 from replayforge.workers.probe.env_check import reward_range
+from replayforge.workers.runtime.errors import EnvironmentUnavailable
 
 
 @pytest.mark.parametrize(

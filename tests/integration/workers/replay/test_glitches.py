@@ -7,9 +7,9 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge.workers.replay.outliers import fence_of
 from replayforge.workers.probe.env_check import reward_range
-from tests.workers.parts import new_experience, trained_algorithm, warm_up
+from replayforge.workers.replay.outliers import fence_of
+from tests.support.parts import new_experience, trained_algorithm, warm_up
 
 
 class Glitchy(gymnasium.Env):

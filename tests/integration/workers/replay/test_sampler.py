@@ -17,8 +17,8 @@ from replayforge.workers.ops.images import shifted
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.replay.goals import GoalKind, pick_goals
 from replayforge.workers.replay.table import Share
-from tests.toy_envs import played_at_random
-from tests.workers.parts import (
+from tests.integration.workers.networks.test_pixels import LAYOUTS
+from tests.support.parts import (
     add,
     chunk_of,
     episode,
@@ -29,7 +29,7 @@ from tests.workers.parts import (
     warm_up,
     window_from,
 )
-from tests.workers.test_pixels import LAYOUTS
+from tests.toy_envs import played_at_random
 
 
 @settings(max_examples=30)

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +9,11 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness import CHECKOUT
 from replayforge.api_schema.agents.q_learning import DqnOptions
 from replayforge.workers.ops.window import Window
 from replayforge.workers.replay.store import WindowShape
-from tests.workers.parts import SCHEMA, TRANSITION, add, chunk_of, follow, items, new_table, warm_up
+from tests.support.parts import SCHEMA, TRANSITION, add, chunk_of, follow, items, new_table, warm_up
 
 GAMMA = 0.5
 WITH_STATE = SCHEMA | {"state": ((1,), np.float32)}
@@ -162,7 +162,7 @@ def test_n_step_returns_stop_at_the_episodes_end(new_run, ending, discounts):
 
 @pytest.mark.parametrize("ending", ["truncated", "terminated"])
 def test_n_step_targets_agree_with_rlax(ending):
-    golden = json.loads(Path(__file__).with_name("golden").joinpath("rlax.json").read_text())
+    golden = json.loads((CHECKOUT / "tests/golden/rlax.json").read_text())
     rewards, values = golden["episode"]["rewards"], golden["episode"]["values"]
     rows = [{}] + [
         {"position": index + 1, "reward": reward, "observation_0": value}

@@ -6,11 +6,11 @@ from scipy import stats
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
-from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.transport.link import Link
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.experience_writer import ChunkWriter
-from tests.workers.parts import episode, follow, items, schema_of
+from replayforge.workers.transport.link import Link
+from tests.support.parts import episode, follow, items, schema_of
 
 
 @pytest.fixture

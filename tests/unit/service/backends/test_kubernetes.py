@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.sections import LearnerSpec
 from replayforge.api_schema.spec import ExperimentSpec
@@ -14,7 +15,6 @@ from replayforge.service.backends.kubernetes.pod_log import PodLog
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from tests.service.site import tiny_spec
 
 WORKER = WorkerId("abc", Role.LEARNER, 0, 1)
 RUNNING = {"running": {"startedAt": "2026-01-01T00:00:00Z"}}

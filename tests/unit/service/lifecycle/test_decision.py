@@ -3,6 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.site import tiny_spec
 from replayforge.api_schema.environment import Environment, RewardRange
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import Failed, Probed, RunState
@@ -10,7 +11,6 @@ from replayforge.service.backends.base import Admission, Sighting
 from replayforge.service.lifecycle.decision import decide
 from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
 from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
-from tests.service.site import tiny_spec
 
 LIMITS = Limits(
     max_restarts=2,

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.protocol.messages import Left, Pulse
-from tests.service.test_decision import LIMITS, World
-from tests.service.test_notices import EVICTED, UNSCHEDULABLE, lose
+from tests.unit.service.lifecycle.test_decision import LIMITS, World
+from tests.unit.service.lifecycle.test_notices import EVICTED, UNSCHEDULABLE, lose
 
 NAMES = ["actor-0", "learner-1", "evaluator-0"]
 

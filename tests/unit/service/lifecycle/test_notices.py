@@ -4,7 +4,7 @@ import pytest
 
 from replayforge.protocol.messages import Failed, Pulse
 from replayforge.service.lifecycle.records import Notice
-from tests.service.test_decision import LIMITS, World
+from tests.unit.service.lifecycle.test_decision import LIMITS, World
 
 STARTING = Notice(kind="delay", reason="pod_starting", message="waits")
 UNSCHEDULABLE = Notice(kind="shortage", reason="unschedulable", message="no node")

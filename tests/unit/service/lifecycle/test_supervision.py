@@ -6,10 +6,10 @@ from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Left, Pulse
 from replayforge.service.backends.base import Sighting
 from replayforge.service.lifecycle.decision import decide
-from replayforge.service.scheduler.memory import Room, check_fit, check_policy
 from replayforge.service.lifecycle.plan import Observed
 from replayforge.service.lifecycle.records import Record, Wish
-from tests.service.test_decision import LIMITS, SPEC, World
+from replayforge.service.scheduler.memory import Room, check_fit, check_policy
+from tests.unit.service.lifecycle.test_decision import LIMITS, SPEC, World
 
 MIB = 2**20
 ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_bytes=50 * MIB)

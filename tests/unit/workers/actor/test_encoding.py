@@ -6,7 +6,7 @@ import pytest
 from replayforge.api_schema.environment import DiscreteActions, Environment, RewardRange
 from replayforge.policy import codec
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
-from tests.workers.parts import chunk_of
+from tests.support.parts import chunk_of
 
 
 def environment_of(shape, dtype="float32"):

@@ -2,12 +2,12 @@
 
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from harness import CHECKOUT
 from replayforge.api_schema.environment import (
     ContinuousActions,
     DiscreteActions,
@@ -21,10 +21,10 @@ from replayforge.workers.ops.losses import aggregate
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.ops.search import cross_entropy_search
 from replayforge.workers.ops.window import Clock
-from replayforge.workers.replay.goals import GoalKind
 from replayforge.workers.probe.env_check import reward_range
+from replayforge.workers.replay.goals import GoalKind
 
-GOLDEN = json.loads((Path(__file__).parent / "golden" / "tf_agents_control.json").read_text())
+GOLDEN = json.loads((CHECKOUT / "tests/golden/tf_agents_control.json").read_text())
 BATCH = {name: np.float32(values) for name, values in GOLDEN["batch"].items()}
 WEIGHTS = {name: list(map(np.float32, arrays)) for name, arrays in GOLDEN["weights"].items()}
 NOW, NEXT, TERMINAL = BATCH["observation"], BATCH["next_observation"], BATCH["terminal"] > 0

@@ -1,7 +1,6 @@
 """The algorithms' own losses, against RLax, worked numbers and a NumPy reference."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from harness import CHECKOUT
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.algorithms.ids import information_ratios
@@ -21,9 +21,9 @@ from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.losses import aggregate, window_priorities
 from replayforge.workers.ops.noise import FedNoise, SeededNoise
 from replayforge.workers.ops.values import Categorical, Quantiles
-from tests.workers.parts import chunk_of, follow, new_table, warm_up, window_from
+from tests.support.parts import chunk_of, follow, new_table, warm_up, window_from
 
-GOLDEN = json.loads(Path(__file__).with_name("golden").joinpath("rlax.json").read_text())
+GOLDEN = json.loads((CHECKOUT / "tests/golden/rlax.json").read_text())
 SEVEN_QUANTILES = {"type": "quantile", "quantiles": 7}
 SEVEN_HEADS = {"heads": 7, "prior_scale": 0, "bootstrap_probability": 1}
 SEVEN_ATOMS = {"atoms": 7, "v_min": -3, "v_max": 3}

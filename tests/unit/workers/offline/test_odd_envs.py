@@ -6,9 +6,9 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from replayforge.workers.runtime.errors import DatasetMismatch
-from tests.datasets.samples import collect, joined, npz, zipped
+from tests.support.dataset_samples import collect, joined, npz, zipped
 
-TURNS = "tests.workers.odd_envs:Turns-v0"
+TURNS = "tests.support.odd_envs:Turns-v0"
 MASKS = np.arange(3) != np.arange(5)[:, None] % 3
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.datasets.samples import assert_same_rows, collect, joined, npz, zipped
+from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
 from tests.toy_envs import ACTIONS, OBSERVATIONS
 
 ENVIRONMENTS = [

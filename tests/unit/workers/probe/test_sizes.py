@@ -8,11 +8,11 @@ from replayforge.api_schema.agents.sizes import Size
 from replayforge.api_schema.environment import Environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.probe import network_sizes
 from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.probe.network_memory import described_networks
 from replayforge.workers.networks.torso import Moment
 from replayforge.workers.ops.noise import FedNoise
+from replayforge.workers.probe import network_sizes
+from replayforge.workers.probe.network_memory import described_networks
 
 DATASET = "0" * 12
 VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from replayforge.workers.replay.sum_tree import SumTree
 from replayforge.workers.replay.table import PRIORITY_FLOOR, Share, importance_weights
-from tests.workers.parts import add, episode, items, new_table
+from tests.support.parts import add, episode, items, new_table
 
 ALMOST_ONE = np.nextafter(1.0, 0)
 

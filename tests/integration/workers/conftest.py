@@ -1,0 +1,1 @@
+import tests.support.two_devices  # noqa: F401
