@@ -70,7 +70,7 @@ class RewardRange(BaseModel):
     highest_terminal: float
 
 
-class Environment(BaseModel):
+class EnvironmentSpec(BaseModel):
     """The environment after its wrappers."""
 
     observations: list[ObservationLeaf]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 
 
@@ -102,7 +102,7 @@ class Experiment(BaseModel):
     message: str | None = Field(None, description="Why it waits, ended or failed.")
     progress: Progress
     workers: list[WorkerStatus]
-    environment: Environment | None = Field(None, description="Known once the probe has run.")
+    environment: EnvironmentSpec | None = Field(None, description="Known once the probe has run.")
     memory: MemoryEstimate | None = Field(None, description="Known once the probe has run.")
     device: LearnerDevice | None = Field(None, description="Known once the learner has started.")
     created_at: datetime

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from benchmarks.datasets import provide
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.policy.policy import Policy
@@ -39,7 +39,7 @@ class Run:
         self.client = connect(redis_url)
         self.control = RunControl(self.client, self.id)
         self.artifacts = Artifacts(artifacts_url, self.id)
-        self.environment: Environment | None = None
+        self.environment: EnvironmentSpec | None = None
         self.workers: dict[tuple[Role, int], InlineWorker] = {}
         self._attempts: dict[tuple[Role, int], int] = {}
         self.open()

@@ -21,7 +21,7 @@ from replayforge.service.backends.local import LocalBackend
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_redis import PrivateRedis
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
+from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction
 from replayforge.service.reconciler.reconciler import Reconciler
 from replayforge.service.settings import Settings
 from replayforge.service.store.claim import StoreBusy
@@ -85,7 +85,9 @@ class Controller:
             for record in wishing:
                 if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
                     raise OSError(record.fault)
-                if record.wish == Wish.DELETE and (error := self._reconciler.artifacts_error):
+                if record.wish == RequestedAction.DELETE and (
+                    error := self._reconciler.artifacts_error
+                ):
                     raise OSError(f"{error} The next `replayforge serve` erases its files.")
             time.sleep(pause)
 

@@ -14,7 +14,7 @@ from replayforge.api_schema.base import (
     conflict,
     derived,
 )
-from replayforge.api_schema.environment import ActionKind, Environment
+from replayforge.api_schema.environment import ActionKind, EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
 from replayforge.api_schema.sections import DataSpec
 
@@ -120,7 +120,7 @@ class AgentOptions(SpecModel):
     def resolve(self, horizon: Horizon) -> None:
         """Fills the defaults that follow from the spec. Doing it twice changes nothing."""
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         """Fills the defaults that follow from the environment; `ValueError` if it cannot."""
 
     def networks(self, parts: Parts) -> Networks:

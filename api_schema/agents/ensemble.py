@@ -13,7 +13,7 @@ from replayforge.api_schema.agents.distributions import (
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
 from replayforge.api_schema.base import Bounds, NonNegative
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 
 NOISE_HEAD_HIDDEN = [64]
 
@@ -60,7 +60,7 @@ class IdsOptions(EnsembleOptions):
         None, description="A head that learns how noisy each action's return is."
     )
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         if self.distribution:
             self.distribution.fit(environment.rewards, self.gamma)
 

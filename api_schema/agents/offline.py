@@ -9,7 +9,7 @@ from replayforge.api_schema.agents.continuous import Samples
 from replayforge.api_schema.agents.sac import SoftOptions
 from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size
 from replayforge.api_schema.base import Bounds, Count, Positive, Real
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 
 CONSERVATISM_RANGE = (1e-6, 1e6)
 
@@ -68,7 +68,7 @@ class BcOptions(AgentOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         is_discrete = environment.actions.kind == "discrete"
         if is_discrete and self.loss == "squared":
             raise ValueError("agent.loss is squared, but discrete actions have no distance")

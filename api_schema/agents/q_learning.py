@@ -13,7 +13,7 @@ from replayforge.api_schema.agents.distributions import (
 from replayforge.api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
 from replayforge.api_schema.agents.sizes import Parts, Size
 from replayforge.api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import RecurrentSpec
 from replayforge.api_schema.sections import ImportanceSchedule
 
@@ -45,7 +45,7 @@ class QOptions(QLearnerOptions):
     def rescales_values(self) -> bool:
         return self.value_rescaling
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         if self.distribution:
             self.distribution.fit(environment.rewards, self.gamma)
 

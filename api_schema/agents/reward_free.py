@@ -8,7 +8,7 @@ from replayforge.api_schema.agents.base import Horizon, NStep, Relabelling
 from replayforge.api_schema.agents.continuous import ActorCriticOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import Bounds, NonNegative, Positive, conflict, derived
-from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, EnvironmentSpec
 from replayforge.api_schema.sections import DataSpec
 
 
@@ -69,7 +69,7 @@ class SqilOptions(ClassifierOptions):
         unused = "temperature" if data.examples else "entropy_weight"
         self.refuse_changes([unused], f"when sqil learns from {self.source}", "agent.")
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         if self.source == "examples" and environment.actions.kind == "discrete":
             raise ValueError("sqil needs data.demonstrations, not examples, for discrete actions")
         has_policy_options = self.policy_learning_rate or self.policy_every_updates > 1
@@ -119,7 +119,7 @@ class CLearningOptions(ClassifierOptions):
     def resolve(self, horizon: Horizon) -> None:
         self.fill(max_odds=min(1 / (1 - self.gamma), 1e12))
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         achieved, desired = (
             [
                 leaf.model_dump(include={"kind", "shape", "sizes", "starts"})

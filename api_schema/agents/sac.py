@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
 from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
 from replayforge.api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 
 Copies = Annotated[int, Bounds(ge=1, le=8)]
 TemperatureLoss = Literal["log", "linear"]
@@ -52,7 +52,7 @@ class SoftOptions(ActorCriticOptions):
             self.refuse_changes(unused, "while learn_temperature is false")
         return self
 
-    def fit(self, environment: Environment) -> None:
+    def fit(self, environment: EnvironmentSpec) -> None:
         if self.shift and not any(leaf.kind == "image" for leaf in environment.observations):
             raise ValueError("agent.shift moves images, but the observation has none; use sac")
         if self.learn_temperature and self.target_entropy is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.network import NetworkSpec
 
 LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
@@ -77,7 +77,7 @@ class Parts:
     """The parts that depend on the observation. A user's own encoder or cell counts as empty."""
 
     network: NetworkSpec
-    environment: Environment
+    environment: EnvironmentSpec
     rows_per_step: float = 1  # that a recurrent torso unrolls with gradients, per trained step
 
     @property

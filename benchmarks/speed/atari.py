@@ -13,7 +13,7 @@ from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.chunk import Chunk
-from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.experience_writer import ExperienceWriter
 
 _STEPS = 5000  # they fill replay
 _FRAME_BYTES = 84 * 84
@@ -74,7 +74,7 @@ def _redis_costs(run: Run) -> dict[str, float]:
     run.until(lambda state: state.policy_version)
     weights = client.hget(keys.policy, "weights")
     link = new_link(run, Role.ACTOR)
-    writer = ChunkWriter(link, run.spec)
+    writer = ExperienceWriter(link, run.spec)
 
     def cost(call: Callable[[], object], count: int) -> float:
         return median(_redis_microseconds(run, call, count) for _ in range(REPEATS))

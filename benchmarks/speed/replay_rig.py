@@ -11,14 +11,14 @@ import numpy as np
 
 from harness.lockstep import Run
 from replayforge.api_schema.status import Role
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.service.host.private_redis import PrivateRedis
 from replayforge.workers.learner.experience import Experience, ReplayState
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.context import Context
-from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.link import Link, connect_worker
 
 EPISODE_STEPS = 200
@@ -46,7 +46,9 @@ class LearnerSide:
         self._link = new_link(run, Role.LEARNER)
         context = Context(self._link, run.artifacts, run.spec, run.environment, lockstep=False)
         batches = (1, run.spec.agent.batch_size)
-        self.experience = Experience(context, Share(), batches, Tally(), ReplayState(), keep=None)
+        self.experience = Experience(
+            context, Share(), batches, Counters(), ReplayState(), keep=None
+        )
         self._rng = np.random.default_rng(0)
 
     def read(self) -> int:
@@ -84,7 +86,7 @@ class SimulatedActor:
 
     def __init__(self, run: Run, rank: int) -> None:
         envs = run.spec.actors.envs
-        self._writer = ChunkWriter(new_link(run, Role.ACTOR, rank), run.spec)
+        self._writer = ExperienceWriter(new_link(run, Role.ACTOR, rank), run.spec)
         self._schema = row_schema(run.environment, state_size=0)
         self._lanes = range(rank * envs, (rank + 1) * envs)
         self._steps = chunk_steps(run.spec)

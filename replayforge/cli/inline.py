@@ -12,7 +12,7 @@ from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.base import Admission, WorkerObservation
 from replayforge.service.backends.machine import Machine
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import Record
@@ -67,10 +67,10 @@ class InlineBackend:
                 if worker in self._launched and not self._step(self._launched[worker]):
                     self.stop(worker, force=True)
 
-    def observe(self, worker: WorkerId) -> Sighting:
+    def observe(self, worker: WorkerId) -> WorkerObservation:
         if worker in self._launched:
-            return Sighting(is_alive=True, pid=os.getpid())
-        return Sighting(is_alive=False, last_words="ended before its work was done")
+            return WorkerObservation(is_alive=True, pid=os.getpid())
+        return WorkerObservation(is_alive=False, last_words="ended before its work was done")
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         if worker not in self._launched:

@@ -69,7 +69,7 @@ def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[Noted] = []
     with closing(Preflight(spec, warnings.append)) as preflight:
-        environment = preflight.survey(partial(derive_seed, spec.seed, Role.PROBE))
+        environment = preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
         env = preflight.env
         spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}
     unchecked = _check_datasets(preflight, spec, settings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.protocol.artifacts import Manifest
 
 FORMAT_VERSION = 1
@@ -15,7 +15,7 @@ SAVED_MODEL = "saved_model/1"  # TF Serving wants numbered versions below a mode
 
 class PolicyManifest(Manifest):
     format_version: int = FORMAT_VERSION
-    environment: Environment
+    environment: EnvironmentSpec
 
 
 def graph_in(files: Mapping[str, bytes]) -> bytes:

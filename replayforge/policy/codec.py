@@ -10,7 +10,7 @@ import numpy as np
 from replayforge.api_schema.environment import (
     MASK_KEY,
     DiscreteActions,
-    Environment,
+    EnvironmentSpec,
     ObservationLeaf,
 )
 
@@ -91,7 +91,7 @@ def _nearest_inside(leaf: ObservationLeaf, value: Any) -> np.ndarray:
 
 
 def observation_encoder(
-    environment: Environment, is_terminal: bool = False
+    environment: EnvironmentSpec, is_terminal: bool = False
 ) -> Callable[[Any], list[np.ndarray]]:
     """Gives one checked array per leaf. It runs on every step, so all else is worked out here.
 
@@ -122,11 +122,11 @@ def observation_encoder(
     return encode
 
 
-def encode_observation(environment: Environment, observation: Any) -> list[np.ndarray]:
+def encode_observation(environment: EnvironmentSpec, observation: Any) -> list[np.ndarray]:
     return observation_encoder(environment)(observation)
 
 
-def encode_mask(environment: Environment, observation: Any, given: Any) -> np.ndarray | None:
+def encode_mask(environment: EnvironmentSpec, observation: Any, given: Any) -> np.ndarray | None:
     """The legal actions: `given`, or else those in the observation."""
     if given is None and environment.mask_source == "observation":
         given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
@@ -148,7 +148,7 @@ def encode_reward(reward: Any) -> float:
     return value
 
 
-def decode_actions(environment: Environment, actions: np.ndarray) -> list[Any]:
+def decode_actions(environment: EnvironmentSpec, actions: np.ndarray) -> list[Any]:
     """From a batch of indices, or of vectors in [-1, 1], to the environment's actions."""
     space = environment.actions
     if isinstance(space, DiscreteActions):

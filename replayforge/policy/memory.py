@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.graph import ActingGraph, Decision
 
 
 class Memory:
-    def __init__(self, environment: Environment, batch_size: int, state_size: int) -> None:
+    def __init__(self, environment: EnvironmentSpec, batch_size: int, state_size: int) -> None:
         self.frames = [
             np.zeros((batch_size, environment.frame_stack, *leaf.shape), leaf.dtype)
             for leaf in environment.observations

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, Environment
+from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, EnvironmentSpec
 from replayforge.policy import archive, codec
 from replayforge.policy.codec import InputError
 from replayforge.policy.graph import ActingGraph
@@ -68,7 +68,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise ValueError(f"{path}: {error}") from error
 
 
-def environment_of(policy: Policy) -> Environment:
+def environment_of(policy: Policy) -> EnvironmentSpec:
     return policy._environment
 
 

@@ -17,7 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
 
 from replayforge.api_schema.status import Position
-from replayforge.protocol.messages import Score, Tally
+from replayforge.protocol.messages import Counters, Score
 from replayforge.protocol.storage import open_storage
 
 MANIFEST = "manifest.json"
@@ -33,7 +33,7 @@ class Manifest(BaseModel):
     """The part that checkpoints and policies share."""
 
     format_version: int
-    position: Tally
+    position: Counters
     score: Score | None = None  # set in the best policy
 
 
@@ -122,10 +122,10 @@ class Artifacts:
         twins = (name for name in self.checkpoints() if name.startswith(prefix))
         return next(filter(self.is_whole, twins), None)
 
-    def resume_point(self) -> Tally:
+    def resume_point(self) -> Counters:
         """The newest checkpoint's counters, or zeros."""
         name = self.newest_checkpoint()
-        return self.manifest(name).position if name else Tally()
+        return self.manifest(name).position if name else Counters()
 
     def is_whole(self, name: str) -> bool:
         try:

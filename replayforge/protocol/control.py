@@ -5,14 +5,14 @@ from typing import Any
 import redis
 
 from replayforge.protocol.commands import RUN_COMMANDS, Command, set_fields, words_of
-from replayforge.protocol.keys import FINISHED, PULSE, WAITING, Keys, read_state
+from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, Keys, read_state
 from replayforge.protocol.messages import (
     REPORTS,
     Assignment,
+    Counters,
     Report,
     RunState,
     StopLimit,
-    Tally,
     WorkerId,
 )
 
@@ -24,7 +24,7 @@ class RunControl:
         self._client = client
         self._keys = Keys.of(experiment_id)
 
-    def open(self, origin: Tally, lease_seconds: int, stop: StopLimit | None = None) -> None:
+    def open(self, origin: Counters, lease_seconds: int, stop: StopLimit | None = None) -> None:
         """Starts an empty stream at `origin`: zero, or the newest checkpoint's tally."""
         state: dict[Any, Any] = origin.model_dump() | {
             "server": self._client.info("server")["run_id"],
@@ -48,7 +48,7 @@ class RunControl:
             ("HSET", keys.assignments, name, assignment.model_dump_json()),
             ("HSET", keys.fences, name, worker.attempt),
             ("HDEL", keys.state, FINISHED + name, WAITING + name),
-            ("HSET", keys.state, PULSE + name, f"starting {self._client.time()[0]}"),
+            ("HSET", keys.state, HEARTBEAT + name, f"starting {self._client.time()[0]}"),
         )
 
     def state(self) -> RunState | None:

@@ -9,11 +9,11 @@ from redis.backoff import ExponentialBackoff
 from redis.exceptions import MasterDownError, ReadOnlyError
 from redis.retry import Retry
 
-from replayforge.protocol.messages import Pulse, RunState
+from replayforge.protocol.messages import Heartbeat, RunState
 
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"
-PULSE = "pulse:"  # an activity, a space, and the second on Redis's clock
+HEARTBEAT = "heartbeat:"  # an activity, a space, and the second on Redis's clock
 _IS_REPLICA = "the server is a replica; the address must lead to the primary"
 
 
@@ -103,14 +103,14 @@ def read_state(client: redis.Redis, keys: Keys) -> RunState | None:
     def by_worker(prefix: str) -> dict[str, str]:
         return {k.removeprefix(prefix): v for k, v in values.items() if v and k.startswith(prefix)}
 
-    def pulse(text: str) -> Pulse:
+    def heartbeat(text: str) -> Heartbeat:
         activity, second = text.split()
-        return Pulse.model_validate({"activity": activity, "age_seconds": now - int(second)})
+        return Heartbeat.model_validate({"activity": activity, "age_seconds": now - int(second)})
 
     return RunState(
         **values,
         finished=set(by_worker(FINISHED)),
         waiting=by_worker(WAITING),
-        pulses={worker: pulse(text) for worker, text in by_worker(PULSE).items()},
+        heartbeats={worker: heartbeat(text) for worker, text in by_worker(HEARTBEAT).items()},
         has_controller=has_controller,
     )

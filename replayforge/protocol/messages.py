@@ -5,13 +5,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
 
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
-Hindrance = Literal["redis_full", "disk_full", "artifacts_unavailable"]
-Activity = Literal["starting", "working", "environment_slow", "unwatched"] | Hindrance
+BlockedBy = Literal["redis_full", "disk_full", "artifacts_unavailable"]
+Activity = Literal["starting", "working", "environment_slow", "unwatched"] | BlockedBy
 OWN_WORK_FACTOR = 10  # compiling or saving may take this many times as long as a step may
 SLOW_SECONDS = 5  # from here on, a silent worker or a call of an environment shows as a wait
 
@@ -43,26 +43,26 @@ class WorkerId(NamedTuple):
 
 class Assignment(BaseModel):
     spec: ExperimentSpec
-    environment: Environment | None = None  # None for the probe alone
+    environment: EnvironmentSpec | None = None  # None for the probe alone
     stall_seconds: float | None = None  # how long one call of an environment may take
     machine_bytes: int | None = None  # the probe builds no network that needs more
 
 
-class Tally(Position):
+class Counters(Position):
     """The counters that a checkpoint carries over to a resumed run."""
 
     episodes: int = 0
     rows: int = 0  # of replay, ever: the id of the next one
 
 
-class Pulse(BaseModel):
+class Heartbeat(BaseModel):
     """A worker's latest heartbeat. Its assignment counts as the first."""
 
     activity: Activity
     age_seconds: float
 
 
-class RunState(Tally):
+class RunState(Counters):
     """The live counters of a run."""
 
     replay_size: int = 0
@@ -73,7 +73,7 @@ class RunState(Tally):
     stop: StopLimit | None = None  # the first limit that was met
     finished: set[str] = Field(default_factory=set)  # workers that have done their part
     waiting: dict[str, str] = Field(default_factory=dict)  # worker to what it waits for
-    pulses: dict[str, Pulse] = Field(default_factory=dict)  # by worker
+    heartbeats: dict[str, Heartbeat] = Field(default_factory=dict)  # by worker
     server: str = ""  # the Redis process in which the run was opened
     has_controller: bool = True
 
@@ -91,7 +91,7 @@ class Probed(BaseModel):
 
     kind: Literal["probed"] = "probed"
     spec: ExperimentSpec
-    environment: Environment
+    environment: EnvironmentSpec
     memory: MemoryEstimate | None = None
 
 

@@ -23,7 +23,14 @@ from replayforge.service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge.service.lifecycle.records import ACTIVE, ENDED, UNDER_WAY, Record, Wish, now
+from replayforge.service.lifecycle.records import (
+    ACTIVE,
+    ENDED,
+    UNDER_WAY,
+    Record,
+    RequestedAction,
+    now,
+)
 
 router = APIRouter(
     prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422, 503)
@@ -83,7 +90,7 @@ def delete_experiment(context: ContextDep, record: RecordDep) -> None:
     """
 
     def edit(record: Record) -> None:
-        record.wish = Wish.DELETE
+        record.wish = RequestedAction.DELETE
 
     context.store.change(record.id, edit, context.has_checkpoint)
 
@@ -93,8 +100,8 @@ def suspend(context: ContextDep, record: RecordDep) -> Experiment:
     """Asks it to checkpoint and free its workers. One that is not under way stays as it is."""
 
     def edit(record: Record) -> None:
-        if record.state in UNDER_WAY and record.wish != Wish.CANCEL:
-            record.wish = Wish.SUSPEND
+        if record.state in UNDER_WAY and record.wish != RequestedAction.CANCEL:
+            record.wish = RequestedAction.SUSPEND
 
     return context.store.change(record.id, edit).public()
 
@@ -105,7 +112,7 @@ def cancel(context: ContextDep, record: RecordDep) -> Experiment:
 
     def edit(record: Record) -> None:
         if record.state not in ENDED:
-            record.wish = Wish.CANCEL
+            record.wish = RequestedAction.CANCEL
 
     return context.store.change(record.id, edit).public()
 
@@ -123,7 +130,7 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
     changes = validate(Resumption, {} if document is None else document)
 
     def edit(record: Record) -> None:
-        if record.state == State.CANCELLED or record.wish == Wish.CANCEL:
+        if record.state == State.CANCELLED or record.wish == RequestedAction.CANCEL:
             raise HTTPException(409, "a cancelled experiment cannot be resumed")
         spec = validate(ExperimentSpec, changes.applied_to(record.spec))
         check_allowed(spec, context)
@@ -132,7 +139,7 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
         if record.state in ACTIVE:
             if record.wish or record.ending:
                 if record.wish or spec != record.spec:
-                    record.spec, record.wish = spec, Wish.RESTART
+                    record.spec, record.wish = spec, RequestedAction.RESTART
             elif spec != record.spec:
                 raise HTTPException(409, "suspend the experiment before resuming it with changes")
         elif record.state == State.QUEUED:

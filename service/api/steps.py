@@ -4,7 +4,7 @@ import math
 from itertools import chain
 from typing import Any
 
-from replayforge.api_schema.environment import MASK_KEY, Environment
+from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.api_schema.parsing.documents import parse_json
 from replayforge.api_schema.parsing.problems import invalid, validate
 from replayforge.api_schema.payloads import ActRequest
@@ -12,7 +12,7 @@ from replayforge.api_schema.payloads import ActRequest
 SPARE_VALUES = 20_000  # so that a body which is only somewhat wrong is told just what is
 
 
-def parse_step(body: bytes, environment: Environment) -> ActRequest:
+def parse_step(body: bytes, environment: EnvironmentSpec) -> ActRequest:
     # Each value in a list or a mapping follows one of these.
     values, needed = sum(map(body.count, (b",", b"[", b"{"))), _values_in_a_step(environment)
     if values > needed + SPARE_VALUES:
@@ -29,7 +29,7 @@ def parse_step(body: bytes, environment: Environment) -> ActRequest:
     return step
 
 
-def _values_in_a_step(environment: Environment) -> int:
+def _values_in_a_step(environment: EnvironmentSpec) -> int:
     """Numbers and lists, with a mask both in the observation and beside it."""
     count = 2 * environment.actions.size
     for leaf in environment.observations:

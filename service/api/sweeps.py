@@ -21,7 +21,7 @@ from replayforge.service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge.service.lifecycle.records import Membership, Record, Wish, new_id, now
+from replayforge.service.lifecycle.records import Membership, Record, RequestedAction, new_id, now
 from replayforge.service.store.references import MOST_NAMED
 from replayforge.service.store.sweeps import UnknownSweep
 from replayforge.service.sweeps import Setting, SweepRecord
@@ -101,11 +101,11 @@ def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
     """Cancels each of its experiments that has not ended."""
-    return sweep.public(context.store.set_wish(sweep.experiments, Wish.CANCEL))
+    return sweep.public(context.store.set_wish(sweep.experiments, RequestedAction.CANCEL))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_sweep(context: ContextDep, sweep: SweepDep) -> None:
     """Deletes each of its experiments, and then the sweep. If one is still needed, none goes."""
-    context.store.set_wish(sweep.experiments, Wish.DELETE, context.has_checkpoint)
+    context.store.set_wish(sweep.experiments, RequestedAction.DELETE, context.has_checkpoint)
     context.store.sweeps.remove(sweep.id)

@@ -11,7 +11,7 @@ from replayforge.service.lifecycle.records import Notice, Record
 
 
 @dataclass(frozen=True)
-class Sighting:
+class WorkerObservation:
     is_alive: bool  # or yet to start
     pid: int | None = None
     pod: str | None = None
@@ -44,7 +44,7 @@ class Backend(Protocol):
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
         """The replicas of a learner always come in one call."""
 
-    def observe(self, worker: WorkerId) -> Sighting: ...
+    def observe(self, worker: WorkerId) -> WorkerObservation: ...
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         """Returns at once, and is harmless to repeat."""

@@ -14,7 +14,7 @@ from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.base import Admission, WorkerObservation
 from replayforge.service.backends.machine import Machine
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.host.private_files import write_private
@@ -72,13 +72,13 @@ class LocalBackend:
             for worker, variables in zip(replicas, _placements(record, replicas), strict=True):
                 self._start(worker, shared | variables, namespace)
 
-    def observe(self, worker: WorkerId) -> Sighting:
+    def observe(self, worker: WorkerId) -> WorkerObservation:
         child = self._children.get(worker)
         if child and child.worker.poll() is None:
-            return Sighting(is_alive=True, pid=child.worker.pid)
+            return WorkerObservation(is_alive=True, pid=child.worker.pid)
         if process := self._find(worker):
             self._groups[worker] = process.pid
-            return Sighting(is_alive=True, pid=process.pid)
+            return WorkerObservation(is_alive=True, pid=process.pid)
         self._told_to_stop.discard(worker)
         if group := self._groups.pop(worker, None):
             _kill_group(group)  # whatever its environments had started
@@ -90,7 +90,7 @@ class LocalBackend:
             code = child.worker.returncode
             how = _describe_exit(code)
         line = self._files.last_line(worker)
-        return Sighting(
+        return WorkerObservation(
             is_alive=False,
             last_words=f"{how}; last output: {line}" if line else how,
             was_asked_to_stop=code == -signal.SIGTERM,  # too early for it to take the signal

@@ -13,17 +13,24 @@ from replayforge.service.lifecycle.plan import (
     Plan,
     Stop,
 )
-from replayforge.service.lifecycle.records import ACTIVE, ENDED, Ending, Record, Wish, WorkerRecord
+from replayforge.service.lifecycle.records import (
+    ACTIVE,
+    ENDED,
+    Ending,
+    Record,
+    RequestedAction,
+    WorkerRecord,
+)
 
 _LEARNERS_SHARE = 0.9  # of the time that a suspend may take
 _CANCELLED = (State.CANCELLED, "cancelled", "Cancelled on request.")
 _SUSPENDED = (State.SUSPENDED, "suspended", "Suspended on request.")
 _RESUMED = (State.QUEUED, "resumed", "Waits to start again from its last checkpoint.")
 _GOALS = {
-    Wish.CANCEL: _CANCELLED,
-    Wish.DELETE: _CANCELLED,
-    Wish.SUSPEND: _SUSPENDED,
-    Wish.RESTART: _RESUMED,
+    RequestedAction.CANCEL: _CANCELLED,
+    RequestedAction.DELETE: _CANCELLED,
+    RequestedAction.SUSPEND: _SUSPENDED,
+    RequestedAction.RESTART: _RESUMED,
 }
 
 
@@ -43,12 +50,14 @@ def decide(record: Record, observed: Observed, limits: Limits) -> Plan:
 def _grant_wish(plan: Plan) -> None:
     """With no workers to stop, it takes effect at once."""
     record = plan.record
-    if record.wish == Wish.DELETE:
+    if record.wish == RequestedAction.DELETE:
         plan.actions.append(Erase())
         return
     if record.wish:
         state, reason, message = _GOALS[record.wish]
-        if record.state != state and (record.state not in ENDED or record.wish == Wish.RESTART):
+        if record.state != state and (
+            record.state not in ENDED or record.wish == RequestedAction.RESTART
+        ):
             plan.enter(state, reason, message)
     record.wish = None
 
@@ -115,7 +124,7 @@ def _continue_or_end(plan: Plan) -> None:
 def _wind_down(plan: Plan, ending: Ending) -> None:
     """Workers go first, then the keys, and only then does the state change."""
     record, observed = plan.record, plan.observed
-    if record.wish in (Wish.CANCEL, Wish.DELETE):
+    if record.wish in (RequestedAction.CANCEL, RequestedAction.DELETE):
         ending.kill_at = min(ending.kill_at, observed.time + SHORT_GRACE_SECONDS)
     is_overdue = observed.time >= ending.kill_at
     finished = observed.run.finished if observed.run else set()

@@ -3,7 +3,7 @@
 import math
 
 from replayforge.api_schema.status import State
-from replayforge.protocol.messages import SLOW_SECONDS, Failed, Pulse, RunState
+from replayforge.protocol.messages import SLOW_SECONDS, Failed, Heartbeat, RunState
 from replayforge.service.lifecycle.plan import Plan
 from replayforge.service.lifecycle.records import WorkerRecord
 from replayforge.service.scheduler.memory import in_words
@@ -18,11 +18,11 @@ _HINDRANCES = {
 
 def condemn_frozen(plan: Plan, run: RunState) -> None:
     """A worker that has been silent for too long counts as failed."""
-    for worker, pulse in _pulses(plan, run):
+    for worker, heartbeat in _pulses(plan, run):
         deadline = plan.limits.stall_seconds
-        if pulse.activity == "starting":  # loading libraries can keep it from beating
+        if heartbeat.activity == "starting":  # loading libraries can keep it from beating
             deadline += plan.limits.probe_seconds
-        silence = min(_silence(plan, pulse), plan.observed.time - worker.launch_at)
+        silence = min(_silence(plan, heartbeat), plan.observed.time - worker.launch_at)
         if silence > deadline and not worker.failure:
             worker.failure = Failed(
                 worker=worker.name,
@@ -37,15 +37,15 @@ def condemn_frozen(plan: Plan, run: RunState) -> None:
 def attend_to_hindrance(plan: Plan, run: RunState) -> None:
     """All runs wait for a full Redis. The one that took more than its share gives way."""
     record, observed = plan.record, plan.observed
-    hindrance = hindrance_of(plan, run)
-    if hindrance is None:
+    blocked_by = blocked_by_of(plan, run)
+    if blocked_by is None:
         record.hindered_since = None
     elif record.hindered_since is None:
         record.hindered_since = observed.time
         noted_at = record.hindrance_noted_at
         if noted_at is None or observed.time - noted_at > _SECONDS_BETWEEN_WARNINGS:
             record.hindrance_noted_at = observed.time
-            plan.note("warning", *hindrance)
+            plan.note("warning", *blocked_by)
     elif record.memory and observed.time - record.hindered_since > (
         patience := _patience(plan, record.memory.redis_bytes)
     ):
@@ -59,26 +59,29 @@ def attend_to_hindrance(plan: Plan, run: RunState) -> None:
 
 def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
     """A reason and a message, if some worker is not getting on."""
-    pulses = _pulses(plan, run)
-    for worker, pulse in pulses:
-        if pulse.activity != "starting" and _silence(plan, pulse) > SLOW_SECONDS:
+    heartbeats = _pulses(plan, run)
+    for worker, heartbeat in heartbeats:
+        if heartbeat.activity != "starting" and _silence(plan, heartbeat) > SLOW_SECONDS:
             return "worker_unresponsive", (
                 f"{worker.name} is silent, and is replaced if that lasts "
                 f"{plan.limits.stall_seconds:g} s."
             )
-    if hindrance := hindrance_of(plan, run):
-        return hindrance
-    for worker, pulse in pulses:
-        if pulse.activity == "environment_slow":
+    if blocked_by := blocked_by_of(plan, run):
+        return blocked_by
+    for worker, heartbeat in heartbeats:
+        if heartbeat.activity == "environment_slow":
             return "waiting", f"{worker.name} waits for its environment."
     return None
 
 
-def hindrance_of(plan: Plan, run: RunState) -> tuple[str, str] | None:
+def blocked_by_of(plan: Plan, run: RunState) -> tuple[str, str] | None:
     """A reason and a message, if some worker waits for Redis or the artifacts."""
-    for worker, pulse in _pulses(plan, run):
-        if pulse.activity in _HINDRANCES and _silence(plan, pulse) <= plan.limits.stall_seconds:
-            return pulse.activity, f"{worker.name} {_HINDRANCES[pulse.activity]}."
+    for worker, heartbeat in _pulses(plan, run):
+        if (
+            heartbeat.activity in _HINDRANCES
+            and _silence(plan, heartbeat) <= plan.limits.stall_seconds
+        ):
+            return heartbeat.activity, f"{worker.name} {_HINDRANCES[pulse.activity]}."
     return None
 
 
@@ -89,14 +92,14 @@ def _patience(plan: Plan, estimate: int) -> float:
     return stalls * plan.limits.stall_seconds
 
 
-def _silence(plan: Plan, pulse: Pulse) -> float:
-    return min(pulse.age_seconds, plan.observed.listening_seconds)
+def _silence(plan: Plan, heartbeat: Heartbeat) -> float:
+    return min(heartbeat.age_seconds, plan.observed.listening_seconds)
 
 
-def _pulses(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Pulse]]:
+def _pulses(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Heartbeat]]:
     return [
-        (worker, pulse)
+        (worker, heartbeat)
         for worker in plan.record.workers
         if worker.state == "running" and plan.is_alive(worker) and not worker.is_held
-        if (pulse := run.pulses.get(worker.name)) and pulse.activity != "unwatched"
+        if (heartbeat := run.heartbeats.get(worker.name)) and heartbeat.activity != "unwatched"
     ]

@@ -43,8 +43,8 @@ def most_telling(workers: Sequence[WorkerRecord], run: RunState) -> Notice | Non
     past = [
         worker.setback
         for worker in workers
-        if worker.setback and (pulse := run.pulses.get(worker.name))
-        if pulse.activity == "starting"
+        if worker.setback and (heartbeat := run.heartbeats.get(worker.name))
+        if heartbeat.activity == "starting"
     ]
     return min([*current, *past], key=lambda notice: notice.reason == _ROUTINE, default=None)
 

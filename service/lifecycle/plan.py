@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from replayforge.api_schema.status import Event, State
-from replayforge.protocol.messages import Report, RunState, Tally, WorkerId
-from replayforge.service.backends.base import Admission, Sighting
+from replayforge.protocol.messages import Counters, Report, RunState, WorkerId
+from replayforge.service.backends.base import Admission, WorkerObservation
 from replayforge.service.lifecycle.records import Ending, Record, WorkerRecord
 from replayforge.service.scheduler.memory import Room
 from replayforge.service.store.store import History
@@ -31,11 +31,11 @@ class Observed:
     """Read in this order, so that a dead worker's last reports are never missed."""
 
     time: float
-    workers: Mapping[str, Sighting] = field(default_factory=dict)
+    workers: Mapping[str, WorkerObservation] = field(default_factory=dict)
     run: RunState | None = None
     reports: Sequence[tuple[str, Report]] = ()
     redis_error: str | None = None
-    origin: Tally = field(default_factory=Tally)  # where an admitted run starts from
+    origin: Counters = field(default_factory=Counters)  # where an admitted run starts from
     listening_seconds: float = 0.0  # since Redis, or the controller, was last away
     room: Room = field(default_factory=Room)
     replay_bytes: int = 0  # in Redis; measured only while that is full

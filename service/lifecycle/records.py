@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import (
     Experiment,
@@ -35,7 +35,7 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-class Wish(StrEnum):
+class RequestedAction(StrEnum):
     """What a user asked for and the reconciler has yet to bring about."""
 
     SUSPEND = "suspend"
@@ -128,11 +128,11 @@ class Record(BaseModel):
     state: State = State.QUEUED
     reason: str | None = "submitted"
     message: str | None = "Waits to start."
-    wish: Wish | None = None
+    wish: RequestedAction | None = None
     owner: ProcessRef | None = None  # a command that runs it itself; None: the folder's controller
     progress: Progress = Field(default_factory=Progress)
     measurements: dict[str, float] = {}  # the latest of each training curve
-    environment: Environment | None = None
+    environment: EnvironmentSpec | None = None
     memory: MemoryEstimate | None = None
     is_probed: bool = False
     workers: list[WorkerRecord] = []

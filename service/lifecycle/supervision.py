@@ -22,14 +22,14 @@ def supervise(plan: Plan, run: RunState) -> None:
         return
     probe = record.workers[0]
     if probe.state != "succeeded":
-        if hindrance := health.hindrance_of(plan, run):
+        if blocked_by := health.blocked_by_of(plan, run):
             probe.launch_at = plan.observed.time  # its deadline counts from the end of the wait
         _supervise_probe(plan, probe)
         if record.ending:
             return
         if probe.state != "succeeded":
             notice = notices.most_telling([probe], run)
-            plan.explain(*((notice.reason, notice.message) if notice else hindrance or PROBING))
+            plan.explain(*((notice.reason, notice.message) if notice else blocked_by or PROBING))
             return
         if misfit := memory.check_fit(record, plan.observed.room):
             state = State.FAILED if misfit.verdict == "refuse" else State.QUEUED

@@ -32,7 +32,7 @@ from replayforge.service.lifecycle.plan import (
     Plan,
     Stop,
 )
-from replayforge.service.lifecycle.records import ACTIVE, Record, Wish, now
+from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction, now
 from replayforge.service.metrics.incidents import incidents
 from replayforge.service.reconciler.shared_artifacts import SharedArtifacts
 from replayforge.service.reconciler.shared_redis import SharedRedis
@@ -129,7 +129,7 @@ class Reconciler:
         if self._owner is None and record.owner and not record.owner.is_alive():
             record.owner = None
             if not record.sweep:  # its command has said that it goes on
-                record.wish = record.wish or Wish.SUSPEND
+                record.wish = record.wish or RequestedAction.SUSPEND
             return self._store.save(record)
         return record.owner == self._owner
 
@@ -266,7 +266,7 @@ class Reconciler:
         control.renew_lease(self._settings.lease_seconds)
         observed.run, observed.listening_seconds = run, self._redis.listening_seconds
         observed.room = self._room(self._active_records() if len(record.workers) == 1 else [])
-        if any(pulse.activity == "redis_full" for pulse in run.pulses.values()):
+        if any(heartbeat.activity == "redis_full" for heartbeat in run.heartbeats.values()):
             observed.replay_bytes = control.replay_bytes()
 
     def _perform(self, plan: Plan, action: Action) -> None:

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from replayforge.api_schema.base import composed
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.store.tables import datasets, experiments, locks
 
-EXPERIMENT_IS_VISIBLE = experiments.c.wish.is_distinct_from(Wish.DELETE.value)
+EXPERIMENT_IS_VISIBLE = experiments.c.wish.is_distinct_from(RequestedAction.DELETE.value)
 DATASET_IS_VISIBLE = datasets.c.erase_at.is_(None)
 
 

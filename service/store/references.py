@@ -13,7 +13,7 @@ from replayforge.api_schema.base import composed
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 from replayforge.api_schema.references import SOURCE_FIELD, References, references_of
 from replayforge.api_schema.status import State
-from replayforge.service.lifecycle.records import UNDER_WAY, Record, Wish
+from replayforge.service.lifecycle.records import UNDER_WAY, Record, RequestedAction
 from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
 from replayforge.service.store.tables import datasets, experiments
 
@@ -33,14 +33,14 @@ class InUse(Exception):
 
 def is_guarded(before: Record, after: Record) -> bool:
     """Whether the change adds needs, or removes an experiment."""
-    return after.wish == Wish.DELETE or (_has_needs(after) and not _has_needs(before))
+    return after.wish == RequestedAction.DELETE or (_has_needs(after) and not _has_needs(before))
 
 
 def guard(
     connection: sa.Connection, records: Sequence[Record], has_checkpoint: HasCheckpoint
 ) -> None:
     """Raises if such changes would leave an experiment without what it needs."""
-    if deleted := {record.id for record in records if record.wish == Wish.DELETE}:
+    if deleted := {record.id for record in records if record.wish == RequestedAction.DELETE}:
         _guard_weights(connection, deleted, has_checkpoint)
     for record in records:
         if record.id not in deleted:
@@ -65,7 +65,7 @@ def _guard_weights(
 
 
 def _has_needs(record: Record) -> bool:
-    return record.state in _NEEDY or record.wish == Wish.RESTART
+    return record.state in _NEEDY or record.wish == RequestedAction.RESTART
 
 
 def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
@@ -75,7 +75,9 @@ def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
 
 
 def _needy(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Record]:
-    is_needy = experiments.c.state.in_(_NEEDY) | (experiments.c.wish == Wish.RESTART.value)
+    is_needy = experiments.c.state.in_(_NEEDY) | (
+        experiments.c.wish == RequestedAction.RESTART.value
+    )
     query = sa.select(experiments.c.record).order_by(experiments.c.serial)
     records = []
     for text in connection.scalars(query.where(EXPERIMENT_IS_VISIBLE, is_needy, condition)).all():

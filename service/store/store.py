@@ -17,7 +17,7 @@ from replayforge.api_schema.parsing.problems import Model, invalid
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.references import References, fill_references, references_of
 from replayforge.api_schema.status import CurvePoint, Event, State
-from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, Wish, now
+from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, RequestedAction, now
 from replayforge.service.store.claim import Claim
 from replayforge.service.store.datasets import DatasetStore
 from replayforge.service.store.queries import (
@@ -136,7 +136,9 @@ class Store:
         """
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
         values = experiment_columns(saved) | {"its_id": record.id, "its_version": record.version}
-        if record.wish == Wish.DELETE:  # callers see it as gone, though its workers may linger
+        if (
+            record.wish == RequestedAction.DELETE
+        ):  # callers see it as gone, though its workers may linger
             values["idempotency_key"] = None
         with self._engine.begin() as connection:
             if check:
@@ -171,7 +173,7 @@ class Store:
     def set_wish(
         self,
         ids: Sequence[str],
-        wish: Literal[Wish.CANCEL, Wish.DELETE],
+        wish: Literal[RequestedAction.CANCEL, RequestedAction.DELETE],
         has_checkpoint: HasCheckpoint = lambda _: False,
     ) -> dict[str, Record]:
         """For all of a sweep's experiments or none. One that has ended is not cancelled.
@@ -186,11 +188,12 @@ class Store:
             changed = [
                 record
                 for record in records.values()
-                if wish == Wish.DELETE or (record.state not in ENDED and record.wish != wish)
+                if wish == RequestedAction.DELETE
+                or (record.state not in ENDED and record.wish != wish)
             ]
             for record in changed:
                 record.wish, record.version, record.updated_at = wish, record.version + 1, now()
-            if wish == Wish.DELETE:
+            if wish == RequestedAction.DELETE:
                 guard(connection, changed, has_checkpoint)
             if changed:
                 values = [experiment_columns(x) | {"its_id": x.id} for x in changed]
@@ -207,14 +210,18 @@ class Store:
     def unsettled(self) -> list[Record]:
         """The records that need a reconciler, longest queued first."""
         # Any wish, spelt out so that the index is used.
-        needs_work = experiments.c.state.in_(UNDER_WAY) | experiments.c.wish.in_(list(Wish))
+        needs_work = experiments.c.state.in_(UNDER_WAY) | experiments.c.wish.in_(
+            list(RequestedAction)
+        )
         records = self._readable(rows_of(self._engine, experiments.select().where(needs_work)))
         return sorted(records, key=lambda record: record.queued_at)
 
     def count_by_state(self) -> dict[str, int]:
         """All, less those being deleted: so the indexes suffice, and no settled row is read."""
         state, count = experiments.c.state, sa.func.count()
-        deleted = sa.select(state, -count).filter_by(wish=Wish.DELETE.value).group_by(state)
+        deleted = (
+            sa.select(state, -count).filter_by(wish=RequestedAction.DELETE.value).group_by(state)
+        )
         query = sa.union_all(sa.select(state, count).group_by(state), deleted)
         counts: Counter[str] = Counter()
         for name, change in rows_of(self._engine, query):

@@ -9,7 +9,7 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from replayforge.api_schema.environment import MASK_KEY, Environment
+from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.ingest import ingest
 from replayforge.workers.actor.collector import Collector
@@ -61,7 +61,7 @@ STEP_ARRAYS = ("actions", "rewards", "terminations", "truncations")
 @dataclass
 class Sample:
     spec: ExperimentSpec
-    environment: Environment
+    environment: EnvironmentSpec
     env: Diary
     rows: dict  # what the collector wrote
 
@@ -110,7 +110,7 @@ def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
         document | {"agent": {"type": "dqn", "network": network or {}}}
     )
     env = Diary(make_env(spec.env))
-    environment = Environment(
+    environment = EnvironmentSpec(
         observations=describe_observations(env.observation_space),
         actions=describe_actions(env.action_space),
         rewards=reward_range([], []),

@@ -33,7 +33,7 @@ def everything(synchronized=False):
     )
 
 
-class Tally(keras.Layer):
+class Counters(keras.Layer):
     """Remembers what its last training call made of ones, and counts such calls."""
 
     def __init__(self):

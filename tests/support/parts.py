@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import unpack
-from replayforge.protocol.messages import Tally
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.protocol.messages import Counters
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.experience import Experience, ReplayState
 from replayforge.workers.learner.trainer import Batches, Trainer
@@ -19,9 +19,9 @@ from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
 from replayforge.workers.runtime.context import Context
-from replayforge.workers.transport.experience_reader import Follower
+from replayforge.workers.transport.experience_reader import ExperienceReader
 from replayforge.workers.transport.link import Link
-from replayforge.workers.transport.priority_store import PriorityPages, read_pages
+from replayforge.workers.transport.priority_store import PriorityStore, read_pages
 
 SCHEMA = {
     "lane": ((), np.int32),
@@ -66,9 +66,9 @@ def schema_of(run):
 
 
 class View(NamedTuple):
-    follower: Follower
+    follower: ExperienceReader
     table: PrioritizedTable
-    pages: PriorityPages
+    pages: PriorityStore
 
 
 def follow(run, share=WHOLE, link=None):
@@ -77,7 +77,7 @@ def follow(run, share=WHOLE, link=None):
     shape = WindowShape.of(run.spec)
     table = new_table(replay.capacity, shape, replay.priority_exponent, share, schema_of(run))
     link = link or Link(run.client, run.assign(Role.LEARNER, share.rank))
-    follower, pages = Follower(link, table), PriorityPages(link, table)
+    follower, pages = ExperienceReader(link, table), PriorityStore(link, table)
     follower.follow(0)
     pages.restore(read_pages(link))
     return View(follower, table, pages)
@@ -99,14 +99,14 @@ def two_devices():
 
 def new_trainer(run, strategy=None):
     devices = Devices(strategy or tf.distribute.get_strategy(), WHOLE)
-    return Trainer(Blueprint(run.spec, run.environment), devices)
+    return Trainer(AgentBuilder(run.spec, run.environment), devices)
 
 
 def new_experience(run, updates=1, share=WHOLE):
     link = Link(run.client, run.assign(Role.LEARNER, share.rank))
     context = Context(link, run.artifacts, run.spec, run.environment, lockstep=True)
     batches = (updates, run.spec.agent.batch_size // share.processes)
-    return Experience(context, share, batches, Tally(), ReplayState(), keep=None)
+    return Experience(context, share, batches, Counters(), ReplayState(), keep=None)
 
 
 def fixed_batches(run, trainer):
@@ -131,12 +131,12 @@ def assign(trainer, values):
 
 def trained_algorithm(run):
     """With the weights of the run's last checkpoint."""
-    algorithm = Blueprint(run.spec, run.environment).build()
+    algorithm = AgentBuilder(run.spec, run.environment).build()
     files = unpack(run.artifacts.read(run.artifacts.checkpoints()[-1]))
     assign(algorithm, safetensors.numpy.load(files["variables.safetensors"]))
     return algorithm
 
 
-def window_from(blueprint, rows, env_steps=0):
+def window_from(builder, rows, env_steps=0):
     clock = Clock(*tf.constant([0, env_steps], tf.int64))
-    return blueprint.window(tf.nest.map_structure(tf.constant, rows), clock)
+    return builder.window(tf.nest.map_structure(tf.constant, rows), clock)

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from replayforge.protocol.messages import Assignment
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.trainer import Batches, Trainer
 from replayforge.workers.replay.table import Share
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     signal.raise_signal(signal.SIGTERM)
     assert told_to_stop.is_set()
     assert list(devices_listened_on()) == [b"lo\0"]
-    trainer = Trainer(Blueprint(assignment.spec, assignment.environment), devices)
+    trainer = Trainer(AgentBuilder(assignment.spec, assignment.environment), devices)
     mine = {
         name: np.split(x, 2, axis=1)[rank] for name, x in np.load(folder / "batches.npz").items()
     }

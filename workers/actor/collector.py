@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.codec import decode_actions, is_finite
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
-from replayforge.workers.envs.checked import Arrival, CheckedEnv, random_actions
+from replayforge.workers.envs.checked import CheckedEnv, TimeStep, random_actions
 from replayforge.workers.replay.chunk import Chunk, Row, columns_of, row_schema
 
 
 class Collector:
     def __init__(
         self,
-        environment: Environment,
+        environment: EnvironmentSpec,
         envs: Sequence[CheckedEnv],
         seeds: Sequence[int],
         first_lane: int,
@@ -84,12 +84,12 @@ class Collector:
         env_actions, stored_actions = decode_actions(self._environment, actions), actions.tolist()
         for index in turns:
             done += 1
-            arrival = self._envs[index].step(env_actions[index])
-            memory.advance(index, arrival.observation, arrival.mask, arrival.reward)
+            time_step = self._envs[index].step(env_actions[index])
+            memory.advance(index, time_step.observation, time_step.mask, time_step.reward)
             if states.size:
                 memory.state[index] = states[index]
-            self._record(index, arrival, stored_actions[index])
-            if arrival.ended:
+            self._record(index, time_step, stored_actions[index])
+            if time_step.ended:
                 self._end_episode(index)
             if must_pause():
                 break
@@ -113,18 +113,18 @@ class Collector:
         self._begin_episode(index, None)
 
     def _begin_episode(self, index: int, seed: int | None) -> None:
-        arrival = self._envs[index].reset(seed)
+        time_step = self._envs[index].reset(seed)
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
-        self._memory.begin(index, arrival.observation, arrival.mask)
-        self._record(index, arrival, self._no_action)
+        self._memory.begin(index, time_step.observation, time_step.mask)
+        self._record(index, time_step, self._no_action)
 
-    def _record(self, index: int, arrival: Arrival, action: Any) -> None:
+    def _record(self, index: int, time_step: TimeStep, action: Any) -> None:
         """Rows stay Python values until a chunk is packed: writing to arrays costs far more."""
         lane, position = self._first_lane + index, self._envs[index].episode_steps
-        row = [lane, position, action, arrival.reward, arrival.terminated, arrival.ended]
-        row += arrival.observation
+        row = [lane, position, action, time_step.reward, time_step.terminated, time_step.ended]
+        row += time_step.observation
         if self._has_masks:  # a terminal row may have none
-            row.append(self._every_action if arrival.mask is None else arrival.mask)
+            row.append(self._every_action if time_step.mask is None else time_step.mask)
         if self._core_state_size:  # the core's state leads the policy's
             row.append(self._memory.state[index, : self._core_state_size].copy())
         self._rows.append(row)

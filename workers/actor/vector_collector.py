@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.policy.graph import observation_input
 from replayforge.workers.actor.collector import Collector
-from replayforge.workers.envs.checked import Arrival
+from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.envs.results import read_step
 from replayforge.workers.replay.chunk import Chunk, columns_of
 from replayforge.workers.runtime.vitals import vitals
@@ -22,7 +22,7 @@ class VectorCollector(Collector):
     their rows, and looks for NaN once per round."""
 
     @staticmethod
-    def suits(environment: Environment, core_state_size: int) -> bool:
+    def suits(environment: EnvironmentSpec, core_state_size: int) -> bool:
         leaf, *others = environment.observations
         has_more = others or leaf.path or environment.mask_source or core_state_size
         return leaf.kind == "vector" and environment.frame_stack == 1 and not has_more
@@ -79,11 +79,11 @@ class VectorCollector(Collector):
             self._blame(first_row)
         return done
 
-    def _record(self, index: int, arrival: Arrival, action: Any) -> None:
-        self._observations[len(self._rows)] = arrival.observation[0]
+    def _record(self, index: int, time_step: TimeStep, action: Any) -> None:
+        self._observations[len(self._rows)] = time_step.observation[0]
         lane, position = self._first_lane + index, self._envs[index].episode_steps
         self._rows.append(
-            (lane, position, action, arrival.reward, arrival.terminated, arrival.ended)
+            (lane, position, action, time_step.reward, time_step.terminated, time_step.ended)
         )
 
     def _blame(self, first_row: int) -> None:

@@ -15,7 +15,7 @@ from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import Interrupted, RedisFull
 from replayforge.workers.runtime.vitals import vitals
-from replayforge.workers.transport.experience_writer import ChunkWriter, Grant
+from replayforge.workers.transport.experience_writer import ExperienceWriter, Grant
 
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5
@@ -47,7 +47,7 @@ class Actor:
             core_state_size=core_state_size,
             rng=self._rng,
         )
-        self._writer = ChunkWriter(context.link, spec)
+        self._writer = ExperienceWriter(context.link, spec)
         self._graph: ActingGraph | None = None
 
     def step(self) -> bool:
@@ -92,10 +92,10 @@ class Actor:
                 if context.interrupted or state.stop or not state.has_controller:
                     collected, wanted, context.interrupted = (None, []), 0, True
                 else:
-                    vitals.hindrance = "redis_full"
+                    vitals.blocked_by = "redis_full"
                     time.sleep(_FULL_RETRY_SECONDS)
             else:
-                vitals.hindrance = None
+                vitals.blocked_by = None
                 return grant
 
     def _sync_policy(self, version: bytes) -> None:

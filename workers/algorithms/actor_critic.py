@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from replayforge.api_schema.agents.continuous import ActorCriticOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Algorithm, Loss, Objective, Stepping, TargetLink
 from replayforge.workers.networks.heads import Mlp, TwinCritics
 from replayforge.workers.networks.module import Module
@@ -20,7 +20,9 @@ class ActorCritic(Algorithm):
 
     options: ActorCriticOptions
 
-    def __init__(self, options: ActorCriticOptions, environment: Environment, width: int) -> None:
+    def __init__(
+        self, options: ActorCriticOptions, environment: EnvironmentSpec, width: int
+    ) -> None:
         """`width`: the policy's outputs for each dimension of an action."""
         super().__init__(options, environment)
         hidden = options.network.hidden

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.agents.base import AgentOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.protocol.messages import Noted
 from replayforge.workers.networks.encoder import Encoder, OwnEncoder
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
-from replayforge.workers.networks.torso import Moment, RecurrentTorso, Torso
+from replayforge.workers.networks.torso import PolicyInput, RecurrentTorso, Torso
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Clock, Window
 
@@ -91,7 +91,7 @@ class Algorithm(ABC):
     targets: Sequence[TargetLink] = ()
     hidden_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
 
-    def __init__(self, options: AgentOptions, environment: Environment) -> None:
+    def __init__(self, options: AgentOptions, environment: EnvironmentSpec) -> None:
         self.options = options
         self.environment = environment
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
@@ -119,7 +119,7 @@ class Algorithm(ABC):
 
     @abstractmethod
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         """Acts on the torso's features."""
 

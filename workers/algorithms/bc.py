@@ -3,12 +3,12 @@
 import tensorflow as tf
 
 from replayforge.api_schema.agents.offline import BcOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian, greedy, mask_values
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
@@ -17,7 +17,7 @@ from replayforge.workers.ops.window import Window
 class BehavioralCloning(Algorithm):
     options: BcOptions
 
-    def __init__(self, options: BcOptions, environment: Environment) -> None:
+    def __init__(self, options: BcOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self._is_discrete = environment.actions.kind == "discrete"
         self._has_spread = options.loss == "likelihood" and not self._is_discrete
@@ -40,9 +40,9 @@ class BehavioralCloning(Algorithm):
         return Loss(tf.reduce_mean(tf.square(tf.tanh(outputs) - taken), axis=-1))
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         outputs = self.policy(features, noise)
         if self._is_discrete:
-            return Choice(greedy(outputs, moment.mask))
+            return Choice(greedy(outputs, policy_input.mask))
         return Choice(tf.tanh(outputs[:, : self.environment.actions.size]))

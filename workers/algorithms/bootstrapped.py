@@ -4,12 +4,12 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.ensemble import EnsembleOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.q_base import Passes, QLearner
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import greedy, pick
 from replayforge.workers.ops.losses import regression_loss
 from replayforge.workers.ops.noise import Noise
@@ -21,7 +21,7 @@ class Bootstrapped(QLearner):
 
     options: EnsembleOptions
 
-    def __init__(self, options: EnsembleOptions, environment: Environment) -> None:
+    def __init__(self, options: EnsembleOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=options.heads)
         if options.prior_scale:
             # It reads the observation and not the torso, whose features move as it learns.
@@ -65,15 +65,15 @@ class Bootstrapped(QLearner):
         return loss, tf.reduce_mean(q_now, axis=-1)
 
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Actors follow one head for a whole episode. Evaluation takes a vote."""
         heads = self.options.heads
-        q = self.head(features, noise) + self.prior(moment.frames, noise)
+        q = self.head(features, noise) + self.prior(policy_input.frames, noise)
         values = tf.reduce_mean(q, axis=-1)
         member = tf.minimum(tf.cast(exploration.episode_draw * heads, tf.int32), heads - 1)
         followed = tf.reduce_sum(q * tf.one_hot(member, heads)[:, None], axis=-1)
-        votes = tf.reduce_sum(tf.cast(best_by_head(q, moment.mask), tf.float32), axis=-1)
+        votes = tf.reduce_sum(tf.cast(best_by_head(q, policy_input.mask), tf.float32), axis=-1)
         leads = votes >= tf.reduce_max(votes, axis=-1, keepdims=True)
         elected = tf.where(leads, values, tf.float32.min / 2)  # the mean breaks a tie
         return values, tf.where(exploration.enabled[:, None] > 0, followed, elected)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from replayforge.api_schema.agents.reward_free import CLearningOptions
-from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, Environment
+from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.classifier import (
@@ -14,7 +14,7 @@ from replayforge.workers.algorithms.classifier import (
     odds,
     recursive_loss,
 )
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
 from replayforge.workers.replay.goals import GoalKind
@@ -26,7 +26,7 @@ class CLearning(Classifier):
 
     options: CLearningOptions
 
-    def __init__(self, options: CLearningOptions, environment: Environment) -> None:
+    def __init__(self, options: CLearningOptions, environment: EnvironmentSpec) -> None:
         self._achieved = environment.leaves_in(ACHIEVED_GOAL)
         self._desired = self.hidden_leaves = environment.leaves_in(DESIRED_GOAL)
         super().__init__(options, environment)
@@ -61,8 +61,12 @@ class CLearning(Classifier):
         return super().merit(logits)
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         pairs = zip(self._achieved, self._desired, strict=True)
-        goal = self.goal_encoder({index: moment.frames[wish][:, -1:] for index, wish in pairs})
-        return super().choose(tf.concat([features, goal], axis=-1), moment, exploration, noise)
+        goal = self.goal_encoder(
+            {index: policy_input.frames[wish][:, -1:] for index, wish in pairs}
+        )
+        return super().choose(
+            tf.concat([features, goal], axis=-1), policy_input, exploration, noise
+        )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from replayforge.api_schema.agents.reward_free import ClassifierOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.base import Exploration, Loss
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
@@ -39,7 +39,7 @@ class Classifier(ActorCritic):
 
     options: ClassifierOptions
 
-    def __init__(self, options: ClassifierOptions, environment: Environment) -> None:
+    def __init__(self, options: ClassifierOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=2)
 
     def policy_loss(self, window: Window, noise: Noise) -> Loss:
@@ -51,7 +51,7 @@ class Classifier(ActorCritic):
         return Loss(loss, metrics={"entropy": -log_density})
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         return Choice(self.sample(features, noise)[0])
 

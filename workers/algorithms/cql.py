@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.offline import CONSERVATISM_RANGE, CqlOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Loss, Stepping
 from replayforge.workers.algorithms.sac import SoftActorCritic
 from replayforge.workers.networks.module import Module
@@ -20,7 +20,7 @@ from replayforge.workers.ops.window import Window
 class ConservativeQLearning(SoftActorCritic):
     options: CqlOptions
 
-    def __init__(self, options: CqlOptions, environment: Environment) -> None:
+    def __init__(self, options: CqlOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self.log_conservatism = keras.Variable(math.log(options.conservatism), dtype="float32")
         if options.gap_budget is not None:

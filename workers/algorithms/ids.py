@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import tensorflow as tf
 
 from replayforge.api_schema.agents.ensemble import IdsOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.protocol.messages import Noted
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.bootstrapped import Bootstrapped
 from replayforge.workers.algorithms.q_base import Passes
 from replayforge.workers.networks.heads import ActionValueHead
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import greedy, mask_values, pick
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.values import distribution
@@ -28,7 +28,7 @@ class InformationDirected(Bootstrapped):
 
     options: IdsOptions
 
-    def __init__(self, options: IdsOptions, environment: Environment) -> None:
+    def __init__(self, options: IdsOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self.returns = None
         if options.distribution:
@@ -52,12 +52,12 @@ class InformationDirected(Bootstrapped):
         return Loss(loss.steps + fit.loss, loss.errors, metrics), values
 
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         embedding = self.head.embed(features, noise)
-        q = self.head.read(embedding, noise) + self.prior(moment.frames, noise)
+        q = self.head.read(embedding, noise) + self.prior(policy_input.frames, noise)
         variances = self.returns.variance(self.z(embedding, noise)) if self.returns else None
-        ratios = information_ratios(q, variances, moment.mask, self.options.optimism)
+        ratios = information_ratios(q, variances, policy_input.mask, self.options.optimism)
         values = tf.reduce_mean(q, axis=-1)
         return values, tf.where(exploration.enabled[:, None] > 0, -ratios, values)
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.agents.linucb import LinUcbOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.base import (
     Accumulation,
@@ -18,7 +18,7 @@ from replayforge.workers.algorithms.base import (
 )
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import epsilon_greedy, mask_values, pick
 from replayforge.workers.ops.noise import FedNoise, Noise
 from replayforge.workers.ops.window import Clock, Window
@@ -88,7 +88,7 @@ class NeuralLinUcb(Algorithm):
 
     options: LinUcbOptions
 
-    def __init__(self, options: LinUcbOptions, environment: Environment) -> None:
+    def __init__(self, options: LinUcbOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         arms = environment.actions.size
         self.torso = self.new_torso()
@@ -120,7 +120,7 @@ class NeuralLinUcb(Algorithm):
         return self.options.epsilon if updates <= self.options.encoder_updates else 0.0
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         options, embedding = self.options, self.head.embed(features, noise)
         means, widths = self.regression.predict(embedding)
@@ -128,5 +128,7 @@ class NeuralLinUcb(Algorithm):
         values = is_frozen * means + (1 - is_frozen) * self.head.read(embedding, noise)
         bounds = values + options.alpha * (is_frozen * exploration.enabled)[:, None] * widths
         epsilon = options.epsilon * (1 - is_frozen) * exploration.enabled
-        action = epsilon_greedy(bounds, moment.mask, epsilon, noise)
-        return Choice(action, values, tf.reduce_max(mask_values(values, moment.mask), axis=-1))
+        action = epsilon_greedy(bounds, policy_input.mask, epsilon, noise)
+        return Choice(
+            action, values, tf.reduce_max(mask_values(values, policy_input.mask), axis=-1)
+        )

@@ -5,10 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from replayforge.api_schema.agents.momentum import MomentumOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.q_base import Passes, QLearner
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import greedy, pick
 from replayforge.workers.ops.losses import regression_loss
 from replayforge.workers.ops.noise import Noise
@@ -20,7 +20,7 @@ class Momentum(QLearner):
 
     options: MomentumOptions
 
-    def __init__(self, options: MomentumOptions, environment: Environment) -> None:
+    def __init__(self, options: MomentumOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=1)
         self.average, self.target_average = self.new_head(1), self.new_head(1)
         self.add_pair("h", self.average, self.target_average)
@@ -42,7 +42,7 @@ class Momentum(QLearner):
         return Loss(q_loss + h_loss, q_error, {"average_loss": h_loss}), q_now[..., 0]
 
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         values = self.average(features, noise)[..., 0]
         return values, values

@@ -3,10 +3,10 @@
 import tensorflow as tf
 
 from replayforge.api_schema.agents.munchausen import MunchausenOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.q_base import Passes, QLearner
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import mask_values, pick
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.values import Scalar
@@ -16,7 +16,7 @@ from replayforge.workers.ops.window import Window
 class Munchausen(QLearner):
     options: MunchausenOptions
 
-    def __init__(self, options: MunchausenOptions, environment: Environment) -> None:
+    def __init__(self, options: MunchausenOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=1)
 
     def td_loss(self, window: Window, passes: Passes, noise: Noise) -> tuple[Loss, tf.Tensor]:
@@ -33,7 +33,7 @@ class Munchausen(QLearner):
         return Loss(fit.loss, fit.error, {"bonus": bonus}), q_now[..., 0]
 
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         values = self.head(features, noise)[..., 0]
         if not self.options.sample_actions:

@@ -8,14 +8,14 @@ from importlib.metadata import entry_points
 import tensorflow as tf
 
 from replayforge.api_schema.agents.plugin import PluginOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.parsing.documents import check_plain
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.plugins import algorithm as public
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective, TargetLink
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime.errors import EnvironmentMismatch, PluginInvalid
@@ -29,7 +29,7 @@ _NAME = re.compile(rf"(?!target_|({_TORSO}|{_AUXILIARY}|normalizer|steps)$)[a-z]
 class Plugin(Algorithm):
     options: PluginOptions
 
-    def __init__(self, options: PluginOptions, environment: Environment) -> None:
+    def __init__(self, options: PluginOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self.torso, self._target_torso = self.new_torso(), self.new_torso()
         self._auxiliary = AuxiliaryLosses(options.auxiliary)
@@ -97,9 +97,9 @@ class Plugin(Algorithm):
         return self._auxiliary.add_to(loss, window, self.torso, given.features, given.values)
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> public.Choice:
-        mask = self._mask(moment.mask, tf.shape(features)[0])
+        mask = self._mask(policy_input.mask, tf.shape(features)[0])
         step = public.Step(features, mask, exploration.enabled > 0, exploration.env_steps, noise)
         with blaming(f"{self.options.type} (act)"):
             choice = self._own.act(step)
@@ -127,7 +127,7 @@ class Plugin(Algorithm):
         return mask | ~tf.reduce_any(mask, axis=-1, keepdims=True)
 
 
-def _instantiate(options: PluginOptions, environment: Environment) -> public.Algorithm:
+def _instantiate(options: PluginOptions, environment: EnvironmentSpec) -> public.Algorithm:
     """Writes the resolved options back, so that a new default cannot change a stored run."""
     installed = entry_points(group=GROUP)
     if options.type not in installed.names:

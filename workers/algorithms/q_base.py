@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.agents.q_base import QLearnerOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import (
@@ -19,7 +19,7 @@ from replayforge.workers.algorithms.base import (
 )
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Features, Moment
+from replayforge.workers.networks.torso import Features, PolicyInput
 from replayforge.workers.ops.actions import epsilon_greedy, mask_values, pick
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
@@ -38,7 +38,7 @@ class QLearner(Algorithm):
 
     options: QLearnerOptions
 
-    def __init__(self, options: QLearnerOptions, environment: Environment, width: int) -> None:
+    def __init__(self, options: QLearnerOptions, environment: EnvironmentSpec, width: int) -> None:
         super().__init__(options, environment)
         self.targets: list[TargetLink] = []
         self._trained: list[str] = []
@@ -59,7 +59,7 @@ class QLearner(Algorithm):
 
     @abstractmethod
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """`[B, A]` values, and `[B, A]` preferences, of which the highest legal one is taken."""
 
@@ -86,16 +86,20 @@ class QLearner(Algorithm):
         return self._auxiliary.add_to(loss, window, self.torso, passes.embedding, values)
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
-        values, preferences = self.rate(features, moment, exploration, noise)
+        values, preferences = self.rate(features, policy_input, exploration, noise)
         if ladder := self.options.epsilon_ladder:
             epsilon = tf.pow(ladder.base, 1 + ladder.exponent * exploration.rank)
         else:
             assert self.options.epsilon
             epsilon = self.options.epsilon.at(exploration.env_steps, tf.minimum)
-        action = epsilon_greedy(preferences, moment.mask, exploration.enabled * epsilon, noise)
-        return Choice(action, values, tf.reduce_max(mask_values(values, moment.mask), axis=-1))
+        action = epsilon_greedy(
+            preferences, policy_input.mask, exploration.enabled * epsilon, noise
+        )
+        return Choice(
+            action, values, tf.reduce_max(mask_values(values, policy_input.mask), axis=-1)
+        )
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
         if ladder := self.options.epsilon_ladder:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import tensorflow as tf
 
 from replayforge.api_schema.agents.q_learning import QOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.protocol.messages import Noted
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.algorithms.q_base import Passes, QLearner
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import greedy, pick
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.values import (
@@ -24,7 +24,7 @@ from replayforge.workers.ops.window import Window
 class QLearning(QLearner):
     options: QOptions
 
-    def __init__(self, options: QOptions, environment: Environment) -> None:
+    def __init__(self, options: QOptions, environment: EnvironmentSpec) -> None:
         self.returns: ValueRepresentation
         if options.distribution:
             self.returns = distribution(options.distribution, options.reward_scale)
@@ -42,7 +42,7 @@ class QLearning(QLearner):
         return Loss(*fit), returns.mean(q_now)
 
     def rate(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> tuple[tf.Tensor, tf.Tensor]:
         values = self.returns.mean(self.head(features, noise))
         return values, values

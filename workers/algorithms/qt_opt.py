@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.agents.qt_opt import QtOptOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import (
@@ -16,7 +16,7 @@ from replayforge.workers.algorithms.base import (
 )
 from replayforge.workers.networks.heads import Critic
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Moment, Torso
+from replayforge.workers.networks.torso import PolicyInput, Torso
 from replayforge.workers.ops.losses import regression_loss
 from replayforge.workers.ops.noise import Noise, even_normals
 from replayforge.workers.ops.search import cross_entropy_search
@@ -34,7 +34,7 @@ class QtOpt(Algorithm):
 
     options: QtOptOptions
 
-    def __init__(self, options: QtOptOptions, environment: Environment) -> None:
+    def __init__(self, options: QtOptOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self.q, self.target, self.lagged, self.twice_lagged = (
             QNetwork(self.new_torso(), Critic(options.network.hidden)) for _ in range(4)
@@ -73,7 +73,7 @@ class QtOpt(Algorithm):
         return self._auxiliary.add_to(loss, window, self.torso, embedding, value[:, None])
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         search, size = self.options.search, self.environment.actions.size
         # Fixed draws, so that a served policy gives one answer to one question.

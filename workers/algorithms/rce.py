@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from replayforge.api_schema.agents.reward_free import RceOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Loss, Objective
 from replayforge.workers.algorithms.classifier import (
     Classifier,
@@ -22,7 +22,7 @@ from replayforge.workers.ops.window import Window
 class RecursiveClassification(Classifier):
     options: RceOptions
 
-    def __init__(self, options: RceOptions, environment: Environment) -> None:
+    def __init__(self, options: RceOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment)
         self._pick = tf.reduce_min if options.twins == "min" else tf.reduce_max
         self.example_policy = self.policy

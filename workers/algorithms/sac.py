@@ -7,13 +7,13 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.sac import SoftOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.base import Exploration, Loss, Objective
 from replayforge.workers.networks.heads import TwinCritics
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Features, Moment
+from replayforge.workers.networks.torso import Features, PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.images import shifted
 from replayforge.workers.ops.losses import gradient_only
@@ -24,7 +24,7 @@ from replayforge.workers.ops.window import Window
 class SoftActorCritic(ActorCritic):
     options: SoftOptions
 
-    def __init__(self, options: SoftOptions, environment: Environment) -> None:
+    def __init__(self, options: SoftOptions, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=2)
         self.log_temperature = keras.Variable(math.log(options.temperature), dtype="float32")
         if options.learn_temperature:
@@ -84,7 +84,7 @@ class SoftActorCritic(ActorCritic):
         return Loss(loss.steps, metrics={"plain_value": loss.metrics["value"]})
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         policy = self.distribution(features, noise)
         action, _ = policy.sample(noise)

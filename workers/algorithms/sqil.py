@@ -8,7 +8,7 @@ import tensorflow as tf
 from replayforge.api_schema.agents.munchausen import MunchausenOptions
 from replayforge.api_schema.agents.reward_free import SqilOptions
 from replayforge.api_schema.agents.sac import SacOptions
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.algorithms.base import Algorithm, Loss
 from replayforge.workers.algorithms.classifier import Classifier, cross_entropy
 from replayforge.workers.algorithms.munchausen import Munchausen
@@ -20,7 +20,7 @@ from replayforge.workers.replay.chunk import DEMONSTRATION
 _SOFT_Q = {"alpha": 0, "sample_actions": True, "epsilon": 0, "target_every_updates": 1}
 
 
-def build(options: SqilOptions, environment: Environment) -> Algorithm:
+def build(options: SqilOptions, environment: EnvironmentSpec) -> Algorithm:
     if options.source == "examples":
         return ExampleSqil(options, environment)
     learner: Algorithm

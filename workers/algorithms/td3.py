@@ -3,12 +3,12 @@
 import tensorflow as tf
 
 from replayforge.api_schema.agents.td3 import Td3Options
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.base import Exploration, Loss
 from replayforge.workers.networks.heads import Mlp
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
 
@@ -16,7 +16,7 @@ from replayforge.workers.ops.window import Window
 class Td3(ActorCritic):
     options: Td3Options
 
-    def __init__(self, options: Td3Options, environment: Environment) -> None:
+    def __init__(self, options: Td3Options, environment: EnvironmentSpec) -> None:
         super().__init__(options, environment, width=1)
         self.target_policy = Mlp(options.network.hidden, environment.actions.size)
         self.add_pair("policy", self.policy, self.target_policy)
@@ -38,7 +38,7 @@ class Td3(ActorCritic):
         return Loss(-self.critics.first(features, tf.tanh(self.policy(features, noise))))
 
     def choose(
-        self, features: tf.Tensor, moment: Moment, exploration: Exploration, noise: Noise
+        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         jitter = self.options.exploration_noise * noise.normal(self.environment.actions.size)
         action = tf.clip_by_value(tf.tanh(self.policy(features, noise)) + jitter, -1.0, 1.0)

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, Environment
+from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.masks import MaskReader
 from replayforge.workers.envs.results import cause_of, read_reset, read_step
@@ -18,7 +18,7 @@ NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_su
 
 
 @dataclass(slots=True)
-class Arrival:
+class TimeStep:
     """An observation, and what came with it."""
 
     observation: list[np.ndarray]
@@ -42,7 +42,7 @@ def success_in(info: Mapping[str, Any]) -> bool | None:
 class CheckedEnv:
     """It never resets by itself, so no step can join two episodes."""
 
-    def __init__(self, env: gymnasium.Env, environment: Environment, index: int) -> None:
+    def __init__(self, env: gymnasium.Env, environment: EnvironmentSpec, index: int) -> None:
         self.unchecked = env
         self._encode = codec.observation_encoder(environment)
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
@@ -57,7 +57,7 @@ class CheckedEnv:
         """Whether the episode that has just ended was only a part of a game."""
         return False
 
-    def reset(self, seed: int | None = None) -> Arrival:
+    def reset(self, seed: int | None = None) -> TimeStep:
         self.episode_steps, self.episode_return = 0, 0.0
         vitals.enter_environment(self._index)
         try:
@@ -68,17 +68,17 @@ class CheckedEnv:
         finally:
             vitals.leave_environment()
 
-    def step(self, action: Any) -> Arrival:
+    def step(self, action: Any) -> TimeStep:
         self.episode_steps += 1
         vitals.enter_environment(self._index)
         try:
-            arrival = self._check(*read_step(self.unchecked.step(action)))
+            time_step = self._check(*read_step(self.unchecked.step(action)))
         except Exception as error:
             raise self.step_fault(self.episode_steps, error) from error
         finally:
             vitals.leave_environment()
-        self.episode_return += arrival.reward
-        return arrival
+        self.episode_return += time_step.reward
+        return time_step
 
     def close(self) -> None:
         self.unchecked.close()
@@ -105,7 +105,7 @@ class CheckedEnv:
         terminated: bool,
         truncated: bool,
         info: Mapping[str, Any],
-    ) -> Arrival:
+    ) -> TimeStep:
         ended, leaves = terminated or truncated, self.encode(observation, terminated, truncated)
         if self._masks:
             try:
@@ -117,14 +117,14 @@ class CheckedEnv:
                 self._mask = None if terminated else self._mask
             if self._mask is not None and not ended and not self._mask.any():
                 raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
-        return Arrival(leaves, self._mask, reward, terminated, ended, info, observation)
+        return TimeStep(leaves, self._mask, reward, terminated, ended, info, observation)
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
         return EnvironmentFault(f"environment {self._index} failed {when}: {cause_of(error)}")
 
 
 def random_actions(
-    environment: Environment, masks: np.ndarray, rng: np.random.Generator
+    environment: EnvironmentSpec, masks: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """A uniformly random legal action for each row of `masks`, as a policy would give it."""
     draws = rng.random(masks.shape, np.float32)

@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium
 
-from replayforge.api_schema.environment import Environment
-from replayforge.workers.envs.checked import Arrival, CheckedEnv
+from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.workers.envs.checked import CheckedEnv, TimeStep
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 
@@ -15,13 +15,13 @@ class EpisodicLifeEnv(CheckedEnv):
     observation. `episode_return` is that of the whole game."""
 
     _lives = 0
-    _next_start: Arrival | None = None
+    _next_start: TimeStep | None = None
 
     @property
     def game_goes_on(self) -> bool:
         return self._next_start is not None
 
-    def reset(self, seed: int | None = None) -> Arrival:
+    def reset(self, seed: int | None = None) -> TimeStep:
         start, self._next_start = self._next_start, None
         if start is None or seed is not None:
             start = super().reset(seed)
@@ -29,20 +29,20 @@ class EpisodicLifeEnv(CheckedEnv):
         self.episode_steps = 0
         return start
 
-    def step(self, action: Any) -> Arrival:
-        arrival = super().step(action)
-        if "lives" not in arrival.info:
+    def step(self, action: Any) -> TimeStep:
+        time_step = super().step(action)
+        if "lives" not in time_step.info:
             raise EnvironmentMismatch('env.end_on_life_loss needs info["lives"], as Atari gives it')
-        before, self._lives = self._lives, arrival.info["lives"]
+        before, self._lives = self._lives, time_step.info["lives"]
         # Some games show no lives for a few frames before they end.
         if not 0 < self._lives < before:
-            return arrival
-        if not arrival.ended:
-            self._next_start = replace(arrival, reward=0.0)
-        return replace(arrival, terminated=True, ended=True)
+            return time_step
+        if not time_step.ended:
+            self._next_start = replace(time_step, reward=0.0)
+        return replace(time_step, terminated=True, ended=True)
 
 
 def training_env(
-    env: gymnasium.Env, environment: Environment, index: int, ends_on_life_loss: bool
+    env: gymnasium.Env, environment: EnvironmentSpec, index: int, ends_on_life_loss: bool
 ) -> CheckedEnv:
     return (EpisodicLifeEnv if ends_on_life_loss else CheckedEnv)(env, environment, index)

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from replayforge.api_schema.environment import MASK_NAMES, Environment
+from replayforge.api_schema.environment import MASK_NAMES, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.build import layers_of
 from replayforge.workers.envs.results import cause_of, read_reset
@@ -21,7 +21,7 @@ Source = Literal["info", "observation", "method"]
 
 
 class MaskReader:
-    def __init__(self, env: gymnasium.Env, environment: Environment) -> None:
+    def __init__(self, env: gymnasium.Env, environment: EnvironmentSpec) -> None:
         self._env, self._environment = env, environment
         self._owner: gymnasium.Env | None = None  # of the method, which `reset` may define
 
@@ -49,7 +49,7 @@ class MaskReader:
         return mask
 
 
-def find_mask(env: gymnasium.Env, environment: Environment, seed: int) -> None:
+def find_mask(env: gymnasium.Env, environment: EnvironmentSpec, seed: int) -> None:
     """Resets `env`, and notes in `environment` where its mask comes from, if it has one."""
     layers = layers_of(env)
     try:

@@ -12,7 +12,7 @@ from replayforge.policy import archive
 from replayforge.policy.policy import Policy
 from replayforge.protocol.artifacts import MANIFEST, unpack
 from replayforge.protocol.messages import Score
-from replayforge.workers.envs.checked import Arrival, CheckedEnv, success_in
+from replayforge.workers.envs.checked import CheckedEnv, TimeStep, success_in
 
 
 class Turn(NamedTuple):
@@ -55,13 +55,13 @@ class Player:
             mask = turn.mask if self.environment.mask_source else None
             action, state = self._policy.act(turn.observation, state, mask, turn.reward)
             action = disturb(action, turn.mask)
-            arrival = checked.step(copy.copy(action))
+            time_step = checked.step(copy.copy(action))
             is_cut = checked.episode_steps == self.spec.evaluation.max_episode_steps
-            turn = self._turn(arrival)._replace(
+            turn = self._turn(time_step)._replace(
                 action=action,
-                reward=arrival.reward,
-                terminated=arrival.terminated,
-                truncated=(arrival.ended or is_cut) and not arrival.terminated,
+                reward=time_step.reward,
+                terminated=time_step.terminated,
+                truncated=(time_step.ended or is_cut) and not time_step.terminated,
             )
             yield turn
 
@@ -71,10 +71,10 @@ class Player:
             total, length = total + (turn.reward or 0.0), length + 1
         return Outcome(total, length, success_in(turn.info))
 
-    def _turn(self, arrival: Arrival) -> Turn:
+    def _turn(self, time_step: TimeStep) -> Turn:
         everything = np.ones(self.environment.actions.size, bool)
-        mask = everything if arrival.mask is None else arrival.mask
-        return Turn(copy.deepcopy(arrival.raw_observation), mask, arrival.info)
+        mask = everything if time_step.mask is None else time_step.mask
+        return Turn(copy.deepcopy(time_step.raw_observation), mask, time_step.info)
 
 
 def summarise(outcomes: list[Outcome]) -> Score:

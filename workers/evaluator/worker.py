@@ -133,15 +133,17 @@ class Evaluator:
     def _play_episode(self, graph: ActingGraph, seed: int) -> Outcome:
         context, env = self._context, self._env
         memory = Memory(context.environment, 1, graph.state_size)
-        arrival = env.reset(seed)
-        memory.begin(0, arrival.observation, arrival.mask)
-        while not arrival.ended and env.episode_steps != context.spec.evaluation.max_episode_steps:
+        time_step = env.reset(seed)
+        memory.begin(0, time_step.observation, time_step.mask)
+        while (
+            not time_step.ended and env.episode_steps != context.spec.evaluation.max_episode_steps
+        ):
             if context.interrupted:
                 raise Interrupted("it was told to")
             actions, memory.state, _, _ = memory.decide(graph)
-            arrival = env.step(decode_actions(context.environment, actions)[0])
-            memory.advance(0, arrival.observation, arrival.mask, arrival.reward)
-        return Outcome(env.episode_return, env.episode_steps, arrival.success)
+            time_step = env.step(decode_actions(context.environment, actions)[0])
+            memory.advance(0, time_step.observation, time_step.mask, time_step.reward)
+        return Outcome(env.episode_return, env.episode_steps, time_step.success)
 
 
 def _has_wild_return(outcomes: list[Outcome]) -> bool:

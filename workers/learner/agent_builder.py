@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.workers import algorithms
@@ -26,8 +26,8 @@ from replayforge.workers.runtime.context import derive_seed
 _MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
 
 
-class Blueprint:
-    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
+class AgentBuilder:
+    def __init__(self, spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
         self.spec = spec
         self.environment = environment
         self.shape = WindowShape.of(spec)

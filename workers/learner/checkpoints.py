@@ -17,7 +17,7 @@ from replayforge.protocol.artifacts import (
     Manifest,
     pack,
 )
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.workers.algorithms.base import NORMALIZER
 from replayforge.workers.learner.experience import ReplayState
 from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
@@ -32,7 +32,7 @@ Values = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    position: Tally = field(default_factory=Tally)
+    position: Counters = field(default_factory=Counters)
     values: Values = field(default_factory=dict)
     replay: ReplayState = field(default_factory=ReplayState)
     priorities: Mapping[str, bytes] = field(default_factory=dict)  # by page
@@ -60,7 +60,7 @@ class Checkpoint:
         return pack(files | {_PRIORITIES + name: page for name, page in self.priorities.items()})
 
 
-def without_replay(variables: Variables, position: Tally) -> bytes:
+def without_replay(variables: Variables, position: Counters) -> bytes:
     """What becomes the best checkpoint, if its policy scores best."""
     return Checkpoint(position, read_values(variables)).encode()
 

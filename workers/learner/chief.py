@@ -5,7 +5,7 @@ import time
 import tensorflow as tf
 
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
-from replayforge.protocol.messages import Noted, RunState, Tally
+from replayforge.protocol.messages import Counters, Noted, RunState
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD
 from replayforge.workers.learner import checkpoints
 from replayforge.workers.learner.experience import Experience
@@ -35,7 +35,7 @@ class Chief:
         exporter: Exporter,
         saver: Saver,
         limiter: Limiter,
-        start: Tally,
+        start: Counters,
     ) -> None:
         state = context.link.state()
         self._context = context
@@ -73,7 +73,7 @@ class Chief:
     def seconds(self) -> float:
         return time.monotonic() - self._clock_origin
 
-    def attend(self, position: Tally, state: RunState, is_caught_up: bool) -> int:
+    def attend(self, position: Counters, state: RunState, is_caught_up: bool) -> int:
         """Does what is due, and returns how many updates may run before it must look again."""
         stop, link = self._spec.stop, self._context.link
         if not state.stop and position.updates >= (stop.updates or UNLIMITED):
@@ -108,7 +108,7 @@ class Chief:
         if not self._context.lockstep:
             self._may_publish_at = time.monotonic() + len(weights) / _WEIGHT_BYTES_PER_SECOND
 
-    def steer(self, position: Tally, replay_size: int, starved: bool) -> None:
+    def steer(self, position: Counters, replay_size: int, starved: bool) -> None:
         """Lets the actors go on, but not past an evaluation point, so that it falls exactly."""
         link = self._context.link
         limit = self._limiter.step_limit(position.env_steps, position.updates, starved)
@@ -124,11 +124,11 @@ class Chief:
             )
             link.write(counters, link.wake_actors())
 
-    def is_point_due(self, position: Tally) -> bool:
+    def is_point_due(self, position: Counters) -> bool:
         period = max(_FEWEST_SECONDS_PER_POINT, position.seconds / _POINTS_PER_DOUBLING)
         return position.seconds - self.recorder.last_position.seconds >= period
 
-    def snapshot(self, position: Tally) -> bool:
+    def snapshot(self, position: Counters) -> bool:
         """Hands the policy to the evaluator. False if that is too far behind to take it."""
         link, artifacts = self._context.link, self._context.artifacts
         if self._snapshot == (position.env_steps, position.updates):
@@ -146,7 +146,7 @@ class Chief:
         self._plan_evaluations(position.env_steps, position.updates)
         return True
 
-    def checkpoint(self, position: Tally) -> None:
+    def checkpoint(self, position: Counters) -> None:
         """Copies the learner's state, which the saver then writes."""
         experience, values = self._experience, checkpoints.read_values(self._variables)
         self._save_latest(position)
@@ -156,7 +156,7 @@ class Chief:
         self.saver.save(checkpoint, experience.table.store.oldest)
         self._checkpointed = position
 
-    def _is_checkpoint_due(self, position: Tally) -> bool:
+    def _is_checkpoint_due(self, position: Counters) -> bool:
         spec, last = self._spec, self._checkpointed
         turnover = (position.env_steps - last.env_steps) / spec.replay.capacity
         # A restarted learner must still find in replay the steps that its checkpoint has not read.
@@ -166,7 +166,7 @@ class Chief:
             return True
         return position.seconds - last.seconds >= spec.checkpoint.every_seconds
 
-    def _save_latest(self, position: Tally) -> dict[str, bytes]:
+    def _save_latest(self, position: Counters) -> dict[str, bytes]:
         files = self._exporter.archive(checkpoints.read_values(self._acting), position)
         self._context.artifacts.write(self._context.artifacts.policy("latest"), pack(files))
         return files
@@ -181,10 +181,10 @@ class Chief:
             artifacts.write(REBUILT_BEST, pack(self._exporter.archive(best.values, best.position)))
             link.write(("HINCRBY", link.keys.state, "snapshots_saved", 1))
 
-    def _rebuild_latest(self, start: Tally) -> None:
+    def _rebuild_latest(self, start: Counters) -> None:
         artifacts = self._context.artifacts
         name = artifacts.policy("latest")
-        if start != Tally() and not artifacts.is_whole(name):
+        if start != Counters() and not artifacts.is_whole(name):
             self._save_latest(start)
             message = f"{name} was damaged or missing, and is rebuilt from update {start.updates}."
             self._context.link.report(Noted(level="info", reason="file_rebuilt", message=message))

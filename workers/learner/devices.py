@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import tensorflow as tf
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections import LearnerSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.system.cgroups import usable_cores
@@ -20,7 +20,7 @@ from replayforge.workers.runtime.errors import DevicesMissing
 _LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
 
 
-def limit_threads(spec: ExperimentSpec, environment: Environment) -> None:
+def limit_threads(spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
     """TensorFlow counts the machine's cores, whatever a container's limit. And small matrix
     products lose more by being split over threads than they gain."""
     cores = usable_cores()

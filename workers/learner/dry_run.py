@@ -5,16 +5,15 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from replayforge.api_schema.agents.sizes import Networks, Size
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.learner import checkpoints
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner import checkpoints, network_sizes
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices, limit_threads
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.gpus import select_gpus
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.networks.cell import Cell
-from replayforge.workers.probe import network_sizes
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.user_code import blaming
 
@@ -22,8 +21,10 @@ Warn = Callable[[str, str], None]  # a reason and a message
 _PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
-class Rehearsal:
-    def __init__(self, spec: ExperimentSpec, environment: Environment, most_weights: float) -> None:
+class DryRun:
+    def __init__(
+        self, spec: ExperimentSpec, environment: EnvironmentSpec, most_weights: float
+    ) -> None:
         """Fills in what the spec can learn only from its code. May raise `TooManyWeights`."""
         limit_threads(spec, environment)  # in lock step, the learner shares this process
         select_gpus(spec.learner.gpus)
@@ -32,8 +33,8 @@ class Rehearsal:
         with network_sizes.weights_at_most(most_weights):
             if recurrent and recurrent.path:
                 recurrent.state_size = Cell(recurrent).state_size
-            self._blueprint = Blueprint(spec, environment)
-            self._algorithm = self._blueprint.build()
+            self._builder = AgentBuilder(spec, environment)
+            self._algorithm = self._builder.build()
         self._acting: list[str] = []  # known once the user's code has been tried
         self.needs_tensorflow = False
 
@@ -42,7 +43,7 @@ class Rehearsal:
 
     def activations(self) -> Size:
         with blaming("the networks cannot be trained"):
-            return network_sizes.activations_of(self._algorithm, self._blueprint)
+            return network_sizes.activations_of(self._algorithm, self._builder)
 
     def borrow(self, artifacts_url: str) -> None:
         if source := self._spec.initial_weights:
@@ -52,7 +53,7 @@ class Rehearsal:
         small = self._spec.model_copy(deep=True)
         small.agent.batch_size = 2
         with blaming("the networks cannot be exported"):
-            exporter = Exporter(Blueprint(small, self._environment))
+            exporter = Exporter(AgentBuilder(small, self._environment))
             if _PYTHON_OPERATIONS & exporter.operations:
                 raise TypeError("no policy can hold a tf.py_function; use TensorFlow's operations")
         self._acting = exporter.weight_names
@@ -74,4 +75,4 @@ class Rehearsal:
 
     def _update_once(self, spec: ExperimentSpec) -> None:
         devices = Devices(tf.distribute.get_strategy(), Share())
-        Trainer(Blueprint(spec, self._environment), devices).compile(updates=1)
+        Trainer(AgentBuilder(spec, self._environment), devices).compile(updates=1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pydantic import BaseModel
 
-from replayforge.protocol.messages import Noted, Tally
+from replayforge.protocol.messages import Counters, Noted
 from replayforge.workers.offline.datasets import Episodes, load_datasets
 from replayforge.workers.replay.chunk import Columns, row_schema
 from replayforge.workers.replay.outliers import Outliers
@@ -17,8 +17,8 @@ from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.vitals import vitals
-from replayforge.workers.transport.experience_reader import Entry, Follower
-from replayforge.workers.transport.priority_store import PriorityPages, read_pages
+from replayforge.workers.transport.experience_reader import Entry, ExperienceReader
+from replayforge.workers.transport.priority_store import PriorityStore, read_pages
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Experience:
         context: Context,
         share: Share,
         batches: tuple[int, int],  # updates per call, and this process's batch size
-        start: Tally,
+        start: Counters,
         saved: ReplayState,
         keep: Callable[[Entry], None] | None,
     ) -> None:
@@ -68,13 +68,13 @@ class Experience:
             spec, context.environment, self._pools, self._outliers, datasets.examples, batches
         )
         self._pages = [
-            PriorityPages(link, pool, index)
+            PriorityStore(link, pool, index)
             for index, pool in enumerate(self._pools if spec.replay.priority_exponent else [])
         ]
         self.queue: WindowQueue | None = None
         if spec.agent.reads_each_step_once:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
-        self.follower = Follower(link, self.table, start, self.queue, keep)
+        self.follower = ExperienceReader(link, self.table, start, self.queue, keep)
         self.follower.truncated_at = saved.truncated_at
         if (lost := self._catch_up(saved.segments)) and share.rank == 0:
             message = (

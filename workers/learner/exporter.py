@@ -15,10 +15,10 @@ from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
 from replayforge.policy.graph import observation_input
 from replayforge.protocol.artifacts import MANIFEST, pack
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 
 Tensors = dict[str, tf.Tensor]
@@ -28,13 +28,13 @@ Weights = Mapping[str, np.ndarray]  # by their names in `Algorithm.variables`
 class Exporter:
     """Converts the graphs once. After that a policy is only a matter of new weights."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._spec = blueprint.spec
-        self._environment = blueprint.environment
+    def __init__(self, builder: AgentBuilder) -> None:
+        self._spec = builder.spec
+        self._environment = builder.environment
         self._noise_widths: dict[str, int] = {}
         self.litert_refusal: str | None = None  # if so, a graph needs TensorFlow
         with tf.device("CPU"):  # a copy of its own, untouched by replicas and GPUs
-            self._algorithm = blueprint.build()
+            self._algorithm = builder.build()
         serve = tf.function(self._serve, autograph=False).get_concrete_function(**self._served())
         definition = serve.graph.as_graph_def()
         bodies = [definition.node, *(f.node_def for f in definition.library.function)]
@@ -91,7 +91,7 @@ class Exporter:
         ordered = (weights[name] for name in self._acting)
         return safetensors.numpy.save({f"weight_{i}": value for i, value in enumerate(ordered)})
 
-    def archive(self, weights: Weights, position: Tally) -> dict[str, bytes]:
+    def archive(self, weights: Weights, position: Counters) -> dict[str, bytes]:
         """The files of a policy zip."""
         manifest = archive.PolicyManifest(position=position, environment=self._environment)
         graph = archive.TENSORFLOW_GRAPH if needs_tensorflow(self._single_graph) else archive.GRAPH
@@ -112,18 +112,18 @@ class Exporter:
 
     def _act(self, inputs: Tensors) -> Tensors:
         algorithm, leaves = self._algorithm, range(len(self._environment.observations))
-        moment = Moment(
+        policy_input = PolicyInput(
             [inputs[observation_input(index)] for index in leaves],
             inputs.get("action_mask"),
             inputs.get("previous_reward"),
             inputs.get("state"),
         )
-        rows = tf.shape(moment.frames[0])[0]
+        rows = tf.shape(policy_input.frames[0])[0]
         settings = inputs.get("exploration", tf.zeros([rows, len(Exploration._fields)]))
         noise = FedNoise(rows, inputs)
-        features, core_state = algorithm.torso.step(moment)
+        features, core_state = algorithm.torso.step(policy_input)
         choice = algorithm.choose(
-            features, moment, Exploration(*tf.unstack(settings, axis=1)), noise
+            features, policy_input, Exploration(*tf.unstack(settings, axis=1)), noise
         )
         self._noise_widths = noise.used
         outputs = {"action": choice.action}

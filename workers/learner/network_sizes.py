@@ -11,7 +11,7 @@ from tensorflow.python.framework import op_callbacks
 
 from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.workers.algorithms.base import Algorithm, Objective
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.noise import SeededNoise
 from replayforge.workers.ops.window import Window
 from replayforge.workers.probe.network_memory import TooManyWeights
@@ -49,9 +49,9 @@ def weights_of(algorithm: Algorithm, acting: Collection[str]) -> Networks:
     }
 
 
-def activations_of(algorithm: Algorithm, blueprint: Blueprint) -> Size:
+def activations_of(algorithm: Algorithm, builder: AgentBuilder) -> Size:
     """For each trained step, in the objective that keeps the most."""
-    window = blueprint.window(tf.nest.map_structure(tf.constant, blueprint.blank_windows(1)))
+    window = builder.window(tf.nest.map_structure(tf.constant, builder.blank_windows(1)))
     sizes = (_activations(algorithm, objective, window) for objective in algorithm.objectives)
     most = max(sizes, key=lambda size: size.activations)
     return most.batched(1 / window.size)

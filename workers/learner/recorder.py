@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from replayforge.api_schema.status import CurvePoint
-from replayforge.protocol.messages import Measured, Noted, RunState, Tally
+from replayforge.protocol.messages import Counters, Measured, Noted, RunState
 from replayforge.workers.algorithms.base import Algorithm
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import Diverged
@@ -25,7 +25,7 @@ _WAIT_CURVES = {
 
 class Recorder:
     def __init__(
-        self, context: Context, algorithm: Algorithm, state: RunState, position: Tally
+        self, context: Context, algorithm: Algorithm, state: RunState, position: Counters
     ) -> None:
         self._link = context.link
         self._spec = context.spec
@@ -66,7 +66,7 @@ class Recorder:
             message = "an update had NaN or infinite gradients, and was skipped"
             self._warn(Noted(level="warning", reason="update_skipped", message=message))
 
-    def record(self, state: RunState, position: Tally, gauges: dict[str, float]) -> None:
+    def record(self, state: RunState, position: Counters, gauges: dict[str, float]) -> None:
         """Reports the means since the last point."""
         before, last_state = self.last_position, self._last_state
         series = {name: np.concatenate(parts) for name, parts in self._pending.items()}

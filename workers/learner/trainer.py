@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.status import Role
 from replayforge.workers.algorithms.base import Accumulation, Objective
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.optimizer import Optimizer
 from replayforge.workers.learner.user_layers import TrainingPass
@@ -66,12 +66,12 @@ class Trainer:
     it compiles the pieces between them. With convolutions it compiles one update at a time, since
     on a CPU it runs them ten times slower inside a loop."""
 
-    def __init__(self, blueprint: Blueprint, devices: Devices) -> None:
-        self._blueprint = blueprint
+    def __init__(self, builder: AgentBuilder, devices: Devices) -> None:
+        self._builder = builder
         self._devices = devices
-        self._options = options = blueprint.spec.agent
+        self._options = options = builder.spec.agent
         with devices.strategy.scope():
-            self.algorithm = algorithm = blueprint.build_for_training()
+            self.algorithm = algorithm = builder.build_for_training()
             self._optimizers = {
                 name: Optimizer(
                     algorithm.networks[name].weights, options, algorithm.stepping.get(name)
@@ -79,11 +79,11 @@ class Trainer:
                 for objective in algorithm.objectives
                 for name in objective.trains
             }
-            window = blueprint.blank_window()
+            window = builder.blank_window()
             self._passes = [TrainingPass(algorithm, x, window) for x in algorithm.objectives]
-            uses_xla = blueprint.uses_xla(algorithm)
-            self._has_pieces = devices.count > 1 and not blueprint.synchronizes(algorithm)
-        self.updates_per_call = blueprint.updates_per_call(algorithm)
+            uses_xla = builder.uses_xla(algorithm)
+            self._has_pieces = devices.count > 1 and not builder.synchronizes(algorithm)
+        self.updates_per_call = builder.updates_per_call(algorithm)
         self.batch_size = options.batch_size // devices.share.processes  # this process's
         self._metric_names: list[str] = []
         self.busy_seconds = 0.0  # spent inside compiled calls
@@ -92,12 +92,12 @@ class Trainer:
         leading = (self.updates_per_call, self.batch_size)
         blank = {
             name: np.zeros((*leading, *column.shape[1:]), column.dtype)
-            for name, column in blueprint.blank_windows(1).items()
+            for name, column in builder.blank_windows(1).items()
         }
-        rows = blank.keys() - added_columns(blueprint.spec, blueprint.environment)
+        rows = blank.keys() - added_columns(builder.spec, builder.environment)
         queued = {name: blank[name] for name in rows if options.reads_each_step_once}
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
-        convolves = blueprint.may_convolve(algorithm)
+        convolves = builder.may_convolve(algorithm)
         is_alone = devices.count == 1
         self._compiled = partial(tf.function, jit_compile=uses_xla, autograph=False)
         self._one_update = self._compiled(self._update) if is_alone and convolves else self._update
@@ -185,14 +185,14 @@ class Trainer:
 
     def _measure(self, accumulation: Accumulation, part: Part) -> tf.Tensor:
         rows = part.queued if accumulation.from_queue else part.sampled
-        measured = accumulation.statistic.measure(self._blueprint.window(rows, part.clock))
+        measured = accumulation.statistic.measure(self._builder.window(rows, part.clock))
         if accumulation.when is None:
             return measured
         return tf.where(accumulation.when(part.clock), measured, tf.zeros_like(measured))
 
     def _gradients(self, index: int, part: Part) -> tuple[Contribution, tf.Tensor | None]:
         objective, training = self.algorithm.objectives[index], self._passes[index]
-        window = self._blueprint.window(part.sampled, part.clock)
+        window = self._builder.window(part.sampled, part.clock)
         noise = self._noise(part, window.size, index)
         training.seed(self._noise(part, 1, index, *_LAYERS_STREAM).uniform)
         state = training.read_state()
@@ -216,7 +216,7 @@ class Trainer:
         return Contribution(gradients, changes, sums | {objective.name: total}), errors
 
     def _noise(self, part: Part, rows: int, *path: int) -> SeededNoise:
-        stream = derive_seed(self._blueprint.spec.seed, Role.LEARNER, *path)
+        stream = derive_seed(self._builder.spec.seed, Role.LEARNER, *path)
         seed = tf.stack([tf.constant(stream, tf.int64), part.clock.updates])
         return SeededNoise(seed, rows, part.replica, self._devices.count)
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from replayforge.api_schema.status import Role
-from replayforge.protocol.messages import DeviceChosen, Noted, RunState, Tally
+from replayforge.protocol.messages import Counters, DeviceChosen, Noted, RunState
 from replayforge.system.network_namespace import REFUSAL_VARIABLE
 from replayforge.workers.learner import checkpoints, recorder
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.chief import Chief
 from replayforge.workers.learner.devices import Devices, limit_threads
 from replayforge.workers.learner.experience import Experience
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _HOUSEKEEPING_SECONDS = 2.0
 
 
-class Stance(NamedTuple):
+class ReplicaVote(NamedTuple):
     """What a replica could do next. All act on the least of each field, or one would hang."""
 
     updates: int
@@ -56,8 +56,8 @@ class Learner:
         self._context = context
         share = Share() if context.lockstep else Share(link.worker.rank, spec.learner.replicas)
         self._devices = self._claim_devices(share)
-        blueprint = Blueprint(spec, context.environment)
-        self._trainer = trainer = Trainer(blueprint, self._devices)
+        builder = AgentBuilder(spec, context.environment)
+        self._trainer = trainer = Trainer(builder, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
         if share.rank == 0:
             self._warn_of_damage(start.position)
@@ -65,7 +65,7 @@ class Learner:
         self._updates_before = link.state().updates  # an earlier attempt's, to be made again
         self._executor = ThreadPoolExecutor(1)
         compiling = self._submit(trainer.compile)
-        exporter = Exporter(blueprint) if share.rank == 0 else None
+        exporter = Exporter(builder) if share.rank == 0 else None
         compiling.result()
 
         saver = Saver(context, start) if exporter else None
@@ -79,7 +79,7 @@ class Learner:
         self._sampling_seed = derive_seed(spec.seed, Role.LEARNER, share.rank, 0)
         self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
         self._call: Call | None = None
-        self._agreed = Stance(0, 0, 0, 0, False, True, True, True)
+        self._agreed = ReplicaVote(0, 0, 0, 0, False, True, True, True)
         self._ended_together = False
         self._housekept = time.monotonic()
         self._chief: Chief | None = None
@@ -137,7 +137,7 @@ class Learner:
             link.report(Noted(level="warning", reason="replica_port_open", message=message))
         return Devices.claim(spec.learner, share)
 
-    def _warn_of_damage(self, start: Tally) -> None:
+    def _warn_of_damage(self, start: Counters) -> None:
         artifacts = self._context.artifacts
         if names := [x for x in artifacts.checkpoints() if x > artifacts.checkpoint(start)]:
             message = f"{names[-1]} is damaged, so training goes on from update {start.updates}."
@@ -165,9 +165,9 @@ class Learner:
             return max(owed, 1)
         return owed
 
-    def _position(self, state: RunState) -> Tally:
+    def _position(self, state: RunState) -> Counters:
         assert self._chief
-        return Tally(
+        return Counters(
             env_steps=self._follower.env_steps,
             updates=self._updates,
             seconds=self._chief.seconds,
@@ -175,7 +175,9 @@ class Learner:
             rows=self._table.store.end or state.rows,
         )
 
-    def _take_stance(self, state: RunState, has_items: bool, owed: int, drained: bool) -> Stance:
+    def _take_stance(
+        self, state: RunState, has_items: bool, owed: int, drained: bool
+    ) -> ReplicaVote:
         updates, is_unfinished = min(owed * has_items, self._trainer.updates_per_call), True
         if chief := self._chief:
             position = self._position(state)
@@ -184,7 +186,7 @@ class Learner:
             if drained and not (owed and self._agreed.may_get_items):
                 is_unfinished = not chief.snapshot(position)
         queue = self._experience.queue
-        return Stance(
+        return ReplicaVote(
             updates,
             self._follower.env_steps,
             queue.waiting if queue else 0,
@@ -195,11 +197,11 @@ class Learner:
             state.has_controller and not self._context.interrupted,
         )
 
-    def _agree_and_launch(self, stance: Stance, sample: Sample | None) -> None:
+    def _agree_and_launch(self, stance: ReplicaVote, sample: Sample | None) -> None:
         spec, sampler = self._context.spec, self._experience.sampler
         least = sampler.least_probabilities(sample)
         agreed = self._devices.gather(np.r_[stance, least]).min(axis=0)
-        self._agreed = Stance(*agreed[: len(stance)].astype(int).tolist())
+        self._agreed = ReplicaVote(*agreed[: len(stance)].astype(int).tolist())
         count = self._agreed.updates
         if not (count and sample and self._agreed.is_uninterrupted):
             return

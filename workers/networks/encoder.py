@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.network import EncoderSpec
 from replayforge.workers.networks.linear import Convolution
 from replayforge.workers.networks.module import Module
@@ -27,7 +27,7 @@ _OWN_FIELD = "agent.network.encoder"
 class Encoder(Module):
     def __init__(
         self,
-        environment: Environment,
+        environment: EnvironmentSpec,
         leaves: Sequence[int],
         image_encoder: str | None,
         normalizer: Normalizer | None,
@@ -77,7 +77,7 @@ class OwnEncoder(Encoder):
 
     def __init__(
         self,
-        environment: Environment,
+        environment: EnvironmentSpec,
         leaves: Sequence[int],
         spec: EncoderSpec,
         normalizer: Normalizer | None,

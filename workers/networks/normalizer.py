@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.window import Window
 
@@ -14,7 +14,7 @@ _VARIANCE_FLOOR = 1e-8
 class Normalizer(Module):
     """One serves the online and target networks alike."""
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: EnvironmentSpec) -> None:
         self._spans: dict[int, slice] = {}  # of each vector leaf among the statistics
         self.size = 0
         for index, leaf in enumerate(environment.observations):

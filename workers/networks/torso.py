@@ -7,7 +7,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from replayforge.api_schema.environment import DiscreteActions, Environment
+from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
 from replayforge.workers.networks import mode
 from replayforge.workers.networks.cell import Cell
@@ -18,7 +18,7 @@ from replayforge.workers.ops.window import Window
 Features = Callable[[int], tf.Tensor]  # [N, F], that many steps ahead of each trained step
 
 
-class Moment(NamedTuple):
+class PolicyInput(NamedTuple):
     """What a policy knows when it acts."""
 
     frames: list[tf.Tensor]  # per leaf, [B, frame_stack, ...]
@@ -37,9 +37,9 @@ class Torso(Module):
         super().__init__(encoder)
         self.encoder = encoder
 
-    def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor | None]:
+    def step(self, policy_input: PolicyInput) -> tuple[tf.Tensor, tf.Tensor | None]:
         """`[B, F]` features, and what `carry` needs."""
-        return self.encoder(moment.frames), None
+        return self.encoder(policy_input.frames), None
 
     def carry(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor | None:
         """The next moment's state."""
@@ -75,7 +75,7 @@ class RecurrentTorso(Torso):
     """Its features are the cell's output beside the cell's input, so the present needs no memory.
     Its state is the cell's, followed by the previous action."""
 
-    def __init__(self, encoder: Encoder, spec: NetworkSpec, environment: Environment) -> None:
+    def __init__(self, encoder: Encoder, spec: NetworkSpec, environment: EnvironmentSpec) -> None:
         super().__init__(encoder)
         assert spec.recurrent
         self._embedding = self.own(keras.layers.Dense(spec.recurrent.units, activation="relu"))
@@ -85,9 +85,13 @@ class RecurrentTorso(Torso):
         self.state_size = self._core_size + environment.actions.size
         self.sees_reward = spec.recurrent.sees_reward
 
-    def step(self, moment: Moment) -> tuple[tf.Tensor, tf.Tensor]:
-        core_state, action = tf.split(moment.state, [self._core_size, self._actions.size], axis=1)
-        inputs = self._embed(self.encoder(moment.frames), action, moment.previous_reward)
+    def step(self, policy_input: PolicyInput) -> tuple[tf.Tensor, tf.Tensor]:
+        core_state, action = tf.split(
+            policy_input.state, [self._core_size, self._actions.size], axis=1
+        )
+        inputs = self._embed(
+            self.encoder(policy_input.frames), action, policy_input.previous_reward
+        )
         output, core_state = self._cell(inputs, core_state)
         return tf.concat([output, inputs], axis=-1), core_state
 

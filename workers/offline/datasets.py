@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
 from replayforge.protocol.messages import Noted
@@ -39,7 +39,9 @@ class Datasets:
     warnings: Sequence[Noted] = ()
 
 
-def load_datasets(artifacts_url: str, spec: ExperimentSpec, environment: Environment) -> Datasets:
+def load_datasets(
+    artifacts_url: str, spec: ExperimentSpec, environment: EnvironmentSpec
+) -> Datasets:
     """Raises `DatasetMismatch` if one of them does not fit, or its files are damaged."""
     episodes: dict[str, Episodes] = {}
     examples = None

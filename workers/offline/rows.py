@@ -7,7 +7,7 @@ import numpy as np
 from replayforge.api_schema.environment import (
     ContinuousActions,
     DiscreteActions,
-    Environment,
+    EnvironmentSpec,
     ObservationLeaf,
 )
 from replayforge.api_schema.spec import ExperimentSpec
@@ -28,7 +28,7 @@ class RowMaker:
         dataset_id: str,
         stored: StoredDataset,
         spec: ExperimentSpec,
-        environment: Environment,
+        environment: EnvironmentSpec,
     ) -> None:
         self._source = f"{field} (dataset {dataset_id})"
         self._spec = spec

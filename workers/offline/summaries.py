@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from replayforge.api_schema.datasets import DatasetSummary
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Manifest, StoredDataset
 from replayforge.workers.offline.rows import RowMaker
@@ -18,7 +18,7 @@ class _SummaryOnly(StoredDataset):
 
 
 def check_summaries(
-    summaries: Mapping[str, DatasetSummary], spec: ExperimentSpec, environment: Environment
+    summaries: Mapping[str, DatasetSummary], spec: ExperimentSpec, environment: EnvironmentSpec
 ) -> None:
     """Raises `DatasetMismatch`, as `load_datasets` would."""
     for field, dataset_id in spec.data.ids().items():

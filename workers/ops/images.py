@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.ops.noise import Noise
 from replayforge.workers.ops.window import Window
 
 
-def shifted(window: Window, environment: Environment, pixels: int, noise: Noise) -> Window:
+def shifted(window: Window, environment: EnvironmentSpec, pixels: int, noise: Noise) -> Window:
     """Moves each window's images by up to `pixels` each way, and repeats the edge in the gap.
     All of a window's frames move alike, or stacks and memories would see motion that was not."""
     moved = {}

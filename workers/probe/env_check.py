@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge.api_schema.agents import AGENT_TYPES
-from replayforge.api_schema.environment import Environment, RewardRange
+from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.codec import decode_actions
 from replayforge.protocol.messages import Noted
@@ -25,7 +25,7 @@ _SAMPLE_SECONDS = 3.0
 _DEFAULT_MAX_EPISODE_STEPS = 27_000  # 30 minutes of Atari
 
 
-class Survey:
+class EnvCheck:
     """Takes random steps as it is made, and fills in the defaults of `spec` that follow."""
 
     def __init__(
@@ -35,11 +35,11 @@ class Survey:
         seed: Callable[[int], int],
         note: Callable[[Noted], None],
         is_timed: bool = True,
-        resumed: Environment | None = None,
+        resumed: EnvironmentSpec | None = None,
     ) -> None:
         self._spec, self._env, self._seed, self._note = spec, env, seed, note
         self._most_seconds = _SAMPLE_SECONDS if is_timed else np.inf
-        self.environment = environment = Environment(
+        self.environment = environment = EnvironmentSpec(
             observations=describe_observations(env.observation_space),
             actions=describe_actions(env.action_space),
             frame_stack=spec.env.frame_stack,
@@ -66,7 +66,7 @@ class Survey:
     def _warn(self, reason: str, message: str) -> None:
         self._note(Noted(level="warning", reason=reason, message=message))
 
-    def _check_actions(self, environment: Environment) -> None:
+    def _check_actions(self, environment: EnvironmentSpec) -> None:
         spec, kind = self._spec, environment.actions.kind
         if kind not in spec.agent.action_kinds:
             others = [name for name, options in AGENT_TYPES.items() if kind in options.action_kinds]
@@ -76,7 +76,7 @@ class Survey:
                 f"agents that fit: {', '.join(others)}"
             )
 
-    def _take_random_steps(self, environment: Environment, sample: StepSample) -> RewardRange:
+    def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
         env = training_env(self._env, environment, 0, self._spec.env.end_on_life_loss)
         rng = np.random.default_rng(self._seed(1))
         everything = np.ones(environment.actions.size, bool)
@@ -85,24 +85,24 @@ class Survey:
         successes: list[bool | None] = []
         ongoing: list[float] = []
         terminal: list[float] = []
-        arrival = env.reset(self._seed(0))
+        time_step = env.reset(self._seed(0))
         deadline = time.monotonic() + self._most_seconds
         for _ in range(_SAMPLE_STEPS):
             if not env.episode_steps:
-                sample.add(arrival, 0, 0)
-            mask = everything if arrival.mask is None else arrival.mask
+                sample.add(time_step, 0, 0)
+            mask = everything if time_step.mask is None else time_step.mask
             actions = random_actions(environment, mask[None], rng)
-            arrival = env.step(decode_actions(environment, actions)[0])
-            sample.add(arrival, env.episode_steps, actions[0])
-            (terminal if arrival.terminated else ongoing).append(
-                max(-clip, min(arrival.reward, clip))
+            time_step = env.step(decode_actions(environment, actions)[0])
+            sample.add(time_step, env.episode_steps, actions[0])
+            (terminal if time_step.terminated else ongoing).append(
+                max(-clip, min(time_step.reward, clip))
             )
             if self._seeks_mask and not environment.mask_source:
-                refuse_late_mask(arrival.info)
-            if arrival.ended:
+                refuse_late_mask(time_step.info)
+            if time_step.ended:
                 if not env.game_goes_on:
-                    successes.append(arrival.success)
-                arrival = env.reset()
+                    successes.append(time_step.success)
+                time_step = env.reset()
             if time.monotonic() > deadline:
                 break
         if spec.evaluation.metric == "success" and set(successes) == {None}:

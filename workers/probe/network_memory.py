@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.store import WindowShape
@@ -36,13 +36,13 @@ class NetworkBytes(NamedTuple):
     redis: int
 
 
-def described_networks(spec: ExperimentSpec, environment: Environment) -> Networks:
+def described_networks(spec: ExperimentSpec, environment: EnvironmentSpec) -> Networks:
     rows_per_step = 1 + spec.agent.n_step / spec.replay.sequence_length
     return spec.agent.networks(Parts(spec.agent.network, environment, rows_per_step))
 
 
 def network_bytes(
-    spec: ExperimentSpec, environment: Environment, size: Size, replicas: int
+    spec: ExperimentSpec, environment: EnvironmentSpec, size: Size, replicas: int
 ) -> NetworkBytes:
     """`size` is the sum of the agent's networks."""
     moments = 2 * size.trained * (spec.agent.optimizer == "adam")
@@ -66,7 +66,7 @@ def network_bytes(
     )
 
 
-def _update_bytes(spec: ExperimentSpec, environment: Environment, size: Size) -> float:
+def _update_bytes(spec: ExperimentSpec, environment: EnvironmentSpec, size: Size) -> float:
     """Batches, and what an update computes from one."""
     shape, leaves = WindowShape.of(spec), environment.observations
     frame = sum(leaf.size * np.dtype(leaf.dtype).itemsize for leaf in leaves)

@@ -9,14 +9,14 @@ from pydantic import ByteSize
 
 from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.api_schema.datasets import DatasetSummary
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Noted
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
-from replayforge.workers.probe.env_check import Survey
+from replayforge.workers.probe.env_check import EnvCheck
 from replayforge.workers.probe.network_memory import (
     LEAST_BYTES_PER_WEIGHT,
     NetworkBytes,
@@ -47,24 +47,28 @@ class Preflight:
         self.env = make_env(spec.env)
         self.networks: Networks = {}
         self._datasets = Datasets()
-        self._rehearsal: Any = None
+        self._dry_run: Any = None
 
-    def survey(self, seed: Callable[[int], int], resumed: Environment | None = None) -> Environment:
-        self._survey = Survey(self._spec, self.env, seed, self._note, not self._is_inline, resumed)
+    def check_env(
+        self, seed: Callable[[int], int], resumed: EnvironmentSpec | None = None
+    ) -> EnvironmentSpec:
+        self._env_check = EnvCheck(
+            self._spec, self.env, seed, self._note, not self._is_inline, resumed
+        )
         self._env_bytes = max(0, psutil.Process().memory_info().rss - self._resident_before)
-        self.networks = described_networks(self._spec, self._survey.environment)
-        return self._survey.environment
+        self.networks = described_networks(self._spec, self._env_check.environment)
+        return self._env_check.environment
 
     def build_networks(self, machine_bytes: float) -> bool:
         """Loads TensorFlow, and tries a user's code. False, with nothing large built, if one
         learner would not fit the machine; `memory` then says so too."""
-        spec, environment = self._spec, self._survey.environment
+        spec, environment = self._spec, self._env_check.environment
         if self._exceeds(machine_bytes):
             return False
         module: Any = importlib.import_module("replayforge.workers.learner.dry_run")
         most = (machine_bytes - _LEARNER_BYTES) / LEAST_BYTES_PER_WEIGHT
         try:
-            self._rehearsal = rehearsal = module.Rehearsal(spec, environment, most)
+            self._dry_run = dry_run = module.DryRun(spec, environment, most)
         except TooManyWeights:
             allowed = ByteSize(machine_bytes).human_readable(separator=" ")
             raise NetworkTooLarge(
@@ -74,30 +78,30 @@ class Preflight:
             ) from None
         if spec.agent.has_own_code:
             in_loss = Size(in_loss=sum(self.networks.values(), Size()).in_loss)
-            self.networks = rehearsal.weights()
+            self.networks = dry_run.weights()
             if self._exceeds(machine_bytes):
                 return False
-            rehearsal.try_own_code(self._warn)
-            self.networks = rehearsal.weights() | {"activations": rehearsal.activations() + in_loss}
+            dry_run.try_own_code(self._warn)
+            self.networks = dry_run.weights() | {"activations": dry_run.activations() + in_loss}
         return True
 
     def check_datasets(self, artifacts_url: str) -> None:
-        self._datasets = load_datasets(artifacts_url, self._spec, self._survey.environment)
+        self._datasets = load_datasets(artifacts_url, self._spec, self._env_check.environment)
         for warning in self._datasets.warnings:
             self._note(warning)
 
     def check_dataset_shapes(self, summaries: Mapping[str, DatasetSummary]) -> None:
         """What can be told without the files. `summaries` is by the datasets' ids."""
-        check_summaries(summaries, self._spec, self._survey.environment)
+        check_summaries(summaries, self._spec, self._env_check.environment)
 
     def check_initial_weights(self, artifacts_url: str) -> None:
         """After `build_networks`. In a run the learner does it, as it takes them."""
-        self._rehearsal.borrow(artifacts_url)
+        self._dry_run.borrow(artifacts_url)
 
     def memory(self) -> MemoryEstimate:
-        networks, replay = self._network_bytes(), self._survey.sample.estimate(self._datasets)
+        networks, replay = self._network_bytes(), self._env_check.sample.estimate(self._datasets)
         process = self._env_bytes + _ACTOR_BYTES * (not self._is_inline)
-        if self._rehearsal and self._rehearsal.needs_tensorflow:
+        if self._dry_run and self._dry_run.needs_tensorflow:
             process += _GRAPH_SERVER_BYTES
         return MemoryEstimate(
             redis_bytes=replay.redis + networks.redis,
@@ -113,7 +117,7 @@ class Preflight:
     def _network_bytes(self) -> NetworkBytes:
         spec, size = self._spec, sum(self.networks.values(), Size())
         replicas = 1 if self._is_inline else spec.learner.replicas
-        return network_bytes(spec, self._survey.environment, size, replicas)
+        return network_bytes(spec, self._env_check.environment, size, replicas)
 
     def _exceeds(self, machine_bytes: float) -> bool:
         return _LEARNER_BYTES + self._network_bytes().learner > machine_bytes

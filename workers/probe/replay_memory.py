@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.graph import observation_input
-from replayforge.workers.envs.checked import Arrival
+from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.offline.datasets import Datasets
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
@@ -29,18 +29,18 @@ class ReplayBytes(NamedTuple):
 class StepSample:
     """Packs the probe's steps into chunks as an actor would, and keeps only their sizes."""
 
-    def __init__(self, spec: ExperimentSpec, environment: Environment) -> None:
+    def __init__(self, spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
         self._spec = spec
         schema = row_schema(environment, 0)
         self._rows = allocate(schema, min(chunk_steps(spec), _MOST_ROWS_PER_CHUNK))
         self._filled = self._row_count = self._step_count = self._packed_bytes = 0
 
-    def add(self, arrival: Arrival, position: int, action: np.ndarray | int) -> None:
-        values = {"position": position, "action": action, "reward": arrival.reward}
-        values |= {observation_input(i): leaf for i, leaf in enumerate(arrival.observation)}
-        values |= {"terminal": arrival.terminated, "last": arrival.ended}
-        if arrival.mask is not None:
-            values["action_mask"] = arrival.mask
+    def add(self, time_step: TimeStep, position: int, action: np.ndarray | int) -> None:
+        values = {"position": position, "action": action, "reward": time_step.reward}
+        values |= {observation_input(i): leaf for i, leaf in enumerate(time_step.observation)}
+        values |= {"terminal": time_step.terminated, "last": time_step.ended}
+        if time_step.mask is not None:
+            values["action_mask"] = time_step.mask
         for name, value in values.items():
             self._rows[name][self._filled] = value
         self._filled += 1

@@ -18,7 +18,7 @@ class Probe:
     def step(self) -> bool:
         context, spec, preflight = self._context, self._context.spec, self._preflight
         resumed = context.probed if context.artifacts.checkpoints() else None
-        environment = preflight.survey(context.seed, resumed)
+        environment = preflight.check_env(context.seed, resumed)
         if spec.agent.has_own_code:  # if they do not fit, the controller refuses the estimate
             preflight.build_networks(context.machine_bytes or math.inf)
         preflight.check_datasets(context.artifacts.url)

@@ -1,6 +1,6 @@
 """How many batches are sampled for one compiled call."""
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 
 _MAX_UPDATES_PER_CALL = 64
@@ -9,7 +9,7 @@ _BYTES_PER_CALL = 2**25
 _MULTIPLICATIONS_PER_PIXEL = 256  # about what either stack of convolutions costs
 
 
-def pixels_per_step(spec: ExperimentSpec, environment: Environment) -> int:
+def pixels_per_step(spec: ExperimentSpec, environment: EnvironmentSpec) -> int:
     images = (leaf for leaf in environment.observations if leaf.kind == "image")
     return sum(leaf.size for leaf in images) * spec.env.frame_stack
 

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 import zstandard
 
-from replayforge.api_schema.environment import DiscreteActions, Environment
+from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec
 from replayforge.policy.graph import observation_input
 
 Columns = dict[str, np.ndarray]
@@ -37,7 +37,7 @@ def goal_column(leaf: int) -> str:
     return f"goal_{leaf}"
 
 
-def row_schema(environment: Environment, state_size: int) -> Schema:
+def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
     actions = environment.actions
     discrete = isinstance(actions, DiscreteActions)
     schema: Schema = {

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment, ObservationLeaf
+from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.graph import observation_input
 from replayforge.workers.replay.chunk import Columns
@@ -59,7 +59,7 @@ class Outliers:
         self,
         store: RowStore,
         spec: ExperimentSpec,
-        environment: Environment,
+        environment: EnvironmentSpec,
         note: Callable[[str], None],
     ) -> None:
         self._store, self._note = store, note

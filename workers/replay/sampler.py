@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from replayforge.api_schema.environment import ACHIEVED_GOAL, Environment
+from replayforge.api_schema.environment import ACHIEVED_GOAL, EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.graph import observation_input
 from replayforge.workers.replay.chunk import (
@@ -24,7 +24,7 @@ from replayforge.workers.replay.store import WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Sample, importance_weights
 
 
-def added_columns(spec: ExperimentSpec, environment: Environment) -> Schema:
+def added_columns(spec: ExperimentSpec, environment: EnvironmentSpec) -> Schema:
     """What a sampled window has beside its rows."""
     leaves, length = environment.observations, spec.replay.sequence_length
     schema: Schema = {}
@@ -48,7 +48,7 @@ class Sampler:
     def __init__(
         self,
         spec: ExperimentSpec,
-        environment: Environment,
+        environment: EnvironmentSpec,
         pools: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
         outliers: Sequence[Outliers],  # of each pool
         examples: list[np.ndarray] | None,

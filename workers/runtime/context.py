@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import Artifacts
@@ -27,13 +27,13 @@ class Context:
     link: Link
     artifacts: Artifacts
     spec: ExperimentSpec
-    probed: Environment | None
+    probed: EnvironmentSpec | None
     lockstep: bool  # sharing one thread with the other workers: never block, never heed a clock
     interrupted: bool = False
     machine_bytes: int | None = None  # given to the probe, where all workers share one machine
 
     @property
-    def environment(self) -> Environment:
+    def environment(self) -> EnvironmentSpec:
         assert self.probed is not None, "only the probe runs before the environment is known"
         return self.probed
 

@@ -29,9 +29,9 @@ class FencedArtifacts(Artifacts):
                     raise
                 if not self._may_wait():
                     raise DiskFull(f"could not write {name}: {error.strerror}") from error
-            vitals.hindrance = "disk_full"
+            vitals.blocked_by = "disk_full"
             time.sleep(_RETRY_SECONDS)
-        vitals.hindrance = None
+        vitals.blocked_by = None
 
     def _check_may_change(self) -> None:
         self._link.write()

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _BEAT_SECONDS = 1.0
 
 
-class Heartbeat(threading.Thread):
+class HeartbeatThread(threading.Thread):
     def __init__(
         self, link: Link, stall_seconds: float, give_up: Callable[[WorkerError], None]
     ) -> None:
@@ -45,7 +45,7 @@ class Heartbeat(threading.Thread):
             with suppress(Interrupted, redis.RedisError):  # the worker meets these itself
                 self._link.beat(_activity(idle_seconds))
             time.sleep(_BEAT_SECONDS)
-            is_idle = vitals.progress == progress and not vitals.hindrance
+            is_idle = vitals.progress == progress and not vitals.blocked_by
             progress, idle_seconds = vitals.progress, idle_seconds + _BEAT_SECONDS if is_idle else 0
             if error := self._diagnose(idle_seconds):
                 frame = sys._current_frames()[threading.main_thread().ident or 0]
@@ -65,8 +65,8 @@ class Heartbeat(threading.Thread):
 
 
 def _activity(idle_seconds: float) -> Activity:
-    if vitals.hindrance:
-        return vitals.hindrance
+    if vitals.blocked_by:
+        return vitals.blocked_by
     if not vitals.is_started:
         return "starting"
     is_slow = vitals.environment is not None and idle_seconds >= SLOW_SECONDS

@@ -36,13 +36,13 @@ class OutageWaiter:
                     if not self._may_wait():
                         raise Interrupted("it was told to") from error
                 if pause:  # one failed request is not worth showing
-                    vitals.hindrance = "artifacts_unavailable"
+                    vitals.blocked_by = "artifacts_unavailable"
                     self._link.beat("artifacts_unavailable")
                 pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
                 time.sleep(pause)
                 self._link.write()  # a worker that was replaced meanwhile must not write its file
         finally:
             if pause > _FIRST_PAUSE_SECONDS:
-                vitals.hindrance = None
+                vitals.blocked_by = None
                 if not self.has_heartbeat:
                     self._link.beat("unwatched")

@@ -15,7 +15,7 @@ from replayforge.protocol.storage import retrying
 from replayforge.workers.runtime.context import Context, Worker
 from replayforge.workers.runtime.errors import Interrupted, WorkerError
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
-from replayforge.workers.runtime.heartbeat import Heartbeat
+from replayforge.workers.runtime.heartbeat import HeartbeatThread
 from replayforge.workers.runtime.outages import OutageWaiter
 from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.link import Link, connect_worker
@@ -84,7 +84,7 @@ class Runner:
         assignment = self._link.assignment()
         if assignment.stall_seconds and not self.lockstep:
             self._is_watched = self._outage_waiter.has_heartbeat = True
-            Heartbeat(self._link, assignment.stall_seconds, self._abort).start()
+            HeartbeatThread(self._link, assignment.stall_seconds, self._abort).start()
         else:
             self._link.beat("unwatched")
         artifacts = FencedArtifacts(

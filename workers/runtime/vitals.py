@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from replayforge.protocol.messages import Hindrance
+from replayforge.protocol.messages import BlockedBy
 
 
 @dataclass(slots=True)
@@ -10,7 +10,7 @@ class Vitals:
     progress: int = 0  # grows with every bounded piece of work
     is_started: bool = False
     environment: int | None = None  # the one whose call has yet to return
-    hindrance: Hindrance | None = None
+    blocked_by: BlockedBy | None = None
 
     def enter_environment(self, index: int) -> None:
         self.progress += 1

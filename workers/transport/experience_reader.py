@@ -4,7 +4,7 @@ checkpoint's files where the stream has lost its start."""
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.replay.queue import WindowQueue
 from replayforge.workers.replay.table import PrioritizedTable
@@ -26,12 +26,12 @@ class Entry(NamedTuple):
         return cls(end, int(fields[b"env_steps"]), int(fields[b"episodes"]), fields[b"chunk"])
 
 
-class Follower:
+class ExperienceReader:
     def __init__(
         self,
         link: Link,
         table: PrioritizedTable,
-        start: Tally | None = None,
+        start: Counters | None = None,
         queue: WindowQueue | None = None,
         keep: Callable[[Entry], None] | None = None,
     ) -> None:
@@ -40,7 +40,7 @@ class Follower:
         self._table = table
         self._queue = queue
         self._keep = keep
-        start = start or Tally()
+        start = start or Counters()
         self.env_steps, self.episodes = start.env_steps, start.episodes  # at the newest chunk read
         self.steps_read = 0
         self._lag_sum = self._lag_steps = 0

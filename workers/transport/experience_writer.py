@@ -61,7 +61,7 @@ class Grant(NamedTuple):
     wake_cursor: bytes
 
 
-class ChunkWriter:
+class ExperienceWriter:
     def __init__(self, link: Link, spec: ExperimentSpec) -> None:
         keys = link.keys
         self._link = link

@@ -37,7 +37,7 @@ def read_pages(link: Link) -> dict[str, bytes]:
     return {name.decode(): weights for name, weights in pages.items()}
 
 
-class PriorityPages:
+class PriorityStore:
     def __init__(self, link: Link, table: PrioritizedTable, pool: int = 0) -> None:
         self._link = link
         self._table = table

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.base import Admission, WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Cluster
 from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose, has_output
 from replayforge.service.backends.kubernetes.jobs import Jobs
@@ -29,7 +29,7 @@ class KubernetesBackend:
         self._jobs = Jobs(self._cluster, settings.kubernetes_template, settings.suspend_seconds)
         self._files = WorkerFiles(settings.data_dir)
         self._logs: dict[WorkerId, PodLog] = {}
-        self._endings: dict[WorkerId, Sighting] = {}  # of workers whose Pods are gone
+        self._endings: dict[WorkerId, WorkerObservation] = {}  # of workers whose Pods are gone
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
         images, profiles = self._settings.kubernetes_images, self._settings.kubernetes_profiles
@@ -55,7 +55,7 @@ class KubernetesBackend:
             self._files.begin_log(worker)
         self._jobs.order(record, workers)
 
-    def observe(self, worker: WorkerId) -> Sighting:
+    def observe(self, worker: WorkerId) -> WorkerObservation:
         if ending := self._endings.get(worker):
             return ending
         self._jobs.refresh()
@@ -63,9 +63,9 @@ class KubernetesBackend:
         if outage := self._jobs.outage:
             message = f"Waits for the Kubernetes API: {outage}. Workers that run go on."
             notice = Notice(kind="unknown", reason="kubernetes_unavailable", message=message)
-            return Sighting(is_alive=True, notice=notice)
+            return WorkerObservation(is_alive=True, notice=notice)
         if order := self._jobs.orders.get(name):
-            return Sighting(is_alive=True, notice=order.notice)
+            return WorkerObservation(is_alive=True, notice=order.notice)
         group = self._jobs.group(name)
         self._follow_log(worker, group)
         sighting = diagnose(worker, group, self._jobs.warnings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Sighting
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Object
 from replayforge.service.backends.kubernetes.manifests import CONTAINER, pod_index
 from replayforge.service.lifecycle.records import Notice
@@ -25,7 +25,7 @@ class Group:
     pods: dict[int, Object] = field(default_factory=dict)  # by completion index
 
 
-def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Sighting:
+def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> WorkerObservation:
     """`warnings` holds the latest Warning event of each object, by its uid."""
     pod = group.pods.get(pod_index(worker))
     name = pod["metadata"]["name"] if pod else None
@@ -33,7 +33,7 @@ def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Sig
     is_unwanted = _is_deleted(pod) if pod else not group.job or _is_over(group.job)
     if _has_ended(pod) if pod else is_unwanted:
         code = _state(pod, "terminated").get("exitCode") if pod else None
-        return Sighting(
+        return WorkerObservation(
             is_alive=False,
             pod=name,
             last_words=_last_words(pod) if pod else "lost its Pod",
@@ -41,7 +41,7 @@ def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Sig
             notice=setback,
         )
     delay = None if is_unwanted else _delay(worker, group, warnings)
-    return Sighting(is_alive=True, pod=name, notice=setback or delay)
+    return WorkerObservation(is_alive=True, pod=name, notice=setback or delay)
 
 
 def has_output(pod: Object) -> bool:

@@ -13,7 +13,7 @@ from replayforge.protocol.control import RunControl
 from replayforge.protocol.keys import Keys, connect
 from replayforge.protocol.messages import Assignment, WorkerId
 from replayforge.service.api.server import serving
-from replayforge.service.backends.base import Sighting
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.local import LocalBackend
 from replayforge.service.controller import own_controller
 from replayforge.service.lifecycle.records import Record
@@ -54,7 +54,7 @@ class Idle(LocalBackend):
         self._alive.update(workers)
 
     def observe(self, worker):
-        return Sighting(is_alive=worker in self._alive)
+        return WorkerObservation(is_alive=worker in self._alive)
 
     def stop(self, worker, force):
         self._alive.discard(worker)

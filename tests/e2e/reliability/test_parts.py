@@ -12,7 +12,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, Role, State
 from replayforge.protocol.control import START_OF_REPORTS, RunControl
 from replayforge.protocol.keys import Keys
-from replayforge.protocol.messages import Assignment, Noted, Tally, WorkerId
+from replayforge.protocol.messages import Assignment, Counters, Noted, WorkerId
 from replayforge.service.backends.machine import usable_memory
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.controller import own_controller
@@ -24,7 +24,7 @@ from replayforge.service.store.store import History, Store
 from replayforge.workers.replay.chunk import Chunk, allocate
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
-from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.link import Link, connect_worker
 
 SPEC = ExperimentSpec.model_validate(tiny_spec())
@@ -33,7 +33,7 @@ NOTE = Noted(level="info", reason="r", message="m")
 
 def open_run(server, run="run"):
     control = RunControl(server.client, run)
-    control.open(Tally(), lease_seconds=600)
+    control.open(Counters(), lease_seconds=600)
     return control
 
 
@@ -45,7 +45,7 @@ def new_link(server, attempt=1):
 
 def test_a_request_that_arrives_after_later_ones_counts_for_nothing(own_redis, monkeypatch):
     control, link = open_run(own_redis), new_link(own_redis)
-    writer, sent, send = ChunkWriter(link, SPEC), [], link.client.evalsha
+    writer, sent, send = ExperienceWriter(link, SPEC), [], link.client.evalsha
     monkeypatch.setattr(link.client, "evalsha", lambda *words: sent.append(words) or send(*words))
     columns = allocate({"position": ((), int)}, 3)
     columns["position"][:] = 0, 1, 2
@@ -80,7 +80,7 @@ def test_a_full_redis_still_opens_hears_and_closes_a_run(own_redis):
     link.report(NOTE)
     link.finish()
     assert link.state().finished == {"actor-0"}
-    assert control.state().pulses["actor-0"].activity == "redis_full"
+    assert control.state().heartbeats["actor-0"].activity == "redis_full"
     assert control.reports_after(START_OF_REPORTS)[0][1] == NOTE
     control.close()
     assert own_redis.client.keys() == []

@@ -15,10 +15,10 @@ from replayforge import ApiError
 from replayforge.api_schema.status import State
 from replayforge.datasets.stored import StoredDataset
 from replayforge.protocol.artifacts import MANIFEST, Artifacts, Manifest, pack
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.protocol.storage import ArtifactsUnavailable, open_storage, retry_for, retrying
 from replayforge.service.controller import folder_controller, own_controller
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
@@ -96,7 +96,7 @@ def test_a_worker_that_was_replaced_while_it_waited_writes_nothing(url, proxy, o
         artifacts = FencedArtifacts(url, link, lambda: True)
     with ThreadPoolExecutor(1) as executor, proxy.refusing():
         writing = executor.submit(artifacts.write, "policies/best.zip", b"stale")
-        until(lambda: control.state().pulses["actor-0"].activity == WAITS)
+        until(lambda: control.state().heartbeats["actor-0"].activity == WAITS)
         new_link(own_redis, attempt=2)
         with pytest.raises(Interrupted, match="replaced"):
             writing.result()
@@ -110,8 +110,8 @@ def test_the_controller_waits_to_start_or_erase_a_run(url, proxy, own_redis, tmp
     with folder_controller(settings) as controller:
         store = controller.context.store
         resumed = store.add(Record(spec=SPEC)).id
-        deleted = store.add(Record(spec=SPEC, state=State.FAILED, wish=Wish.DELETE)).id
-        manifest = Manifest(format_version=1, position=Tally(env_steps=700)).model_dump_json()
+        deleted = store.add(Record(spec=SPEC, state=State.FAILED, wish=RequestedAction.DELETE)).id
+        manifest = Manifest(format_version=1, position=Counters(env_steps=700)).model_dump_json()
         for run in (resumed, deleted):
             Artifacts(url, run).write("checkpoints/1.zip", pack({MANIFEST: manifest.encode()}))
         with proxy.refusing():

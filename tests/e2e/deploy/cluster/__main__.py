@@ -1,4 +1,4 @@
-"""Runs these tests in a network namespace that has only loopback: `python -m tests.e2e.deploy.cluster`.
+"""Runs the cluster tests in a network namespace that has only loopback.
 
 Pods listen on every interface, as they do on a cluster, and nothing else may reach them.
 """

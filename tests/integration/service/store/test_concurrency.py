@@ -7,7 +7,7 @@ from replayforge import Client
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.settings import Settings
 
 SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
@@ -48,9 +48,11 @@ def test_a_wish_for_many_is_lost_to_no_write_of_the_reconciler(store):
 
     with ThreadPoolExecutor(4) as pool:
         writes = pool.map(lambda id_: store.change(id_, count_an_episode), ids * 3)
-        store.set_wish(ids, Wish.CANCEL)
+        store.set_wish(ids, RequestedAction.CANCEL)
         assert len(list(writes)) == 60
-    assert {(x.wish, x.progress.episodes) for x in map(store.get, ids)} == {(Wish.CANCEL, 3)}
+    assert {(x.wish, x.progress.episodes) for x in map(store.get, ids)} == {
+        (RequestedAction.CANCEL, 3)
+    }
     assert not store.save(stale)
-    store.set_wish(ids, Wish.DELETE)
+    store.set_wish(ids, RequestedAction.DELETE)
     assert store.count_by_state() == {}

@@ -10,7 +10,7 @@ from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.status import State
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.store.references import InUse
 from tests.support.records import new_dataset
 
@@ -25,8 +25,8 @@ def submit(store, reference, key=None, **fields):
     [
         *[({"state": state}, True) for state in ("queued", "running", "stopping", "suspended")],
         *[({"state": state}, False) for state in ("succeeded", "failed", "cancelled")],
-        ({"state": "failed", "wish": Wish.RESTART}, True),
-        ({"state": "running", "wish": Wish.DELETE}, False),
+        ({"state": "failed", "wish": RequestedAction.RESTART}, True),
+        ({"state": "running", "wish": RequestedAction.DELETE}, False),
     ],
 )
 def test_which_experiments_hold_a_dataset(store, fields, holds):
@@ -102,7 +102,9 @@ def test_of_deleting_an_experiment_and_starting_from_it_one_wins(store):
         spec, references = read_spec(tiny_spec() | {"initial_weights": {"experiment": source}})
         return winners(
             lambda: store.add(Record(spec=spec), None, references),
-            lambda: store.change(source, lambda record: setattr(record, "wish", Wish.DELETE)),
+            lambda: store.change(
+                source, lambda record: setattr(record, "wish", RequestedAction.DELETE)
+            ),
         )
 
     assert [race() for _ in range(20)] == [1] * 20

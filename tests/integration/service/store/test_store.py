@@ -8,7 +8,7 @@ from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.settings import Settings
 from replayforge.service.store import tables
 from replayforge.service.store.database import open_database
@@ -33,10 +33,13 @@ def test_the_migrations_build_the_tables_that_the_code_uses(engine):
 def test_a_stale_write_stores_neither_the_cursor_nor_what_it_covers(engine):
     store = Store(engine)
     stale = new_record(store)
-    store.change(stale.id, lambda record: setattr(record, "wish", Wish.CANCEL))
+    store.change(stale.id, lambda record: setattr(record, "wish", RequestedAction.CANCEL))
     stale.reports_cursor = "5-0"
     assert not store.save(stale, History(measurements=[point(1, 1)]))
-    assert (store.get(stale.id).wish, store.get(stale.id).reports_cursor) == (Wish.CANCEL, "0-0")
+    assert (store.get(stale.id).wish, store.get(stale.id).reports_cursor) == (
+        RequestedAction.CANCEL,
+        "0-0",
+    )
     assert store.points(stale.id, None, 10).items == []
 
 
@@ -66,8 +69,12 @@ def test_any_name_is_stored_and_found(store):
 
 
 def test_counts_by_state_leave_out_what_is_being_deleted(store):
-    stored = [("failed", None), ("failed", Wish.DELETE), ("running", Wish.CANCEL)] * 2
-    for state, wish in [*stored, ("succeeded", Wish.DELETE)]:
+    stored = [
+        ("failed", None),
+        ("failed", RequestedAction.DELETE),
+        ("running", RequestedAction.CANCEL),
+    ] * 2
+    for state, wish in [*stored, ("succeeded", RequestedAction.DELETE)]:
         store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec()), state=state, wish=wish))
     assert store.count_by_state() == {"failed": 2, "running": 2}
 

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 from tests.support.parts import follow, trained_algorithm, warm_up, window_from
 
@@ -50,10 +50,12 @@ def test_an_actor_follows_one_head_for_a_whole_episode(new_run):
 
 def choose(new_run, options, heads, exploration, noise=None):
     run = new_run("Shapes", agent=options).probe()
-    algorithm, rows = Blueprint(run.spec, run.environment).build(), len(exploration.enabled)
+    algorithm, rows = AgentBuilder(run.spec, run.environment).build(), len(exploration.enabled)
     algorithm.head.read = lambda *_: tf.tile(tf.constant([heads], tf.float32), [rows, 1, 1])
-    moment = Moment([], None, None, None)
-    return algorithm.choose(tf.zeros([rows, 3]), moment, exploration, FedNoise(rows, noise or {}))
+    policy_input = PolicyInput([], None, None, None)
+    return algorithm.choose(
+        tf.zeros([rows, 3]), policy_input, exploration, FedNoise(rows, noise or {})
+    )
 
 
 def test_evaluation_takes_the_heads_vote_and_ids_their_mean(new_run):
@@ -75,10 +77,10 @@ def test_munchausen_can_sample_its_softmax(new_run):
 def test_the_trunk_learns_from_the_heads_mean_and_not_from_the_noise_head(new_run):
     options = {"type": "c51_ids", "heads": 4, "bootstrap_probability": 1, "gamma": 0, "n_step": 1}
     run = warm_up(new_run("Shapes", agent=options))
-    blueprint = Blueprint(run.spec, run.environment)
-    ids = blueprint.build()
+    builder = AgentBuilder(run.spec, run.environment)
+    ids = builder.build()
     rows = follow(run).table.sample(np.random.default_rng(0), 1, 16).windows
-    window = window_from(blueprint, {name: column[0] for name, column in rows.items()})
+    window = window_from(builder, {name: column[0] for name, column in rows.items()})
     trunk, readout = ids.head.weights[0].value, ids.head.weights[2].value
     with tf.GradientTape(persistent=True) as tape:
         loss = ids.loss(window, None)
@@ -93,11 +95,11 @@ def test_the_trunk_learns_from_the_heads_mean_and_not_from_the_noise_head(new_ru
 def test_the_prior_is_in_the_target_too(new_run):
     options = {"type": "bootstrapped_dqn", "gamma": 1, "n_step": 1, "prior_scale": 100}
     run = new_run("Endless", agent=options).probe()
-    blueprint = Blueprint(run.spec, run.environment)
-    algorithm, rows = blueprint.build(), blueprint.blank_windows(2)
+    builder = AgentBuilder(run.spec, run.environment)
+    algorithm, rows = builder.build(), builder.blank_windows(2)
     rows["observation_0"][:], rows["advances"][:], rows["action"][:, 1] = 1, True, [0, 1]
     q = algorithm.head(tf.ones([1, 1]), None) + algorithm.prior([tf.ones([1, 1, 1])], None)
     shortfalls = (q.numpy()[0].max(axis=0) - q.numpy()[0]).mean(axis=1)
-    assert algorithm.loss(window_from(blueprint, rows), None).errors.numpy() == pytest.approx(
+    assert algorithm.loss(window_from(builder, rows), None).errors.numpy() == pytest.approx(
         shortfalls, rel=1e-4
     )

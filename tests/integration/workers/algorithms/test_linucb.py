@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from harness import CHECKOUT
 from replayforge.api_schema.status import Role
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.store import WindowShape
@@ -25,14 +25,14 @@ LINEAR = {"type": "neural_linucb", "network": {"hidden": []}, "encoder_updates":
 def linear_bandit(new_run, **options):
     """Returns it, and a function that feeds it a batch."""
     run = new_run("Shapes", agent=LINEAR | options).probe()
-    blueprint = Blueprint(run.spec, run.environment)
-    bandit = blueprint.build()
+    builder = AgentBuilder(run.spec, run.environment)
+    bandit = builder.build()
 
     def feed(contexts, actions, rewards):
-        rows = blueprint.blank_windows(len(contexts))
+        rows = builder.blank_windows(len(contexts))
         rows["observation_0"][:, 0], rows["advances"][:] = contexts, True
         rows["action"][:, 1], rows["reward"][:, 1] = actions, rewards
-        bandit.regression.absorb(bandit.regression.measure(window_from(blueprint, rows)))
+        bandit.regression.absorb(bandit.regression.measure(window_from(builder, rows)))
 
     return bandit, feed
 
@@ -51,8 +51,8 @@ def test_statistics_and_scores_agree_with_tf_agents(new_run):
     }
     for name, value in ours.items():
         np.testing.assert_allclose(value, GOLDEN[name], atol=1e-5, err_msg=name)
-    moment, exploring = Moment([], None, None, None), Exploration(*tf.ones([4, 8]))
-    chosen = bandit.choose(contexts, moment, exploring, FedNoise(8, {})).action
+    policy_input, exploring = PolicyInput([], None, None, None), Exploration(*tf.ones([4, 8]))
+    chosen = bandit.choose(contexts, policy_input, exploring, FedNoise(8, {})).action
     assert chosen.numpy().tolist() == GOLDEN["chosen"]
 
 

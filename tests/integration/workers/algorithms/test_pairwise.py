@@ -14,9 +14,9 @@ from replayforge.api_schema.agents.support import UNSUPPORTED
 from replayforge.policy import codec
 from replayforge.policy.policy import answer_for
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 from tests.support.exports import export, serve_as_tf_serving_does
 from tests.support.parts import (
@@ -122,7 +122,7 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
         assert bool({"entropy", "epsilon"} & curves) == (agent not in ("td3", "bc"))
     assert "update_skipped" not in [note.reason for note in run.reports("noted")]
 
-    initial, algorithm = Blueprint(run.spec, run.environment).build(), trained_algorithm(run)
+    initial, algorithm = AgentBuilder(run.spec, run.environment).build(), trained_algorithm(run)
     before, after = values_of(initial), values_of(algorithm)
     changed = {name.partition("/")[0] for name in before if (before[name] != after[name]).any()}
     assert changed >= {name for objective in algorithm.objectives for name in objective.trains}
@@ -170,13 +170,15 @@ def check_export(run, algorithm, env, folder):
             {"position": position + 1, "action": stored(env, answer.action), "reward": reward}
         )
 
-    blueprint = Blueprint(run.spec, environment)
-    table = new_table(100, blueprint.shape, schema=blueprint.schema)
-    table.insert(0, chunk_of(rows, blueprint.schema))
-    window = window_from(blueprint, table.store.windows(np.array([0]), blueprint.shape))
-    moment = Moment(window.frames(blueprint.shape.burn_in, STEPS), window.mask(), None, None)
+    builder = AgentBuilder(run.spec, environment)
+    table = new_table(100, builder.shape, schema=builder.schema)
+    table.insert(0, chunk_of(rows, builder.schema))
+    window = window_from(builder, table.store.windows(np.array([0]), builder.shape))
+    policy_input = PolicyInput(
+        window.frames(builder.shape.burn_in, STEPS), window.mask(), None, None
+    )
     features, calm = algorithm.torso.unroll(window)(0), Exploration(*tf.zeros([4, STEPS]))
-    choice = algorithm.choose(features, moment, calm, FedNoise(STEPS, {}))
+    choice = algorithm.choose(features, policy_input, calm, FedNoise(STEPS, {}))
     assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
     values = [None] * STEPS if choice.state_value is None else choice.state_value.numpy().tolist()
     assert values == pytest.approx([answer.state_value for answer in answers], abs=1e-4)

@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 from harness.lockstep import RunFailed
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.policy import codec
 from replayforge.workers.actor.collector import Collector
@@ -32,7 +32,7 @@ ODD = "tests.support.odd_envs"
 
 
 def rows_of(env, kind=Collector):
-    environment = Environment(
+    environment = EnvironmentSpec(
         observations=describe_observations(env.observation_space),
         actions=describe_actions(env.action_space),
         rewards=reward_range([], []),

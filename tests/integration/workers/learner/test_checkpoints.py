@@ -16,7 +16,7 @@ from replayforge.api_schema.status import Role
 from replayforge.policy import archive
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, MANIFEST, Manifest, pack, unpack
 from replayforge.protocol.keys import Keys
-from replayforge.protocol.messages import Tally
+from replayforge.protocol.messages import Counters
 from replayforge.workers.evaluator.player import Outcome
 from replayforge.workers.evaluator.worker import Evaluator
 from replayforge.workers.learner import checkpoints, saver
@@ -33,7 +33,7 @@ from replayforge.workers.runtime.errors import (
     Interrupted,
 )
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
-from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.link import Link
 from tests.support.parts import chunk_of, episode, items, schema_of, values_of
 from tests.toy_envs import played_at_random
@@ -172,7 +172,7 @@ def test_initial_weights_are_the_ones_asked_for_or_the_damaged_file_is_named(new
         return variables["a/0"].numpy()
 
     for updates in (1, 2, 3):
-        checkpoint = Checkpoint(Tally(updates=updates), {"a/0": np.array(updates, np.float32)})
+        checkpoint = Checkpoint(Counters(updates=updates), {"a/0": np.array(updates, np.float32)})
         artifacts.write(artifacts.checkpoint(checkpoint.position), checkpoint.encode())
     _, twin, newest = artifacts.checkpoints()
     artifacts.write(artifacts.policy("best"), artifacts.read(twin))  # only its manifest is read
@@ -196,7 +196,7 @@ class Rig:
         run = self.run
         name = run.artifacts.newest_checkpoint()
         start = Checkpoint.read(run.artifacts, name) if name else Checkpoint()
-        self.writer = ChunkWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
+        self.writer = ExperienceWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
         link = Link(run.client, run.assign(Role.LEARNER))
         artifacts = FencedArtifacts(run.artifacts_url, link, lambda: False)
         context = Context(link, artifacts, run.spec, run.environment, self.lockstep)
@@ -218,7 +218,7 @@ class Rig:
 
     def checkpoint(self):
         state, keys = self.run.state, Keys.of(self.run.id)
-        position = Tally(env_steps=state.env_steps, updates=state.env_steps, rows=state.rows)
+        position = Counters(env_steps=state.env_steps, updates=state.env_steps, rows=state.rows)
         pages = {k.decode(): v for k, v in self.run.client.hgetall(keys.priorities).items()}
         self.saver.save(
             Checkpoint(position, {}, self.experience.state, pages), self.table.store.oldest
@@ -340,7 +340,9 @@ def test_a_checkpoint_is_finite_and_of_the_same_network(new_run):
     latest = InitialWeightsSpec(experiment=run.id, checkpoint="latest")
     with pytest.raises(CheckpointMismatch, match="does not exist"):
         checkpoints.borrow(artifacts.url, latest, variables)
-    artifacts.write(artifacts.checkpoint(Tally()), checkpoints.without_replay(variables, Tally()))
+    artifacts.write(
+        artifacts.checkpoint(Counters()), checkpoints.without_replay(variables, Counters())
+    )
     extended = {"a/0": keras.Variable([0.0, 0.0]), "b/0": keras.Variable(1.0)}
     for other in ({"a/0": keras.Variable([1.0])}, extended):
         with pytest.raises(CheckpointMismatch, match="does not fit"):
@@ -422,7 +424,7 @@ def test_an_offline_learner_that_dies_after_the_limit_makes_its_updates_again(ne
     run.launch(Role.LEARNER)
     run.until(lambda state: state.stop)
     assert run.artifacts.checkpoints() == []
-    run.artifacts.write(run.artifacts.checkpoint(Tally(updates=40)), b"damaged")
+    run.artifacts.write(run.artifacts.checkpoint(Counters(updates=40)), b"damaged")
     run.launch(Role.LEARNER)
     run.launch(Role.EVALUATOR)
     assert run.finish().artifacts.resume_point().updates == 50

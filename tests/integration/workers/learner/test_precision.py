@@ -6,7 +6,7 @@ import tensorflow as tf
 from gymnasium.spaces import Box
 
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.networks.linear import Convolution, cpu_product
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
@@ -73,7 +73,9 @@ def test_bfloat16_takes_nearly_the_steps_of_float32(new_run, case, devices):
 def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
     run = new_run("Shapes", actors={"envs": 1})
     run.probe()
-    graphs = [Exporter(Blueprint(x, run.environment)).actors_graph for x in (run.spec, coarse(run))]
+    graphs = [
+        Exporter(AgentBuilder(x, run.environment)).actors_graph for x in (run.spec, coarse(run))
+    ]
     types = [
         [tensor["dtype"] for tensor in tf.lite.Interpreter(model_content=x).get_tensor_details()]
         for x in graphs
@@ -132,5 +134,5 @@ def test_only_small_images_in_small_batches_go_by_patches(
     run = new_run("Count", agent={"batch_size": batch_size}, learner=learner)
     leaves = describe_observations(Box(0, 255, (side, side, 3), np.uint8))
     environment = run.probe().environment.model_copy(update={"observations": leaves})
-    blueprint = Blueprint(run.spec, environment)
-    assert blueprint.may_convolve(blueprint.build_for_training()) == convolves
+    builder = AgentBuilder(run.spec, environment)
+    assert builder.may_convolve(builder.build_for_training()) == convolves

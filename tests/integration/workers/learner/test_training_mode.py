@@ -9,7 +9,7 @@ from keras.src.backend.tensorflow import rnn
 
 from replayforge.policy.policy import answer_for
 from replayforge.protocol.artifacts import unpack
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
 from tests.support import keras_parts
 from tests.support.parts import (
@@ -72,7 +72,7 @@ def test_a_plugins_updates_are_those_of_keras_fit(new_run, tmp_path, monkeypatch
 
 
 def test_dropout_follows_from_the_update_and_only_the_trained_steps_train(new_run):
-    run = warmed(new_run, "Shapes", {"double": True, "target_every_updates": 3}, "Tally")
+    run = warmed(new_run, "Shapes", {"double": True, "target_every_updates": 3}, "Counters")
     trainer = new_trainer(run)
     batches, layer = fixed_batches(run, trainer), own_layer(trainer.algorithm.torso)
     trainer.train(batches, 0, 1)
@@ -104,7 +104,7 @@ def test_a_cell_trains_and_batch_statistics_see_no_padding(new_run):
     cell["kwargs"] = {"dropout": 0.5, "recurrent_dropout": 0.5}
     agent = {"network": {"hidden": [8], "recurrent": {"units": 4}}}
     replay = {"warmup_steps": 100, "sequence_length": 11, "burn_in": 2}
-    run = warmed(new_run, "Count", agent, "Tally", cell, replay=replay)
+    run = warmed(new_run, "Count", agent, "Counters", cell, replay=replay)
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
     torso = trainer.algorithm.torso
@@ -119,7 +119,7 @@ def test_a_cell_trains_and_batch_statistics_see_no_padding(new_run):
 
 
 def test_replicas_draw_apart_and_share_their_batch_statistics(new_run):
-    run = warmed(new_run, "Shapes", {}, "Tally")
+    run = warmed(new_run, "Shapes", {}, "Counters")
     trainer = new_trainer(run, two_devices())
     batches, layer = fixed_batches(run, trainer), own_layer(trainer.algorithm.torso)
     trainer.train(batches, 0, 1)
@@ -172,7 +172,7 @@ def test_recurrent_layers_never_take_the_cudnn_kernel(new_run, monkeypatch):
     assert "CudnnRNNV3" in {operation.type for operation in graph.get_operations()}
 
     run = warmed(new_run, "Shapes", {}, "recurrent_layers", frame_stack=2)
-    exporter = Exporter(Blueprint(run.spec, run.environment))
+    exporter = Exporter(AgentBuilder(run.spec, run.environment))
     assert not any("Cudnn" in operation for operation in exporter.operations)
     trainer = new_trainer(run)
     assert np.isfinite(trainer.train(fixed_batches(run, trainer), 0, 1).metrics["loss"]).all()

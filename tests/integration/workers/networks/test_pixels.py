@@ -7,7 +7,7 @@ from benchmarks.tasks import example
 from harness.lockstep import Run
 from replayforge.protocol.keys import Keys
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.encoder import Encoder, channels_last
 from tests.support.parts import follow, warm_up
 
@@ -64,9 +64,9 @@ def test_atari_is_one_setting_and_each_frame_is_stored_once_as_bytes(example_run
     assert (frames.shape, frames.dtype) == ((400 + 4, 84, 84), np.uint8)
     assert run.client.memory_usage(Keys.of(run.id).chunks, samples=0) < frames.nbytes / 4
 
-    blueprint = Blueprint(run.spec, run.environment)
-    rows = follow(run).table.store.windows(np.array([12]), blueprint.shape)
-    stacked = blueprint.window(tf.nest.map_structure(tf.constant, rows)).frames(0, 1)[0]
+    builder = AgentBuilder(run.spec, run.environment)
+    rows = follow(run).table.store.windows(np.array([12]), builder.shape)
+    stacked = builder.window(tf.nest.map_structure(tf.constant, rows)).frames(0, 1)[0]
     assert (stacked.numpy()[0] == frames[9:13]).all()
 
 

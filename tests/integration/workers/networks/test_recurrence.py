@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from replayforge.api_schema.status import Role
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.losses import aggregate, window_priorities
 from replayforge.workers.ops.noise import FedNoise
 from tests.support.parts import follow, items, window_from
@@ -37,10 +37,10 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     run.until(lambda state: state.env_steps >= 150)
     del run.workers[Role.LEARNER, 0]
     table = follow(run).table
-    blueprint, store, ids = Blueprint(run.spec, run.environment), table.store, items(table)
-    algorithm = blueprint.build()
-    rows = store.windows(ids, blueprint.shape)
-    window = window_from(blueprint, rows)
+    builder, store, ids = AgentBuilder(run.spec, run.environment), table.store, items(table)
+    algorithm = builder.build()
+    rows = store.windows(ids, builder.shape)
+    window = window_from(builder, rows)
     valid = window.acts().numpy().reshape(len(ids), 8)
     assert {1, 3, 8} <= set(valid.sum(axis=1).tolist())  # short episodes train too
     assert not rows["state"][rows["first"][:, 0]].any()
@@ -60,7 +60,7 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     assert features(2).numpy()[ends_next] == pytest.approx(features(1).numpy()[ends_next])
 
     def loss_and_priorities(rows):
-        window = window_from(blueprint, rows)
+        window = window_from(builder, rows)
         loss = algorithm.loss(window, FedNoise(window.size, {}))
         steps, errors = (tf.reshape(x, valid.shape) for x in (loss.steps, loss.errors))
         total = aggregate(steps, tf.constant(valid), tf.ones(len(ids)), len(ids))
@@ -77,11 +77,11 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
 
 def test_no_gradient_reaches_the_burn_in(new_run):
     run = recurrent_run(new_run, "lstm", burn_in=4).probe()
-    blueprint = Blueprint(run.spec, run.environment)
-    torso = blueprint.build().torso
-    rows = {name: tf.ones_like(column) for name, column in blueprint.blank_windows(1).items()}
+    builder = AgentBuilder(run.spec, run.environment)
+    torso = builder.build().torso
+    rows = {name: tf.ones_like(column) for name, column in builder.blank_windows(1).items()}
     with tf.GradientTape() as tape:
         tape.watch(rows["observation_0"])
-        last_step = torso.unroll(blueprint.window(rows))(0)[-1]
+        last_step = torso.unroll(builder.window(rows))(0)[-1]
     reached = tape.gradient(last_step, rows["observation_0"]).numpy()[0].any(axis=-1)
     assert reached.tolist() == [False] * 4 + [True] * 8 + [False] * 2

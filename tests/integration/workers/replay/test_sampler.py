@@ -12,7 +12,7 @@ from benchmarks.datasets import store
 from replayforge.api_schema.agents.base import Relabelling
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.images import shifted
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.replay.goals import GoalKind, pick_goals
@@ -116,13 +116,13 @@ def test_a_shift_moves_height_and_width_alone_and_each_window_in_its_own_way(new
     environment = new_run("Count").probe().environment.model_copy(update={"observations": [leaf]})
     document = {"env": {"id": "Any-v0", "frame_stack": 2}, "agent": {"type": "drq"}}
     document |= {"replay": {"sequence_length": 2}, "stop": {"updates": 1}}
-    blueprint = Blueprint(ExperimentSpec.model_validate(document), environment)
-    rows = blueprint.blank_windows(3)
+    builder = AgentBuilder(ExperimentSpec.model_validate(document), environment)
+    rows = builder.blank_windows(3)
     rows["observation_0"][:] = [[arrange(frame) for frame in window] for window in pixels]
 
     corners = [(0, 4), (2, 2), (3, 1)]  # of each window's crop, in an image padded by 2
     draws = np.float32((np.repeat(corners, 2, axis=0) + 0.5) / 5)
-    window = shifted(window_from(blueprint, rows), environment, 2, FedNoise(6, {"uniform": draws}))
+    window = shifted(window_from(builder, rows), environment, 2, FedNoise(6, {"uniform": draws}))
     padded = np.pad(pixels, [(0, 0)] * 3 + [(2, 2)] * 2 + [(0, 0)], mode="edge")
     expected = [
         [arrange(frame[:, top : top + 12, left : left + 9]) for frame in frames]

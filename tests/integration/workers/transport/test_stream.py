@@ -8,7 +8,7 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.transport.experience_writer import ChunkWriter
+from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.link import Link
 from tests.support.parts import episode, follow, items, schema_of
 
@@ -20,7 +20,7 @@ def run(new_run):
 
 
 def new_writer(run, rank=0):
-    return ChunkWriter(Link(run.client, run.assign(Role.ACTOR, rank)), run.spec)
+    return ExperienceWriter(Link(run.client, run.assign(Role.ACTOR, rank)), run.spec)
 
 
 def send(run, writer, steps, wanted=0):

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from replayforge.api_schema.environment import DiscreteActions, Environment, ObservationLeaf
+from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.service.api import steps
 
@@ -16,7 +16,7 @@ def observing(**shapes):
         ObservationLeaf(path=[key], kind="vector", shape=shape, dtype="uint8")
         for key, shape in shapes.items()
     ]
-    return Environment.model_construct(observations=leaves, actions=DiscreteActions(count=50))
+    return EnvironmentSpec.model_construct(observations=leaves, actions=DiscreteActions(count=50))
 
 
 @pytest.mark.parametrize("item", ["[],", "{},", "0,", "[", '{"a":'])

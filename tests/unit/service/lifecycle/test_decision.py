@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.site import tiny_spec
-from replayforge.api_schema.environment import Environment, RewardRange
+from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import Failed, Probed, RunState
-from replayforge.service.backends.base import Admission, Sighting
+from replayforge.service.backends.base import Admission, WorkerObservation
 from replayforge.service.lifecycle.decision import decide
 from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
-from replayforge.service.lifecycle.records import ACTIVE, Record, Wish
+from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction
 
 LIMITS = Limits(
     max_restarts=2,
@@ -21,7 +21,7 @@ LIMITS = Limits(
     max_evictions=5,
 )
 SPEC = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"replicas": 2}})
-ENVIRONMENT = Environment(
+ENVIRONMENT = EnvironmentSpec(
     observations=[],
     actions={"kind": "discrete", "count": 2},
     rewards=dict.fromkeys(RewardRange.model_fields, 0),
@@ -40,7 +40,9 @@ class World:
     def tick(self, seconds=1.0):
         self.time += seconds
         sightings = {
-            name: Sighting(name in self.alive, notice=self.notices.get(name), last_words="ended")
+            name: WorkerObservation(
+                name in self.alive, notice=self.notices.get(name), last_words="ended"
+            )
             for name in (worker.name for worker in self.record.workers)
         }
         observed = Observed(self.time, sightings, admission=Admission("admit"), **self.seen)
@@ -77,7 +79,7 @@ class World:
                     self.alive[worker.name] = worker
                     self.launched.append(worker)
                     self.run.finished.discard(worker.name)
-                    self.run.pulses.pop(worker.name, None)
+                    self.run.heartbeats.pop(worker.name, None)
 
     def finish(self, name):
         if self.alive.pop(name, None) and self.run:
@@ -117,7 +119,7 @@ HAPPENINGS = st.one_of(
     st.tuples(st.just("tick"), st.sampled_from([0.1, 5, 200])),
     st.tuples(st.just("finish"), NAMES),
     st.tuples(st.just("crash"), NAMES, st.sampled_from([None, True, False])),
-    st.tuples(st.just("ask"), st.sampled_from([Wish.SUSPEND, Wish.RESTART])),
+    st.tuples(st.just("ask"), st.sampled_from([RequestedAction.SUSPEND, RequestedAction.RESTART])),
     st.tuples(st.just("empty_redis")),
 )
 
@@ -130,7 +132,7 @@ def test_whatever_happens_a_cancel_ends_the_run_and_leaves_nothing(script):
         getattr(world, name)(*arguments)
         if is_noticed:
             world.tick()
-    world.ask(Wish.CANCEL)
+    world.ask(RequestedAction.CANCEL)
     assert world.settle().state in ("cancelled", "failed", "succeeded")
     assert world.record.wish is None
 
@@ -188,11 +190,11 @@ def test_an_unrecoverable_failure_is_not_retried():
 
 def test_a_cancel_cuts_the_grace_of_a_suspend_short():
     world = World().start()
-    world.ask(Wish.SUSPEND)
+    world.ask(RequestedAction.SUSPEND)
     for _ in range(10):
         world.tick()
     assert len(world.alive) == 4
-    world.ask(Wish.CANCEL)
+    world.ask(RequestedAction.CANCEL)
     for _ in range(7):
         world.tick()
     assert world.record.state == "cancelled"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge.protocol.messages import Left, Pulse
+from replayforge.protocol.messages import Heartbeat, Left
 from tests.unit.service.lifecycle.test_decision import LIMITS, World
 from tests.unit.service.lifecycle.test_notices import EVICTED, UNSCHEDULABLE, lose
 
@@ -68,7 +68,7 @@ def test_evictions_do_not_count_while_something_else_holds_the_run_up(cause):
     if cause == "no node":
         world.notices["learner-0"] = UNSCHEDULABLE
     else:
-        world.run.pulses["learner-0"] = Pulse(activity=cause, age_seconds=0)
+        world.run.heartbeats["learner-0"] = Heartbeat(activity=cause, age_seconds=0)
     for _ in range(2 * LIMITS.max_evictions):
         evict(world, "actor-0")
     assert world.settle().state == "running"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from replayforge.protocol.messages import Failed, Pulse
+from replayforge.protocol.messages import Failed, Heartbeat
 from replayforge.service.lifecycle.records import Notice
 from tests.unit.service.lifecycle.test_decision import LIMITS, World
 
@@ -23,7 +23,7 @@ def probed():
 
 
 def silence(world, name, seconds):
-    world.run.pulses[name] = Pulse(activity="starting", age_seconds=seconds)
+    world.run.heartbeats[name] = Heartbeat(activity="starting", age_seconds=seconds)
 
 
 def lose(world, name, notice):
@@ -69,10 +69,10 @@ def test_a_workers_own_deadline_counts_from_when_it_is_let_go(notice):
 def test_the_probes_deadline_does_not_run_while_it_waits_for_the_artifacts():
     world = World()
     world.tick()
-    world.run.pulses["probe-0"] = Pulse(activity="artifacts_unavailable", age_seconds=0)
+    world.run.heartbeats["probe-0"] = Heartbeat(activity="artifacts_unavailable", age_seconds=0)
     world.tick(10 * LIMITS.probe_seconds)
     assert (world.record.state, world.record.reason) == ("starting", "artifacts_unavailable")
-    world.run.pulses["probe-0"].age_seconds = LIMITS.stall_seconds + 1  # it has frozen
+    world.run.heartbeats["probe-0"].age_seconds = LIMITS.stall_seconds + 1  # it has frozen
     world.tick(LIMITS.probe_seconds + 1)
     assert world.record.reason == "probe_timed_out"
 
@@ -120,7 +120,7 @@ def test_an_eviction_is_remembered_after_its_pod_is_gone_and_shown_until_work_go
         silence(world, "actor-0", 0)
         world.tick()
         assert (world.record.state, world.record.reason) == ("running", "evicted")
-        world.run.pulses["actor-0"].activity = "working"
+        world.run.heartbeats["actor-0"].activity = "working"
         world.tick()
         assert world.record.reason is None
 

@@ -3,11 +3,11 @@
 import pytest
 
 from replayforge.api_schema.status import MemoryEstimate
-from replayforge.protocol.messages import Left, Pulse
-from replayforge.service.backends.base import Sighting
+from replayforge.protocol.messages import Heartbeat, Left
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.lifecycle.decision import decide
 from replayforge.service.lifecycle.plan import Observed
-from replayforge.service.lifecycle.records import Record, Wish
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.scheduler.memory import Room, check_fit, check_policy
 from tests.unit.service.lifecycle.test_decision import LIMITS, SPEC, World
 
@@ -18,7 +18,7 @@ ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_
 def beat(world, name, activity="working", age=0):
     launched = next(worker.launch_at for worker in world.record.workers if worker.name == name)
     world.time = max(world.time, launched + age)  # no pulse is older than its worker
-    world.run.pulses[name] = Pulse(activity=activity, age_seconds=age)
+    world.run.heartbeats[name] = Heartbeat(activity=activity, age_seconds=age)
 
 
 def leave(world, name):
@@ -88,7 +88,7 @@ def test_a_killed_probe_starts_again():
 def test_a_suspend_that_had_to_kill_the_learner_says_so(has_saved):
     world = World().start()
     world.run.updates = 10
-    world.ask(Wish.SUSPEND)
+    world.ask(RequestedAction.SUSPEND)
     world.tick()
     if has_saved:
         leave(world, "learner-0")
@@ -119,16 +119,16 @@ def test_time_spent_hanging_earns_no_restart():
         world.tick(601)
         beat(world, "learner-0", age=LIMITS.stall_seconds + 1)
         world.tick()
-        world.run.pulses.clear()
+        world.run.heartbeats.clear()
         assert world.settle().state == state
 
 
 def test_a_suspend_stops_the_learners_after_the_actors_but_does_not_wait_long_for_those():
     world = World().start()
-    world.record.wish = Wish.SUSPEND
+    world.record.wish = RequestedAction.SUSPEND
 
     def told(seconds):
-        sightings = {name: Sighting(is_alive=True) for name in world.alive}
+        sightings = {name: WorkerObservation(is_alive=True) for name in world.alive}
         plan = decide(world.record, Observed(seconds, sightings, world.run), LIMITS)
         world.record = plan.record
         return {action.worker.role for action in plan.actions}

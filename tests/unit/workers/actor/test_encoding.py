@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from replayforge.api_schema.environment import DiscreteActions, Environment, RewardRange
+from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec, RewardRange
 from replayforge.policy import codec
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from tests.support.parts import chunk_of
 
 
 def environment_of(shape, dtype="float32"):
-    return Environment(
+    return EnvironmentSpec(
         observations=[{"path": [], "kind": "vector", "shape": shape, "dtype": dtype}],
         actions=DiscreteActions(count=3),
         mask_source="info",

@@ -11,12 +11,12 @@ from harness import CHECKOUT
 from replayforge.api_schema.environment import (
     ContinuousActions,
     DiscreteActions,
-    Environment,
+    EnvironmentSpec,
     ObservationLeaf,
 )
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.classifier import odds, recursive_loss
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.losses import aggregate
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.ops.search import cross_entropy_search
@@ -57,14 +57,14 @@ class Case:
         )
         box = ContinuousActions(shape=[2], dtype="float32", low=[-1, -1], high=[1, 1])
         leaves = leaves or [ObservationLeaf(path=[], kind="vector", shape=[3], dtype="float32")]
-        environment = Environment(
+        environment = EnvironmentSpec(
             observations=leaves,
             actions=DiscreteActions(count=3) if discrete else box,
             rewards=reward_range([], []),
         )
         spec.agent.fit(environment)
-        self.blueprint = Blueprint(spec, environment)
-        self.algorithm = self.blueprint.build()
+        self.builder = AgentBuilder(spec, environment)
+        self.algorithm = self.builder.build()
         weights = WEIGHTS | {
             "policy": WEIGHTS.get(policy),
             "target_policy": WEIGHTS["target_deterministic"],
@@ -74,7 +74,7 @@ class Case:
                 network.weights, weights.get(name.replace("plain_", ""), []), strict=False
             ):
                 variable.assign(value)
-        rows = self.rows = self.blueprint.blank_windows(ROWS)
+        rows = self.rows = self.builder.blank_windows(ROWS)
         rows["advances"][:, 0], rows["terminal"][:, 1:] = True, TERMINAL[:, None]
         rows["action"][:, 1] = BATCH["choice" if discrete else "action"]
         rows["reward"][:, 1] = BATCH["reward"]
@@ -84,7 +84,7 @@ class Case:
     def loss(self, name, updates=0, noise=None):
         (objective,) = (each for each in self.algorithm.objectives if each.name == name)
         clock = Clock(*tf.constant([updates, 0], tf.int64))
-        window = self.blueprint.window(tf.nest.map_structure(tf.constant, self.rows), clock)
+        window = self.builder.window(tf.nest.map_structure(tf.constant, self.rows), clock)
         return objective.loss(window, noise or SameNoise())
 
     def total(self, name, **options):

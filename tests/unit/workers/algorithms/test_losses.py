@@ -13,10 +13,10 @@ from harness import CHECKOUT
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.algorithms.ids import information_ratios
-from replayforge.workers.learner.agent_builder import Blueprint
+from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.networks.linear import NoisyDense
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.losses import aggregate, window_priorities
 from replayforge.workers.ops.noise import FedNoise, SeededNoise
@@ -50,8 +50,8 @@ def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
     run = new_run(
         "Shapes", {"masked": mask is not None}, agent={"gamma": 0.9, "n_step": 1, **options}
     ).probe()
-    blueprint, size = Blueprint(run.spec, run.environment), len(step["action"])
-    algorithm, rows = blueprint.build(), blueprint.blank_windows(size)
+    builder, size = AgentBuilder(run.spec, run.environment), len(step["action"])
+    algorithm, rows = builder.build(), builder.blank_windows(size)
     rows["observation_0"][..., 0] = np.arange(2 * size).reshape(2, size).T  # now, then later
     rows["action"][:, 1], rows["reward"][:, 1] = step["action"], step["reward"]
     rows["terminal"][:, 1], rows["advances"][:] = np.equal(step["discount"], 0), True
@@ -62,7 +62,7 @@ def on_tables(new_run, tables, mask=None, step=GOLDEN["step"], **options):
     algorithm.target_head = TableHead(
         tables.get("now_target", tables["now"]), tables["later_target"]
     )
-    return algorithm, window_from(blueprint, rows, env_steps=250)
+    return algorithm, window_from(builder, rows, env_steps=250)
 
 
 def q_learning_on_tables(*arguments, **options):
@@ -112,16 +112,16 @@ def test_rescaled_n_step_learning_agrees_with_rlax(new_run):
     golden = GOLDEN["sequence"]
     options = {"type": "r2d2", "gamma": 0.9, "n_step": 3, "network": {"recurrent": None}}
     run = new_run("Shapes", agent=options, replay={"sequence_length": 9}).probe()
-    blueprint = Blueprint(run.spec, run.environment)
+    builder = AgentBuilder(run.spec, run.environment)
     rows = [{"position": index, "observation_0": index} for index in range(10)]
     for row, action, reward in zip(rows[1:], golden["actions"], golden["rewards"], strict=True):
         row |= {"action": action, "reward": reward}
     rows[-1] |= {"last": True, "terminal": True}
-    table = new_table(100, blueprint.shape, schema=blueprint.schema)
-    table.insert(0, chunk_of(rows, blueprint.schema))
-    algorithm = blueprint.build()
+    table = new_table(100, builder.shape, schema=builder.schema)
+    table.insert(0, chunk_of(rows, builder.schema))
+    algorithm = builder.build()
     algorithm.head, algorithm.target_head = TableHead(golden["online"]), TableHead(golden["target"])
-    window = window_from(blueprint, table.store.windows(np.array([0]), blueprint.shape))
+    window = window_from(builder, table.store.windows(np.array([0]), builder.shape))
     loss = algorithm.loss(window, None)
     assert loss.errors.numpy() == pytest.approx(golden["errors"], abs=1e-4)
     assert loss.steps.numpy() == pytest.approx(np.square(golden["errors"]) / 2, rel=1e-4)
@@ -227,11 +227,13 @@ def test_an_illegal_action_is_never_bootstrapped_from(new_run, section, options)
 @pytest.mark.parametrize("agent", ["dqn", "rainbow", "c51_ids", "neural_linucb"])
 def test_exploration_picks_every_legal_action_and_no_other(new_run, agent):
     run = new_run("Shapes", {"masked": True}, agent={"type": agent, "epsilon": 1}).probe()
-    algorithm = Blueprint(run.spec, run.environment).build()
+    algorithm = AgentBuilder(run.spec, run.environment).build()
     rng, ones = np.random.default_rng(0), tf.ones(2000)
     noise = FedNoise(2000, {"uniform": tf.constant(rng.random((2000, 4), np.float32))})
-    moment = Moment([tf.zeros([2000, 1, 3])], tf.constant([[True, False, True]] * 2000), None, None)
-    choice = algorithm.choose(tf.zeros([2000, 3]), moment, Exploration(*[ones] * 4), noise)
+    policy_input = PolicyInput(
+        [tf.zeros([2000, 1, 3])], tf.constant([[True, False, True]] * 2000), None, None
+    )
+    choice = algorithm.choose(tf.zeros([2000, 3]), policy_input, Exploration(*[ones] * 4), noise)
     assert np.bincount(choice.action) == pytest.approx([1000, 0, 1000], rel=0.1)
 
 
@@ -325,15 +327,15 @@ def test_the_squashed_density_is_right_even_where_tanh_saturates():
 def test_sac_agrees_with_a_numpy_reference(new_run, n):
     options = {"type": "sac", "gamma": 0.9, "n_step": n, "temperature": 0.3, "reward_scale": 2}
     run = warm_up(new_run("Shapes", {"actions": "continuous"}, agent=options))
-    blueprint, rng = Blueprint(run.spec, run.environment), np.random.default_rng(0)
-    sac = blueprint.build()
+    builder, rng = AgentBuilder(run.spec, run.environment), np.random.default_rng(0)
+    sac = builder.build()
     for variable in sac.target_critics.weights:
         variable.assign(rng.normal(0, 0.3, variable.shape))
     rows = {
         name: column[0] for name, column in follow(run).table.sample(rng, 1, 200).windows.items()
     }
     draws = rng.normal(size=(200, 4)).astype("f")
-    window = window_from(blueprint, rows)
+    window = window_from(builder, rows)
 
     def mlp(weights, inputs):
         first, first_bias, second, second_bias = (variable.numpy() for variable in weights)

@@ -5,13 +5,13 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.sizes import Size
-from replayforge.api_schema.environment import Environment
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.base import Exploration
-from replayforge.workers.learner.agent_builder import Blueprint
-from replayforge.workers.networks.torso import Moment
+from replayforge.workers.learner import network_sizes
+from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
-from replayforge.workers.probe import network_sizes
 from replayforge.workers.probe.network_memory import described_networks
 
 DATASET = "0" * 12
@@ -74,11 +74,11 @@ CASES = [
 
 def read_by_acting(algorithm, window):
     state = tf.zeros([1, algorithm.torso.state_size])
-    moment = Moment(window.frames(0, 1), None, tf.zeros(1), state)
+    policy_input = PolicyInput(window.frames(0, 1), None, tf.zeros(1), state)
 
     def act():
-        features, _ = algorithm.torso.step(moment)
-        algorithm.choose(features, moment, Exploration(*[tf.zeros(1)] * 4), FedNoise(1, {}))
+        features, _ = algorithm.torso.step(policy_input)
+        algorithm.choose(features, policy_input, Exploration(*[tf.zeros(1)] * 4), FedNoise(1, {}))
 
     read = {id(x) for x in tf.function(act, autograph=False).get_concrete_function().variables}
     return [name for name, x in algorithm.variables().items() if id(x.value) in read]
@@ -86,19 +86,19 @@ def read_by_acting(algorithm, window):
 
 @pytest.mark.parametrize(("document", "environment"), CASES)
 def test_the_options_count_what_is_built(document, environment):
-    spec, environment = ExperimentSpec.model_validate(document), Environment(**environment)
+    spec, environment = ExperimentSpec.model_validate(document), EnvironmentSpec(**environment)
     spec.agent.fit(environment)
     described = described_networks(spec, environment)
 
-    blueprint = Blueprint(spec, environment)
-    algorithm = blueprint.build()
-    window = blueprint.window(tf.nest.map_structure(tf.constant, blueprint.blank_windows(1)))
+    builder = AgentBuilder(spec, environment)
+    algorithm = builder.build()
+    window = builder.window(tf.nest.map_structure(tf.constant, builder.blank_windows(1)))
     built = network_sizes.weights_of(algorithm, read_by_acting(algorithm, window))
 
     assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
         name: size for name, size in built.items() if size.weights
     }
-    kept = network_sizes.activations_of(algorithm, blueprint).activations
+    kept = network_sizes.activations_of(algorithm, builder).activations
     # The description adds up all objectives, which run one after another.
     most = 1.05 if len(algorithm.objectives) == 1 else 1.6
     assert 0.95 <= sum(described.values(), Size()).activations / kept <= most
