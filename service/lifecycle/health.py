@@ -18,7 +18,7 @@ _HINDRANCES = {
 
 def condemn_frozen(plan: Plan, run: RunState) -> None:
     """A worker that has been silent for too long counts as failed."""
-    for worker, heartbeat in _pulses(plan, run):
+    for worker, heartbeat in _heartbeats(plan, run):
         deadline = plan.limits.stall_seconds
         if heartbeat.activity == "starting":  # loading libraries can keep it from beating
             deadline += plan.limits.probe_seconds
@@ -59,7 +59,7 @@ def attend_to_hindrance(plan: Plan, run: RunState) -> None:
 
 def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
     """A reason and a message, if some worker is not getting on."""
-    heartbeats = _pulses(plan, run)
+    heartbeats = _heartbeats(plan, run)
     for worker, heartbeat in heartbeats:
         if heartbeat.activity != "starting" and _silence(plan, heartbeat) > SLOW_SECONDS:
             return "worker_unresponsive", (
@@ -76,12 +76,12 @@ def trouble(plan: Plan, run: RunState) -> tuple[str, str] | None:
 
 def blocked_by_of(plan: Plan, run: RunState) -> tuple[str, str] | None:
     """A reason and a message, if some worker waits for Redis or the artifacts."""
-    for worker, heartbeat in _pulses(plan, run):
+    for worker, heartbeat in _heartbeats(plan, run):
         if (
             heartbeat.activity in _HINDRANCES
             and _silence(plan, heartbeat) <= plan.limits.stall_seconds
         ):
-            return heartbeat.activity, f"{worker.name} {_HINDRANCES[pulse.activity]}."
+            return heartbeat.activity, f"{worker.name} {_HINDRANCES[heartbeat.activity]}."
     return None
 
 
@@ -96,7 +96,7 @@ def _silence(plan: Plan, heartbeat: Heartbeat) -> float:
     return min(heartbeat.age_seconds, plan.observed.listening_seconds)
 
 
-def _pulses(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Heartbeat]]:
+def _heartbeats(plan: Plan, run: RunState) -> list[tuple[WorkerRecord, Heartbeat]]:
     return [
         (worker, heartbeat)
         for worker in plan.record.workers

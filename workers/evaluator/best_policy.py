@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Literal
 from zipfile import BadZipFile
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.policy.archive import PolicyManifest
 from replayforge.protocol.artifacts import (
     BEST_CHECKPOINT,
@@ -68,7 +69,7 @@ class BestPolicy:
                 f"{BEST_CHECKPOINT} is damaged or missing. Until there is a new best policy, other "
                 "runs can start only from the latest checkpoint."
             )
-            self._note("warning", "checkpoint_damaged", message)
+            self._note("warning", Reason.CHECKPOINT_DAMAGED, message)
         elif source != BEST_CHECKPOINT:
             files = self._artifacts.files(source)
             without_replay = {name: files[name] for name in (MANIFEST, VARIABLES)}
@@ -77,7 +78,7 @@ class BestPolicy:
 
     def _note_rebuilt(self, name: str, source: str) -> None:
         message = f"{name} was damaged or missing, and is rebuilt from {source}."
-        self._note("info", "file_rebuilt", message)
+        self._note("info", Reason.FILE_REBUILT, message)
 
-    def _note(self, level: Literal["info", "warning"], reason: str, message: str) -> None:
+    def _note(self, level: Literal["info", "warning"], reason: Reason, message: str) -> None:
         self._link.report(Noted(level=level, reason=reason, message=message))

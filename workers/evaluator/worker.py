@@ -4,6 +4,7 @@ import logging
 import time
 from zipfile import BadZipFile
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.policy import archive
 from replayforge.policy.codec import decode_actions
@@ -67,7 +68,7 @@ class Evaluator:
             files = self._context.artifacts.files(name)
         except (BadZipFile, FileNotFoundError):
             message = f"{name} is damaged or missing, so that evaluation is left out."
-            warning = Noted(level="warning", reason="snapshot_damaged", message=message)
+            warning = Noted(level="warning", reason=Reason.SNAPSHOT_DAMAGED, message=message)
             self._context.link.report(warning)
             return
         if name == REBUILT_BEST:

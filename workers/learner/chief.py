@@ -4,6 +4,7 @@ import time
 
 import tensorflow as tf
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, REBUILT_BEST, SNAPSHOT_CHECKPOINT, pack
 from replayforge.protocol.messages import Counters, Noted, RunState
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD
@@ -187,7 +188,9 @@ class Chief:
         if start != Counters() and not artifacts.is_whole(name):
             self._save_latest(start)
             message = f"{name} was damaged or missing, and is rebuilt from update {start.updates}."
-            self._context.link.report(Noted(level="info", reason="file_rebuilt", message=message))
+            self._context.link.report(
+                Noted(level="info", reason=Reason.FILE_REBUILT, message=message)
+            )
 
     def _plan_evaluations(self, env_steps: int, updates: int) -> None:
         evaluation = self._spec.evaluation

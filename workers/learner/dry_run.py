@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.learner import checkpoints, network_sizes
 from replayforge.workers.learner.agent_builder import AgentBuilder
@@ -60,7 +61,7 @@ class DryRun:
         if exporter.litert_refusal:
             self.needs_tensorflow = True
             warn(
-                "needs_tensorflow",
+                Reason.NEEDS_TENSORFLOW,
                 f"LiteRT cannot convert the network ({exporter.litert_refusal}), so each actor, "
                 "the evaluator and the exported policy run it in a TensorFlow process. That is "
                 "slower, and takes far more memory.",
@@ -71,7 +72,10 @@ class DryRun:
             except tf.errors.OpError:
                 small.learner.jit_compile = self._spec.learner.jit_compile = False
                 self._update_once(small)
-                warn("not_compiled", "XLA cannot compile the update, so it runs without, slower.")
+                warn(
+                    Reason.NOT_COMPILED,
+                    "XLA cannot compile the update, so it runs without, slower.",
+                )
 
     def _update_once(self, spec: ExperimentSpec) -> None:
         devices = Devices(tf.distribute.get_strategy(), Share())

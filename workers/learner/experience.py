@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from pydantic import BaseModel
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import Counters, Noted
 from replayforge.workers.offline.datasets import Episodes, load_datasets
 from replayforge.workers.replay.chunk import Columns, row_schema
@@ -81,7 +82,7 @@ class Experience:
                 f"{lost} is missing or damaged, and {self.table.store.steps} steps are left. "
                 "Updates wait until replay holds a warm-up."
             )
-            link.report(Noted(level="warning", reason="replay_lost", message=message))
+            link.report(Noted(level="warning", reason=Reason.REPLAY_LOST, message=message))
 
     @property
     def is_refilling(self) -> bool:
@@ -130,7 +131,7 @@ class Experience:
     def _note_glitch(self, message: str) -> None:
         if not self._has_noted_glitch:
             self._has_noted_glitch = True
-            self._context.link.report(Noted(level="warning", reason="glitch", message=message))
+            self._context.link.report(Noted(level="warning", reason=Reason.GLITCH, message=message))
 
     def _table_of(self, episodes: Episodes) -> PrioritizedTable:
         """Every replica samples all of a dataset, which may be too small to share out."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import CurvePoint
 from replayforge.protocol.messages import Counters, Measured, Noted, RunState
 from replayforge.workers.algorithms.base import Algorithm
@@ -64,7 +65,7 @@ class Recorder:
             )
         if not finite.all():
             message = "an update had NaN or infinite gradients, and was skipped"
-            self._warn(Noted(level="warning", reason="update_skipped", message=message))
+            self._warn(Noted(level="warning", reason=Reason.UPDATE_SKIPPED, message=message))
 
     def record(self, state: RunState, position: Counters, gauges: dict[str, float]) -> None:
         """Reports the means since the last point."""

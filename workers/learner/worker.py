@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import Counters, DeviceChosen, Noted, RunState
 from replayforge.system.network_namespace import REFUSAL_VARIABLE
@@ -134,14 +135,14 @@ class Learner:
                 f"This system gives the learner's replicas no network namespace ({refusal}). Other "
                 "users of this machine or container can run code through the port between them."
             )
-            link.report(Noted(level="warning", reason="replica_port_open", message=message))
+            link.report(Noted(level="warning", reason=Reason.REPLICA_PORT_OPEN, message=message))
         return Devices.claim(spec.learner, share)
 
     def _warn_of_damage(self, start: Counters) -> None:
         artifacts = self._context.artifacts
         if names := [x for x in artifacts.checkpoints() if x > artifacts.checkpoint(start)]:
             message = f"{names[-1]} is damaged, so training goes on from update {start.updates}."
-            warning = Noted(level="warning", reason="checkpoint_damaged", message=message)
+            warning = Noted(level="warning", reason=Reason.CHECKPOINT_DAMAGED, message=message)
             self._context.link.report(warning)
 
     def _start_afresh(self) -> checkpoints.Checkpoint:
@@ -153,7 +154,9 @@ class Learner:
                 raise RuntimeError(f"{source.experiment} saved new weights while they were read")
             if self._devices.share.rank == 0:
                 message = f"Starts with {names} from {source.experiment}."
-                context.link.report(Noted(level="info", reason="initial_weights", message=message))
+                context.link.report(
+                    Noted(level="info", reason=Reason.INITIAL_WEIGHTS, message=message)
+                )
         return checkpoints.Checkpoint()
 
     def _updates_owed(self, drained: bool, state: RunState) -> int:

@@ -10,6 +10,7 @@ from replayforge.api_schema.environment import (
     EnvironmentSpec,
     ObservationLeaf,
 )
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Arrays, StoredDataset, Unreadable
 from replayforge.datasets.transitions import squeezed
@@ -96,12 +97,12 @@ class RowMaker:
         """About the chunks made so far."""
         found = {}
         if self._clipped:
-            found["dataset_actions_clipped"] = (
+            found[Reason.DATASET_ACTIONS_CLIPPED] = (
                 f"{self._clipped} of {self._summary.steps} actions are outside the environment's "
                 "bounds, and were clipped"
             )
         if self._environment.mask_source and self._mask_name() not in self._summary.arrays:
-            found["dataset_without_masks"] = (
+            found[Reason.DATASET_WITHOUT_MASKS] = (
                 "the environment has action masks and the dataset has none, so every action in it "
                 "counts as legal"
             )

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import tensorflow as tf
 
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
+from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import Noted
 from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss
 
@@ -147,7 +148,7 @@ class Categorical:
         if share > _MOST_CLIPPED_SHARE or distance > _MOST_CLIPPED_DISTANCE:
             yield Noted(
                 level="warning",
-                reason="support_clipped",
+                reason=Reason.SUPPORT_CLIPPED,
                 message=f"{share:.1%} of the target lies outside the support "
                 f"[{self._spec.v_min:g}, {self._spec.v_max:g}] and is clipped, so values are "
                 "distorted; widen agent.distribution.v_min and v_max",

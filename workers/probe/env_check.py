@@ -9,6 +9,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.codec import decode_actions
 from replayforge.protocol.messages import Noted
@@ -63,7 +64,7 @@ class EnvCheck:
             own_limit = env.spec and env.spec.max_episode_steps
             spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
 
-    def _warn(self, reason: str, message: str) -> None:
+    def _warn(self, reason: Reason, message: str) -> None:
         self._note(Noted(level="warning", reason=reason, message=message))
 
     def _check_actions(self, environment: EnvironmentSpec) -> None:
@@ -118,7 +119,7 @@ class EnvCheck:
                     "exported policy has none; use agent.network.normalize_observations or "
                     "agent.reward_scale"
                 )
-                self._warn("stateful_wrapper", message)
+                self._warn(Reason.STATEFUL_WRAPPER, message)
             env = env.env
 
 

@@ -10,6 +10,7 @@ from pydantic import ByteSize
 from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.api_schema.datasets import DatasetSummary
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Noted
@@ -33,7 +34,7 @@ _GRAPH_SERVER_BYTES = 700 * 2**20  # TensorFlow beside an actor, where LiteRT ca
 
 
 class NetworkTooLarge(WorkerError):
-    reason = "insufficient_memory"
+    reason = Reason.INSUFFICIENT_MEMORY
 
 
 class Preflight:
@@ -122,5 +123,5 @@ class Preflight:
     def _exceeds(self, machine_bytes: float) -> bool:
         return _LEARNER_BYTES + self._network_bytes().learner > machine_bytes
 
-    def _warn(self, reason: str, message: str) -> None:
+    def _warn(self, reason: Reason, message: str) -> None:
         self._note(Noted(level="warning", reason=reason, message=message))

@@ -1,5 +1,7 @@
 """The ways in which a worker stops early."""
 
+from replayforge.api_schema.reasons import Reason
+
 
 class Interrupted(Exception):
     """This attempt must stop, through no fault of its own."""
@@ -8,60 +10,60 @@ class Interrupted(Exception):
 class WorkerError(Exception):
     """A failure with a known cause. `reason` becomes the experiment's reason code."""
 
-    reason: str
+    reason: Reason
     retry = False
 
 
 class EnvironmentUnavailable(WorkerError):
-    reason = "environment_unavailable"
+    reason = Reason.ENVIRONMENT_UNAVAILABLE
 
 
 class EnvironmentMismatch(WorkerError):
-    reason = "environment_mismatch"
+    reason = Reason.ENVIRONMENT_MISMATCH
 
 
 class EnvironmentFault(WorkerError):
-    reason = "environment_fault"
+    reason = Reason.ENVIRONMENT_FAULT
     retry = True  # simulators fail now and then
 
 
 class EnvironmentHung(WorkerError):
-    reason = "environment_hung"
+    reason = Reason.ENVIRONMENT_HUNG
     retry = True
 
 
 class WorkerStuck(WorkerError):
-    reason = "worker_unresponsive"
+    reason = Reason.WORKER_UNRESPONSIVE
     retry = True
 
 
 class RedisFull(WorkerError):
-    reason = "redis_full"
+    reason = Reason.REDIS_FULL
 
 
 class DiskFull(WorkerError):
-    reason = "disk_full"
+    reason = Reason.DISK_FULL
 
 
 class PluginInvalid(WorkerError):
-    reason = "plugin_invalid"
+    reason = Reason.PLUGIN_INVALID
 
 
 class Diverged(WorkerError):
-    reason = "diverged"
+    reason = Reason.DIVERGED
 
 
 class CheckpointMismatch(WorkerError):
-    reason = "checkpoint_mismatch"
+    reason = Reason.CHECKPOINT_MISMATCH
 
 
 class FileDamaged(WorkerError):
-    reason = "file_damaged"
+    reason = Reason.FILE_DAMAGED
 
 
 class DevicesMissing(WorkerError):
-    reason = "devices_missing"
+    reason = Reason.DEVICES_MISSING
 
 
 class DatasetMismatch(WorkerError):
-    reason = "dataset_mismatch"
+    reason = Reason.DATASET_MISMATCH

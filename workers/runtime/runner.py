@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 import redis
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import ExitCode, Failed, Left, WorkerId
 from replayforge.protocol.storage import retrying
@@ -124,7 +125,7 @@ class Runner:
         if isinstance(error, WorkerError):
             reason, retry, cause = error.reason, error.retry, str(error)
         else:
-            reason, retry, cause = "worker_error", True, f"{type(error).__name__}: {error}"
+            reason, retry, cause = Reason.WORKER_ERROR, True, f"{type(error).__name__}: {error}"
         message = f"{worker.name}: {cause}"[:_MAX_MESSAGE_LENGTH]
         failure = Failed(
             worker=worker.name,

@@ -16,7 +16,7 @@ from replayforge.protocol.commands import (
     set_fields,
     words_of,
 )
-from replayforge.protocol.keys import FINISHED, WAITING, Keys, connect, read_state
+from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, Keys, connect, read_state
 from replayforge.protocol.messages import (
     Activity,
     Assignment,
@@ -55,7 +55,8 @@ return redis.call('HGET', fences, field) == ARGV[3] and 1 or 0
 
 _BEAT = f"""
 {EVEN_IF_FULL}
-return redis.call('HSET', KEYS[2], '{HEARTBEAT}' .. worker, ARGV[3] .. ' ' .. redis.call('TIME')[1])
+local now = redis.call('TIME')[1]
+return redis.call('HSET', KEYS[2], '{HEARTBEAT}' .. worker, ARGV[3] .. ' ' .. now)
 """
 
 
