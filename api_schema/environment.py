@@ -1,9 +1,11 @@
 """What the probe learns about an environment, in a form that needs no Gymnasium to read."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
+
+from replayforge.api_schema.actions import AnyActionSpace
 
 ActionKind = Literal["discrete", "continuous"]
 MASK_KEY = "action_mask"
@@ -37,28 +39,6 @@ class ObservationLeaf(BaseModel):
         return (-2, -1) if self.channels_first or len(self.shape) == 2 else (-3, -2)
 
 
-class DiscreteActions(BaseModel):
-    kind: Literal["discrete"] = "discrete"
-    count: int
-    start: int = 0
-
-    @property
-    def size(self) -> int:
-        return self.count
-
-
-class ContinuousActions(BaseModel):
-    kind: Literal["continuous"] = "continuous"
-    shape: list[int]
-    dtype: str
-    low: list[float] = Field(description="Flattened, like `high`.")
-    high: list[float]
-
-    @property
-    def size(self) -> int:
-        return len(self.low)
-
-
 class RewardRange(BaseModel):
     """Rewards, after any clipping, in a short random run. A figure is 0 if there was none."""
 
@@ -74,7 +54,7 @@ class EnvironmentSpec(BaseModel):
     """The environment after its wrappers."""
 
     observations: list[ObservationLeaf]
-    actions: Annotated[DiscreteActions | ContinuousActions, Field(discriminator="kind")]
+    actions: AnyActionSpace
     mask_source: Literal["info", "observation", "method"] | None = Field(
         None, description="Where the action mask comes from, if the agent uses one."
     )

@@ -9,7 +9,6 @@ import numpy as np
 
 from replayforge.api_schema.environment import (
     MASK_KEY,
-    DiscreteActions,
     EnvironmentSpec,
     ObservationLeaf,
 )
@@ -146,13 +145,3 @@ def encode_reward(reward: Any) -> float:
     if not abs(value) < 3e38:  # false for NaN too
         raise InputError("reward", f"is {value}, but should be finite in float32")
     return value
-
-
-def decode_actions(environment: EnvironmentSpec, actions: np.ndarray) -> list[Any]:
-    """From a batch of indices, or of vectors in [-1, 1], to the environment's actions."""
-    space = environment.actions
-    if isinstance(space, DiscreteActions):
-        return (actions + space.start).tolist()
-    low, high = np.array(space.low), np.array(space.high)
-    scaled = np.clip(low + (actions + 1) / 2 * (high - low), low, high)
-    return list(scaled.astype(space.dtype).reshape(-1, *space.shape))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, EnvironmentSpec
+from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import archive, codec
 from replayforge.policy.codec import InputError
 from replayforge.policy.graph import ActingGraph
@@ -78,7 +78,7 @@ def answer_for(
     """`Policy.act`, with the values that `/act` adds."""
     environment, graph = policy._environment, policy._graph
     leaves = codec.encode_observation(environment, observation)
-    if action_mask is not None and not isinstance(environment.actions, DiscreteActions):
+    if action_mask is not None and not environment.actions.maskable:
         raise InputError(MASK_KEY, "means nothing to a policy with continuous actions")
     mask = codec.encode_mask(environment, observation, action_mask)
     if mask is None and environment.mask_source:
@@ -105,7 +105,7 @@ def answer_for(
         pairs = zip(decision.values[0].tolist(), memory.mask[0], strict=True)
         values = [value if legal else None for value, legal in pairs]
     return Answer(
-        action=codec.decode_actions(environment, decision.action)[0],
+        action=environment.actions.decode(decision.action)[0],
         state=base64.b64encode(b"".join(part.tobytes() for part in _carried(memory))).decode(),
         values=values,
         state_value=None if decision.state_value is None else float(decision.state_value[0]),

@@ -84,7 +84,7 @@ def act(
         answer = answer_for(policy, step.observation, step.state, step.action_mask, step.reward)
     except InputError as error:
         raise invalid(error.field, str(error).removeprefix(f"{error.field} ")) from None
-    action = answer.action if isinstance(answer.action, int) else answer.action.tolist()
+    action = environment_of(policy).actions.to_json(answer.action)
     return ActReply(**answer._replace(action=action)._asdict())
 
 

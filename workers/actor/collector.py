@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.policy.codec import decode_actions, is_finite
+from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
-from replayforge.workers.envs.checked import CheckedEnv, TimeStep, random_actions
+from replayforge.workers.envs.checked import CheckedEnv, TimeStep
 from replayforge.workers.replay.chunk import Chunk, Row, columns_of, row_schema
 
 
@@ -81,7 +81,7 @@ class Collector:
         must_pause: Callable[[], bool],
     ) -> int:
         memory, done = self._memory, 0
-        env_actions, stored_actions = decode_actions(self._environment, actions), actions.tolist()
+        env_actions, stored_actions = self._environment.actions.decode(actions), actions.tolist()
         for index in turns:
             done += 1
             time_step = self._envs[index].step(env_actions[index])
@@ -99,7 +99,9 @@ class Collector:
         """Each environment's action, and its state after it."""
         memory = self._memory
         if graph is None:
-            return random_actions(self._environment, memory.mask, self._rng), memory.state
+            return self._environment.actions.sample(
+                self._rng, len(self._envs), memory.mask
+            ), memory.state
         if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
             memory.state = np.zeros((len(self._envs), graph.state_size), np.float32)
         actions, states, _, _ = memory.decide(graph)

@@ -50,7 +50,7 @@ class VectorCollector(Collector):
         observations, latest = self._observations, self._memory.frames[0][:, 0]
         dtype, shape = latest.dtype, latest.shape[1:]
         env_actions, stored_actions = (
-            codec.decode_actions(self._environment, actions),
+            self._environment.actions.decode(actions),
             actions.tolist(),
         )
         for index in turns:

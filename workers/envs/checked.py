@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, DiscreteActions, EnvironmentSpec
+from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.masks import MaskReader
 from replayforge.workers.envs.results import cause_of, read_reset, read_step
@@ -121,13 +121,3 @@ class CheckedEnv:
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
         return EnvironmentFault(f"environment {self._index} failed {when}: {cause_of(error)}")
-
-
-def random_actions(
-    environment: EnvironmentSpec, masks: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """A uniformly random legal action for each row of `masks`, as a policy would give it."""
-    draws = rng.random(masks.shape, np.float32)
-    if isinstance(environment.actions, DiscreteActions):
-        return np.where(masks, draws, -1).argmax(axis=1).astype(np.int32)
-    return 2 * draws - 1

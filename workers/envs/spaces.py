@@ -3,7 +3,8 @@
 import numpy as np
 from gymnasium import Space, spaces
 
-from replayforge.api_schema.environment import ContinuousActions, DiscreteActions, ObservationLeaf
+from replayforge.api_schema.actions import AnyActionSpace, ContinuousActions, DiscreteActions
+from replayforge.api_schema.environment import ObservationLeaf
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SMALLEST_IMAGE_SIDE = 7
@@ -17,7 +18,7 @@ def describe_observations(space: Space) -> list[ObservationLeaf]:
     return leaves
 
 
-def describe_actions(space: Space) -> DiscreteActions | ContinuousActions:
+def describe_actions(space: Space) -> AnyActionSpace:
     _require_space("action_space", space)
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(count=int(space.n), start=int(space.start))

@@ -14,10 +14,8 @@ from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from replayforge.api_schema.environment import MASK_KEY, DiscreteActions
-from replayforge.policy import codec
+from replayforge.api_schema.environment import MASK_KEY
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.envs.checked import random_actions
 from replayforge.workers.evaluator.player import Player
 
 
@@ -27,8 +25,6 @@ class Recorder:
 
     def record(self, folder: Path, minari_id: str, episodes: int, seed: int, noise: float) -> None:
         """`noise` is the chance of a random discrete action, or a continuous one's deviation."""
-        if isinstance(self._environment.actions, DiscreteActions) and noise > 1:
-            raise ValueError(f"noise is the chance of a random action here, so not {noise:g}")
         rng = np.random.default_rng(seed)
         with make_env(self._spec.env) as env:
             storage = MinariStorage.new(
@@ -50,7 +46,11 @@ class Recorder:
 
     def _play(self, env: gymnasium.Env, rng: np.random.Generator, noise: float) -> EpisodeBuffer:
         seed = int(rng.integers(2**31))
-        turns = list(self._player.episode(env, seed, partial(self._disturb, rng=rng, noise=noise)))
+        turns = list(
+            self._player.episode(
+                env, seed, partial(self._environment.actions.add_noise, rng=rng, noise=noise)
+            )
+        )
         steps = [(x.action, x.reward, x.terminated, x.truncated) for x in turns[1:]]
         actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
         observations, masks = [x.observation for x in turns], [x.mask for x in turns]
@@ -64,19 +64,6 @@ class Recorder:
             truncations=truncations,
             infos={MASK_KEY: np.array(masks, np.int8)} if has_masks else {},
         )
-
-    def _disturb(
-        self, action: Any, mask: np.ndarray, rng: np.random.Generator, noise: float
-    ) -> Any:
-        environment, space = self._environment, self._environment.actions
-        if isinstance(space, DiscreteActions):
-            [other] = codec.decode_actions(
-                environment, random_actions(environment, mask[None], rng)
-            )
-            return other if rng.random() < noise else action
-        low, high = np.reshape(space.low, space.shape), np.reshape(space.high, space.shape)
-        moved = action + rng.normal(0, noise, space.shape) * (high - low) / 2
-        return np.asarray(np.clip(moved, low, high), space.dtype)
 
 
 def _portable_spec(env: gymnasium.Env) -> EnvSpec | None:

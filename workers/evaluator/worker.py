@@ -7,7 +7,6 @@ from zipfile import BadZipFile
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.policy import archive
-from replayforge.policy.codec import decode_actions
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
@@ -142,7 +141,7 @@ class Evaluator:
             if context.interrupted:
                 raise Interrupted("it was told to")
             actions, memory.state, _, _ = memory.decide(graph)
-            time_step = env.step(decode_actions(context.environment, actions)[0])
+            time_step = env.step(context.environment.actions.decode(actions)[0])
             memory.advance(0, time_step.observation, time_step.mask, time_step.reward)
         return Outcome(env.episode_return, env.episode_steps, time_step.success)
 

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from replayforge.api_schema.environment import DiscreteActions
+from replayforge.api_schema.actions import DiscreteActions
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
 from replayforge.policy.graph import observation_input

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec
+from replayforge.api_schema.actions import DiscreteActions
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
 from replayforge.workers.networks import mode
 from replayforge.workers.networks.cell import Cell

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from replayforge.api_schema.environment import (
-    ContinuousActions,
-    DiscreteActions,
     EnvironmentSpec,
     ObservationLeaf,
 )
@@ -18,8 +16,6 @@ from replayforge.policy.graph import observation_input
 from replayforge.protocol.messages import Noted
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.runtime.errors import DatasetMismatch
-
-_ROUNDING = 1e-6  # of a bound's size: float32 and float64 disagree on where the bound is
 
 
 class RowMaker:
@@ -49,8 +45,7 @@ class RowMaker:
             raise self._mismatch(str(error)) from error
 
     def require_steps(self) -> None:
-        actions = self._environment.actions
-        self._require("actions", () if isinstance(actions, DiscreteActions) else actions.shape)
+        self._require("actions", self._environment.actions.env_shape)
         if self._spec.agent.uses_rewards:
             self._require("rewards", ())
             if "terminations" not in self._summary.arrays:
@@ -85,10 +80,7 @@ class RowMaker:
             rows[observation_input(index)] = self._leaf(part, leaf, rows["terminal"])
         if "rewards" in part:
             rows["reward"] = self._as(np.dtype("float32"), "rewards", part["rewards"].ravel())
-        if isinstance(environment.actions, DiscreteActions):
-            rows["action"][is_step] = self._indices(part["actions"][is_step], environment.actions)
-        else:
-            rows["action"][is_step] = self._rescaled(part["actions"][is_step], environment.actions)
+        rows["action"][is_step] = self._actions(part["actions"][is_step])
         if environment.mask_source:
             rows["action_mask"] = self._masks(part, rows["action"], is_step)
         return Chunk(rows)
@@ -136,29 +128,22 @@ class RowMaker:
             values = (nearest + leaf.starts).astype(leaf.dtype).reshape(values.shape)
         return values
 
-    def _indices(self, given: np.ndarray, space: DiscreteActions) -> np.ndarray:
-        indices = self._as(np.dtype("int64"), "actions", given.ravel()) - space.start
-        if (outside := (indices < 0) | (indices >= space.count)).any():
-            raise self._mismatch(
-                f"actions holds {indices[outside][0] + space.start}, but the environment's go from "
-                f"{space.start} to {space.start + space.count - 1}"
-            )
-        return indices
-
-    def _rescaled(self, given: np.ndarray, space: ContinuousActions) -> np.ndarray:
-        actions = self._as(np.dtype("float64"), "actions", given).reshape(len(given), space.size)
-        low, high = np.array(space.low), np.array(space.high)
-        inside = np.clip(actions, low, high)
-        slack = _ROUNDING * np.maximum(np.abs(low), np.abs(high))
-        clipped = int((np.abs(actions - inside) > slack).any(axis=1).sum())
-        if self._doubts.scaled_actions and (clipped or (low < -1).any() or (high > 1).any()):
+    def _actions(self, given: np.ndarray) -> np.ndarray:
+        space = self._environment.actions
+        wide_dtype = np.result_type(space.encoded_dtype, np.int64)  # int64 or float64
+        actions = self._as(wide_dtype, "actions", given).reshape(-1, *space.env_shape)
+        clipped = space.count_clipped(actions)
+        if self._doubts.scaled_actions and (clipped or space.exceeds_unit_range):
             raise self._mismatch(
                 "actions all lie in [-1, 1], as Stable-Baselines3 scales them in its buffer, but "
                 "the environment has other bounds. Upload it again with policy.unscale_action("
                 "actions); or, if they are in its units already, with terminations beside dones"
             )
         self._clipped += clipped
-        return (2 * inside - (low + high)) / np.where(high > low, high - low, 1)
+        try:
+            return space.encode(actions)
+        except ValueError as error:
+            raise self._mismatch(f"actions {error}") from error
 
     def _mask_name(self) -> str:
         in_observation = self._environment.mask_source == "observation"
@@ -171,7 +156,8 @@ class RowMaker:
         self._require(name, [count])
         masks = self._as(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
         steps = np.flatnonzero(is_step)
-        if (illegal := steps[~masks[steps - 1, actions[steps]]]).size:
+        is_legal = self._environment.actions.is_legal(actions[steps], masks[steps - 1])
+        if (illegal := steps[~is_legal]).size:
             raise self._mismatch(
                 f"actions holds {part['actions'][illegal[0]].item()} at step "
                 f"{part['position'][illegal[0]]} of an episode, where {name} forbids it"

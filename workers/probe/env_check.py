@@ -11,9 +11,8 @@ from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.policy.codec import decode_actions
 from replayforge.protocol.messages import Noted
-from replayforge.workers.envs.checked import NO_SUCCESS, random_actions
+from replayforge.workers.envs.checked import NO_SUCCESS
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
@@ -48,7 +47,7 @@ class EnvCheck:
         )
         self._check_actions(environment)
         self._warn_of_running_statistics()
-        uses_masks = spec.agent.uses_action_masks and environment.actions.kind == "discrete"
+        uses_masks = spec.agent.uses_action_masks and environment.actions.maskable
         if resumed:  # its stored replay has masks or has none, whatever a search would find now
             environment.mask_source, environment.mask_name = resumed.mask_source, resumed.mask_name
         self._seeks_mask = uses_masks and not resumed
@@ -80,7 +79,6 @@ class EnvCheck:
     def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
         env = training_env(self._env, environment, 0, self._spec.env.end_on_life_loss)
         rng = np.random.default_rng(self._seed(1))
-        everything = np.ones(environment.actions.size, bool)
         spec = self._spec
         clip = spec.agent.reward_clip or np.inf
         successes: list[bool | None] = []
@@ -91,9 +89,8 @@ class EnvCheck:
         for _ in range(_SAMPLE_STEPS):
             if not env.episode_steps:
                 sample.add(time_step, 0, 0)
-            mask = everything if time_step.mask is None else time_step.mask
-            actions = random_actions(environment, mask[None], rng)
-            time_step = env.step(decode_actions(environment, actions)[0])
+            actions = environment.actions.sample(rng, 1, time_step.mask)
+            time_step = env.step(environment.actions.decode(actions)[0])
             sample.add(time_step, env.episode_steps, actions[0])
             (terminal if time_step.terminated else ongoing).append(
                 max(-clip, min(time_step.reward, clip))

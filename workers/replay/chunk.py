@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 import zstandard
 
-from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.graph import observation_input
 
 Columns = dict[str, np.ndarray]
@@ -39,11 +39,10 @@ def goal_column(leaf: int) -> str:
 
 def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
     actions = environment.actions
-    discrete = isinstance(actions, DiscreteActions)
     schema: Schema = {
         "lane": ((), np.int32),  # which environment of the run
         "position": ((), np.int64),  # steps since the episode began
-        "action": ((), np.int32) if discrete else ((actions.size,), np.float32),  # that led here
+        "action": (actions.encoded_shape, np.dtype(actions.encoded_dtype)),  # that led here
         "reward": ((), np.float32),
         "terminal": ((), np.bool_),
         "last": ((), np.bool_),  # terminal or truncated

@@ -6,7 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec, ObservationLeaf
+from replayforge.api_schema.actions import DiscreteActions
+from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.service.api import steps
 

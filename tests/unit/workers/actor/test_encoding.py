@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from replayforge.api_schema.environment import DiscreteActions, EnvironmentSpec, RewardRange
+from replayforge.api_schema.actions import DiscreteActions
+from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.policy import codec
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from tests.support.parts import chunk_of

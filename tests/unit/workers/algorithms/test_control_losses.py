@@ -8,9 +8,8 @@ import pytest
 import tensorflow as tf
 
 from harness import CHECKOUT
+from replayforge.api_schema.actions import ContinuousActions, DiscreteActions
 from replayforge.api_schema.environment import (
-    ContinuousActions,
-    DiscreteActions,
     EnvironmentSpec,
     ObservationLeaf,
 )
