@@ -44,7 +44,7 @@ class LearnerSide:
 
     def __init__(self, run: Run) -> None:
         self._link = new_link(run, Role.LEARNER)
-        context = Context(self._link, run.artifacts, run.spec, run.environment, lockstep=False)
+        context = Context(self._link, run.artifacts, run.spec, run.environment)
         batches = (1, run.spec.agent.batch_size)
         self.experience = Experience(
             context, Share(), batches, Counters(), ReplayState(), keep=None

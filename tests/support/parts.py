@@ -18,6 +18,7 @@ from replayforge.workers.ops.window import Clock
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.experience_reader import ExperienceReader
 from replayforge.workers.transport.link import Link
@@ -104,7 +105,7 @@ def new_trainer(run, strategy=None):
 
 def new_experience(run, updates=1, share=WHOLE):
     link = Link(run.client, run.assign(Role.LEARNER, share.rank))
-    context = Context(link, run.artifacts, run.spec, run.environment, lockstep=True)
+    context = Context(link, run.artifacts, run.spec, run.environment, LockstepClock())
     batches = (updates, run.spec.agent.batch_size // share.processes)
     return Experience(context, share, batches, Counters(), ReplayState(), keep=None)
 

@@ -12,7 +12,6 @@ from replayforge.workers.actor.collector import Collector
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.envs.results import read_step
 from replayforge.workers.replay.chunk import Chunk, columns_of
-from replayforge.workers.runtime.vitals import vitals
 
 _OBSERVATION = observation_input(0)
 
@@ -57,7 +56,7 @@ class VectorCollector(Collector):
             done += 1
             env = self._envs[index]
             env.episode_steps = position = env.episode_steps + 1
-            vitals.enter_environment(index)
+            env.activity.enter_environment(index)
             try:
                 result = env.unchecked.step(env_actions[index])
                 seen, reward, terminated, truncated, _ = read_step(result)
@@ -66,7 +65,7 @@ class VectorCollector(Collector):
             except Exception as error:
                 raise env.step_fault(position, error) from error
             finally:
-                vitals.leave_environment()
+                env.activity.leave_environment()
             env.episode_return += reward
             observations[len(rows)] = latest[index] = seen
             lane, ended = self._first_lane + index, terminated or truncated

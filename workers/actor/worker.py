@@ -1,6 +1,5 @@
 """An actor: reserves steps, collects them with the newest policy, and sends them to replay."""
 
-import math
 import time
 
 import numpy as np
@@ -14,7 +13,6 @@ from replayforge.workers.envs.lives import training_env
 from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import Interrupted, RedisFull
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.experience_writer import ExperienceWriter, Grant
 
 _FLUSH_SECONDS = 1.0
@@ -28,7 +26,10 @@ class Actor:
         self._context = context
         by_lives = spec.env.end_on_life_loss
         self._envs = [
-            training_env(make_env(spec.env, i), environment, i, by_lives) for i in range(count)
+            training_env(
+                make_env(spec.env, i, context.activity), environment, i, by_lives, context.activity
+            )
+            for i in range(count)
         ]
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
@@ -86,16 +87,16 @@ class Actor:
             try:
                 grant = self._writer.exchange(*collected, wanted)
             except redis.OutOfMemoryError as error:
-                if context.lockstep:
+                if not context.clock.can_wait:
                     raise RedisFull("Redis has reached its maxmemory") from error
                 state = context.link.state()
                 if context.interrupted or state.stop or not state.has_controller:
                     collected, wanted, context.interrupted = (None, []), 0, True
                 else:
-                    vitals.blocked_by = "redis_full"
+                    context.activity.blocked_by = "redis_full"
                     time.sleep(_FULL_RETRY_SECONDS)
             else:
-                vitals.blocked_by = None
+                context.activity.blocked_by = None
                 return grant
 
     def _sync_policy(self, version: bytes) -> None:
@@ -112,11 +113,12 @@ class Actor:
         self._writer.policy_version = version
 
     def _collect(self, grant: Grant, steps: int) -> None:
-        context, started = self._context, time.monotonic()
-        deadline = math.inf if context.lockstep else started + _FLUSH_SECONDS
+        context, now = self._context, self._context.clock.now
+        started = now()
+        deadline = started + _FLUSH_SECONDS
 
         def must_pause() -> bool:
-            return context.interrupted or time.monotonic() > deadline
+            return context.interrupted or now() > deadline
 
         done = 0
         while done < steps and not must_pause():
@@ -127,6 +129,6 @@ class Actor:
             elif graph:
                 graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)
             done += self._collector.step(graph, most, must_pause)
-        if not context.lockstep:  # a slow actor must not sit on steps that others could take
-            affordable = done * _FLUSH_SECONDS / (time.monotonic() - started)
+        if seconds := now() - started:  # a slow actor must not sit on steps that others could take
+            affordable = done * _FLUSH_SECONDS / seconds
             self._wanted_steps = min(self._chunk_steps, max(1, int(affordable)))

@@ -12,8 +12,8 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.workers.runtime import user_code
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentUnavailable
-from replayforge.workers.runtime.vitals import vitals
 
 _ROBOTICS = (
     "PointMaze_",
@@ -33,10 +33,13 @@ _FAMILIES = {
 }
 
 
-def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
+def make_env(
+    spec: EnvSpec, index: int = 0, activity: ActivityTracker | None = None
+) -> gymnasium.Env:
+    activity = activity or ActivityTracker()
     spec = copy.deepcopy(spec)  # an environment may change its kwargs
     building = f"env.id {spec.id}"
-    vitals.enter_environment(index)
+    activity.enter_environment(index)
     try:
         _register_family(spec.id)
         if spec.preprocessing == "atari" and ":" not in spec.id:
@@ -64,7 +67,7 @@ def make_env(spec: EnvSpec, index: int = 0) -> gymnasium.Env:
             f"could not build {building}: {user_code.explain(error)}"
         ) from error
     finally:
-        vitals.leave_environment()
+        activity.leave_environment()
     return env
 
 

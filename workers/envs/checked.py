@@ -11,8 +11,8 @@ from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.masks import MaskReader
 from replayforge.workers.envs.results import cause_of, read_reset, read_step
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentFault
-from replayforge.workers.runtime.vitals import vitals
 
 NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_success or success"
 
@@ -42,8 +42,15 @@ def success_in(info: Mapping[str, Any]) -> bool | None:
 class CheckedEnv:
     """It never resets by itself, so no step can join two episodes."""
 
-    def __init__(self, env: gymnasium.Env, environment: EnvironmentSpec, index: int) -> None:
+    def __init__(
+        self,
+        env: gymnasium.Env,
+        environment: EnvironmentSpec,
+        index: int,
+        activity: ActivityTracker | None = None,
+    ) -> None:
         self.unchecked = env
+        self.activity = activity or ActivityTracker()
         self._encode = codec.observation_encoder(environment)
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
         self._masks = MaskReader(env, environment) if environment.mask_source else None
@@ -59,24 +66,24 @@ class CheckedEnv:
 
     def reset(self, seed: int | None = None) -> TimeStep:
         self.episode_steps, self.episode_return = 0, 0.0
-        vitals.enter_environment(self._index)
+        self.activity.enter_environment(self._index)
         try:
             observation, info = read_reset(self.unchecked.reset(seed=seed))
             return self._check(observation, 0.0, False, False, info)
         except Exception as error:
             raise self._fault("on reset", error) from error
         finally:
-            vitals.leave_environment()
+            self.activity.leave_environment()
 
     def step(self, action: Any) -> TimeStep:
         self.episode_steps += 1
-        vitals.enter_environment(self._index)
+        self.activity.enter_environment(self._index)
         try:
             time_step = self._check(*read_step(self.unchecked.step(action)))
         except Exception as error:
             raise self.step_fault(self.episode_steps, error) from error
         finally:
-            vitals.leave_environment()
+            self.activity.leave_environment()
         self.episode_return += time_step.reward
         return time_step
 

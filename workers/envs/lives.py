@@ -7,6 +7,7 @@ import gymnasium
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 
@@ -43,6 +44,10 @@ class EpisodicLifeEnv(CheckedEnv):
 
 
 def training_env(
-    env: gymnasium.Env, environment: EnvironmentSpec, index: int, ends_on_life_loss: bool
+    env: gymnasium.Env,
+    environment: EnvironmentSpec,
+    index: int,
+    ends_on_life_loss: bool,
+    activity: ActivityTracker | None = None,
 ) -> CheckedEnv:
-    return (EpisodicLifeEnv if ends_on_life_loss else CheckedEnv)(env, environment, index)
+    return (EpisodicLifeEnv if ends_on_life_loss else CheckedEnv)(env, environment, index, activity)

@@ -28,7 +28,8 @@ _FIRST, _CONFIRMING, _FINAL, _SECOND = range(4)  # each round of scoring has see
 class Evaluator:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._env = CheckedEnv(make_env(context.spec.env), context.environment, 0)
+        env = make_env(context.spec.env, 0, context.activity)
+        self._env = CheckedEnv(env, context.environment, 0, context.activity)
         self._snapshots_seen, self._relist_at = -1, 0.0
         self._graph: ActingGraph | None = None
         self._best = BestPolicy(context)

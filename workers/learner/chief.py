@@ -85,7 +85,11 @@ class Chief:
             self._rebuild_best()
         unpublished = position.updates - self._published.updates
         is_stale = unpublished >= _PUBLISH_EVERY_UPDATES or (unpublished and is_caught_up)
-        if is_stale and self._spec.actors.count and time.monotonic() >= self._may_publish_at:
+        if (
+            is_stale
+            and self._spec.actors.count
+            and self._context.clock.now() >= self._may_publish_at
+        ):
             self._unsent, self._published = self._copy_acting(), position
         if not self.saver.is_saving and self._is_checkpoint_due(position):
             self.checkpoint(position)
@@ -106,8 +110,8 @@ class Chief:
             link.set_state(policy_version=f"{link.worker.attempt}:{self._published.updates}"),
         )
         self._unsent = None
-        if not self._context.lockstep:
-            self._may_publish_at = time.monotonic() + len(weights) / _WEIGHT_BYTES_PER_SECOND
+        clock = self._context.clock
+        self._may_publish_at = clock.now() + clock.delay(len(weights) / _WEIGHT_BYTES_PER_SECOND)
 
     def steer(self, position: Counters, replay_size: int, starved: bool) -> None:
         """Lets the actors go on, but not past an evaluation point, so that it falls exactly."""

@@ -17,7 +17,6 @@ from replayforge.workers.replay.segments import Segment, read_segment, whole_tai
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
 from replayforge.workers.runtime.context import Context
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.experience_reader import Entry, ExperienceReader
 from replayforge.workers.transport.priority_store import PriorityStore, read_pages
 
@@ -75,7 +74,9 @@ class Experience:
         self.queue: WindowQueue | None = None
         if spec.agent.reads_each_step_once:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
-        self.follower = ExperienceReader(link, self.table, start, self.queue, keep)
+        self.follower = ExperienceReader(
+            link, self.table, start, self.queue, keep, context.activity
+        )
         self.follower.truncated_at = saved.truncated_at
         if (lost := self._catch_up(saved.segments)) and share.rank == 0:
             message = (
@@ -140,7 +141,7 @@ class Experience:
         table = PrioritizedTable(store, self._shape, exponent, Share())
         for chunk in episodes.chunks():
             table.insert(store.end, chunk)
-            vitals.progress += 1
+            self._context.activity.tick()
         return table
 
     def _catch_up(self, segments: list[Segment]) -> str | None:
@@ -151,7 +152,7 @@ class Experience:
             held = min(self.follower.env_steps, self._context.spec.replay.capacity)
             is_whole = self.table.store.steps >= _LEAST_FILL * held
             return None if is_whole else "The checkpoint's replay"
-        tail = whole_tail(artifacts, segments, first_row)
+        tail = whole_tail(artifacts, segments, first_row, self._context.activity.tick)
         for segment in tail:
             self.follower.preload(read_segment(artifacts, segment, first_row))
         log.info("%d steps of replay come from the checkpoint", self.table.store.steps)

@@ -30,7 +30,7 @@ class Recorder:
     ) -> None:
         self._link = context.link
         self._spec = context.spec
-        self._is_lockstep = context.lockstep
+        self._clock = context.clock
         self._algorithm = algorithm
         self._pending: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self._skipped_in_a_row = 0
@@ -90,7 +90,7 @@ class Recorder:
         if (seconds := position.seconds - before.seconds) > 0:
             values["updates_per_second"] = (position.updates - before.updates) / seconds
             values["env_steps_per_second"] = (position.env_steps - before.env_steps) / seconds
-            if not self._is_lockstep:  # where nobody waits, since all take turns
+            if self._clock.can_wait:
                 values |= self._wait_shares(state, seconds)
         point = CurvePoint(**position.model_dump(exclude={"episodes", "rows"}), values=values)
         self._link.report(Measured(point=point))

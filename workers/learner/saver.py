@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +27,7 @@ class Saver:
         self._segments = list(start.replay.segments)
         self._entries: list[Entry] = []
         self._bytes = 0
-        self._executor = ThreadPoolExecutor(1)
+        self._executor = context.clock.executor()
         self._jobs: deque[Future[None]] = deque()
         self._checkpoint_job: Future[None] | None = None
         self.has_unlisted_files = False
@@ -75,9 +75,6 @@ class Saver:
             self._entries, self._bytes = [], 0
 
     def _submit(self, job: Callable[[], None]) -> None:
-        if self._context.lockstep:
-            job()
-            return
         self._collect()
         if len(self._jobs) >= _MOST_WAITING:
             self._jobs.popleft().result()

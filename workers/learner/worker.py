@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
@@ -55,7 +55,9 @@ class Learner:
     def __init__(self, context: Context) -> None:
         spec, link = context.spec, context.link
         self._context = context
-        share = Share() if context.lockstep else Share(link.worker.rank, spec.learner.replicas)
+        share = (
+            Share() if context.shares_process else Share(link.worker.rank, spec.learner.replicas)
+        )
         self._devices = self._claim_devices(share)
         builder = AgentBuilder(spec, context.environment)
         self._trainer = trainer = Trainer(builder, self._devices)
@@ -64,7 +66,7 @@ class Learner:
             self._warn_of_damage(start.position)
         self._updates = start.position.updates  # counting those of the call in flight
         self._updates_before = link.state().updates  # an earlier attempt's, to be made again
-        self._executor = ThreadPoolExecutor(1)
+        self._executor = context.clock.executor()
         compiling = self._submit(trainer.compile)
         exporter = Exporter(builder) if share.rank == 0 else None
         compiling.result()
@@ -99,7 +101,7 @@ class Learner:
         self._follower.follow(0.0 if self._call else context.wait_seconds / 4, self._updates)
         if drained:
             self._follower.truncate_open_episodes()
-        if context.lockstep:  # so that a sample depends on nothing that a checkpoint lacks
+        if self._call and self._call.outcome.done():
             self._learn_from(self._land())
         owed = self._updates_owed(drained, state)
         sample = None
@@ -218,15 +220,11 @@ class Learner:
         self._updates += count
 
     def _submit(self, work: Callable[[], Outcome]) -> Future[Outcome]:
-        if not self._context.lockstep:
-            self._trainer.is_launched.clear()
-            future = self._executor.submit(work)
-            future.add_done_callback(lambda _: self._trainer.is_launched.set())  # if it fails
-            self._trainer.is_launched.wait()  # or this thread would keep the interpreter from it
-            return future
-        done: Future[Outcome] = Future()
-        done.set_result(work())  # in this thread, where a debugger can follow
-        return done
+        self._trainer.is_launched.clear()
+        future = self._executor.submit(work)
+        future.add_done_callback(lambda _: self._trainer.is_launched.set())  # if it fails
+        self._trainer.is_launched.wait()  # or this thread would keep the interpreter from it
+        return future
 
     def _land(self) -> Call | None:
         """Waits for the call in flight."""

@@ -18,6 +18,7 @@ from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
 from replayforge.workers.probe.replay_memory import StepSample
 from replayforge.workers.replay.outliers import usual_peak, wild_rewards
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SAMPLE_STEPS = 2000
@@ -36,7 +37,9 @@ class EnvCheck:
         note: Callable[[Noted], None],
         is_timed: bool = True,
         resumed: EnvironmentSpec | None = None,
+        activity: ActivityTracker | None = None,
     ) -> None:
+        self._activity = activity
         self._spec, self._env, self._seed, self._note = spec, env, seed, note
         self._most_seconds = _SAMPLE_SECONDS if is_timed else np.inf
         self.environment = environment = EnvironmentSpec(
@@ -77,7 +80,9 @@ class EnvCheck:
             )
 
     def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
-        env = training_env(self._env, environment, 0, self._spec.env.end_on_life_loss)
+        env = training_env(
+            self._env, environment, 0, self._spec.env.end_on_life_loss, self._activity
+        )
         rng = np.random.default_rng(self._seed(1))
         spec = self._spec
         clip = spec.agent.reward_clip or np.inf

@@ -25,6 +25,7 @@ from replayforge.workers.probe.network_memory import (
     described_networks,
     network_bytes,
 )
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import WorkerError
 
 # Resident, with a small network and an empty replay. An actor's is before its environment.
@@ -41,11 +42,16 @@ class Preflight:
     """Call `survey` first. Each check fills in the defaults of `spec` that follow from it."""
 
     def __init__(
-        self, spec: ExperimentSpec, note: Callable[[Noted], None], is_inline: bool = False
+        self,
+        spec: ExperimentSpec,
+        note: Callable[[Noted], None],
+        is_inline: bool = False,
+        activity: ActivityTracker | None = None,
     ) -> None:
         self._spec, self._note, self._is_inline = spec, note, is_inline
         self._resident_before = psutil.Process().memory_info().rss
-        self.env = make_env(spec.env)
+        self._activity = activity
+        self.env = make_env(spec.env, 0, activity)
         self.networks: Networks = {}
         self._datasets = Datasets()
         self._dry_run: Any = None
@@ -54,7 +60,7 @@ class Preflight:
         self, seed: Callable[[int], int], resumed: EnvironmentSpec | None = None
     ) -> EnvironmentSpec:
         self._env_check = EnvCheck(
-            self._spec, self.env, seed, self._note, not self._is_inline, resumed
+            self._spec, self.env, seed, self._note, not self._is_inline, resumed, self._activity
         )
         self._env_bytes = max(0, psutil.Process().memory_info().rss - self._resident_before)
         self.networks = described_networks(self._spec, self._env_check.environment)

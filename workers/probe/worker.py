@@ -13,7 +13,9 @@ log = logging.getLogger(__name__)
 class Probe:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._preflight = Preflight(context.spec, self._warn, is_inline=context.lockstep)
+        self._preflight = Preflight(
+            context.spec, self._warn, context.shares_process, context.activity
+        )
 
     def step(self) -> bool:
         context, spec, preflight = self._context, self._context.spec, self._preflight

@@ -3,13 +3,12 @@
 import json
 import logging
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from replayforge.protocol.artifacts import MANIFEST, Artifacts, pack
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.runtime.errors import CheckpointMismatch
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.experience_reader import Entry
 
 log = logging.getLogger(__name__)
@@ -32,10 +31,13 @@ def write_segment(artifacts: Artifacts, segment: Segment, entries: Sequence[Entr
     artifacts.write(segment.name, pack({MANIFEST: json.dumps(manifest).encode(), **files}))
 
 
-def whole_tail(artifacts: Artifacts, segments: Sequence[Segment], end: int) -> Sequence[Segment]:
+def whole_tail(
+    artifacts: Artifacts, segments: Sequence[Segment], end: int, tick: Callable[[], None]
+) -> Sequence[Segment]:
     """Those of the segments that can be read and run without a gap up to row `end`."""
     wanted = segments[: 1 + sum(segment.end < end for segment in segments)]
     for index in reversed(range(len(wanted))):
+        tick()
         try:
             entries = read_segment(artifacts, wanted[index], end)
         except (FileNotFoundError, zipfile.BadZipFile) as error:
@@ -49,7 +51,6 @@ def whole_tail(artifacts: Artifacts, segments: Sequence[Segment], end: int) -> S
 
 def read_segment(artifacts: Artifacts, segment: Segment, end: int) -> list[Entry]:
     """Its entries up to row `end`."""
-    vitals.progress += 1
     files = artifacts.files(segment.name)
     manifest = json.loads(files[MANIFEST])
     if manifest["format_version"] > FORMAT_VERSION:

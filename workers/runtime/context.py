@@ -1,6 +1,6 @@
 """What every kind of worker is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +9,8 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import Artifacts
+from replayforge.workers.runtime.activity import ActivityTracker
+from replayforge.workers.runtime.clock import Clock, RealClock
 from replayforge.workers.transport.link import Link
 
 # Fixed numbers, so that a new role cannot change the results of an old seed.
@@ -28,7 +30,9 @@ class Context:
     artifacts: Artifacts
     spec: ExperimentSpec
     probed: EnvironmentSpec | None
-    lockstep: bool  # sharing one thread with the other workers: never block, never heed a clock
+    clock: Clock = field(default_factory=RealClock)
+    activity: ActivityTracker = field(default_factory=ActivityTracker)
+    shares_process: bool = False  # with all other workers of the run, as in `run --inline`
     interrupted: bool = False
     machine_bytes: int | None = None  # given to the probe, where all workers share one machine
 
@@ -40,7 +44,7 @@ class Context:
     @property
     def wait_seconds(self) -> float:
         """How long one step may block."""
-        return 0.0 if self.lockstep else _LONGEST_WAIT_SECONDS
+        return self.clock.delay(_LONGEST_WAIT_SECONDS)
 
     def seed(self, *path: int) -> int:
         """A seed that belongs to this attempt of this worker."""

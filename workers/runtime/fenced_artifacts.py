@@ -5,17 +5,20 @@ import time
 from collections.abc import Callable
 
 from replayforge.protocol.artifacts import Artifacts
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import DiskFull
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.link import Link
 
 _RETRY_SECONDS = 1.0
 
 
 class FencedArtifacts(Artifacts):
-    def __init__(self, url: str, link: Link, may_wait: Callable[[], bool]) -> None:
+    def __init__(
+        self, url: str, link: Link, activity: ActivityTracker, may_wait: Callable[[], bool]
+    ) -> None:
         super().__init__(url, link.worker.experiment_id)
         self._link = link
+        self._activity = activity
         self._may_wait = may_wait
 
     def write(self, name: str, content: bytes) -> None:
@@ -29,10 +32,10 @@ class FencedArtifacts(Artifacts):
                     raise
                 if not self._may_wait():
                     raise DiskFull(f"could not write {name}: {error.strerror}") from error
-            vitals.blocked_by = "disk_full"
+            self._activity.blocked_by = "disk_full"
             time.sleep(_RETRY_SECONDS)
-        vitals.blocked_by = None
+        self._activity.blocked_by = None
 
     def _check_may_change(self) -> None:
         self._link.write()
-        vitals.progress += 1
+        self._activity.tick()

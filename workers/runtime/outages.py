@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from replayforge.protocol.storage import ArtifactsUnavailable
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.link import Link
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,9 @@ _LONGEST_PAUSE_SECONDS = 2.0
 class OutageWaiter:
     """A retry policy that tries for as long as it takes, and shows the controller why."""
 
-    def __init__(self, link: Link, may_wait: Callable[[], bool]) -> None:
+    def __init__(self, link: Link, activity: ActivityTracker, may_wait: Callable[[], bool]) -> None:
         self._link = link
+        self._activity = activity
         self._may_wait = may_wait
         self.has_heartbeat = False
 
@@ -36,13 +37,13 @@ class OutageWaiter:
                     if not self._may_wait():
                         raise Interrupted("it was told to") from error
                 if pause:  # one failed request is not worth showing
-                    vitals.blocked_by = "artifacts_unavailable"
+                    self._activity.blocked_by = "artifacts_unavailable"
                     self._link.beat("artifacts_unavailable")
                 pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
                 time.sleep(pause)
                 self._link.write()  # a worker that was replaced meanwhile must not write its file
         finally:
             if pause > _FIRST_PAUSE_SECONDS:
-                vitals.blocked_by = None
+                self._activity.blocked_by = None
                 if not self.has_heartbeat:
                     self._link.beat("unwatched")

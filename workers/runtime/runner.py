@@ -13,12 +13,13 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import ExitCode, Failed, Left, WorkerId
 from replayforge.protocol.storage import retrying
+from replayforge.workers.runtime.activity import ActivityTracker
+from replayforge.workers.runtime.clock import Clock, RealClock
 from replayforge.workers.runtime.context import Context, Worker
 from replayforge.workers.runtime.errors import Interrupted, WorkerError
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import HeartbeatThread
 from replayforge.workers.runtime.outages import OutageWaiter
-from replayforge.workers.runtime.vitals import vitals
 from replayforge.workers.transport.link import Link, connect_worker
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ _MAX_MESSAGE_LENGTH = 2000
 
 
 class Runner:
-    lockstep = False
+    clock: Clock = RealClock()
+    shares_process = False
 
     def __init__(self, worker: WorkerId, redis_url: str, artifacts_url: str) -> None:
         self._link = Link(connect_worker(redis_url), worker)
@@ -42,7 +44,8 @@ class Runner:
         self._context: Context | None = None
         self._worker: Worker | None = None
         self._interrupted = self._is_watched = False
-        self._outage_waiter = OutageWaiter(self._link, self._may_wait_for_artifacts)
+        self._activity = ActivityTracker()
+        self._outage_waiter = OutageWaiter(self._link, self._activity, self._may_wait_for_artifacts)
 
     def interrupt(self) -> None:
         """Asks the worker to save what it holds and stop. Safe in a signal handler."""
@@ -59,10 +62,10 @@ class Runner:
         try:
             if self._worker is None:
                 self._worker = self._start()
-                vitals.is_started = True
+                self._activity.is_started = True
                 if self._is_watched:  # now, since its first step may be the one that hangs
                     self._link.beat("working")
-            vitals.progress += 1
+            self._activity.tick()
             if not self._worker.step():
                 return None
             self._link.finish()
@@ -83,16 +86,27 @@ class Runner:
         if not self._link.claim():
             raise Interrupted("this attempt was started before")
         assignment = self._link.assignment()
-        if assignment.stall_seconds and not self.lockstep:
+        if assignment.stall_seconds and not self.shares_process:
             self._is_watched = self._outage_waiter.has_heartbeat = True
-            HeartbeatThread(self._link, assignment.stall_seconds, self._abort).start()
+            HeartbeatThread(
+                self._link, self._activity, assignment.stall_seconds, self._abort
+            ).start()
         else:
             self._link.beat("unwatched")
         artifacts = FencedArtifacts(
-            self._artifacts_url, self._link, lambda: not (self.lockstep or self._interrupted)
+            self._artifacts_url,
+            self._link,
+            self._activity,
+            lambda: self.clock.can_wait and not self._interrupted,
         )
         context = self._context = Context(
-            self._link, artifacts, assignment.spec, assignment.environment, self.lockstep
+            self._link,
+            artifacts,
+            assignment.spec,
+            assignment.environment,
+            self.clock,
+            self._activity,
+            self.shares_process,
         )
         context.machine_bytes = assignment.machine_bytes
         if self._interrupted:
@@ -105,7 +119,7 @@ class Runner:
     def _may_wait_for_artifacts(self) -> bool:
         """A learner that is told to stop tries to checkpoint until its grace period is over."""
         has_trained = self._link.worker.role == Role.LEARNER and self._worker is not None
-        return not self._interrupted or (has_trained and not self.lockstep)
+        return not self._interrupted or (has_trained and self.clock.can_wait)
 
     def _leave(self, interruption: Interrupted) -> ExitCode:
         worker = self._link.worker

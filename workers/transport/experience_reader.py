@@ -8,7 +8,7 @@ from replayforge.protocol.messages import Counters
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.replay.queue import WindowQueue
 from replayforge.workers.replay.table import PrioritizedTable
-from replayforge.workers.runtime.vitals import vitals
+from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.transport.link import Link
 
 _ENTRIES_PER_READ = 64
@@ -34,12 +34,14 @@ class ExperienceReader:
         start: Counters | None = None,
         queue: WindowQueue | None = None,
         keep: Callable[[Entry], None] | None = None,
+        activity: ActivityTracker | None = None,
     ) -> None:
         """`keep` is given each entry that is read from the stream."""
         self._link = link
         self._table = table
         self._queue = queue
         self._keep = keep
+        self._activity = activity or ActivityTracker()
         start = start or Counters()
         self.env_steps, self.episodes = start.env_steps, start.episodes  # at the newest chunk read
         self.steps_read = 0
@@ -110,4 +112,4 @@ class ExperienceReader:
         if entry.end == self.truncated_at:  # as before, or the queue would hand them out again
             self.truncate_open_episodes()
         self.steps_read += chunk.steps
-        vitals.progress += 1
+        self._activity.tick()

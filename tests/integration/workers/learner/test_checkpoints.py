@@ -25,6 +25,7 @@ from replayforge.workers.learner.experience import Experience
 from replayforge.workers.learner.saver import Saver
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.clock import LockstepClock, RealClock
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import (
     CheckpointMismatch,
@@ -188,8 +189,8 @@ def test_initial_weights_are_the_ones_asked_for_or_the_damaged_file_is_named(new
 class Rig:
     """An actor's and a learner's ends of replay, with no network."""
 
-    def __init__(self, run, lockstep=True):
-        self.run, self.lockstep = run, lockstep
+    def __init__(self, run, clock=None):
+        self.run, self.clock = run, clock or LockstepClock()
         self.restart()
 
     def restart(self, share=None):
@@ -199,7 +200,7 @@ class Rig:
         self.writer = ExperienceWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
         link = Link(run.client, run.assign(Role.LEARNER))
         artifacts = FencedArtifacts(run.artifacts_url, link, lambda: False)
-        context = Context(link, artifacts, run.spec, run.environment, self.lockstep)
+        context = Context(link, artifacts, run.spec, run.environment, self.clock)
         self.saver = Saver(context, start)
         self.experience = Experience(
             context, share or Share(), (1, 4), start.position, start.replay, self.saver.keep
@@ -237,7 +238,7 @@ class Rig:
 @pytest.fixture
 def rig(new_run):
     replay = {"capacity": 200, "warmup_steps": 100, "priority_exponent": 0.5}
-    return Rig(new_run("Count", replay=replay).probe(), lockstep=False)
+    return Rig(new_run("Count", replay=replay).probe(), RealClock())
 
 
 def test_replay_is_saved_a_piece_at_a_time_and_only_what_is_live_is_kept(rig):
