@@ -21,7 +21,8 @@ class Task(NamedTuple):
 
 
 def example(name: str, **changes: Spec) -> Spec:
-    spec = parse_document((EXAMPLES / f"{name}.yaml").read_bytes())
+    [path] = EXAMPLES.rglob(f"{name}.yaml")
+    spec = parse_document(path.read_bytes())
     return spec | {section: spec.get(section, {}) | new for section, new in changes.items()}
 
 

@@ -110,7 +110,7 @@ def test_rainbow_is_dqn_with_its_options_on():
 
 
 def test_every_agent_has_an_example():
-    specs = (parse_document(path.read_bytes()) for path in EXAMPLES.glob("*.yaml"))
+    specs = (parse_document(path.read_bytes()) for path in EXAMPLES.glob("agents/*.yaml"))
     assert {spec["agent"]["type"] for spec in specs} == set(AGENT_TYPES)
 
 
