@@ -1,4 +1,4 @@
-"""The commands and their options. Each imports what it needs, so that `--help` answers at once."""
+"""The commands and their options. Commands import their code lazily, so `--help` is fast."""
 
 import io
 import sys
@@ -9,31 +9,42 @@ import typer
 
 import replayforge
 from replayforge.cli import dataset_app, sweep_app
-from replayforge.cli.completion import either, experiments
-from replayforge.cli.options import AsJson, Clock, PolicyChoice
+from replayforge.cli.completion import experiments, experiments_and_sweeps
+from replayforge.cli.options import AsJson, Clock, PolicyArgument, PolicyChoice, WhichPolicy
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+# Help is plain text, because Typer's Rich layout shows flags as if they took a `<bool>` value.
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(dataset_app.app, name="dataset")
 app.add_typer(sweep_app.app, name="sweep")
 
 Spec = Annotated[
-    Path, typer.Argument(metavar="SPEC", help="A YAML or JSON file, or - for standard input.")
+    Path,
+    typer.Argument(metavar="SPEC", help="A spec file in YAML or JSON, or - for standard input."),
 ]
 Reference = Annotated[
-    str, typer.Argument(metavar="EXPERIMENT", help="An id or a name.", autocompletion=experiments)
+    str,
+    typer.Argument(
+        metavar="EXPERIMENT", help="The experiment's id or name.", autocompletion=experiments
+    ),
 ]
 References = Annotated[
     list[str],
-    typer.Argument(metavar="EXPERIMENT_OR_SWEEP...", help="Ids or names.", autocompletion=either),
+    typer.Argument(
+        metavar="EXPERIMENT_OR_SWEEP",
+        help="Ids or names of experiments or sweeps.",
+        autocompletion=experiments_and_sweeps,
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="PATH=VALUE", help="Change the spec, as in agent.gamma=0.9."),
+    typer.Option(
+        "--set", metavar="PATH=VALUE", help="Override a setting, as in agent.gamma=0.9. Repeatable."
+    ),
 ]
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         print(replayforge.__version__)
         raise typer.Exit
 
@@ -44,7 +55,10 @@ def main_options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Train off-policy reinforcement-learning agents."""
+    """Train off-policy reinforcement-learning agents.
+
+    Describe an experiment in a spec file, check it with `validate`, and train it with `run`.
+    """
 
 
 @app.command()
@@ -53,10 +67,17 @@ def run(
     overrides: Overrides = None,
     as_json: AsJson = False,
     inline: Annotated[
-        bool, typer.Option("--inline", help="Use one process: repeatable, and fit for a debugger.")
+        bool,
+        typer.Option(
+            "--inline", help="Train in this one process, for repeatable results and debugging."
+        ),
     ] = False,
 ) -> None:
-    """Train one experiment. Ctrl-C suspends it. Exits with 0 only if it succeeded."""
+    """Train an experiment from a spec, and wait for the result.
+
+    Ctrl-C saves a checkpoint and suspends the experiment. The exit code is 0 if training succeeded,
+    130 after Ctrl-C, and 1 otherwise.
+    """
     from replayforge.cli import specs, training
 
     with specs.opened(spec, overrides) as document:
@@ -65,10 +86,20 @@ def run(
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="PORT", help="The port to listen on. 0 picks a free port."
+        ),
+    ] = 8000,
 ) -> None:
-    """Run the controller. Ctrl-C checkpoints what is running, and the next start resumes it."""
+    """Start the controller: the HTTP API and the experiment queue.
+
+    Ctrl-C checkpoints the experiments that run on this machine, and the next `serve` resumes them.
+    """
     from replayforge.cli import training
 
     training.serve(host, port)
@@ -76,7 +107,7 @@ def serve(
 
 @app.command()
 def submit(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Queue an experiment, and print its id."""
+    """Queue an experiment for `serve` to train, and print its id."""
     from replayforge.cli import commands, specs
 
     with specs.opened(spec, overrides) as document:
@@ -89,19 +120,33 @@ def validate(
     overrides: Overrides = None,
     as_json: AsJson = False,
     spec_only: Annotated[
-        bool, typer.Option("--spec-only", help="Import nothing, as for code that is elsewhere.")
+        bool,
+        typer.Option(
+            "--spec-only",
+            help="Only check the settings, and print the resolved spec. Imports none of your code.",
+        ),
+    ] = False,
+    show_spec: Annotated[
+        bool,
+        typer.Option(
+            "--show-spec", help="Also print the spec as YAML, with every default filled in."
+        ),
     ] = False,
 ) -> None:
-    """Try a spec's environment and networks, and print it with every default resolved."""
+    """Check a spec without training.
+
+    Steps the environment and builds the networks on this machine. Reports the observation and
+    action spaces, the number of weights, the memory needed, and any warnings.
+    """
     from replayforge.cli import specs, validation
 
     with specs.opened(spec, overrides) as document:
-        validation.validate(document, spec_only, as_json)
+        validation.validate(document, spec_only, as_json, show_spec)
 
 
 @app.command()
 def schema() -> None:
-    """Print the JSON Schema of a spec, for an editor."""
+    """Print the JSON Schema of specs, for completion in an editor."""
     from replayforge.api_schema.json_schema import spec_schema
 
     print(spec_schema(), end="")
@@ -109,8 +154,18 @@ def schema() -> None:
 
 @app.command("list")
 def list_experiments(
-    state: Annotated[list[str] | None, typer.Option(help="Only those in this state.")] = None,
-    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    state: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="Only list experiments in this state, such as running. Repeatable.",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="Only list experiments with this name."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List experiments, newest first."""
@@ -121,7 +176,7 @@ def list_experiments(
 
 @app.command()
 def status(experiment: Reference, as_json: AsJson = False) -> None:
-    """Show an experiment's state, progress, workers and latest events."""
+    """Show an experiment's state, progress, workers and events."""
     from replayforge.cli import commands
 
     commands.status(experiment, as_json)
@@ -129,7 +184,10 @@ def status(experiment: Reference, as_json: AsJson = False) -> None:
 
 @app.command()
 def watch(experiment: Reference, as_json: AsJson = False) -> None:
-    """Show progress until an experiment ends or is suspended. Exits with 0 only if it succeeded."""
+    """Follow an experiment's progress until it stops.
+
+    The exit code is 0 only if the experiment succeeded.
+    """
     from replayforge.cli import commands
 
     raise typer.Exit(commands.watch(experiment, as_json))
@@ -138,11 +196,22 @@ def watch(experiment: Reference, as_json: AsJson = False) -> None:
 @app.command()
 def logs(
     experiment: Reference,
-    worker: Annotated[str | None, typer.Option(help="A role, or a name such as actor-0.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on while it runs.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+    worker: Annotated[
+        str | None,
+        typer.Option(
+            "--worker",
+            metavar="WORKER",
+            help="Only one role, such as learner, or one worker, such as actor-0.",
+        ),
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing while the experiment runs.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each line as a JSON object.")
+    ] = False,
 ) -> None:
-    """Print the workers' output."""
+    """Print the output of an experiment's workers."""
     from replayforge.cli import commands
 
     commands.logs(experiment, worker, follow, as_json)
@@ -150,7 +219,7 @@ def logs(
 
 @app.command()
 def suspend(experiment: Reference, as_json: AsJson = False) -> None:
-    """Checkpoint an experiment, and free its workers."""
+    """Pause an experiment: save a checkpoint and stop its workers."""
     from replayforge.cli import commands
 
     commands.halt(experiment, "suspend", as_json)
@@ -161,15 +230,24 @@ def resume(
     experiment: Reference,
     overrides: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="PATH=VALUE", help="Change stop, actors or learner."),
+        typer.Option(
+            "--set",
+            metavar="PATH=VALUE",
+            help="Change a setting under stop, actors or learner, as in stop.env_steps=200000.",
+        ),
     ] = None,
     as_json: AsJson = False,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Train it to its end, as `run` does.")
+        bool, typer.Option("--wait", help="Train now and wait for the result, as `run` does.")
     ] = False,
-    inline: Annotated[bool, typer.Option("--inline", help="The same, in one process.")] = False,
+    inline: Annotated[
+        bool, typer.Option("--inline", help="Like --wait, but in this one process.")
+    ] = False,
 ) -> None:
-    """Queue an experiment again, to go on from its last checkpoint."""
+    """Continue an experiment from its last checkpoint.
+
+    Without --wait or --inline, the experiment is only queued, for `serve` to train.
+    """
     from replayforge.cli import commands, training
 
     if wait or inline:
@@ -179,7 +257,7 @@ def resume(
 
 @app.command()
 def cancel(experiment: Reference, as_json: AsJson = False) -> None:
-    """Stop an experiment for good. Its policies and logs are kept."""
+    """Stop an experiment for good, keeping its policies and logs."""
     from replayforge.cli import commands
 
     commands.halt(experiment, "cancel", as_json)
@@ -187,7 +265,7 @@ def cancel(experiment: Reference, as_json: AsJson = False) -> None:
 
 @app.command()
 def delete(experiment: Reference, as_json: AsJson = False) -> None:
-    """Stop an experiment, and erase all that belongs to it."""
+    """Stop an experiment, and erase its record and files."""
     from replayforge.cli import commands
 
     commands.delete(experiment, as_json)
@@ -198,12 +276,16 @@ def export(
     experiment: Reference,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A .zip or a folder. Default: ID-CHECKPOINT.zip."),
+        typer.Option(
+            "--output",
+            "-o",
+            help="The .zip to write, or a folder to put it in. Default: ID-CHECKPOINT.zip.",
+        ),
     ] = None,
-    checkpoint: Annotated[PolicyChoice, typer.Option(help="Which policy.")] = PolicyChoice.BEST,
+    checkpoint: WhichPolicy = PolicyChoice.BEST,
     as_json: AsJson = False,
 ) -> None:
-    """Save an experiment's policy as a zip that acts on its own."""
+    """Save a trained policy as a standalone zip."""
     from replayforge.cli import commands
 
     commands.export(experiment, output or Path(), checkpoint.value, as_json)
@@ -212,16 +294,22 @@ def export(
 @app.command()
 def plot(
     references: References,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .png or an .svg.")] = Path(
-        "curves.png"
-    ),
-    curve: Annotated[str, typer.Option(help="Such as train_return or loss.")] = "eval_return",
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The .png or .svg to write.")
+    ] = Path("curves.png"),
+    curve: Annotated[
+        str, typer.Option(metavar="NAME", help="The curve to draw, such as train_return or loss.")
+    ] = "eval_return",
     against: Annotated[
-        Clock | None, typer.Option(help="Default: env_steps; updates for an offline run.")
+        Clock | None,
+        typer.Option(help="The x axis. Default: env_steps, or updates for an offline run."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw a learning curve. Runs that differ only in their seeds become one line with a band."""
+    """Plot learning curves to an image.
+
+    Runs that differ only in their seed become one line with a confidence band.
+    """
     from replayforge.cli import curves
 
     curves.plot(references, output, curve, against, as_json)
@@ -231,14 +319,19 @@ def plot(
 def save_curves(
     references: References,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Default: curves.csv, or tensorboard/.")
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="Where to write. Default: curves.csv, or tensorboard/ with --tensorboard.",
+        ),
     ] = None,
     tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Fill a folder for TensorBoard instead.")
+        bool, typer.Option("--tensorboard", help="Write a TensorBoard log folder instead of CSV.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Save every learning curve as CSV."""
+    """Save learning curves as CSV or for TensorBoard."""
     from replayforge.cli import curves
 
     output = output or Path("tensorboard" if tensorboard else "curves.csv")
@@ -247,18 +340,23 @@ def save_curves(
 
 @app.command()
 def play(
-    policy: Annotated[str, typer.Argument(help="An experiment's id or name, or a policy zip.")],
-    episodes: Annotated[int, typer.Option(min=1, max=10**6, help="How many to play.")] = 10,
-    seed: Annotated[int, typer.Option(min=0, help="One seed gives one score.")] = 0,
-    checkpoint: Annotated[
-        PolicyChoice, typer.Option(help="Which policy of an experiment.")
-    ] = PolicyChoice.BEST,
+    policy: PolicyArgument,
+    episodes: Annotated[
+        int, typer.Option(min=1, max=10**6, metavar="N", help="How many episodes to play.")
+    ] = 10,
+    seed: Annotated[
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Seeds the episodes, so that a score can be repeated."
+        ),
+    ] = 0,
+    checkpoint: WhichPolicy = PolicyChoice.BEST,
     record: Annotated[
-        Path | None, typer.Option(help="Film the first episode, as a .gif or an .mp4.")
+        Path | None, typer.Option(help="Save a video of the first episode to this .gif or .mp4.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a trained policy here, on fresh episodes."""
+    """Evaluate a trained policy on this machine."""
     from replayforge.cli import playing
 
     playing.play(policy, episodes, seed, checkpoint.value, record, as_json)
@@ -266,7 +364,7 @@ def play(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the locale's encoding
     try:
         app(prog_name="replayforge")
     except Exception as error:

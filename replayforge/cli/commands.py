@@ -1,4 +1,4 @@
-"""The commands that are clients of the routes."""
+"""The commands that submit, inspect and manage experiments through the HTTP API."""
 
 import json
 import sys
@@ -11,10 +11,10 @@ from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.payloads import Resumption
 from replayforge.cli import display, progress
 from replayforge.cli.connection import (
+    apply_requests,
     connect,
     find,
-    is_attended,
-    settle,
+    is_supervised,
 )
 from replayforge.cli.specs import apply_overrides
 from replayforge.client import AT_REST, Client, Document, PolicyChoice
@@ -29,7 +29,7 @@ def submit(spec: Document, as_json: bool) -> None:
         display.print_json(experiment)
     else:
         print(experiment["id"])
-    _say_if_unattended(settings, experiment)
+    _warn_if_no_controller(settings, experiment)
 
 
 def list_experiments(states: Sequence[str] | None, name: str | None, as_json: bool) -> None:
@@ -49,14 +49,14 @@ def status(reference: str, as_json: bool) -> None:
             display.print_json(experiment)
         else:
             display.print_status(experiment, client.events(experiment["id"]))
-    _say_if_unattended(settings, experiment)
+    _warn_if_no_controller(settings, experiment)
 
 
 def watch(reference: str, as_json: bool) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
     with connect(settings) as client:
         experiment = find(client, reference)
-        _say_if_unattended(settings, experiment)
+        _warn_if_no_controller(settings, experiment)
         experiment = progress.follow(client, experiment["id"], console, time.sleep)
     progress.print_outcome(experiment, console)
     if as_json:
@@ -69,7 +69,7 @@ def logs(reference: str, worker: str | None, follow: bool, as_json: bool) -> Non
     with connect(settings) as client:
         experiment = find(client, reference)
         if follow:
-            _say_if_unattended(settings, experiment)
+            _warn_if_no_controller(settings, experiment)
         for line in client.logs(experiment["id"], worker=worker, follow=follow):
             if as_json:
                 name, _, text = line.partition(" | ")
@@ -77,36 +77,38 @@ def logs(reference: str, worker: str | None, follow: bool, as_json: bool) -> Non
             print(display.printable(line), flush=follow)
 
 
-def halt(reference: str, wish: Literal["suspend", "cancel"], as_json: bool) -> None:
-    """Returns once the workers are gone."""
+def halt(reference: str, action: Literal["suspend", "cancel"], as_json: bool) -> None:
+    """Suspends or cancels an experiment, and returns once its workers are gone."""
     settings = Settings.from_environment()
     with connect(settings) as client:
         experiment_id = find(client, reference, must_be_unique=True)["id"]
-        (client.suspend if wish == "suspend" else client.cancel)(experiment_id)
-        settle(settings, [experiment_id])
-        # A suspended experiment is at rest already, so `wait` alone would not see its cancel.
-        while (experiment := client.wait(experiment_id))[
-            "state"
-        ] == "suspended" and wish == "cancel":
+        (client.suspend if action == "suspend" else client.cancel)(experiment_id)
+        apply_requests(settings, [experiment_id])
+        experiment = client.wait(experiment_id)
+        # `wait` returns at once for a suspended experiment, maybe before the cancel is applied.
+        while action == "cancel" and experiment["state"] == "suspended":
             time.sleep(progress.POLL_SECONDS)
+            experiment = client.wait(experiment_id)
     _print_experiment(experiment, as_json)
 
 
-def ask_to_resume(client: Client, experiment: Document, overrides: Sequence[str]) -> Document:
+def request_resume(client: Client, experiment: Document, overrides: Sequence[str]) -> Document:
     changes = apply_overrides({"stop": experiment["spec"]["stop"]}, overrides)
     validate(Resumption, changes)
     resumed = client.resume(experiment["id"], **changes)
     if resumed["state"] == "succeeded":
-        raise ValueError("it has met its limit; give a new one, as in --set stop.env_steps=200000")
+        raise ValueError(
+            "the experiment has met its limit; give a new one, as in --set stop.env_steps=200000"
+        )
     return resumed
 
 
 def resume(reference: str, overrides: Sequence[str], as_json: bool) -> None:
     settings = Settings.from_environment()
     with connect(settings) as client:
-        experiment = ask_to_resume(client, find(client, reference, must_be_unique=True), overrides)
+        experiment = request_resume(client, find(client, reference, must_be_unique=True), overrides)
     _print_experiment(experiment, as_json)
-    _say_if_unattended(settings, experiment)
+    _warn_if_no_controller(settings, experiment)
 
 
 def delete(reference: str, as_json: bool) -> None:
@@ -114,7 +116,7 @@ def delete(reference: str, as_json: bool) -> None:
     with connect(settings) as client:
         experiment_id = find(client, reference, must_be_unique=True)["id"]
         client.delete(experiment_id)
-    settle(settings, [experiment_id])
+    apply_requests(settings, [experiment_id])
     if as_json:
         display.print_json({"id": experiment_id})
     else:
@@ -140,10 +142,10 @@ def _print_experiment(experiment: Document, as_json: bool) -> None:
         display.console().print(display.headline(experiment))
 
 
-def _say_if_unattended(settings: Settings, experiment: Document) -> None:
-    if experiment["state"] in AT_REST or is_attended(settings, experiment["id"]):
+def _warn_if_no_controller(settings: Settings, experiment: Document) -> None:
+    if experiment["state"] in AT_REST or is_supervised(settings, experiment["id"]):
         return
-    advice = "It starts with `replayforge serve`."
+    advice = "Start one with `replayforge serve` to train the experiment."
     if experiment["state"] != "queued":
-        advice = "This state is the last one seen, until `replayforge serve` takes the run over."
+        advice = "This state may be stale until `replayforge serve` takes the run over."
     print(f"No controller is running. {advice}", file=sys.stderr)

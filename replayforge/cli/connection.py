@@ -1,4 +1,4 @@
-"""Finds a controller for a command, or stands in for one that is not running."""
+"""Connects a command to a controller, and looks up experiments and sweeps by id or name."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterator
@@ -22,14 +22,14 @@ def has_controller(settings: Settings) -> bool:
     return bool(settings.url or DataFolder(settings.data_dir).live_controller())
 
 
-def has_lasting_controller(settings: Settings) -> bool:
-    """Not one that another `run` started, which ends with that run."""
+def has_serving_controller(settings: Settings) -> bool:
+    """Whether `serve` is running or a URL is set. The temporary controller of `run` is neither."""
     address = DataFolder(settings.data_dir).live_controller()
     return bool(settings.url or (address and not address.is_temporary))
 
 
-def is_attended(settings: Settings, experiment_id: str) -> bool:
-    """Whether the folder's controller, or a command that runs it by itself, is alive."""
+def is_supervised(settings: Settings, experiment_id: str) -> bool:
+    """Whether a controller, or a `run` command that owns the experiment, is alive."""
     if has_controller(settings):
         return True
     from replayforge.service.controller import idle_context
@@ -41,8 +41,8 @@ def is_attended(settings: Settings, experiment_id: str) -> bool:
 
 @contextmanager
 def connect(settings: Settings) -> Iterator[Client]:
-    """Without a lasting controller, serves the folder's records for the length of the command."""
-    if has_lasting_controller(settings):
+    """A client of the serving controller, or else of an API served just for this command."""
+    if has_serving_controller(settings):
         with Client() as client:
             yield client
         return
@@ -54,7 +54,7 @@ def connect(settings: Settings) -> Iterator[Client]:
 
 @contextmanager
 def private_client(context: "Context") -> Iterator[Client]:
-    """A client of routes that this process serves to itself alone."""
+    """Serves the API inside this process, under a token that only the returned client has."""
     from replayforge.service.api.server import serving
 
     token = secrets.token_urlsafe(32)
@@ -62,8 +62,8 @@ def private_client(context: "Context") -> Iterator[Client]:
         yield client
 
 
-def settle(settings: Settings, ids: Collection[str]) -> None:
-    """Brings about the recorded wishes of experiments, if no controller is there to do it."""
+def apply_requests(settings: Settings, ids: Collection[str]) -> None:
+    """Carries out pending suspends, cancels and deletes, if no controller is running to do so."""
     if has_controller(settings):
         return
     from replayforge.service.controller import FolderBusy, folder_controller
@@ -74,7 +74,7 @@ def settle(settings: Settings, ids: Collection[str]) -> None:
 
 
 def find(client: Client, reference: str, must_be_unique: bool = False) -> Document:
-    """By id, or else the newest with that name."""
+    """The experiment with this id, or else the newest one with this name."""
     return pick(
         "experiment", reference, matches(client.get, client.experiments, reference), must_be_unique
     )
@@ -88,7 +88,7 @@ def find_sweep(client: Client, reference: str, must_be_unique: bool = False) -> 
 def matches(
     get: Callable[[str], Document], search: Callable[..., list[Document]], reference: str
 ) -> list[Document]:
-    """The one with that id, or else all with that name, newest first."""
+    """The item with this id, or else all items with this name, newest first."""
     try:
         if (found := get(reference))["id"] == reference:
             return [found]

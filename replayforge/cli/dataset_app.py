@@ -4,11 +4,15 @@ from typing import Annotated
 
 import typer
 
-from replayforge.cli.options import AsJson, PolicyChoice
+from replayforge.cli.options import AsJson, PolicyArgument, PolicyChoice, WhichPolicy
 
-app = typer.Typer(no_args_is_help=True, help="Upload, record, inspect and delete datasets.")
+app = typer.Typer(
+    no_args_is_help=True, help="Manage datasets for offline RL and imitation learning."
+)
 
-Reference = Annotated[str, typer.Argument(metavar="DATASET", help="An id or a unique name.")]
+Reference = Annotated[
+    str, typer.Argument(metavar="DATASET", help="The dataset's id or unique name.")
+]
 
 
 @app.command()
@@ -16,13 +20,21 @@ def upload(
     source: Annotated[
         str,
         typer.Argument(
-            help="An .npz, an HDF5 file, or a Minari dataset's zip, folder or local id."
+            metavar="SOURCE",
+            help="An .npz, an HDF5 file, or a Minari dataset's zip, folder or local id.",
         ),
     ],
-    name: Annotated[str | None, typer.Option(help="Default: the file's name, or the id.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The dataset's name. Default: the file's name, or the Minari id.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store a dataset, and print its id."""
+    """Upload a dataset, and print its id."""
     from replayforge.cli import datasets
 
     datasets.upload(source, name, as_json)
@@ -30,27 +42,42 @@ def upload(
 
 @app.command()
 def record(
-    policy: Annotated[str, typer.Argument(help="An experiment's id or name, or a policy zip.")],
-    name: Annotated[str | None, typer.Option(help="Default: the experiment's name.")] = None,
-    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 100,
-    seed: Annotated[int, typer.Option(min=0, help="One seed gives one dataset.")] = 0,
+    policy: PolicyArgument,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The dataset's name. Default: the experiment's name."
+        ),
+    ] = None,
+    episodes: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many episodes to record.")
+    ] = 100,
+    seed: Annotated[
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Seeds the episodes, so that a dataset can be repeated."
+        ),
+    ] = 0,
     noise: Annotated[
         float,
         typer.Option(
             min=0,
-            help="Discrete: the chance of a random legal action. Continuous: the deviation of "
-            "Gaussian noise, where the actions' range is 2.",
+            metavar="AMOUNT",
+            help="Exploration noise. For discrete actions, the chance of a random legal action. "
+            "For continuous actions scaled to [-1, 1], the standard deviation of Gaussian noise.",
         ),
     ] = 0.0,
-    checkpoint: Annotated[
-        PolicyChoice, typer.Option(help="Which policy of an experiment.")
-    ] = PolicyChoice.BEST,
+    checkpoint: WhichPolicy = PolicyChoice.BEST,
     minari_id: Annotated[
-        str | None, typer.Option(help="Also keep it in Minari's folder, as in cartpole/expert-v0.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Also save a local Minari dataset with this id, such as cartpole/expert-v0.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play a trained policy here, store its episodes as a dataset, and print the id."""
+    """Record a policy's episodes as a dataset, and print its id."""
     from replayforge.cli import recording
 
     recording.record(policy, name, episodes, seed, noise, checkpoint.value, minari_id, as_json)
@@ -58,7 +85,10 @@ def record(
 
 @app.command("list")
 def list_datasets(
-    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="Only list datasets with this name."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List datasets, newest first."""
@@ -77,7 +107,10 @@ def inspect(dataset: Reference, as_json: AsJson = False) -> None:
 
 @app.command()
 def delete(dataset: Reference, as_json: AsJson = False) -> None:
-    """Erase a dataset, unless an experiment that is under way or suspended names it."""
+    """Erase a dataset.
+
+    Refused while a queued, running or suspended experiment uses the dataset.
+    """
     from replayforge.cli import datasets
 
     datasets.delete(dataset, as_json)

@@ -17,4 +17,10 @@ class Clock(StrEnum):
     SECONDS = "seconds"
 
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+PolicyArgument = Annotated[
+    str, typer.Argument(metavar="POLICY", help="An experiment's id or name, or a policy zip.")
+]
+WhichPolicy = Annotated[
+    PolicyChoice, typer.Option(help="Use the experiment's best-scoring policy, or its latest.")
+]

@@ -8,23 +8,39 @@ import typer
 from replayforge.cli import completion
 from replayforge.cli.options import AsJson
 
-app = typer.Typer(no_args_is_help=True, help="Try a grid of settings over seeds, and rank them.")
+app = typer.Typer(
+    no_args_is_help=True, help="Tune hyperparameters with a grid search over several seeds."
+)
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="YAML or JSON with base, grid and seeds; or -.")
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="A sweep file with base, grid and seeds, in YAML or JSON, or - for standard input.",
+    ),
 ]
 Reference = Annotated[
-    str, typer.Argument(metavar="SWEEP", help="An id or a name.", autocompletion=completion.sweeps)
+    str,
+    typer.Argument(
+        metavar="SWEEP", help="The sweep's id or name.", autocompletion=completion.sweeps
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="PATH=VALUE", help="Change it, as in base.agent.gamma=0.9."),
+    typer.Option(
+        "--set",
+        metavar="PATH=VALUE",
+        help="Override a setting, as in base.agent.gamma=0.9. Repeatable.",
+    ),
 ]
 
 
 @app.command()
 def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Train a whole sweep, and print its ranking. Exits with 0 only if every run succeeded."""
+    """Train a whole sweep, and print its ranking.
+
+    The exit code is 0 only if every experiment succeeded.
+    """
     from replayforge.cli import specs, sweeps
 
     with specs.opened(file, overrides) as document:
@@ -33,7 +49,7 @@ def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> Non
 
 @app.command()
 def submit(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Queue a sweep, and print its id."""
+    """Queue a sweep for `serve` to train, and print its id."""
     from replayforge.cli import specs, sweeps
 
     with specs.opened(file, overrides) as document:
@@ -58,7 +74,7 @@ def status(sweep: Reference, as_json: AsJson = False) -> None:
 
 @app.command()
 def cancel(sweep: Reference, as_json: AsJson = False) -> None:
-    """Stop all of a sweep's experiments for good. What they made is kept."""
+    """Stop a sweep for good, keeping its policies and logs."""
     from replayforge.cli import sweeps
 
     sweeps.cancel(sweep, as_json)

@@ -1,4 +1,4 @@
-"""The `sweep` commands."""
+"""The code behind the `sweep` commands."""
 
 import sys
 import time
@@ -7,12 +7,13 @@ from contextlib import ExitStack
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.sweeps import SweepSpec, label
 from replayforge.cli import display
-from replayforge.cli.connection import connect, find_sweep, has_controller, settle
+from replayforge.cli.connection import apply_requests, connect, find_sweep, has_controller
 from replayforge.cli.training import INTERRUPTED, Interruption, controller_for
 from replayforge.client import AT_REST, Document
 from replayforge.service.settings import Settings
 
 _POLL_SECONDS = 1.0
+_NOT_ENDED = ("queued", "running", "suspended")
 
 
 def run(document: Document, as_json: bool) -> int:
@@ -24,14 +25,16 @@ def run(document: Document, as_json: bool) -> int:
         sweep = client.submit_sweep(document)
         console.print(f"Sweep {sweep['id']}")
         shown = None
-        while sweep["state"] not in AT_REST and not interruption.is_asked:
-            if (states := _states(sweep)) != shown:
+        while sweep["state"] not in AT_REST and not interruption.is_requested:
+            if (states := _state_counts(sweep)) != shown:
                 console.print(shown := states)
             work(_POLL_SECONDS)
             sweep = client.get_sweep(sweep["id"])
     _print(sweep, as_json)
-    if interruption.is_asked:
-        console.print("It goes on under `replayforge serve`, until `replayforge sweep cancel`.")
+    if interruption.is_requested:
+        console.print(
+            "The sweep continues under `replayforge serve`. `replayforge sweep cancel` ends it."
+        )
         return INTERRUPTED
     return int(sweep["state"] != "succeeded")
 
@@ -44,7 +47,7 @@ def submit(document: Document, as_json: bool) -> None:
     else:
         print(sweep["id"])
     if not has_controller(settings):
-        print("No controller is running. It starts with `replayforge serve`.", file=sys.stderr)
+        print("No controller is running. Start one with `replayforge serve`.", file=sys.stderr)
 
 
 def list_sweeps(as_json: bool) -> None:
@@ -63,15 +66,11 @@ def status(reference: str, as_json: bool) -> None:
 
 
 def cancel(reference: str, as_json: bool) -> None:
-    """Returns once the workers are gone."""
+    """Cancels a sweep, and returns once its workers are gone."""
     with connect(settings := Settings.from_environment()) as client:
         sweep = client.cancel_sweep(find_sweep(client, reference, must_be_unique=True)["id"])
-        settle(settings, sweep["experiments"])
-        while (sweep := client.get_sweep(sweep["id"]))["state"] in (
-            "queued",
-            "running",
-            "suspended",
-        ):
+        apply_requests(settings, sweep["experiments"])
+        while (sweep := client.get_sweep(sweep["id"]))["state"] in _NOT_ENDED:
             time.sleep(_POLL_SECONDS)
     _print(sweep, as_json)
 
@@ -80,14 +79,14 @@ def delete(reference: str, as_json: bool) -> None:
     with connect(settings := Settings.from_environment()) as client:
         sweep = find_sweep(client, reference, must_be_unique=True)
         client.delete_sweep(sweep["id"])
-    settle(settings, sweep["experiments"])
+    apply_requests(settings, sweep["experiments"])
     if as_json:
         display.print_json({"id": sweep["id"]})
     else:
         print(f"Deleted {sweep['id']}")
 
 
-def _states(sweep: Document) -> str:
+def _state_counts(sweep: Document) -> str:
     return ", ".join(f"{count} {state}" for state, count in sweep["states"].items())
 
 
@@ -95,7 +94,7 @@ def _print(sweep: Document, as_json: bool) -> None:
     if as_json:
         display.print_json(sweep)
         return
-    display.console().print(display.headline(sweep | {"message": _states(sweep)}))
+    display.console().print(display.headline(sweep | {"message": _state_counts(sweep)}))
     rows = (
         (
             label(setting["values"]) or sweep["name"],

@@ -1,4 +1,4 @@
-"""`run` and `serve`: the commands that keep a controller going."""
+"""`run`, `resume --wait` and `serve`: the commands that run a controller."""
 
 import logging
 import os
@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, TextIO
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.cli import display, progress
-from replayforge.cli.commands import ask_to_resume
-from replayforge.cli.connection import connect, find, has_lasting_controller, private_client
+from replayforge.cli.commands import request_resume
+from replayforge.cli.connection import connect, find, has_serving_controller, private_client
 from replayforge.client import Client, Document
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_files import private_folder
@@ -25,26 +25,26 @@ from replayforge.system.imports import lasting_imports
 if TYPE_CHECKING:
     from replayforge.service.controller import Controller
 
-Pause = Callable[[float], None]
-_INLINE_LEASE_SECONDS = 7 * 24 * 3600  # a debugger may hold the process for long
+Pause = Callable[[float], None]  # spends that many seconds, sleeping or running the controller
+_INLINE_LEASE_SECONDS = 7 * 24 * 3600  # a debugger may pause the process for days
 INTERRUPTED = 130
 
 logger = logging.getLogger(__name__)
 
 
 class Interruption:
-    """The first signal asks for an orderly stop. The next is a `KeyboardInterrupt`."""
+    """The first signal requests a graceful stop. A second Ctrl-C raises `KeyboardInterrupt`."""
 
     def __init__(self) -> None:
-        self.is_asked = False
+        self.is_requested = False
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._receive)
 
     def _receive(self, number: int, _: object) -> None:
-        if self.is_asked and number == signal.SIGINT:
+        if self.is_requested and number == signal.SIGINT:
             raise KeyboardInterrupt
-        self.is_asked = True
+        self.is_requested = True
 
 
 def serve(host: str, port: int) -> None:
@@ -60,10 +60,11 @@ def serve(host: str, port: int) -> None:
     ):
         token = "REPLAYFORGE_TOKEN" if settings.token else DataFolder(settings.data_dir).token_file
         logger.info("Serving at %s (see /docs). The token is in %s", url, token)
-        while not interruption.is_asked:
+        while not interruption.is_requested:
             time.sleep(controller.run_pass())
-        if controller.context.backend.is_local:  # else they go on, for the next one to adopt
-            logger.info("Checkpointing what is running. Another Ctrl-C kills it.")
+        # Workers on a cluster keep running, and the next controller adopts them.
+        if controller.context.backend.is_local:
+            logger.info("Checkpointing the running experiments. Another Ctrl-C kills them.")
             controller.drain()
 
 
@@ -72,14 +73,16 @@ def run(document: Document, as_json: bool, inline: bool) -> int:
 
 
 def resume(reference: str, overrides: Sequence[str], as_json: bool, inline: bool) -> int:
-    """Goes on as `run` would have."""
+    """Resumes an experiment and waits for the result, as `run` does."""
     with connect(Settings.from_environment()) as client:
         experiment = find(client, reference, must_be_unique=True)
     if experiment["state"] in UNDER_WAY:
-        raise ValueError(f"it is {experiment['state']}; `watch` it, or `suspend` it first")
+        raise ValueError(
+            f"the experiment is {experiment['state']}; `watch` it, or `suspend` it first"
+        )
     return _train(
         experiment["spec"],
-        lambda client: ask_to_resume(client, experiment, overrides)["id"],
+        lambda client: request_resume(client, experiment, overrides)["id"],
         as_json,
         inline,
     )
@@ -97,7 +100,7 @@ def _train(document: Document, queue: Callable[[Client], str], as_json: bool, in
 
         def pause(seconds: float) -> None:
             nonlocal is_suspending
-            if interruption.is_asked and not is_suspending:
+            if interruption.is_requested and not is_suspending:
                 is_suspending = True
                 client.suspend(experiment_id)
                 console.print("Suspending, with a checkpoint. Another Ctrl-C stops at once.")
@@ -112,7 +115,7 @@ def _train(document: Document, queue: Callable[[Client], str], as_json: bool, in
         display.print_json(experiment, output)
     if experiment["state"] == "succeeded":
         return 0
-    return INTERRUPTED if interruption.is_asked else 1
+    return INTERRUPTED if interruption.is_requested else 1
 
 
 def controller_for(
@@ -121,8 +124,8 @@ def controller_for(
     specs: Sequence[ExperimentSpec],
     inline: bool = False,
 ) -> tuple[Client, Pause]:
-    """The one that serves, or else one that lasts as long as `stack` and trusts the specs."""
-    if has_lasting_controller(settings) and not inline:
+    """The serving controller, or else a temporary one that allows the specs' modules."""
+    if has_serving_controller(settings) and not inline:
         return stack.enter_context(Client()), time.sleep
     modules = [module for spec in specs for module in spec.imported_modules().values()]
     settings.allowed_modules = [*settings.allowed_modules, *modules]
@@ -130,14 +133,14 @@ def controller_for(
 
 
 def _reserve_stdout() -> TextIO:
-    """From here on, what an environment prints, even from C or at exit, goes to standard error."""
+    """Returns the real stdout. All other output, even from C or at exit, now goes to stderr."""
     reserved = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     return reserved
 
 
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
-    """Becomes the folder's controller, or works beside the one that another `run` started."""
+    """Becomes the data folder's controller, or runs beside the one that another `run` started."""
     with lasting_imports():
         from replayforge.service.api.server import serving_folder
         from replayforge.service.controller import FolderBusy, folder_controller, own_controller
@@ -150,7 +153,7 @@ def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pau
     else:
         url = stack.enter_context(serving_folder(controller.context, is_temporary=True))
         client = stack.enter_context(Client(url))
-    return client, _drive(stack, controller, time.sleep)
+    return client, _reconcile_while_pausing(stack, controller, time.sleep)
 
 
 def _start_inline(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
@@ -163,11 +166,13 @@ def _start_inline(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
     backend = controller.context.backend
     assert isinstance(backend, InlineBackend)
     client = stack.enter_context(private_client(controller.context))
-    return client, _drive(stack, controller, backend.work)
+    return client, _reconcile_while_pausing(stack, controller, backend.work)
 
 
-def _drive(stack: ExitStack, controller: "Controller", between_passes: Pause) -> Pause:
-    """Returns a pause that reconciles. However the command ends, its workers end first."""
+def _reconcile_while_pausing(
+    stack: ExitStack, controller: "Controller", between_passes: Pause
+) -> Pause:
+    """Returns a pause that runs the controller, and has `stack` stop the workers on any exit."""
 
     def drain(kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt:
@@ -184,7 +189,7 @@ def _drive(stack: ExitStack, controller: "Controller", between_passes: Pause) ->
 
 
 def _policy_path(settings: Settings, client: Client, experiment_id: str) -> Path:
-    """In the experiment's own folder if that is on this machine, so that `delete` removes it."""
+    """The stored policy if it is on this machine, where `delete` removes it. Else a download."""
     from replayforge.protocol.artifacts import Artifacts
 
     stored = Path(

@@ -1,4 +1,4 @@
-"""`validate`: what a run would find out before it trains."""
+"""`validate`: makes the checks that a run makes before training, and reports the findings."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ from replayforge.api_schema.references import fill_references, read_spec, refere
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.cli import display
-from replayforge.cli.connection import has_lasting_controller
+from replayforge.cli.connection import has_serving_controller
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import Client, Document
 from replayforge.service.backends.machine import usable_memory
@@ -24,26 +24,29 @@ from replayforge.service.settings import Settings
 if TYPE_CHECKING:
     from replayforge.workers.probe.preflight import Preflight
 
-_OUT_OF_REACH = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
+_FILES_ELSEWHERE = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
 
 
-def validate(document: Document, spec_only: bool, as_json: bool) -> None:
+def validate(document: Document, spec_only: bool, as_json: bool, show_spec: bool = False) -> None:
     settings = Settings.from_environment()
     spec = _resolve(document, settings)
     with running_user_code():
-        findings = {} if spec_only else _try_out(spec, settings)
+        findings = {} if spec_only else _run_checks(spec, settings)
     resolved = spec.model_dump(mode="json")
     if as_json:
         display.print_json({"name": spec.name, "spec": resolved} | findings)
         return
-    YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
-    for line in _in_lines(findings) if findings else []:
-        print(f"# {display.printable(' '.join(line.split()))}".rstrip())
+    prints_yaml = show_spec or spec_only
+    prefix = "# " if prints_yaml else ""  # as comments, so that the output is itself a spec file
+    for line in _report(spec, findings):
+        print(prefix + display.printable(" ".join(line.split())), flush=True)
+    if prints_yaml:
+        YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
 
 
 def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
-    """Judges as `run` would: the allowed modules count only if a controller is serving."""
-    if has_lasting_controller(settings):
+    """As with `run`, the list of allowed modules applies only if a controller is serving."""
+    if has_serving_controller(settings):
         with Client() as client:
             stored = client.submit(document, dry_run=True)["spec"]
         ids = references_of(ExperimentSpec.model_validate(stored))
@@ -59,12 +62,12 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
     return spec
 
 
-def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
+def _run_checks(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
     from replayforge.protocol.messages import Noted
     from replayforge.workers.probe.preflight import Preflight
     from replayforge.workers.runtime.context import derive_seed
 
-    # It needs no GPU, nor TensorFlow's complaint that there is none.
+    # The checks need no GPU. Hide any, and silence TensorFlow's warning that it found none.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[Noted] = []
@@ -84,23 +87,23 @@ def _try_out(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
 
 
 def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
-    """Returns what it could not check."""
+    """Returns a description of each check that could not be made here."""
     from replayforge.datasets.stored import StoredDataset
 
     url, ids = settings.artifacts_location, spec.data.ids()
-    if has_lasting_controller(settings) and not all(
+    if has_serving_controller(settings) and not all(
         StoredDataset(url, id_).exists() for id_ in ids.values()
     ):
         with Client() as client:
             summaries = {id_: DatasetSummary(**client.get_dataset(id_)) for id_ in ids.values()}
         preflight.check_dataset_shapes(summaries)
-        return [f"the datasets' values and memory, only their shapes: {_OUT_OF_REACH}"]
+        return [f"the datasets' values and memory, only their shapes: {_FILES_ELSEWHERE}"]
     preflight.check_datasets(url)
     return []
 
 
 def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
-    """Builds them if they fit, and refuses a run that cannot. Returns what it could not check."""
+    """Builds the networks, and refuses a run too large for memory. Returns the skipped checks."""
     from replayforge.protocol.artifacts import Artifacts
     from replayforge.workers.probe.preflight import NetworkTooLarge
 
@@ -109,19 +112,19 @@ def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
         room = Room(machine_bytes=machine_bytes, holds_redis=not settings.redis_url)
         _require_fit(preflight, spec, room)
         is_built = preflight.build_networks(machine_bytes)
-        _require_fit(preflight, spec, room)  # now with the size of the user's code
+        _require_fit(preflight, spec, room)  # again, now that the user's layers are measured
         has_other_redis = settings.url or settings.redis_url
-        unchecked = ["whether it fits Redis's maxmemory"] if has_other_redis else []
+        unchecked = ["whether the run fits Redis's maxmemory"] if has_other_redis else []
     else:
-        is_built, unchecked = False, ["whether it fits the memory of the workers and of Redis"]
+        is_built, unchecked = False, ["whether the run fits the memory of the workers and of Redis"]
         with suppress(NetworkTooLarge):
             is_built = preflight.build_networks(machine_bytes)
     if not is_built:
         return [*unchecked, "the networks and initial_weights: they are too large to build here"]
     if source := spec.initial_weights:
         url = settings.artifacts_location
-        if has_lasting_controller(settings) and not Artifacts(url, source.experiment).checkpoints():
-            return [*unchecked, f"initial_weights: {_OUT_OF_REACH}"]
+        if has_serving_controller(settings) and not Artifacts(url, source.experiment).checkpoints():
+            return [*unchecked, f"initial_weights: {_FILES_ELSEWHERE}"]
         preflight.check_initial_weights(url)
     return unchecked
 
@@ -132,13 +135,16 @@ def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: Room) -> No
         raise ValueError(misfit.message)
 
 
-def _in_lines(findings: dict[str, Any]) -> list[str]:
+def _report(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
+    verdict = f"The spec is valid: {spec.agent.type} on {spec.env.id}"
+    if not findings:
+        return [verdict, "Not checked: the environment, the networks and the datasets"]
     spaces, weights = findings["spaces"], findings["weights"]
     memory = {name.removesuffix("_bytes"): in_words(x) for name, x in findings["memory"].items()}
     mask = f", masked through the {spaces['action_mask']}" if spaces["action_mask"] else ""
     parts = ", ".join(f"{name} {count:,}" for name, count in weights.items())
     return [
-        "",
+        verdict,
         f"Observations: {spaces['observations']}",
         f"Actions: {spaces['actions']}{mask}",
         f"Trained weights: {sum(weights.values()):,}" + f" ({parts})" * (len(weights) > 1),

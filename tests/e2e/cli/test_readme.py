@@ -40,7 +40,7 @@ def test_the_readme_works_from_top_to_bottom(site):
     [spec], [script] = blocks("yaml"), blocks("python")
     (site.root / "acrobot.yaml").write_text(spec.replace("50000", "1200"))
     printed = shell(usage)
-    assert "# Trained weights" in printed and "Return over 10 episodes" in printed
+    assert "Trained weights" in printed and "Return over 10 episodes" in printed
     assert [Image.open(site.root / f"swing.{x}").format for x in ("png", "gif")] == ["PNG", "GIF"]
     subprocess.run([sys.executable, "-c", script], cwd=site.root, check=True)
 
