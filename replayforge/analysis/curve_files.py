@@ -12,7 +12,7 @@ from replayforge.api_schema.status import CurvePoint, Experiment
 
 EVENT_FILE = "events.out.tfevents.replayforge"
 _CLOCKS = ("env_steps", "updates", "seconds")
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+# Where a spreadsheet would start a formula. In some locales a semicolon also starts a new cell.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
@@ -22,13 +22,13 @@ class Curves(NamedTuple):
 
 
 def as_csv(runs: Sequence[Curves]) -> bytes:
-    """A row for each point, and a column for each curve."""
+    """A CSV file with a row for each point and a column for each curve."""
     names = sorted({name for run in runs for point in run.points for name in point.values})
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["experiment", "name", "seed", *_CLOCKS, *map(_inert, names)])
+    writer.writerow(["experiment", "name", "seed", *_CLOCKS, *map(_escape_formulas, names)])
     for experiment, points in runs:
-        labels = [experiment.id, _inert(experiment.name), experiment.spec.seed]
+        labels = [experiment.id, _escape_formulas(experiment.name), experiment.spec.seed]
         for point in points:
             clocks = [getattr(point, clock) for clock in _CLOCKS]
             writer.writerow([*labels, *clocks, *map(point.values.get, names)])
@@ -36,7 +36,7 @@ def as_csv(runs: Sequence[Curves]) -> bytes:
 
 
 def as_events(run: Curves) -> bytes:
-    """The step is the environment's, or offline the update. Time is running time."""
+    """A TensorBoard event file, by environment steps (updates if offline) and running time."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter
 
@@ -54,5 +54,5 @@ def as_events(run: Curves) -> bytes:
         return path.read_bytes()
 
 
-def _inert(text: str) -> str:
+def _escape_formulas(text: str) -> str:
     return _FORMULA.sub(r"\1'", text)

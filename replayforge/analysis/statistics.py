@@ -13,7 +13,7 @@ def interquartile_mean(scores: Sequence[float]) -> float:
 
 
 def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
-    """The middle 95% of the interquartile means of resamples. The same scores give the same."""
+    """A 95% percentile-bootstrap interval of the interquartile mean, with a fixed seed."""
     resamples = np.random.default_rng(0).choice(np.sort(scores), (_RESAMPLES, len(scores)))
     low, high = np.percentile(_trimmed_mean(resamples), [2.5, 97.5])
     return float(low), float(high)

@@ -5,7 +5,7 @@ import signal
 
 
 def main() -> None:
-    # A container's first process gets no signal that it has no handler for.
+    # As a container's first process (PID 1), this one would ignore SIGTERM without a handler.
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     from replayforge.cli import app

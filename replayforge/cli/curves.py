@@ -1,4 +1,4 @@
-"""`curves` and `plot`: what experiments and sweeps have measured, as files."""
+"""`curves` and `plot`: save the learning curves of experiments and sweeps as files."""
 
 import json
 from collections.abc import Sequence, Set
@@ -14,9 +14,9 @@ from replayforge.client import Client, Document
 from replayforge.service.settings import Settings
 from replayforge.system.file_names import require_format
 
-Groups = list[tuple[str, list[Document]]]  # labels, each with runs that differ in their seeds
-_FROM_SEED = frozenset({"v_min", "v_max"})  # the probe estimates them from seeded steps
-_MOST_LINES = 10  # as many as there are colours
+Groups = list[tuple[str, list[Document]]]  # each label, with runs that differ only in their seed
+_SEED_DEPENDENT = frozenset({"v_min", "v_max"})  # estimated from seeded random steps
+_MAX_LINES = 10  # Matplotlib's default cycle has ten colours
 
 
 def save(references: Sequence[str], output: Path, tensorboard: bool, as_json: bool) -> None:
@@ -51,38 +51,45 @@ def plot(
         groups = _groups(client, references)
         lines = [
             (name, [_fetch(client, run, kind) for run in runs])
-            for name, runs in groups[:_MOST_LINES]
+            for name, runs in groups[:_MAX_LINES]
         ]
-    if len(groups) > _MOST_LINES:
-        display.console(stderr=True).print(f"Shows the first {_MOST_LINES} of {len(groups)} lines.")
+    if len(groups) > _MAX_LINES:
+        display.console(stderr=True).print(
+            f"Showing the first {_MAX_LINES} of {len(groups)} lines."
+        )
     figure.draw(lines, curve, clock, output)
     display.print_path(output, as_json)
 
 
 def _groups(client: Client, references: Sequence[str]) -> Groups:
-    """A name gives every experiment that has it. A sweep gives its settings, the best first."""
-    of_sweeps: Groups = []
+    """A name selects every experiment with that name. A sweep's groups come best first."""
+    sweep_groups: Groups = []
     found: dict[str, Document] = {}
     for reference in dict.fromkeys(references):
         runs = matches(client.get, client.experiments, reference)
         found |= {run["id"]: run for run in runs}
         try:
-            of_sweeps += _settings_of(client, reference, is_alone=len(references) == 1 and not runs)
+            sweep_groups += _sweep_groups(
+                client, reference, is_alone=len(references) == 1 and not runs
+            )
         except NotFound:
             if not runs:
                 raise NotFound("experiment or sweep", reference) from None
     groups = differing_in_seeds(list(found.values()))
     names = [runs[0]["name"] for runs in groups]
-    return of_sweeps + [
+    return sweep_groups + [
         (name if names.count(name) == 1 else f"{name} ({runs[0]['id']})", runs)
         for name, runs in zip(names, groups, strict=True)
     ]
 
 
 def differing_in_seeds(
-    runs: list[Document], ignored: Set[str] = _FROM_SEED
+    runs: list[Document], ignored: Set[str] = _SEED_DEPENDENT
 ) -> list[list[Document]]:
-    """A seed that comes twice shows that what the probe might have estimated was given."""
+    """Groups the runs whose specs are equal apart from the seed, the name and `ignored` keys.
+
+    If a seed repeats in a group, the ignored keys were set by hand, so they split the group too.
+    """
     alike: dict[str, list[Document]] = {}
     for run in runs:
         spec = json.loads(
@@ -97,7 +104,7 @@ def differing_in_seeds(
     return groups
 
 
-def _settings_of(client: Client, reference: str, is_alone: bool) -> Groups:
+def _sweep_groups(client: Client, reference: str, is_alone: bool) -> Groups:
     sweep = find_sweep(client, reference)
     prefix = "" if is_alone else f"{sweep['name']} "
     return [

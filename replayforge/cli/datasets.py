@@ -1,4 +1,4 @@
-"""The commands that are clients of the dataset routes."""
+"""The code behind `dataset upload`, `list`, `inspect` and `delete`."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from replayforge.cli.connection import connect, matches, pick
 from replayforge.client import Client, Document
 from replayforge.service.settings import Settings
 
-_SKIPPED = {
+_SKIP_CAUSES = {
     "no_next_observation": "each is the last of an episode that was cut, and the file has no "
     "next_observations to say where it led",
     "autoreset": "a vector environment spent them on resets",
@@ -21,7 +21,7 @@ _SKIPPED = {
 
 
 def minari_folder(minari_id: str) -> Path:
-    """Minari's own function for this would create the folder, and import Gymnasium."""
+    """Where Minari keeps a dataset. Minari's own helper creates folders and imports Gymnasium."""
     root = os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")
     return Path(root).expanduser() / minari_id
 
@@ -29,7 +29,7 @@ def minari_folder(minari_id: str) -> Path:
 def upload(source: str, name: str | None, as_json: bool) -> None:
     path = Path(source).expanduser()
     if path.exists():
-        default = path.stem if path.is_file() else _without_data(path.resolve()).name
+        default = path.stem if path.is_file() else _minari_root(path.resolve()).name
     elif (path := minari_folder(source)).is_dir():
         default = source
     else:
@@ -44,16 +44,19 @@ def send(path: Path, name: str, as_json: bool) -> None:
             path = _zip(path, Path(scratch, "dataset.zip"))
         with connect(Settings.from_environment()) as client:
             dataset = client.upload_dataset(path, name=name)
-            namesakes = len(client.datasets(name=name))
+            same_name_count = len(client.datasets(name=name))
     if as_json:
         display.print_json(dataset)
     else:
         print(dataset["id"])
         print(display.printable(f"{name}: {_totals(dataset)}"), file=sys.stderr)
-    for remark in _remarks(dataset):
-        print(remark, file=sys.stderr)
-    if namesakes > 1:
-        print(f"{namesakes} datasets now have this name, so refer to them by id.", file=sys.stderr)
+    for note in _omissions(dataset):
+        print(note, file=sys.stderr)
+    if same_name_count > 1:
+        print(
+            f"{same_name_count} datasets now have this name, so refer to them by id.",
+            file=sys.stderr,
+        )
 
 
 def list_datasets(name: str | None, as_json: bool) -> None:
@@ -83,7 +86,7 @@ def inspect(reference: str, as_json: bool) -> None:
         display.print_json(dataset)
         return
     print(display.printable(f"{dataset['name']} ({dataset['id']}), from {dataset['format']}"))
-    print(_totals(dataset), *_remarks(dataset), sep="\n", end="\n\n")
+    print(_totals(dataset), *_omissions(dataset), sep="\n", end="\n\n")
     rows = ((name, tuple(a["shape"]), a["dtype"]) for name, a in dataset["arrays"].items())
     display.print_table(["ARRAY", "SHAPE", "DTYPE"], rows)
 
@@ -113,23 +116,23 @@ def _totals(dataset: Document) -> str:
     return text
 
 
-def _remarks(dataset: Document) -> list[str]:
-    """What of the upload training does without."""
-    remarks = [
-        f"Skipped {count:,} of the file's steps: {_SKIPPED.get(cause, cause)}."
+def _omissions(dataset: Document) -> list[str]:
+    """Notes on the parts of an upload that training cannot use."""
+    notes = [
+        f"Skipped {count:,} of the file's steps: {_SKIP_CAUSES.get(cause, cause)}."
         for cause, count in (dataset.get("skipped_steps") or {}).items()
     ]
     if unused := dataset.get("unused_arrays"):
-        remarks.append(f"Arrays not used: {', '.join(unused)}")
+        notes.append(f"Arrays not used: {', '.join(unused)}")
     if "rewards" in dataset["arrays"] and "terminations" not in dataset["arrays"]:
-        remarks.append(
+        notes.append(
             "The file does not tell terminations from time limits, so only agents that read no "
             "rewards, such as bc, can use it. For the others, add the array terminations."
         )
-    return list(map(display.printable, remarks))
+    return list(map(display.printable, notes))
 
 
-def _without_data(folder: Path) -> Path:
+def _minari_root(folder: Path) -> Path:
     return folder.parent if folder.name == "data" else folder
 
 

@@ -26,12 +26,12 @@ _LATEST_EVENTS = 8
 def console(stderr: bool = False) -> Console:
     result = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not result.is_terminal:
-        result.width = 1000  # a pipe has no edge to cut a table at
+        result.width = 1000  # do not wrap tables that go to a pipe
     return result
 
 
 def printable(text: str) -> str:
-    """Escape sequences would let a worker's output drive the terminal."""
+    """Escapes control characters, which would let a worker's output drive the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
@@ -70,7 +70,7 @@ def counters(experiment: Document) -> str:
         return f"{progress[clock]:,.0f}{f'/{limit:,.0f}' if limit else ''} {unit}"
 
     parts = [counted("updates", "updates")]
-    if not spec["data"]["offline"]:  # else nothing is collected
+    if not spec["data"]["offline"]:  # an offline run collects no steps
         parts = [counted("env_steps", "steps"), *parts, counted("episodes", "episodes")]
     parts.append(counted("seconds", "s"))
     if progress["eval_return"] is not None:
@@ -80,7 +80,7 @@ def counters(experiment: Document) -> str:
 
 
 def device(experiment: Document) -> str:
-    """Empty until the learner has started."""
+    """Names the learner's device, or returns an empty string before the learner starts."""
     if not (used := experiment.get("device")):
         return ""
     count = f"{used['count']} x " if used["count"] > 1 else ""

@@ -19,7 +19,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.inline import InlineWorker
 
-_TURNS = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
+_TURN_ORDER = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
 
 
 class _Launched(NamedTuple):
@@ -38,13 +38,13 @@ class InlineBackend:
         self._told_to_stop: set[WorkerId] = set()
         self._logger = logging.getLogger("replayforge.workers")
         self._logger.setLevel(logging.INFO)
-        self._logger.propagate = False  # TensorFlow gives the root logger a handler on the terminal
+        self._logger.propagate = False  # TensorFlow makes the root logger print to the terminal
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
         return []
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
-        """Never waits, unless for GPUs. One learner takes the whole batch."""
+        """Admits the run at once, unless it must wait for GPUs. It always gets one replica."""
         learner = record.spec.learner.model_copy(update={"replicas": 1})
         return replace(self._machine.assign_gpus(learner, active), replicas=1)
 
@@ -57,9 +57,11 @@ class InlineBackend:
             self._launched[worker] = _Launched(InlineWorker(worker, *self._urls), log)
 
     def work(self, seconds: float) -> None:
-        """Only whole rounds, so that the clock has no say in the order of the steps."""
+        """Steps the workers in whole rounds, so that timing never changes the order of steps."""
         deadline = time.monotonic() + seconds
-        order = sorted(self._launched, key=lambda worker: (_TURNS.index(worker.role), worker.rank))
+        order = sorted(
+            self._launched, key=lambda worker: (_TURN_ORDER.index(worker.role), worker.rank)
+        )
         while time.monotonic() < deadline:
             if not self._launched:
                 time.sleep(seconds)
@@ -88,12 +90,12 @@ class InlineBackend:
         self._files.remove(experiment_id)
 
     def _step(self, launched: _Launched) -> bool:
-        """Whether the worker goes on."""
+        """Steps a worker once, and returns whether it is still running."""
         with self._logging_to(launched.log):
             try:
                 return launched.worker.step() is None
-            except SystemExit:  # from an environment: it ends its worker, not the command
-                self._logger.exception("it called sys.exit")
+            except SystemExit:  # an environment's sys.exit ends its worker, not the command
+                self._logger.exception("the worker's code called sys.exit")
                 return False
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""`play`, and opening the policy that a command names."""
+"""`play`: evaluates a policy on this machine, and can record a video of it."""
 
 import tempfile
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from replayforge.workers.envs.build import make_env
 from replayforge.workers.evaluator.player import Player, summarise
 from replayforge.workers.runtime.user_code import blaming
 
-_MOST_FRAMES = 3000
-_USUAL_FPS = 30
+_MAX_FRAMES = 3000
+_DEFAULT_FPS = 30
 
 
 def play(
@@ -31,12 +31,12 @@ def play(
     record: Path | None,
     as_json: bool,
 ) -> None:
-    write_film = video.writer_for(record.expanduser()) if record else None
+    write_video = video.writer_for(record.expanduser()) if record else None
     player = open_policy(reference, checkpoint)
     seeds = np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
     with running_user_code():
-        if write_film:
-            _film(player, seeds[0], write_film)
+        if write_video:
+            _record_video(player, seeds[0], write_video)
         with make_env(player.spec.env) as env:
             outcomes = [player.score(env, episode_seed) for episode_seed in seeds]
     result = summarise(outcomes).model_dump() | {
@@ -49,18 +49,18 @@ def play(
         _print(result)
 
 
-def _film(player: Player, seed: int, write: Callable[..., None]) -> None:
+def _record_video(player: Player, seed: int, write: Callable[..., None]) -> None:
     spec = player.spec.env
     with make_env(spec) as env:
         if "rgb_array" not in env.metadata.get("render_modes", []):
             raise ValueError(f"{spec.id} cannot be recorded: its render_modes lack rgb_array")
-    shown = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
-    with make_env(shown) as env:
-        turns = player.episode(env, seed)
-        frames = (_render(env) for _ in islice(turns, _MOST_FRAMES))
-        write(frames, env.metadata.get("render_fps") or _USUAL_FPS)
-        if next(turns, None):
-            print(f"The recording stops after {_MOST_FRAMES} frames.")
+    rendering_spec = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
+    with make_env(rendering_spec) as env:
+        steps = player.episode(env, seed)
+        frames = (_render(env) for _ in islice(steps, _MAX_FRAMES))
+        write(frames, env.metadata.get("render_fps") or _DEFAULT_FPS)
+        if next(steps, None):
+            print(f"The recording stops after {_MAX_FRAMES} frames.")
 
 
 def _render(env: gymnasium.Env) -> Any:
@@ -72,7 +72,7 @@ def open_policy(reference: str, checkpoint: PolicyChoice) -> Player:
     settings, path = Settings.from_environment(), Path(reference).expanduser()
     if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
         player = Player(path.read_bytes())
-        # A zip may come from anyone, and the modules of its environment would run here.
+        # A zip may come from anyone, and building its environment imports the modules it names.
         modules = {k: v for k, v in player.spec.imported_modules().items() if k.startswith("env.")}
         check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
         return player
@@ -84,7 +84,7 @@ def open_policy(reference: str, checkpoint: PolicyChoice) -> Player:
 
 def _print(result: dict[str, Any]) -> None:
     returns = result["returns"]
-    mean, spread, least, most, length = map(
+    mean, std, low, high, length = map(
         display.number,
         (
             result["mean_return"],
@@ -94,9 +94,9 @@ def _print(result: dict[str, Any]) -> None:
             result["mean_length"],
         ),
     )
-    print(f"Return over {len(returns)} episodes: {mean} +- {spread} ({least} to {most})")
+    print(f"Return over {len(returns)} episodes: {mean} +- {std} ({low} to {high})")
     print(f"Mean length: {length} steps")
     if result["success_rate"] is not None:
         print(f"Success: {result['success_rate']:.0%}")
     if result["recording"]:
-        print(f"The first episode: {result['recording']}")
+        print(f"Video of the first episode: {result['recording']}")

@@ -1,4 +1,4 @@
-"""Follows an experiment until it comes to rest."""
+"""Shows an experiment's progress until it ends or is suspended."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ POLL_SECONDS = 0.4
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 40
 _PLAIN_LINE_SECONDS = 5
-_PATIENCE_SECONDS = 30  # long enough for a controller to be restarted
+_RECONNECT_SECONDS = 30  # long enough for a controller to be restarted
 
 
 def follow(
@@ -30,7 +30,7 @@ def follow(
     pause: Callable[[float], None] = time.sleep,
     is_live: bool = True,
 ) -> Document:
-    """Redraws in place on a terminal, if `is_live`. Otherwise it prints a line now and then."""
+    """Redraws a panel on a terminal if `is_live`, and otherwise prints a line every 5 seconds."""
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     is_live = is_live and console.is_interactive
     events_seen, printed_state, printed_at = 0, None, 0.0
@@ -38,8 +38,8 @@ def follow(
     returns_at = 0.0
     with live if is_live else nullcontext():
         while True:
-            experiment = _patiently(client.get, experiment_id)
-            events = _patiently(client.events, experiment_id)
+            experiment = _with_retries(client.get, experiment_id)
+            events = _with_retries(client.events, experiment_id)
             for event in events[events_seen:]:
                 if event["level"] == "warning":
                     console.print(display.styled(f"Warning: {event['message']}", "warning"))
@@ -50,7 +50,7 @@ def follow(
             if is_live:
                 latest = experiment["progress"]["eval_return"]
                 if returns[-1:] != [latest] or time.monotonic() - returns_at > _PLAIN_LINE_SECONDS:
-                    points = _patiently(client.metrics, experiment_id, kind="evaluation")
+                    points = _with_retries(client.metrics, experiment_id, kind="evaluation")
                     returns, returns_at = (
                         [p["values"]["eval_return"] for p in points],
                         time.monotonic(),
@@ -75,13 +75,13 @@ def print_outcome(experiment: Document, console: Console) -> None:
     if experiment["state"] == "failed" and experiment["workers"]:
         console.print(f"The workers' output: replayforge logs {experiment['id']}")
     if experiment["state"] == "suspended":
-        console.print(f"To go on: replayforge resume {experiment['id']}")
+        console.print(f"To continue: replayforge resume {experiment['id']}")
 
 
 def time_left(experiment: Document) -> str:
-    """At the pace so far. Empty until there is one."""
+    """The time left at the average pace so far, or an empty string before training starts."""
     progress, stop = experiment["progress"], experiment["spec"]["stop"]
-    done = _share_done(experiment)
+    done = _fraction_done(experiment)
     if experiment["state"] != "running" or not (done and progress["updates"]):
         return ""
     seconds = round(progress["seconds"] * max(0, 1 - done) / done)
@@ -91,7 +91,7 @@ def time_left(experiment: Document) -> str:
 
 
 def sparkline(values: Sequence[float], width: int) -> str:
-    """Each bar is a mean of neighbours, if there are more values than room."""
+    """Draws values as bars. With more values than `width`, each bar averages its neighbours."""
     count = min(width, len(values))
     edges = [len(values) * index // count for index in range(count + 1)] if count else []
     means = [fmean(values[start:end]) for start, end in pairwise(edges)]
@@ -99,27 +99,28 @@ def sparkline(values: Sequence[float], width: int) -> str:
     return "".join(_BARS[round((len(_BARS) - 1) * (x - low) / (high - low or 1))] for x in means)
 
 
-def _patiently(request: Callable[..., Any], experiment_id: str, **options: Any) -> Any:
-    deadline = None  # from the first failure, which may come of this process having been paused
+def _with_retries(request: Callable[..., Any], experiment_id: str, **options: Any) -> Any:
+    # The deadline starts at the first failure, since this process may have been paused until then.
+    deadline = None
     while True:
         try:
             return request(experiment_id, **options)
         except UnreachableError:
-            deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
+            deadline = deadline or time.monotonic() + _RECONNECT_SECONDS
             if time.monotonic() > deadline:
                 raise
             time.sleep(POLL_SECONDS)
 
 
-def _share_done(experiment: Document) -> float | None:
-    """Of the limit that is nearest. None if only a return ends the run."""
+def _fraction_done(experiment: Document) -> float | None:
+    """Progress towards the nearest stop limit, or None if only `stop.mean_return` is set."""
     progress, stop = experiment["progress"], experiment["spec"]["stop"]
     clocks = ("env_steps", "updates", "seconds")
     return max((progress[clock] / stop[clock] for clock in clocks if stop[clock]), default=None)
 
 
 def _panel(experiment: Document, returns: Sequence[float]) -> Group:
-    done = _share_done(experiment)
+    done = _fraction_done(experiment)
     bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=_WIDTH)
     rows = Table.grid(padding=(0, 2))
     rows.add_row("progress", bar, time_left(experiment))
@@ -129,6 +130,6 @@ def _panel(experiment: Document, returns: Sequence[float]) -> Group:
         span = f"{display.number(min(returns))} to {display.number(max(returns))}"
         rows.add_row("return", sparkline(returns, _WIDTH), span)
     waits = {w["role"]: w["waiting_for"] for w in experiment["workers"] if w["waiting_for"]}
-    waits.pop("evaluator", None)  # it nearly always does
+    waits.pop("evaluator", None)  # the evaluator is nearly always waiting
     waiting = "; ".join(f"the {role} waits for {what}" for role, what in waits.items())
     return Group(display.headline(experiment), display.counters(experiment), rows, waiting)

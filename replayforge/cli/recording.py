@@ -1,4 +1,4 @@
-"""`dataset record`."""
+"""`dataset record`: plays a policy, and uploads its episodes as a dataset."""
 
 import math
 import re
@@ -29,19 +29,19 @@ def record(
 ) -> None:
     if not math.isfinite(noise):
         raise ValueError(f"--noise should be a finite number, not {noise}")
-    kept = _new_minari_folder(minari_id) if minari_id else None
+    minari_copy = _new_minari_folder(minari_id) if minari_id else None
     with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
         folder = Path(scratch)
         player = open_policy(policy, checkpoint)
         with running_user_code():
             Recorder(player).record(folder, minari_id or "recorded-v0", episodes, seed, noise)
-        if kept:
+        if minari_copy:
             namespace = str(minari_id).rpartition("/")[0]
             if namespace and namespace not in list_local_namespaces():
                 create_namespace(namespace)
-            kept.mkdir(parents=True)
-            shutil.move(folder / "data", kept)
-        datasets.send(kept or folder, player.spec.name if name is None else name, as_json)
+            minari_copy.mkdir(parents=True)
+            shutil.move(folder / "data", minari_copy)
+        datasets.send(minari_copy or folder, player.spec.name if name is None else name, as_json)
 
 
 def _new_minari_folder(minari_id: str) -> Path:

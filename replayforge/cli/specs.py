@@ -1,4 +1,4 @@
-"""Spec files, and `--set`."""
+"""Reads spec and sweep files, and applies `--set` overrides."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from replayforge.client import ApiError
 
 @contextmanager
 def opened(path: Path, overrides: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    """A refusal of the document, here or by a controller, comes out with the file's lines."""
+    """Yields the document. Validation errors, local or from the API, gain their line numbers."""
     with sys.stdin.buffer if path == Path("-") else path.expanduser().open("rb") as file:
         content = file.read(MAX_DOCUMENT_BYTES + 1)
     changed = tuple(f"{override.partition('=')[0].strip()}." for override in overrides or [])
@@ -23,14 +23,19 @@ def opened(path: Path, overrides: Sequence[str] | None) -> Iterator[dict[str, An
             raise invalid("", f"{path} should hold a mapping of keys to values")
         yield apply_overrides(document, overrides or [])
     except InvalidInput as error:
-        raise _located(error.faults, content, changed) from None
+        raise _with_line_numbers(error.faults, content, changed) from None
     except ApiError as error:
         if not error.errors:
             raise
-        raise _located([Fault(**fault) for fault in error.errors], content, changed) from None
+        raise _with_line_numbers(
+            [Fault(**fault) for fault in error.errors], content, changed
+        ) from None
 
 
-def _located(faults: list[Fault], content: bytes, changed: tuple[str, ...]) -> InvalidInput:
+def _with_line_numbers(
+    faults: list[Fault], content: bytes, changed: tuple[str, ...]
+) -> InvalidInput:
+    """A setting that `--set` changed gets no line, since the file's value is not at fault."""
     pairs = zip(faults, with_lines(faults, content), strict=True)
     return InvalidInput(bare if f"{bare.field}.".startswith(changed) else x for bare, x in pairs)
 

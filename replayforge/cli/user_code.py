@@ -1,4 +1,4 @@
-"""For commands that run a user's environment or network in their own process."""
+"""Runs a user's environment or network inside the command's own process."""
 
 import os
 import sys
@@ -12,9 +12,9 @@ _STDOUT, _STDERR = 1, 2
 
 @contextmanager
 def running_user_code() -> Iterator[None]:
-    """What it prints, even from C, is not the command's answer, and goes to standard error."""
+    """Sends whatever user code prints, even from C, to standard error, to keep stdout clean."""
     sys.stdout.flush()
-    kept = os.dup(_STDOUT)
+    saved_stdout = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)
     try:
         with redirect_stdout(sys.stderr):
@@ -22,5 +22,5 @@ def running_user_code() -> Iterator[None]:
     except WorkerError as error:
         raise ValueError(str(error)) from error
     finally:
-        os.dup2(kept, _STDOUT)
-        os.close(kept)
+        os.dup2(saved_stdout, _STDOUT)
+        os.close(saved_stdout)

@@ -1,4 +1,4 @@
-"""Loads large libraries sooner."""
+"""Speeds up importing large libraries."""
 
 import gc
 from collections.abc import Iterator
@@ -7,8 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Imports leave no garbage, and looking for it slows them by a fifth. Nor does any later
-    collection walk what they made, which would stall training and the interpreter's exit."""
+    """Pauses the garbage collector during imports, and then freezes the objects that they made.
+
+    Collecting slows imports by a fifth. Later collections skip frozen objects, which would
+    otherwise stall training and the interpreter's exit.
+    """
     gc.disable()
     try:
         yield

@@ -22,11 +22,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-VARIABLE = "REPLAYFORGE_NAMESPACE_FILES"  # the inherited descriptors, with commas between them
-REFUSAL_VARIABLE = "REPLAYFORGE_NAMESPACE_REFUSAL"  # in its place, why there is none
+VARIABLE = "REPLAYFORGE_NAMESPACE_FILES"  # inherited file descriptors, comma-separated
+REFUSAL_VARIABLE = "REPLAYFORGE_NAMESPACE_REFUSAL"  # why no namespace could be made
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_MADE = "made\n"
+_READY = "made\n"
 
 
 class NamespaceRefused(Exception):
@@ -35,15 +35,17 @@ class NamespaceRefused(Exception):
 
 @contextmanager
 def create() -> Iterator[list[int]]:
-    """Descriptors for replicas to inherit. The namespace lasts as long as a replica does."""
+    """Yields file descriptors for replicas to inherit. The namespace lives while a replica does."""
     command, pipe = [sys.executable, "-I", "-S", __file__], subprocess.PIPE
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as holder,
         ExitStack() as stack,
     ):
         assert holder.stdout
-        if (answer := holder.stdout.readline()) != _MADE:
-            raise NamespaceRefused(answer.strip() or "the process that asked for one was ended")
+        if (answer := holder.stdout.readline()) != _READY:
+            raise NamespaceRefused(
+                answer.strip() or "the process that makes the namespace was killed"
+            )
         files = [Path(f"/proc/{holder.pid}/ns/{kind}") for kind in ("user", "net")]
         if files[0].samefile("/proc/self/ns/user"):
             del files[0]
@@ -51,8 +53,7 @@ def create() -> Iterator[list[int]]:
 
 
 def join_if_given() -> None:
-    """Moves this thread, and those that it starts, into the namespace. Call it before any thread
-    is started.
+    """Moves this thread and its future threads into the namespace. Call before starting threads.
 
     Sockets of native code, which are gRPC's and NCCL's, then live there. Python's own sockets and
     child processes stay on the machine's network, so that Redis and S3 can be reached.
@@ -63,18 +64,18 @@ def join_if_given() -> None:
     for descriptor in user:
         _enter(descriptor)
     outside = ThreadPoolExecutor(1)
-    outside.submit(lambda: None).result()  # its thread starts now, and so stays behind
+    outside.submit(lambda: None).result()  # start its thread now, outside the namespace
     _enter(network)
     for owner, name in (
         (socket, "getaddrinfo"),
         (socket.socket, "__init__"),
         (subprocess.Popen, "__init__"),
     ):
-        setattr(owner, name, _called_from(outside, getattr(owner, name)))
+        setattr(owner, name, _run_outside(outside, getattr(owner, name)))
 
 
-def _called_from(outside: ThreadPoolExecutor, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Each call gets a thread of its own, so that a slow name look-up holds up no other."""
+def _run_outside(outside: ThreadPoolExecutor, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs `function` outside the namespace, a thread per call, so slow DNS blocks no others."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -98,13 +99,13 @@ def _enter(descriptor: int) -> None:
 
 
 def _system_call(name: str, *arguments: int) -> None:
-    """The `os` module has these only from Python 3.12."""
+    """Calls libc, because `os.setns` and `os.unshare` exist only from Python 3.12."""
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _unshare() -> None:
-    """Root needs no user namespace, and in one would lose its right to other users' files."""
+    """Makes the namespace. Root skips the user namespace, which would cost it file access."""
     user, group = os.geteuid(), os.getegid()
     _system_call("unshare", _CLONE_NEWNET | (_CLONE_NEWUSER if user else 0))
     if user:
@@ -121,5 +122,5 @@ if __name__ == "__main__":
     except OSError as error:
         print("its limit on them is reached" if error.errno == errno.ENOSPC else error.strerror)
     else:
-        print(_MADE, end="", flush=True)
+        print(_READY, end="", flush=True)
         sys.stdin.read()
