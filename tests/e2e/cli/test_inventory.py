@@ -64,7 +64,7 @@ def test_the_shop_learns_nearly_the_best_policy_and_serves_it(shop):
 
 
 def test_validate_shows_the_spaces_the_size_and_the_memory(shop):
-    printed = shop.cli("validate", SPEC).stdout
+    printed = shop.cli("validate", SPEC, "--show-spec").stdout
     agent = parse_document(printed)["agent"]
     assert (agent["options"], agent["network"]["recurrent"]["state_size"]) == (
         {"epsilon": 0.15},
