@@ -1,8 +1,15 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: setup demo test test-reliability test-deploy test-all lint benchmark benchmark-learning benchmark-scores benchmark-chaos
+UNIT := tests/unit benchmarks/tests/unit
+CORE := $(UNIT) tests/integration tests/e2e --ignore tests/e2e/deploy
+CONVERGENCE := tests/convergence benchmarks/tests/convergence
+DEPLOY := tests/e2e/deploy --ignore tests/e2e/deploy/cluster
+
+.PHONY: setup demo lint test-unit test test-convergence test-reliability test-deploy test-all
+.PHONY: benchmark benchmark-learning benchmark-scores benchmark-chaos
 
 setup: .venv/.synced
 
@@ -17,18 +24,24 @@ $(UV):
 demo: setup
 	$(BIN)/replayforge run examples/cartpole.yaml
 
+test-unit: setup
+	$(PYTEST) $(UNIT) -m "not exhaustive"
+
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m "not (exhaustive or reliability or deploy or cluster)"
+	$(PYTEST) $(CORE) -m "not (exhaustive or reliability)"
+
+test-convergence: setup
+	$(PYTEST) $(CONVERGENCE) -m "not exhaustive"
 
 test-reliability: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m "reliability and not exhaustive"
+	$(PYTEST) $(CORE) -m "reliability and not exhaustive"
 
 test-deploy: setup
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "deploy and not exhaustive"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(DEPLOY) -m "not exhaustive"
 	$(BIN)/python -m tests.e2e.deploy.cluster -m "not exhaustive"
 
 test-all: setup
-	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster"
+	$(PYTEST) --ignore tests/e2e/deploy/cluster
 	$(BIN)/python -m tests.e2e.deploy.cluster
 
 lint: setup

@@ -5,7 +5,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.control_envs import Dots
-from benchmarks.task import Spec, Task, example, final_return
+from benchmarks.task import Spec, Task, final_return
+from harness.examples import example
 from harness.lockstep import Run
 
 _ENVS = "benchmarks.control_envs"

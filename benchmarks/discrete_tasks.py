@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.task import Scores, Spec, Task, example, final_return
+from benchmarks.task import Scores, Spec, Task, final_return
+from harness.examples import example
 from harness.lockstep import Run
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.q_base import QLearnerOptions

@@ -15,7 +15,7 @@ from multiprocessing.pool import AsyncResult
 from pathlib import Path
 from typing import Any
 
-from benchmarks.task import Spec
+from benchmarks.task import Spec, train
 from harness.lockstep import Run
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.host.private_redis import PrivateRedis
@@ -62,7 +62,7 @@ def _result_of(task: str, spec: Spec, redis_url: str, summarise: Summarise) -> R
     path = RESULTS / f"{task}-{hashlib.sha256(resolved.encode()).hexdigest()[:16]}.json"
     if not path.exists():
         with tempfile.TemporaryDirectory() as folder:
-            run = Run(redis_url, folder, spec).start().finish()
+            run = train(redis_url, folder, spec)
             result = summarise(task, run)
             run.control.close()
         partial = path.with_suffix(".partial")

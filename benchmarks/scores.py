@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import curves
 from benchmarks.saved_runs import SEEDS, Result, parse_arguments, runner
-from benchmarks.task import example
+from harness.examples import example
 from harness.lockstep import Run
 from replayforge.protocol.artifacts import PolicyChoice
 from replayforge.workers.envs.build import make_env

@@ -1,15 +1,13 @@
 """A task shows what an agent exists for, beside a baseline that lacks it, and has a mark."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.datasets import provide
 from harness.lockstep import Run
-from replayforge.api_schema.parsing.documents import parse_document
 
 Spec = dict[str, Any]
 Scores = dict[str, list[float]]  # by arm, in the order of the seeds
-EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 class Task(NamedTuple):
@@ -20,10 +18,10 @@ class Task(NamedTuple):
     costly_baseline: str | None = None  # this arm runs on the first three seeds alone
 
 
-def example(name: str, **changes: Spec) -> Spec:
-    [path] = EXAMPLES.rglob(f"{name}.yaml")
-    spec = parse_document(path.read_bytes())
-    return spec | {section: spec.get(section, {}) | new for section, new in changes.items()}
+def train(redis_url: str, artifacts_url: str, spec: Spec) -> Run:
+    """Runs a spec to its end in lock step, on the datasets that it names."""
+    provide(spec, artifacts_url)
+    return Run(redis_url, artifacts_url, spec).start().finish()
 
 
 def final_return(run: Run) -> float:

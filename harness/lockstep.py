@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from benchmarks.datasets import provide
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
@@ -35,7 +34,6 @@ class Run:
         self.id = uuid.uuid4().hex
         self.redis_url, self.artifacts_url = redis_url, artifacts_url
         self.spec = ExperimentSpec.model_validate(document)
-        provide(self.spec.data.ids().values(), artifacts_url, self.spec.seed)
         self.client = connect(redis_url)
         self.control = RunControl(self.client, self.id)
         self.artifacts = Artifacts(artifacts_url, self.id)

@@ -13,6 +13,7 @@ import redis
 
 from benchmarks.speed.experiments import forget_settings, role_of, run_experiment
 from benchmarks.speed.findings import table
+from harness.memory_cases import CASES
 from replayforge.protocol.keys import connect
 from replayforge.service.host.private_redis import PrivateRedis
 
@@ -22,53 +23,6 @@ _MIB = 2**20
 _MOST_RATIO = 1.3
 _IDLE_REDIS_BYTES = 3 * _MIB  # the server's own, which is no run's
 _MISSED = ": **missed**"
-_UPDATES = 12
-_PARTS_MODULE = "benchmarks.speed.memory_parts"
-_CARTPOLE, _PENDULUM = {"id": "CartPole-v1"}, {"id": "Pendulum-v1"}
-
-
-def _images(*shape: int, stack: int, continuous: bool = False) -> dict[str, Any]:
-    kwargs = {"shape": shape, "continuous": continuous}
-    return {"id": f"{_PARTS_MODULE}:Noise-v0", "kwargs": kwargs, "frame_stack": stack}
-
-
-def _case(
-    env: dict[str, Any], kind: str, batch: int, network: dict[str, Any], steps: int = 1, **more: Any
-) -> dict[str, Any]:
-    """A few updates, with checkpoints and evaluations as close together as they can come."""
-    return {
-        "env": env,
-        "agent": {"type": kind, "batch_size": batch, "network": network, **more},
-        "replay": {
-            "capacity": 2000,
-            "warmup_steps": 2000,
-            "sequence_length": steps,
-            "samples_per_insert": batch * steps / 64,
-        },
-        "evaluation": {"every_updates": _UPDATES // 3, "episodes": 1, "max_episode_steps": 10},
-        "checkpoint": {"every_seconds": 1},
-        "stop": {"updates": _UPDATES},
-    }
-
-
-_OWN_ENCODER = {"import": f"{_PARTS_MODULE}:encoder", "kwargs": {"widths": [2048] * 3}}
-CASES = {
-    "small": _case(_CARTPOLE, "dqn", 64, {}),
-    "wide": _case(_CARTPOLE, "dqn", 64, {"hidden": [2048] * 4}),
-    "deep": _case(_CARTPOLE, "dqn", 64, {"hidden": [768] * 16}),
-    "batch": _case(_CARTPOLE, "dqn", 65536, {"hidden": [256] * 6}),
-    "twins": _case(_PENDULUM, "sac", 256, {"hidden": [1536] * 3}),
-    "twins-batch": _case(_PENDULUM, "td3", 32768, {}),
-    "samples": _case(_PENDULUM, "cql", 4096, {}),
-    "sequences": _case(_CARTPOLE, "r2d2", 256, {"recurrent": {"units": 256}}, steps=80),
-    "images": _case(_images(84, 84, stack=4), "rainbow", 512, {"hidden": [512]}),
-    "shifts": _case(_images(64, 64, 3, stack=3, continuous=True), "drq", 128, {}),
-    "quantiles": _case(_CARTPOLE, "qr_dqn", 2048, {}, distribution={"quantiles": 200}),
-    "ensemble": _case(_images(10, 10, 4, stack=1), "c51_ids", 1024, {"hidden": [1024]}, heads=200),
-    "replicas": _case(_CARTPOLE, "dqn", 64, {"hidden": [2048] * 2})
-    | {"learner": {"replicas": 2}, "actors": {"count": 3}},
-    "own-encoder": _case(_CARTPOLE, "dqn", 1024, {"encoder": _OWN_ENCODER}),
-}
 
 
 def measure(spec: dict[str, Any]) -> dict[str, Any]:

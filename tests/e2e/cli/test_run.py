@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.datasets import pendulum_mixed
+from harness.datasets import pendulum_mixed
 from harness.site import reach, tiny_spec, until
 from replayforge import load_policy
 from replayforge.protocol.artifacts import VARIABLES, Artifacts, unpack

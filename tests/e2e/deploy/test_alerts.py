@@ -8,8 +8,6 @@ from ruamel.yaml import YAML
 from harness import CHECKOUT
 from tests.e2e.deploy.prometheus import promtool
 
-pytestmark = pytest.mark.deploy
-
 RULES = CHECKOUT / "helm" / "alerts.yaml"
 HERE = {"namespace": "rl", "job": "one"}
 RUN = HERE | {"experiment": "abc"}

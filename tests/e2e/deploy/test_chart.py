@@ -16,8 +16,6 @@ from replayforge.service.host.private_redis import VALKEY_VERSION
 from replayforge.service.settings import PREFIX, Settings
 from tests.e2e.deploy.programs import program
 
-pytestmark = pytest.mark.deploy
-
 CHART = CHECKOUT / "helm"
 YAML_READER = YAML(typ="safe")
 

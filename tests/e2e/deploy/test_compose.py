@@ -28,8 +28,6 @@ from tests.e2e.deploy.programs import program
 from tests.e2e.deploy.prometheus import program as debian_program
 from tests.e2e.reliability.test_failover import Idle
 
-pytestmark = pytest.mark.deploy
-
 
 def resolve(*files, **variables):
     options = [f"--file={name}" for name in ("docker-compose.yml", *files)]

@@ -10,7 +10,7 @@ from harness.site import USER_CODE, tiny_spec
 from replayforge.service.host.private_redis import VALKEY_VERSION
 from tests.e2e.deploy.buildah import Buildah, install_tools, output_of
 
-pytestmark = [pytest.mark.deploy, pytest.mark.timeout(1800)]  # the first one builds the image
+pytestmark = pytest.mark.timeout(1800)  # the first one builds the image
 
 UV = CHECKOUT / ".tools/bin/uv"
 VERSION = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]

@@ -20,8 +20,6 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
 from tests.e2e.deploy.prometheus import Prometheus, promtool
 
-pytestmark = pytest.mark.deploy
-
 ROOT = dashboards.FOLDER.parents[1]
 NAME = 'Zoë\'s "run"} or {a=~".*\\n$job'
 MAXMEMORY = 256 * 2**20

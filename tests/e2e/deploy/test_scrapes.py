@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 import httpx
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.servers import Proxy, RedisServer
@@ -20,8 +19,6 @@ from replayforge.service.lifecycle.records import Record, now
 from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.settings import Settings
 from tests.support.postgres import Postgres
-
-pytestmark = pytest.mark.deploy
 
 SCRAPE_TIMEOUT_SECONDS = 10  # Prometheus's default
 

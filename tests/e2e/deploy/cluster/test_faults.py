@@ -8,8 +8,6 @@ from harness.site import reach, tiny_spec, until, worker
 from replayforge import ApiError
 from tests.e2e.deploy.cluster.release import OWN_IMAGE
 
-pytestmark = pytest.mark.cluster
-
 
 def spec(**changes):
     return tiny_spec() | {"image": OWN_IMAGE} | changes

@@ -9,7 +9,7 @@ import pytest
 from harness.site import tiny_spec, until
 from tests.e2e.deploy.cluster.release import NAME, VALUES
 
-pytestmark = [pytest.mark.cluster, pytest.mark.exhaustive]
+pytestmark = pytest.mark.exhaustive
 DEFINITION = "servicemonitors.monitoring.coreos.com"
 
 

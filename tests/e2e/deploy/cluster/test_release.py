@@ -2,14 +2,10 @@
 
 import json
 
-import pytest
-
 from harness import CHECKOUT
 from harness.site import reach, tiny_spec, until
 from replayforge.api_schema.parsing.documents import parse_document
 from tests.e2e.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
-
-pytestmark = pytest.mark.cluster
 
 CARTPOLE = parse_document((CHECKOUT / "examples/cartpole.yaml").read_bytes())
 MARK = 475

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.datasets import pendulum_mixed, store
+from harness.datasets import pendulum_mixed, store
 from harness.lockstep import RunFailed
 from replayforge.policy.policy import answer_for
 from tests.support.parts import (

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.datasets import store
+from harness.datasets import store
 from replayforge import load_policy
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import UNSUPPORTED

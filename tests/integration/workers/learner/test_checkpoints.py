@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.datasets import store
+from harness.datasets import store
 from harness.lockstep import RunFailed
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.status import Role

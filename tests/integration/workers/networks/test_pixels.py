@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from gymnasium.spaces import Box
 
-from benchmarks.tasks import example
+from harness.examples import example
 from harness.lockstep import Run
 from replayforge.protocol.keys import Keys
 from replayforge.workers.envs.spaces import describe_observations

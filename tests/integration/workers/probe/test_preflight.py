@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from benchmarks.speed.memory import CASES
+from harness.memory_cases import CASES
 from replayforge import Client
 from replayforge.cli import validation
 from replayforge.service.api.server import serving
@@ -17,7 +17,7 @@ from tests.support.dataset_samples import collect, npz
 
 MIB = 2**20
 HUGE = [8192] * 16
-ENCODER = "benchmarks.speed.memory_parts:encoder"
+ENCODER = "harness.memory_cases:encoder"
 TOKEN = "a-test-token"
 
 

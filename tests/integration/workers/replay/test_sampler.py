@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.datasets import store
+from harness.datasets import store
 from replayforge.api_schema.agents.base import Relabelling
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.envs.spaces import describe_observations

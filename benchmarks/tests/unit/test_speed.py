@@ -12,7 +12,7 @@ from benchmarks.speed import solving, training
 from benchmarks.speed.experiments import Result
 from benchmarks.speed.findings import Finding, findings_table
 from benchmarks.speed.peer_scripts import reverb_rates
-from benchmarks.task import example
+from harness.examples import example
 from replayforge.api_schema.spec import ExperimentSpec
 
 
