@@ -15,6 +15,7 @@ from replayforge.protocol.control import START_OF_REPORTS, RunControl
 from replayforge.protocol.keys import Keys, connect
 from replayforge.protocol.messages import Assignment, ExitCode, Failed, RunState, WorkerId
 from replayforge.workers.replay.chunk import Chunk, Columns
+from replayforge.workers.runtime.context import WorkerFactory
 from replayforge.workers.runtime.inline import InlineWorker
 
 MAX_IDLE_ROUNDS = 200
@@ -39,6 +40,7 @@ class Run:
         self.artifacts = Artifacts(artifacts_url, self.id)
         self.environment: EnvironmentSpec | None = None
         self.workers: dict[tuple[Role, int], InlineWorker] = {}
+        self.factories: dict[Role, WorkerFactory] = {}  # in place of a role's usual worker
         self._attempts: dict[tuple[Role, int], int] = {}
         self.open()
 
@@ -53,7 +55,9 @@ class Run:
 
     def launch(self, role: Role, rank: int = 0) -> InlineWorker:
         """A second launch drops the first attempt as a kill would."""
-        worker = InlineWorker(self.assign(role, rank), self.redis_url, self.artifacts_url)
+        worker = InlineWorker(
+            self.assign(role, rank), self.redis_url, self.artifacts_url, self.factories.get(role)
+        )
         self.workers[role, rank] = worker
         return worker
 

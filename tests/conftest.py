@@ -1,3 +1,4 @@
+import importlib
 import os
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import settings
 
 from harness.lockstep import Run
 from harness.site import Site
+from replayforge.api_schema.status import Role
 from replayforge.service.host.private_redis import PrivateRedis
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -40,7 +42,10 @@ def site(tmp_path):
 
 @pytest.fixture
 def new_run(redis_url, tmp_path):
-    """Makes a run on a toy environment or a registered one, with a tiny DQN by default."""
+    """Makes a run on a toy environment or a registered one, with a tiny DQN by default.
+
+    A test that does not depend on what is learnt takes `new_flow_run`, which is far faster.
+    """
     runs = []
 
     def make(env_id, kwargs=None, frame_stack=1, **sections):
@@ -49,8 +54,26 @@ def new_run(redis_url, tmp_path):
         env = {"id": env_id, "kwargs": kwargs or {}, "frame_stack": frame_stack}
         document = {"stop": {"env_steps": 1000}, "evaluation": {"episodes": 2}} | sections
         runs.append(Run(redis_url, str(tmp_path), document | {"env": env, "agent": agent}))
+        runs[-1].factories[Role.LEARNER] = lambda context: _learners().compiled_learner(context)
         return runs[-1]
 
     yield make
     for run in runs:
         run.control.close()
+
+
+@pytest.fixture
+def new_flow_run(new_run):
+    """As `new_run`, with a trainer that compiles nothing and learns nothing. All else is real."""
+
+    def make(*arguments, **sections):
+        run = new_run(*arguments, **sections)
+        run.factories[Role.LEARNER] = lambda context: _learners().fake_learner(context)
+        return run
+
+    return make
+
+
+def _learners():
+    """Imported late, so that a test with no learner does not load TensorFlow."""
+    return importlib.import_module("tests.support.fake_learner")

@@ -52,7 +52,12 @@ class Call(NamedTuple):
 
 
 class Learner:
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self,
+        context: Context,
+        make_trainer: Callable[[AgentBuilder, Devices], Trainer] = Trainer,
+        make_exporter: Callable[[AgentBuilder], Exporter] = Exporter,
+    ) -> None:
         spec, link = context.spec, context.link
         self._context = context
         share = (
@@ -60,7 +65,7 @@ class Learner:
         )
         self._devices = self._claim_devices(share)
         builder = AgentBuilder(spec, context.environment)
-        self._trainer = trainer = Trainer(builder, self._devices)
+        self._trainer = trainer = make_trainer(builder, self._devices)
         start = checkpoints.restore(context.artifacts, trainer.variables()) or self._start_afresh()
         if share.rank == 0:
             self._warn_of_damage(start.position)
@@ -68,7 +73,7 @@ class Learner:
         self._updates_before = link.state().updates  # an earlier attempt's, to be made again
         self._executor = context.clock.executor()
         compiling = self._submit(trainer.compile)
-        exporter = Exporter(builder) if share.rank == 0 else None
+        exporter = make_exporter(builder) if share.rank == 0 else None
         compiling.result()
 
         saver = Saver(context, start) if exporter else None

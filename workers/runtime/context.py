@@ -1,5 +1,6 @@
 """What every kind of worker is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -57,3 +58,6 @@ class Worker(Protocol):
         """Does a bounded piece of work. True once this worker's part of the run is done."""
 
     def close(self) -> None: ...
+
+
+WorkerFactory = Callable[[Context], Worker]

@@ -14,11 +14,15 @@ _RETRY_SECONDS = 1.0
 
 class FencedArtifacts(Artifacts):
     def __init__(
-        self, url: str, link: Link, activity: ActivityTracker, may_wait: Callable[[], bool]
+        self,
+        url: str,
+        link: Link,
+        may_wait: Callable[[], bool],
+        activity: ActivityTracker | None = None,
     ) -> None:
         super().__init__(url, link.worker.experiment_id)
         self._link = link
-        self._activity = activity
+        self._activity = activity or ActivityTracker()
         self._may_wait = may_wait
 
     def write(self, name: str, content: bytes) -> None:

@@ -19,9 +19,11 @@ _LONGEST_PAUSE_SECONDS = 2.0
 class OutageWaiter:
     """A retry policy that tries for as long as it takes, and shows the controller why."""
 
-    def __init__(self, link: Link, activity: ActivityTracker, may_wait: Callable[[], bool]) -> None:
+    def __init__(
+        self, link: Link, may_wait: Callable[[], bool], activity: ActivityTracker | None = None
+    ) -> None:
         self._link = link
-        self._activity = activity
+        self._activity = activity or ActivityTracker()
         self._may_wait = may_wait
         self.has_heartbeat = False
 

@@ -15,7 +15,7 @@ from replayforge.protocol.messages import ExitCode, Failed, Left, WorkerId
 from replayforge.protocol.storage import retrying
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.clock import Clock, RealClock
-from replayforge.workers.runtime.context import Context, Worker
+from replayforge.workers.runtime.context import Context, Worker, WorkerFactory
 from replayforge.workers.runtime.errors import Interrupted, WorkerError
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import HeartbeatThread
@@ -34,18 +34,30 @@ _WORKERS = {
 _MAX_MESSAGE_LENGTH = 2000
 
 
+def _import_worker(context: Context) -> Worker:
+    module, name = _WORKERS[context.link.worker.role]
+    return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)(context)
+
+
 class Runner:
     clock: Clock = RealClock()
     shares_process = False
 
-    def __init__(self, worker: WorkerId, redis_url: str, artifacts_url: str) -> None:
+    def __init__(
+        self,
+        worker: WorkerId,
+        redis_url: str,
+        artifacts_url: str,
+        make_worker: WorkerFactory | None = None,
+    ) -> None:
+        self._make_worker = make_worker or _import_worker
         self._link = Link(connect_worker(redis_url), worker)
         self._artifacts_url = artifacts_url
         self._context: Context | None = None
         self._worker: Worker | None = None
         self._interrupted = self._is_watched = False
         self._activity = ActivityTracker()
-        self._outage_waiter = OutageWaiter(self._link, self._activity, self._may_wait_for_artifacts)
+        self._outage_waiter = OutageWaiter(self._link, self._may_wait_for_artifacts, self._activity)
 
     def interrupt(self) -> None:
         """Asks the worker to save what it holds and stop. Safe in a signal handler."""
@@ -96,8 +108,8 @@ class Runner:
         artifacts = FencedArtifacts(
             self._artifacts_url,
             self._link,
-            self._activity,
             lambda: self.clock.can_wait and not self._interrupted,
+            self._activity,
         )
         context = self._context = Context(
             self._link,
@@ -113,8 +125,7 @@ class Runner:
             raise Interrupted("it was told to")
         random.seed(context.seed())  # for environments that use the global generators
         np.random.seed(context.seed())
-        module, name = _WORKERS[worker.role]
-        return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)(context)
+        return self._make_worker(context)
 
     def _may_wait_for_artifacts(self) -> bool:
         """A learner that is told to stop tries to checkpoint until its grace period is over."""

@@ -1,16 +1,12 @@
 import subprocess
 import sys
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from harness.lockstep import RunFailed
 from replayforge.api_schema.status import Role
-from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.learner import chief
 from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.runtime.runner import Runner
 from tests.support.parts import warm_up
@@ -77,22 +73,6 @@ def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
     slow.interrupt()
     assert slow.step() == ExitCode.INTERRUPTED
     run.until(lambda state: state.env_steps == 64)
-
-
-def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_run, monkeypatch):
-    run = new_run("Count", replay={"warmup_steps": 10}, stop={"updates": 10**6}).probe()
-    run.launch(Role.ACTOR)
-    monkeypatch.setattr(chief, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
-    learner = Runner(run.assign(Role.LEARNER), run.redis_url, run.artifacts_url)
-    run.workers[Role.LEARNER, 0] = learner
-    assert run.until(lambda state: state.updates > 100).state.policy_version == "1:0"
-    a_year_on = SimpleNamespace(monotonic=lambda: time.monotonic() + 3e7)
-    monkeypatch.setattr(chief, "time", a_year_on)
-    version = run.until(lambda state: state.updates > 300).state.policy_version
-    _, newest = run.client.xrange(Keys.of(run.id).chunks)[-1]
-    assert version == f"1:{int(newest[b'policy_updates'])}" != "1:0"
-    learner.interrupt()
-    assert learner.step() == ExitCode.INTERRUPTED
 
 
 def test_random_actions_are_legal_and_cover_the_space(new_run):

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
+from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import ExitCode
+from replayforge.workers.learner import chief
 from replayforge.workers.replay.limiter import Limiter, chunk_steps
+from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.inline import InlineWorker
 
 
@@ -69,9 +72,9 @@ def test_chunks_are_long_only_where_updates_do_not_wait_for_them(replay, envs, s
     ],
 )
 def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
-    new_run, actors, warmup, budget, n_step
+    new_flow_run, actors, warmup, budget, n_step
 ):
-    run = new_run(
+    run = new_flow_run(
         "Count",
         {"lengths": [20]},
         agent={"n_step": n_step, "batch_size": 8},
@@ -87,8 +90,8 @@ def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
     assert len(run.reports("concluded")) == 1
 
 
-def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_run):
-    run = new_run(
+def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_flow_run):
+    run = new_flow_run(
         "Count",
         agent={"batch_size": 8, "epsilon_ladder": {"base": 0.5, "exponent": 2}},
         actors={"envs": 3},
@@ -104,15 +107,15 @@ def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_r
     assert 0 <= values["policy_lag"] <= 100
 
 
-def test_periods_in_updates_are_exact(new_run):
-    run = new_run("Count", evaluation={"every_updates": 45}, stop={"updates": 100})
+def test_periods_in_updates_are_exact(new_flow_run):
+    run = new_flow_run("Count", evaluation={"every_updates": 45}, stop={"updates": 100})
     state = run.start().finish().state
     assert (state.updates, state.env_steps, state.stop) == (100, 1000 + 2 * 100, "updates")
     assert [report.position.updates for report in run.reports("scored")] == [45, 90, 100]
 
 
-def test_without_the_limiter_the_learner_trains_alone_until_time_is_up(new_run):
-    run = new_run("Count", replay={"samples_per_insert": None}, stop={"seconds": 2}).start()
+def test_without_the_limiter_the_learner_trains_alone_until_time_is_up(new_flow_run):
+    run = new_flow_run("Count", replay={"samples_per_insert": None}, stop={"seconds": 2}).start()
     run.until(lambda state: state.updates > 0)
     actor = run.workers.pop((Role.ACTOR, 0))
     before = run.state
@@ -123,8 +126,10 @@ def test_without_the_limiter_the_learner_trains_alone_until_time_is_up(new_run):
     assert run.finish().state.stop == "seconds"
 
 
-def test_every_wait_has_a_reason_and_ends_when_the_worker_is_told_to(new_run):
-    run = new_run("Count", evaluation={"every_env_steps": 100}, replay={"warmup_steps": 50}).probe()
+def test_every_wait_has_a_reason_and_ends_when_the_worker_is_told_to(new_flow_run):
+    run = new_flow_run(
+        "Count", evaluation={"every_env_steps": 100}, replay={"warmup_steps": 50}
+    ).probe()
 
     def waits_after_rounds(count):
         for _ in range(count):
@@ -145,8 +150,8 @@ def test_every_wait_has_a_reason_and_ends_when_the_worker_is_told_to(new_run):
     assert run.artifacts.resume_point().updates == 125
 
 
-def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run):
-    run = new_run(
+def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_flow_run):
+    run = new_flow_run(
         "Count",
         {"lengths": [7]},
         replay={"warmup_steps": 100},
@@ -170,8 +175,32 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_run)
     assert run.reports("measured")[-1].point.values["epsilon"] == pytest.approx(0.05)
 
 
-def test_an_attempt_that_is_started_twice_runs_once(new_run):
-    run = new_run("CartPole-v1").probe()
+def test_an_attempt_that_is_started_twice_runs_once(new_flow_run):
+    run = new_flow_run("CartPole-v1").probe()
     worker = run.assign(Role.ACTOR)
     first, second = (InlineWorker(worker, run.redis_url, run.artifacts_url) for _ in range(2))
     assert (first.step(), second.step(), first.step()) == (None, ExitCode.INTERRUPTED, None)
+
+
+class ManualClock(LockstepClock):
+    """Stands still until a test moves it, and shortens no wait that lasts more than a second."""
+
+    seconds = 0.0
+
+    def now(self):
+        return self.seconds
+
+    def delay(self, seconds):
+        return seconds if seconds > 1 else 0.0
+
+
+def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_flow_run, monkeypatch):
+    monkeypatch.setattr(chief, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
+    run = new_flow_run("Count", replay={"warmup_steps": 10}, stop={"updates": 10**6}).probe()
+    run.launch(Role.ACTOR)
+    clock = run.launch(Role.LEARNER).clock = ManualClock()
+    assert run.until(lambda state: state.updates > 100).state.policy_version == "1:0"
+    clock.seconds += 3e7
+    version = run.until(lambda state: state.updates > 300).state.policy_version
+    _, newest = run.client.xrange(Keys.of(run.id).chunks)[-1]
+    assert version == f"1:{int(newest[b'policy_updates'])}" != "1:0"
