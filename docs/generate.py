@@ -34,7 +34,7 @@ _BLOCK = re.compile(r"(<!-- generated: (?P<name>.+?) -->\n).*?(<!-- end -->)", r
 
 
 def settings(model: type[BaseModel], prefix: str = "") -> Iterator[Setting]:
-    """A default that follows other settings is left blank, and told in the meaning."""
+    """A default that depends on other settings is left blank. Its description explains it."""
     for name, field in model.model_fields.items():
         path = prefix + (field.alias or name)
         if path in ("agent", "type"):
@@ -88,7 +88,7 @@ def block(name: str) -> str:
             return table(["Agent", "Refuses", "Why"], rows)
         case ["defaults"]:
             return table(["Agent", *(f"`{path}`" for path in _PRESET_PATHS)], list(_presets()))
-        case [options, *shown_above]:  # the settings of a class that those above it lack
+        case [options, *shown_above]:  # a class's settings, less those of the others named
             known = {path for above in shown_above for path, *_ in settings(_CLASSES[above])}
             return settings_table(row for row in settings(_CLASSES[options]) if row[0] not in known)
     raise ValueError(f"no such block: {name}")

@@ -1,4 +1,4 @@
-# Rainbow on CartPole, sized to solve it soon: what `make demo` trains.
+# Rainbow on CartPole, sized to solve it quickly. `make demo` trains this.
 name: cartpole
 env:
   id: CartPole-v1

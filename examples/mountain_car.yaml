@@ -1,4 +1,4 @@
-# Random actions never reach the flag. Each episode follows one head, and its prior, which can.
+# Random actions never reach the flag. Bootstrapped DQN with random priors does.
 name: mountain_car
 env:
   id: MountainCar-v0

@@ -1,4 +1,4 @@
-# Two actors of eight environments, each with an epsilon of its own.
+# Two actors with eight environments each. Every environment has its own epsilon.
 name: ape_x
 env:
   id: CartPole-v1

@@ -1,4 +1,4 @@
-# Copies the actions of a dataset. `replayforge dataset record` makes one from a policy, or:
+# Behaviour cloning. Make the dataset with `replayforge dataset record`, or from a checkout:
 #   python -m benchmarks.datasets cartpole-expert && replayforge dataset upload cartpole-expert.npz
 name: bc
 env:

@@ -1,4 +1,4 @@
-# Each episode follows one of ten heads, in place of random actions.
+# Explores by following one of ten Q heads for each episode, instead of by random actions.
 name: bootstrapped_dqn
 env:
   id: Acrobot-v1

@@ -1,4 +1,4 @@
-# C51, with the range of its returns given. Leave it out, and it is estimated.
+# C51, with the range of returns given. Without v_min and v_max, the range is estimated.
 name: c51
 env:
   id: CartPole-v1

@@ -1,4 +1,4 @@
-# IDS that tells noise from ignorance, on a lake where moves slip.
+# Information-directed sampling that allows for noisy returns, on the slippery FrozenLake.
 name: c51_ids
 env:
   id: FrozenLake-v1

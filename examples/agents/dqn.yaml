@@ -1,4 +1,4 @@
-# DQN with a few of Rainbow's parts. Taxi's action mask is found and obeyed by itself.
+# DQN with a few of Rainbow's parts. Taxi's action mask is used automatically.
 name: dqn
 env:
   id: Taxi-v4

@@ -1,4 +1,4 @@
-# The same with quantiles. Rewards are small here, so it fits them exactly.
+# Information-directed sampling with quantiles. Rewards are small here, so Huber smoothing is off.
 name: qr_dqn_ids
 env:
   id: FrozenLake-v1

@@ -1,4 +1,4 @@
-# Name the card seen four steps ago. Needs the popgym extra.
+# A recurrent agent on a memory task: name the card seen four steps ago. Needs the popgym extra.
 name: r2d2
 env:
   id: popgym-RepeatPreviousEasy-v0
