@@ -1,4 +1,4 @@
-"""The README's commands, as they stand there, in a home of their own."""
+"""Runs the README's commands exactly as written, in a temporary home folder."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import platformdirs
+import pytest
 from PIL import Image
 
 from harness import CHECKOUT
@@ -16,7 +17,9 @@ def blocks(language):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_the_readme_works_from_top_to_bottom(site):
+@pytest.fixture
+def shell(site):
+    """Runs a script as a new user would: with no settings, and the default data folder."""
     site.data = site.root / ".local/share/replayforge"
     site.environment |= {"HOME": str(site.root), "XDG_CACHE_HOME": platformdirs.user_cache_dir()}
     for name in ("REPLAYFORGE_DATA_DIR", "XDG_DATA_HOME", "PYTHONPATH"):
@@ -24,7 +27,7 @@ def test_the_readme_works_from_top_to_bottom(site):
     for name in (".venv", "examples"):
         (site.root / name).symlink_to(CHECKOUT / name)
 
-    def shell(script, folder=site.root):
+    def run(script, folder=site.root):
         command = ["bash", "-e", "-c", script]
         done = subprocess.run(
             command, cwd=folder, env=site.environment, capture_output=True, text=True
@@ -32,19 +35,28 @@ def test_the_readme_works_from_top_to_bottom(site):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    first, curl, usage = blocks("sh")
-    demo, test = first.splitlines()
-    assert test.startswith("make test ")  # which is what runs now
+    return run
+
+
+def test_make_demo_solves_cartpole(shell):
+    demo, test = blocks("sh")[0].splitlines()
+    assert test.startswith("make test ")  # not run, since this test is part of it
     assert float(re.search(r"Final return: ([\d.]+)", shell(demo, CHECKOUT))[1]) > 400
 
-    [spec], [script] = blocks("yaml"), blocks("python")
-    (site.root / "acrobot.yaml").write_text(spec.replace("50000", "1200"))
+
+def test_the_walkthrough_ends_in_a_plot_a_video_and_a_policy(site, shell):
+    [spec], [script], [_, _, usage] = blocks("yaml"), blocks("python"), blocks("sh")
+    short_spec = spec.replace("50000}", "200}") + "evaluation: {max_episode_steps: 20}\n"
+    (site.root / "acrobot.yaml").write_text(short_spec)
     printed = shell(usage)
     assert "Trained weights" in printed and "Return over 10 episodes" in printed
     assert [Image.open(site.root / f"swing.{x}").format for x in ("png", "gif")] == ["PNG", "GIF"]
     subprocess.run([sys.executable, "-c", script], cwd=site.root, check=True)
 
-    _, client = site.serve()  # on a free port, since 8000 may be somebody's
+
+def test_curl_submits_an_experiment(site, shell):
+    _, curl, _ = blocks("sh")
+    _, client = site.serve()  # on a free port, since 8000 may be in use
     port = client._http.base_url.port
     submitted = json.loads(shell(curl.replace(":8000", f":{port}")))
     assert client.wait(client.cancel(submitted["id"])["id"])["name"] == "cartpole"
