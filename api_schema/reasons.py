@@ -21,7 +21,6 @@ class Reason(StrEnum):
     # The stages of a run
     PROBING = auto()
     LEARNER_STARTING = auto()
-    TRAINING = auto()
     WAITING = auto()
     FINISHING = auto()
     LIMIT_REACHED = auto()
