@@ -1,20 +1,70 @@
-"""What all spec models share: strictness, number types and schedules."""
+"""What all spec models share: the frozen base class, and the types of their fields."""
 
+import json
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Self
 
 from annotated_types import GroupedMetadata, Interval
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from pydantic_core import PydanticCustomError
 
 MAX_COUNT = 10**12  # far below 2**53, so counts are exact in JSON and in Redis scripts
+MAX_NAME_LENGTH = 128
+ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"
+MODULE_PATTERN = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
-def _refuse_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise PydanticCustomError("number_type", "Input should be a number, not true or false")
-    return value
+class SpecModel(BaseModel):
+    """Frozen, so it is safe to share. The methods that change one return an unvalidated copy."""
+
+    # `defer_build` saves start-up time: most models are only validated as part of a whole spec.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True, defer_build=True
+    )
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with these fields changed."""
+        for name, value in fields.items():
+            if self.__dict__[name] is not value or name not in self.__pydantic_fields_set__:
+                return self.model_copy(update=fields)
+        return self  # resolving a stored spec changes nothing, and should copy nothing
+
+    def replace_at(self, path: str, value: Any) -> Self:
+        """A copy with one nested field changed, such as `agent.network.hidden`."""
+        name, _, rest = path.partition(".")
+        new = getattr(self, name).replace_at(rest, value) if rest else value
+        return self.replace(**{name: new})
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy that takes these values for the fields that the user left out."""
+        given = self.__pydantic_fields_set__
+        if given.issuperset(defaults):
+            return self
+        return self.replace(**{name: x for name, x in defaults.items() if name not in given})
+
+    def require_defaults(self, names: Iterable[str], when: str, prefix: str = "") -> None:
+        """Refuses any value but the default in fields that would have no effect."""
+        for name in names:
+            default = type(self).model_fields[name].get_default(call_default_factory=True)
+            if getattr(self, name) != default:
+                raise conflict(prefix + name, f"has no effect {when}")
+
+
+def derived(placeholder: Any, description: str) -> Any:
+    """A field whose default is filled in by resolution, so the JSON Schema shows none."""
+    return Field(default_factory=lambda: placeholder, description=description)
+
+
+def conflict(field: str, message: str) -> PydanticCustomError:
+    """An error about `field`, a dotted path below the model whose validator raises it."""
+    return PydanticCustomError("conflict", "{message}", {"field": field, "message": message})
+
+
+def composed(name: str) -> str:
+    """Unicode's NFC form, since programs save an accented letter as one character or as two."""
+    return unicodedata.normalize("NFC", name)
 
 
 class Bounds(GroupedMetadata):
@@ -28,73 +78,52 @@ class Bounds(GroupedMetadata):
         yield BeforeValidator(_refuse_boolean)
 
 
+def matching(pattern: str, expected: str) -> AfterValidator:
+    """Annotates text that matches `pattern`. The error says "should be `expected`"."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"should be {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise PydanticCustomError("number_type", "Input should be a number, not true or false")
+    return value
+
+
+def _check_storable(kwargs: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        json.dumps(kwargs, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError as error:
+        raise ValueError("should hold only finite numbers and valid Unicode text") from error
+    return kwargs
+
+
+def _check_name(name: str) -> str:
+    # No-break spaces and joiners belong to ordinary French, Persian and emoji.
+    visible = name.translate(dict.fromkeys(map(ord, "\u00a0\u202f\u200c\u200d")))
+    if not visible.strip() or not visible.isprintable():
+        raise ValueError("should be one line of printable text")
+    return composed(name)
+
+
 Count = Annotated[int, Bounds(ge=0, le=MAX_COUNT)]
 PositiveCount = Annotated[int, Bounds(ge=1, le=MAX_COUNT)]
 Real = Annotated[float, Bounds(ge=-1e12, le=1e12)]
 Positive = Annotated[float, Bounds(gt=0, le=1e12)]
 NonNegative = Annotated[float, Bounds(ge=0, le=1e12)]
 Fraction = Annotated[float, Bounds(ge=0, le=1)]
-
-
-def composed(name: str) -> str:
-    """An accent is one character or two, depending on the program that saved it."""
-    return unicodedata.normalize("NFC", name)
-
-
-def conflict(field: str, message: str) -> PydanticCustomError:
-    """An error about `field`, a dotted path below the model whose validator raises it."""
-    return PydanticCustomError("conflict", "{message}", {"field": field, "message": message})
-
-
-def derived(placeholder: Any, description: str) -> Any:
-    """A field whose default follows other settings, so the schema shows no fixed one."""
-    return Field(default_factory=lambda: placeholder, description=description)
-
-
-class SpecModel(BaseModel):
-    # Deferred, since most models are only ever validated as parts of a whole spec.
-    model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, serialize_by_alias=True, defer_build=True
-    )
-
-    def fill(self, **defaults: Any) -> None:
-        """Sets each field that the user left out."""
-        for name, value in defaults.items():
-            if name not in self.model_fields_set:
-                setattr(self, name, value)
-
-    def refuse_changes(self, names: Iterable[str], when: str, prefix: str = "") -> None:
-        """For fields that have no effect, and so must keep their defaults."""
-        for name in names:
-            if getattr(self, name) != type(self).model_fields[name].get_default(
-                call_default_factory=True
-            ):
-                raise conflict(prefix + name, f"has no effect {when}")
-
-
-class Schedule(SpecModel):
-    """Moves in a straight line from `start` to `end`, then stays. A bare number is a constant."""
-
-    start: Fraction
-    end: Fraction
-    over_env_steps: PositiveCount = derived(
-        1, "How long the move takes. Default: a fifth of the run for epsilon, and else all of it."
-    )
-
-    def at(self, env_steps: Any, minimum: Callable[[Any, float], Any] = min) -> Any:
-        """Works on tensors too, given their `minimum`."""
-        return self.start + (self.end - self.start) * minimum(env_steps / self.over_env_steps, 1.0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _expand_constant(cls, value: Any) -> Any:
-        if isinstance(value, int | float):
-            return {"start": value, "end": value}
-        return value
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
-        schema = handler.resolve_ref_schema(handler(core_schema))
-        if handler.mode == "validation":
-            schema.update(type=["object", "number"], minimum=0, maximum=1)
-        return schema
+PositiveFraction = Annotated[float, Bounds(gt=0, le=1)]
+Seed = Annotated[int, Bounds(ge=0, le=2**32 - 1)]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_check_name)]
+ImportPath = Annotated[
+    str,
+    Field(max_length=256),
+    matching(rf"{MODULE_PATTERN}:[^\W\d]\w*", "a path like gymnasium.wrappers:TimeLimit"),
+]
+# The one mutable part of a spec, so user code is given a deep copy.
+Kwargs = Annotated[dict[str, JsonValue], AfterValidator(_check_storable)]

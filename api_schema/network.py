@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge.api_schema.base import Bounds, SpecModel, conflict, derived
-from replayforge.api_schema.sections import ImportPath, Kwargs
+from replayforge.api_schema.base import Bounds, ImportPath, Kwargs, SpecModel, conflict, derived
 
 Width = Annotated[int, Bounds(ge=1, le=8192)]
 
@@ -37,8 +36,7 @@ class RecurrentSpec(SpecModel):
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if not self.path:
-            self.cell = self.cell or "lstm"
-            self.refuse_changes(("kwargs", "state_size"), "without `import`")
+            self.require_defaults(("kwargs", "state_size"), "without `import`")
         elif self.cell:
             raise conflict("cell", "cannot be set together with `import`")
         return self
@@ -47,8 +45,8 @@ class RecurrentSpec(SpecModel):
 class NetworkSpec(SpecModel):
     """Encoder, optional recurrent core, and head."""
 
-    hidden: list[Width] = Field(
-        [256, 256], max_length=16, description="Widths of the head's hidden layers."
+    hidden: tuple[Width, ...] = Field(
+        (256, 256), max_length=16, description="Widths of the head's hidden layers."
     )
     encoder: EncoderSpec | None = Field(None, description="Null for the built-in one.")
     image_encoder: Literal["dqn", "drq"] = derived(

@@ -1,19 +1,21 @@
-"""The fields of a spec that name something stored. Until it is submitted, a name will do."""
+"""The fields of a spec that refer to a dataset or an experiment.
 
-from functools import reduce
+A user may write a name or an id. A stored spec holds only ids.
+"""
+
 from typing import Any
 
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.spec import ExperimentSpec
 
 References = dict[str, str]  # a dotted field to an id or a name
-SOURCE_FIELD = "initial_weights.experiment"  # the others name datasets
+SOURCE_FIELD = "initial_weights.experiment"  # the other references are to datasets
 _FIELDS = ("data.offline", "data.demonstrations", "data.examples", SOURCE_FIELD)
 _PLACEHOLDER = "0" * 12
 
 
 def read_spec(document: Any) -> tuple[ExperimentSpec, References]:
-    """Validates all but the references, which hold a placeholder until `fill_references`."""
+    """Resolves a submitted spec. Its references hold a placeholder until `with_references`."""
     references = {}
     for field in _FIELDS:
         section, key = field.split(".")
@@ -29,7 +31,7 @@ def references_of(spec: ExperimentSpec) -> References:
     return spec.data.ids() | ({SOURCE_FIELD: source.experiment} if source else {})
 
 
-def fill_references(spec: ExperimentSpec, ids: References) -> None:
+def with_references(spec: ExperimentSpec, ids: References) -> ExperimentSpec:
     for field, value in ids.items():
-        *sections, key = field.split(".")
-        setattr(reduce(getattr, sections, spec), key, value)
+        spec = spec.replace_at(field, value)
+    return spec

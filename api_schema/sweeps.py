@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-from replayforge.api_schema.base import Bounds, SpecModel, conflict
+from replayforge.api_schema.base import MAX_NAME_LENGTH, Bounds, Name, Seed, SpecModel, conflict
 from replayforge.api_schema.parsing.paths import with_value
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 from replayforge.api_schema.references import References, read_spec
-from replayforge.api_schema.spec import MAX_NAME_LENGTH, ExperimentSpec, Name, Seed
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 
 MAX_EXPERIMENTS = 1000
@@ -21,7 +21,10 @@ Values = dict[str, JsonValue]  # by dotted path
 
 
 class Variant(NamedTuple):
+    """One point of the grid."""
+
     values: Values
+    document: Any  # the base spec with `values` laid over it, before resolution
     specs: list[ExperimentSpec]  # one for each seed
     references: References
 
@@ -53,26 +56,33 @@ class SweepSpec(SpecModel):
         4, description="The most of its experiments that hold workers at once."
     )
 
-    def variants(self) -> list[Variant]:
-        """Raises `InvalidInput` unless every one of them is a valid spec."""
-        combinations = itertools.product(*self.grid.values())
-        return [self._variant(dict(zip(self.grid, row, strict=True))) for row in combinations]
+    def resolved_name(self) -> str:
+        if self.name:
+            return self.name
+        _, first, _ = self._read({path: values[0] for path, values in self.grid.items()})
+        return f"{first.name[: MAX_NAME_LENGTH - 6]}-sweep"
 
-    def _variant(self, values: Values) -> Variant:
+    def variants(self) -> list[Variant]:
+        """Raises `InvalidInput` unless every point of the grid gives a valid spec."""
+        name, rows = self.resolved_name(), itertools.product(*self.grid.values())
+        return [self._variant(name, dict(zip(self.grid, row, strict=True))) for row in rows]
+
+    def _variant(self, name: str, values: Values) -> Variant:
+        document, spec, references = self._read(values)
+        specs = []
+        for seed in self.seeds or [spec.seed]:
+            tail = f" {label(values)} seed={seed}".replace("  ", " ")[-(MAX_NAME_LENGTH - 32) :]
+            specs.append(spec.replace(name=name[: MAX_NAME_LENGTH - len(tail)] + tail, seed=seed))
+        return Variant(values, document, specs, references)
+
+    def _read(self, values: Values) -> tuple[Any, ExperimentSpec, References]:
         document: Any = self.base
         try:
             for path in sorted(values, key=len):  # `agent` goes in before `agent.gamma`
                 document = with_value(document, path, values[path])
-            spec, references = read_spec(document)
+            return document, *read_spec(document)
         except InvalidInput as error:
             raise InvalidInput(locate(fault, values) for fault in error.faults) from None
-        self.name = self.name or f"{spec.name[: MAX_NAME_LENGTH - 6]}-sweep"
-        specs = []
-        for seed in self.seeds or [spec.seed]:
-            tail = f" {label(values)} seed={seed}".replace("  ", " ")[-(MAX_NAME_LENGTH - 32) :]
-            name = self.name[: MAX_NAME_LENGTH - len(tail)] + tail
-            specs.append(spec.model_copy(update={"name": name, "seed": seed}, deep=True))
-        return Variant(values, specs, references)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -6,8 +6,16 @@ from pydantic import Field, model_validator
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
-from replayforge.api_schema.base import NonNegative, SpecModel, conflict, derived
-from replayforge.api_schema.sections import ImportPath, Kwargs
+from replayforge.api_schema.base import (
+    ImportPath,
+    Kwargs,
+    NonNegative,
+    SpecModel,
+    conflict,
+    derived,
+)
+from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.sections import DataSpec
 
 PREDICTION_UNITS = 64
 
@@ -33,23 +41,33 @@ class AuxiliarySpec(SpecModel):
             raise conflict("", "needs either `type` or `import`")
         if self.type and self.kwargs:
             raise conflict("kwargs", "a built-in loss takes none")
-        default = self.type or str(self.path).partition(":")[2]
-        self.fill(name=default.encode("ascii", "replace").decode().replace("?", "_")[:64])
         return self
+
+    @property
+    def resolved_name(self) -> str:
+        default = self.type or str(self.path).partition(":")[2]
+        return self.name or default.encode("ascii", "replace").decode().replace("?", "_")[:64]
 
 
 class AuxiliaryOptions(AgentOptions):
-    auxiliary: list[AuxiliarySpec] = Field(
-        [], max_length=8, description="Losses added to the TD loss, but not to priorities."
+    auxiliary: tuple[AuxiliarySpec, ...] = Field(
+        (), max_length=8, description="Losses added to the TD loss, but not to priorities."
     )
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        names = [loss.name for loss in self.auxiliary]
+        names = [loss.resolved_name for loss in self.auxiliary]
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise conflict(f"auxiliary.{index}.name", f"{name} is taken; give it another")
         return self
+
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        if all(loss.name for loss in self.auxiliary):
+            return self
+        return self.replace(
+            auxiliary=tuple(x.replace(name=x.resolved_name) for x in self.auxiliary)
+        )
 
     def import_paths(self) -> dict[str, str]:
         own = {f"auxiliary.{i}.import": x.path for i, x in enumerate(self.auxiliary) if x.path}

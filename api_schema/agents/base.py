@@ -1,6 +1,6 @@
 """Options that every agent has, and the questions that the rest of the project asks of one."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -16,17 +16,12 @@ from replayforge.api_schema.base import (
 )
 from replayforge.api_schema.environment import ActionKind, EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
+from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
+TdLoss = Literal["huber", "squared"]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
-
-
-class Horizon(NamedTuple):
-    """How long a run is expected to be, for defaults that are a share of it."""
-
-    env_steps: int
-    updates: int | None  # None unless the spec's limits fix it
 
 
 class Relabelling(NamedTuple):
@@ -45,6 +40,7 @@ class AgentOptions(SpecModel):
     default_batch_size: ClassVar[int]
     default_env_steps_per_update: ClassVar[float]
     default_recurrent_batch_size: ClassVar[int] = 32
+    default_network: ClassVar[dict[str, Any]] = {}
     default_replay: ClassVar[dict[str, Any]] = {}
     default_frame_stack: ClassVar[int] = 1
     default_demonstration_share: ClassVar[float] = 0.25
@@ -100,13 +96,19 @@ class AgentOptions(SpecModel):
     def relabelling(self) -> Relabelling | None:
         return None
 
-    def take_data(self, data: DataSpec) -> None:
+    def check_data(self, data: DataSpec) -> None:
         """Checks that the spec's datasets are of the kinds that it learns from."""
         if data.examples and "examples" not in self.needs_data:
             raise conflict("data.examples", f"{self.type} cannot learn from examples of success")
         if self.needs_data and not any(getattr(data, field) for field in self.needs_data):
             fields = [f"data.{field}" for field in self.needs_data]
             raise conflict(fields[0], f"{self.type} needs a dataset in {' or '.join(fields)}")
+
+    def check_run_length(self, length: RunLength) -> None:
+        """Raises a `conflict` if the run is too short for the agent's options."""
+
+    def check_environment(self, environment: EnvironmentSpec) -> None:
+        """Raises `ValueError` if the agent's options do not fit the environment."""
 
     def import_paths(self) -> dict[str, str]:
         """The user's code that it names, by the field below `agent` that names it."""
@@ -117,19 +119,16 @@ class AgentOptions(SpecModel):
         """If so, the probe loads TensorFlow and tries the networks."""
         return bool(self.import_paths())
 
-    def resolve(self, horizon: Horizon) -> None:
-        """Fills the defaults that follow from the spec. Doing it twice changes nothing."""
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        """Fills in the defaults that follow from the agent's other options, or from the run."""
+        return self
 
-    def fit(self, environment: EnvironmentSpec) -> None:
-        """Fills the defaults that follow from the environment; `ValueError` if it cannot."""
+    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
+        """Fills in the defaults that follow from the spaces and rewards that the probe saw."""
+        return self
 
     def networks(self, parts: Parts) -> Networks:
         """The size of each network that its algorithm builds, after `fit`. A plug-in is taken to
         have a torso and one head, until the probe has measured it."""
         torso = parts.torso()
         return with_target("torso", torso) | {"head": parts.head(torso.outputs, parts.actions)}
-
-    def fill_batch_size(self, devices: int) -> None:
-        recurrent = self.network.recurrent
-        wanted = self.default_recurrent_batch_size if recurrent else self.default_batch_size
-        self.fill(batch_size=-(-wanted // devices) * devices)

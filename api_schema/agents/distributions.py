@@ -38,13 +38,23 @@ class CategoricalSpec(SpecModel):
         """Numbers that the loss holds for each step. The projection's pairs are never stored."""
         return 16 * self.atoms
 
-    def fit(self, rewards: RewardRange, gamma: float) -> None:
+    @property
+    def support(self) -> tuple[float, float]:
+        """`v_min` and `v_max`, for the workers that run after the probe."""
+        if self.v_min is None or self.v_max is None:
+            raise RuntimeError("the probe has not estimated v_min and v_max yet")
+        return self.v_min, self.v_max
+
+    def with_support(self, rewards: RewardRange, gamma: float) -> Self:
+        """Estimates each bound that the user left out."""
         low, high = estimate_support(rewards, gamma)
-        # A bound that the user gave may lie beyond the estimate of the other.
-        if self.v_min is None:
-            self.v_min = low if self.v_max is None or low < self.v_max else self.v_max - high + low
-        if self.v_max is None:
-            self.v_max = high if high > self.v_min else self.v_min + high - low
+        v_min, v_max = self.v_min, self.v_max
+        # A bound that the user gave may lie beyond the estimate of the other bound.
+        if v_min is None:
+            v_min = low if v_max is None or low < v_max else v_max - high + low
+        if v_max is None:
+            v_max = high if high > v_min else v_min + high - low
+        return self.replace(v_min=v_min, v_max=v_max)
 
 
 class QuantileSpec(SpecModel):
@@ -65,8 +75,8 @@ class QuantileSpec(SpecModel):
         """Numbers that the loss holds for each step: six for every pair of quantiles."""
         return 6 * self.quantiles**2
 
-    def fit(self, rewards: RewardRange, gamma: float) -> None:
-        pass
+    def with_support(self, rewards: RewardRange, gamma: float) -> Self:
+        return self
 
 
 def _categorical_unless_told(given: object) -> object:

@@ -1,6 +1,6 @@
 """Agents that explore by the disagreement within an ensemble of Q heads."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -60,9 +60,12 @@ class IdsOptions(EnsembleOptions):
         None, description="A head that learns how noisy each action's return is."
     )
 
-    def fit(self, environment: EnvironmentSpec) -> None:
-        if self.distribution:
-            self.distribution.fit(environment.rewards, self.gamma)
+    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
+        if not self.distribution:
+            return self
+        return self.replace(
+            distribution=self.distribution.with_support(environment.rewards, self.gamma)
+        )
 
     def networks(self, parts: Parts) -> Networks:
         networks = super().networks(parts)

@@ -1,10 +1,10 @@
 """Neural LinUCB."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from replayforge.api_schema.agents.base import AgentOptions, Horizon
+from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
 from replayforge.api_schema.base import (
     Bounds,
@@ -15,6 +15,8 @@ from replayforge.api_schema.base import (
     conflict,
     derived,
 )
+from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.sections import DataSpec
 
 
 class LinUcbOptions(AgentOptions):
@@ -24,6 +26,8 @@ class LinUcbOptions(AgentOptions):
     action_kinds = ("discrete",)
     default_batch_size = default_recurrent_batch_size = 64
     default_env_steps_per_update = 2
+    # The last layer is narrow, since each update factorises matrices of that width.
+    default_network: ClassVar[dict[str, Any]] = {"hidden": (64, 32)}
 
     type: Literal["neural_linucb"]
     gamma: Fraction = 0.0
@@ -39,21 +43,18 @@ class LinUcbOptions(AgentOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    @model_validator(mode="after")
-    def _fill_preset(self) -> Self:
-        self.network.fill(hidden=[64, 32])  # each update factorises a matrix of the last width
-        return self
-
     @property
     def reads_each_step_once(self) -> bool:
         return True
 
-    def resolve(self, horizon: Horizon) -> None:
-        self.fill(encoder_updates=min(1000, (horizon.updates or 4000) // 4))
-        if horizon.updates and self.encoder_updates >= horizon.updates:
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        return self.with_defaults(encoder_updates=min(1000, (length.updates or 4000) // 4))
+
+    def check_run_length(self, length: RunLength) -> None:
+        if length.updates and self.encoder_updates >= length.updates:
             raise conflict(
                 "agent.encoder_updates",
-                f"uses up all {horizon.updates} updates of the run, so LinUCB would never start",
+                f"uses up all {length.updates} updates of the run, so LinUCB would never start",
             )
 
     def networks(self, parts: Parts) -> Networks:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge.api_schema.agents.base import Horizon
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, with_target
 from replayforge.api_schema.base import Bounds, PositiveCount, conflict
+from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.sections import DataSpec
 
 _STAGES_PER_RUN = 20
 
@@ -32,10 +33,11 @@ class MomentumOptions(QLearnerOptions):
             raise conflict("stage_env_steps", "has no effect while beta is a constant")
         return self
 
-    def resolve(self, horizon: Horizon) -> None:
-        super().resolve(horizon)
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        options = super().with_run_defaults(length, data)
         if self.beta is None and self.stage_env_steps is None:
-            self.stage_env_steps = max(1, horizon.env_steps // _STAGES_PER_RUN)
+            return options.replace(stage_env_steps=max(1, length.env_steps // _STAGES_PER_RUN))
+        return options
 
     def networks(self, parts: Parts) -> Networks:
         torso = parts.torso()

@@ -38,7 +38,7 @@ class CqlOptions(SoftOptions):
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
         if self.gap_budget is None:
-            self.refuse_changes(["conservatism_learning_rate"], "without gap_budget")
+            self.require_defaults(["conservatism_learning_rate"], "without gap_budget")
         return self
 
     def networks(self, parts: Parts) -> Networks:
@@ -68,11 +68,13 @@ class BcOptions(AgentOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    def fit(self, environment: EnvironmentSpec) -> None:
-        is_discrete = environment.actions.kind == "discrete"
-        if is_discrete and self.loss == "squared":
-            raise ValueError("agent.loss is squared, but discrete actions have no distance")
-        self.loss = self.loss or ("likelihood" if is_discrete else "squared")
+    def check_environment(self, environment: EnvironmentSpec) -> None:
+        if environment.actions.kind == "discrete" and self.loss == "squared":
+            raise ValueError("agent.loss cannot be squared with discrete actions; use likelihood")
+
+    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
+        default = "likelihood" if environment.actions.kind == "discrete" else "squared"
+        return self.replace(loss=self.loss or default)
 
     def networks(self, parts: Parts) -> Networks:
         torso = parts.torso()

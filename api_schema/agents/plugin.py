@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge.api_schema.base import Bounds, PositiveCount
-from replayforge.api_schema.sections import Kwargs
+from replayforge.api_schema.base import Bounds, Kwargs, PositiveCount
 
 
 class PluginOptions(AuxiliaryOptions):

@@ -1,11 +1,11 @@
 """Options that every learner of discrete action values has."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge.api_schema.agents.base import Horizon
+from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import (
     Bounds,
@@ -13,13 +13,17 @@ from replayforge.api_schema.base import (
     NonNegative,
     Positive,
     PositiveCount,
-    Schedule,
     SpecModel,
     conflict,
     derived,
 )
+from replayforge.api_schema.schedule import RunLength, Schedule
+from replayforge.api_schema.sections import DataSpec
 
 _EXPLORING_SHARE = 0.2
+_SquaredIfNull = BeforeValidator(
+    lambda loss: "squared" if loss is None else loss, json_schema_input_type=TdLoss | None
+)
 
 
 class EpsilonSchedule(Schedule):
@@ -46,8 +50,8 @@ class QLearnerOptions(AuxiliaryOptions):
     dueling: bool = Field(False, description="Split action values into a value and advantages.")
     noisy: bool = Field(False, description="Explore through learned noise in the last two layers.")
     noisy_sigma: Positive = Field(0.5, description="The initial noise scale of noisy layers.")
-    loss: Literal["huber", "squared"] | None = derived(
-        None, "On the TD error. Default: squared, since huber underrates rare large errors."
+    loss: Annotated[TdLoss, _SquaredIfNull] = derived(
+        "squared", "On the TD error. Default: squared, since huber underrates rare large errors."
     )
     epsilon: EpsilonSchedule | None = derived(
         None, "Default: 1 falling to 0.05; 0 if the agent explores otherwise; null with a ladder."
@@ -63,23 +67,26 @@ class QLearnerOptions(AuxiliaryOptions):
 
     @model_validator(mode="after")
     def _check_epsilon(self) -> Self:
-        if self.epsilon:
-            self.fill(epsilon_ladder=None)
-        if self.epsilon and self.epsilon_ladder:
+        # A preset's default ladder gives way to the user's epsilon.
+        if self.epsilon and self.epsilon_ladder and "epsilon_ladder" in self.model_fields_set:
             raise conflict("epsilon", "cannot be set together with epsilon_ladder")
         return self
 
     @property
-    def default_loss(self) -> Literal["huber", "squared"] | None:
-        return "squared"
+    def exploration(self) -> EpsilonSchedule | EpsilonLadder:
+        """The one of `epsilon` and `epsilon_ladder` that is in effect."""
+        if given := self.epsilon or self.epsilon_ladder:
+            return given
+        is_greedy = self.noisy or self.explores_by_itself
+        return EpsilonSchedule(start=0.0, end=0.0) if is_greedy else EpsilonSchedule()
 
-    def resolve(self, horizon: Horizon) -> None:
-        self.loss = self.loss or self.default_loss
-        if not self.epsilon and not self.epsilon_ladder:
-            greedy = self.noisy or self.explores_by_itself
-            self.epsilon = EpsilonSchedule(start=0.0, end=0.0) if greedy else EpsilonSchedule()
-        if self.epsilon:
-            self.epsilon.fill(over_env_steps=max(1, round(_EXPLORING_SHARE * horizon.env_steps)))
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        options, epsilon = super().with_run_defaults(length, data), self.exploration
+        if isinstance(epsilon, EpsilonLadder):
+            return options
+        steps = max(1, round(_EXPLORING_SHARE * length.env_steps))
+        epsilon = epsilon.with_defaults(over_env_steps=steps)
+        return options.replace(epsilon=epsilon, epsilon_ladder=None)
 
     def networks(self, parts: Parts) -> Networks:
         torso = parts.torso()

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge.api_schema.agents.base import NStep
+from replayforge.api_schema.agents.base import NStep, TdLoss
 from replayforge.api_schema.agents.distributions import (
     CategoricalSpec,
     Distribution,
@@ -15,12 +15,15 @@ from replayforge.api_schema.agents.sizes import Parts, Size
 from replayforge.api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import RecurrentSpec
-from replayforge.api_schema.sections import ImportanceSchedule
+from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.sections import DataSpec
+from replayforge.api_schema.sections.replay import ImportanceSchedule
 
 
 class QOptions(QLearnerOptions):
     algorithm = "q_learning:QLearning"
 
+    loss: TdLoss | None = derived(None, "")  # type: ignore[assignment]  # null with a distribution
     double: bool = Field(False, description="The online network picks the action to bootstrap.")
     distribution: Distribution = Field(
         None, description="Learn the distribution of returns, `categorical` or `quantile`."
@@ -38,16 +41,19 @@ class QOptions(QLearnerOptions):
         return self
 
     @property
-    def default_loss(self) -> Literal["huber", "squared"] | None:
-        return None if self.distribution else super().default_loss
-
-    @property
     def rescales_values(self) -> bool:
         return self.value_rescaling
 
-    def fit(self, environment: EnvironmentSpec) -> None:
-        if self.distribution:
-            self.distribution.fit(environment.rewards, self.gamma)
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        loss = None if self.distribution else self.loss or "squared"
+        return super().with_run_defaults(length, data).replace(loss=loss)
+
+    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
+        if not self.distribution:
+            return self
+        return self.replace(
+            distribution=self.distribution.with_support(environment.rewards, self.gamma)
+        )
 
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
         if not (returns := self.distribution):
@@ -107,6 +113,7 @@ class ApeXOptions(QOptions):
 class R2d2Options(QOptions):
     """Ape-X with a recurrent network and value rescaling, for tasks that need memory."""
 
+    default_network: ClassVar[dict[str, Any]] = {"recurrent": RecurrentSpec(), "hidden": (128,)}
     default_replay: ClassVar[dict[str, Any]] = {
         "priority_exponent": 0.9,
         "importance_exponent": ImportanceSchedule(start=0.6, end=0.6),
@@ -120,8 +127,6 @@ class R2d2Options(QOptions):
     dueling: bool = True
     epsilon_ladder: EpsilonLadder | None = EpsilonLadder()
 
-    @model_validator(mode="after")
-    def _fill_preset(self) -> Self:
-        self.network.fill(recurrent=RecurrentSpec(), hidden=[128])
-        self.fill(value_rescaling=not self.distribution)
-        return self
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        options = super().with_run_defaults(length, data)
+        return options.with_defaults(value_rescaling=not self.distribution)

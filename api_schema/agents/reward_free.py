@@ -1,14 +1,15 @@
 """Learners that never read a reward: from examples of success, demonstrations, or goals."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from replayforge.api_schema.agents.base import Horizon, NStep, Relabelling
+from replayforge.api_schema.agents.base import NStep, Relabelling
 from replayforge.api_schema.agents.continuous import ActorCriticOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import Bounds, NonNegative, Positive, conflict, derived
 from replayforge.api_schema.environment import ACHIEVED_GOAL, DESIRED_GOAL, EnvironmentSpec
+from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec
 
 
@@ -61,15 +62,17 @@ class SqilOptions(ClassifierOptions):
     )
     action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
 
-    def take_data(self, data: DataSpec) -> None:
-        super().take_data(data)
-        self.fill(source="examples" if data.examples else "demonstrations")
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        return self.with_defaults(source="examples" if data.examples else "demonstrations")
+
+    def check_data(self, data: DataSpec) -> None:
+        super().check_data(data)
         if (self.source == "examples") != bool(data.examples):
             raise conflict("agent.source", "must be examples exactly when data.examples is set")
         unused = "temperature" if data.examples else "entropy_weight"
-        self.refuse_changes([unused], f"when sqil learns from {self.source}", "agent.")
+        self.require_defaults([unused], f"when sqil learns from {self.source}", "agent.")
 
-    def fit(self, environment: EnvironmentSpec) -> None:
+    def check_environment(self, environment: EnvironmentSpec) -> None:
         if self.source == "examples" and environment.actions.kind == "discrete":
             raise ValueError("sqil needs data.demonstrations, not examples, for discrete actions")
         has_policy_options = self.policy_learning_rate or self.policy_every_updates > 1
@@ -116,10 +119,10 @@ class CLearningOptions(ClassifierOptions):
     def relabelling(self) -> Relabelling:
         return Relabelling(self.future_share, self.future_steps, self.gamma)
 
-    def resolve(self, horizon: Horizon) -> None:
-        self.fill(max_odds=min(1 / (1 - self.gamma), 1e12))
+    def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        return self.with_defaults(max_odds=min(1 / (1 - self.gamma), 1e12))
 
-    def fit(self, environment: EnvironmentSpec) -> None:
+    def check_environment(self, environment: EnvironmentSpec) -> None:
         achieved, desired = (
             [
                 leaf.model_dump(include={"kind", "shape", "sizes", "starts"})

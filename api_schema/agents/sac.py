@@ -1,6 +1,6 @@
 """Soft actor-critic, and DrQ, which is a preset of it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -49,14 +49,17 @@ class SoftOptions(ActorCriticOptions):
     def _check_entropy(self) -> Self:
         if not self.learn_temperature:
             unused = ("target_entropy", "temperature_loss")
-            self.refuse_changes(unused, "while learn_temperature is false")
+            self.require_defaults(unused, "while learn_temperature is false")
         return self
 
-    def fit(self, environment: EnvironmentSpec) -> None:
+    def check_environment(self, environment: EnvironmentSpec) -> None:
         if self.shift and not any(leaf.kind == "image" for leaf in environment.observations):
             raise ValueError("agent.shift moves images, but the observation has none; use sac")
+
+    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
         if self.learn_temperature and self.target_entropy is None:
-            self.target_entropy = -float(environment.actions.size)
+            return self.replace(target_entropy=-float(environment.actions.size))
+        return self
 
     def networks(self, parts: Parts) -> Networks:
         networks = super().networks(parts)
@@ -90,6 +93,7 @@ class DrqOptions(SoftOptions):
     critic_loss_weight = 2.0
     default_batch_size = 128
     default_frame_stack = 3
+    default_network: ClassVar[dict[str, Any]] = {"image_encoder": "drq"}
 
     type: Literal["drq"]
     tau: Tau = 0.01
@@ -97,8 +101,3 @@ class DrqOptions(SoftOptions):
     temperature: Positive = 0.1
     temperature_loss: TemperatureLoss = "linear"
     shift: ShiftSpec | None = ShiftSpec()
-
-    @model_validator(mode="after")
-    def _fill_preset(self) -> Self:
-        self.network.fill(image_encoder="drq")
-        return self

@@ -1,24 +1,19 @@
 """The one table of agents and features that mean nothing together. Every other pair works."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.base import conflict
-from replayforge.api_schema.sections import DataSpec, ReplaySpec
 
-
-class Settings(Protocol):
-    @property
-    def agent(self) -> AgentOptions: ...
-
-    replay: ReplaySpec
-    data: DataSpec
+if TYPE_CHECKING:
+    from replayforge.api_schema.spec import ExperimentSpec
 
 
 class Feature(NamedTuple):
     field: str  # the setting that switches it on
-    is_on: Callable[[Settings], object] | None = None
+    is_on: Callable[[ExperimentSpec], object] | None = None
 
 
 # Where there is no `is_on`, an agent that lacks the feature lacks its option too.
@@ -72,7 +67,7 @@ def refusal(agent_type: str, feature: str) -> str:
     return f"{agent_type} does not support {feature}: {UNSUPPORTED[agent_type, feature]}"
 
 
-def check_support(spec: Settings) -> None:
+def check_support(spec: ExperimentSpec) -> None:
     for name in unsupported_by(spec.agent.type):
         field, is_on = FEATURES[name]
         if is_on and is_on(spec):

@@ -75,6 +75,10 @@ def _explain(root: type[BaseModel], document: Any, detail: ErrorDetails) -> Faul
             message = f"unknown type {context['tag'][:80]!r}; {_suggest(context['tag'], tags)}"
         case "model_type" | "model_attributes_type" | "dict_type":
             message = f"should be a mapping of keys to values, not {_describe(given)}"
+        case "tuple_type":
+            message = f"should be a list, not {_describe(given)}"
+        case "too_long":
+            message = f"should have at most {context['max_length']} items"
         case "string_type" if isinstance(given, int | float):
             message = f"should be text, but reads as {_describe(given)}; put it in quotes"
         case _ if not isinstance(given, dict | list):
@@ -123,7 +127,7 @@ def _paths(
         for name, field in model.model_fields.items():
             key = field.alias or name
             yield [key]
-            item = ["0"] if get_origin(field.annotation) is list else []
+            item = ["0"] if get_origin(field.annotation) in (list, tuple) else []
             for rest in _paths(models_in(field.annotation), section.get(key), (*above, model)):
                 yield [key, *item, *rest]
 
@@ -151,4 +155,6 @@ def _suggest(word: str, choices: list[str]) -> str:
 def _describe(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
-    return "a list" if isinstance(value, list) else repr(value)[:80]
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return repr(value)[:80]

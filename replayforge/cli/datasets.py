@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from replayforge.api_schema.spec import MAX_NAME_LENGTH
+from replayforge.api_schema.base import MAX_NAME_LENGTH
 from replayforge.cli import display
 from replayforge.cli.connection import connect, matches, pick
 from replayforge.client import Client, Document

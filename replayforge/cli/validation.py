@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ruamel.yaml import YAML
 
 from replayforge.api_schema.datasets import DatasetSummary
-from replayforge.api_schema.references import fill_references, read_spec, references_of
+from replayforge.api_schema.references import read_spec, references_of, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.cli import display
@@ -31,7 +31,7 @@ def validate(document: Document, spec_only: bool, as_json: bool, show_spec: bool
     settings = Settings.from_environment()
     spec = _resolve(document, settings)
     with running_user_code():
-        findings = {} if spec_only else _run_checks(spec, settings)
+        spec, findings = (spec, {}) if spec_only else _run_checks(spec, settings)
     resolved = spec.model_dump(mode="json")
     if as_json:
         display.print_json({"name": spec.name, "spec": resolved} | findings)
@@ -58,11 +58,11 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
 
             with idle_context(settings) as context:
                 ids = context.store.resolve(ids)
-    fill_references(spec, ids)
-    return spec
+    return with_references(spec, ids)
 
 
-def _run_checks(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
+def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpec, dict[str, Any]]:
+    """Returns the spec with the defaults that the probe fills in, and the findings."""
     from replayforge.protocol.messages import Noted
     from replayforge.workers.probe.preflight import Preflight
     from replayforge.workers.runtime.context import derive_seed
@@ -77,7 +77,7 @@ def _run_checks(spec: ExperimentSpec, settings: Settings) -> dict[str, Any]:
         spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}
     unchecked = _check_datasets(preflight, spec, settings)
     unchecked += _check_networks(preflight, spec, settings)
-    return {
+    return preflight.spec, {
         "spaces": spaces | {"action_mask": environment.mask_source},
         "weights": {name: x.trained for name, x in preflight.networks.items() if x.trained},
         "memory": preflight.memory().model_dump(),

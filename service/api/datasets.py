@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
+from replayforge.api_schema.base import MAX_NAME_LENGTH
 from replayforge.api_schema.datasets import Dataset
 from replayforge.api_schema.payloads import Page
-from replayforge.api_schema.spec import MAX_NAME_LENGTH
 from replayforge.service.api.context import ContextDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import Cursor, Limit, NameFilter, limited_body

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.payloads import DryRun, Page, Resumption
-from replayforge.api_schema.references import fill_references, read_spec
+from replayforge.api_schema.references import read_spec, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State
 from replayforge.service import repairs
@@ -56,7 +56,7 @@ def submit(
     spec, references = read_spec(document)
     check_allowed(spec, context)
     if dry_run:
-        fill_references(spec, context.store.resolve(references))
+        spec = with_references(spec, context.store.resolve(references))
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
     record = context.store.add(Record(spec=spec, owner=context.owner), idempotency_key, references)
     response.headers["Location"] = f"{router.prefix}/{record.id}"

@@ -77,7 +77,7 @@ def submit_sweep(
             members.append((record, variant.references))
             setting.experiments.append(record.id)
     sweep = SweepRecord(
-        **membership.model_dump(), name=str(request.name), created_at=now(), settings=settings
+        **membership.model_dump(), name=request.resolved_name(), created_at=now(), settings=settings
     )
     sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
     response.headers["Location"] = f"{router.prefix}/{sweep.id}"

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from replayforge.api_schema.parsing.problems import Model, invalid
 from replayforge.api_schema.payloads import Page
-from replayforge.api_schema.references import References, fill_references, references_of
+from replayforge.api_schema.references import References, references_of, with_references
 from replayforge.api_schema.status import CurvePoint, Event, State
 from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, RequestedAction, now
 from replayforge.service.store.claim import Claim
@@ -108,7 +108,7 @@ class Store:
                 if earlier.submitted_digest != digest:
                     raise invalid("Idempotency-Key", "was already used for another spec")
                 return Record.model_validate_json(earlier.record)
-            fill_references(record.spec, resolve(connection, references))
+            record.spec = with_references(record.spec, resolve(connection, references))
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
             connection.execute(experiments.insert(), experiment_columns(record) | keys)
         return record

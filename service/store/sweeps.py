@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from replayforge.api_schema.parsing.problems import invalid
 from replayforge.api_schema.payloads import Page
-from replayforge.api_schema.references import References, fill_references
+from replayforge.api_schema.references import References, with_references
 from replayforge.api_schema.sweeps import SweepEntry
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.store.queries import (
@@ -45,7 +45,7 @@ class SweepStore:
                     raise invalid("Idempotency-Key", "was already used for another sweep")
                 return SweepRecord.model_validate_json(earlier.document)
             for record, references in members:
-                fill_references(record.spec, resolve(connection, references))
+                record.spec = with_references(record.spec, resolve(connection, references))
             rows = [experiment_columns(r) | {"submitted_digest": digest} for r, _ in members]
             connection.execute(experiments.insert(), rows)
             row = {"id": sweep.id, "name": sweep.name, "document": sweep.model_dump_json()}

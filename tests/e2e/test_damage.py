@@ -85,7 +85,8 @@ def test_a_cancelled_run_is_not_told_to_resume(client, context, artifacts):
 
 def test_a_resume_gives_back_the_very_policies_and_trains_no_more(site, client, context, artifacts):
     def end_by_its_return(record):  # no worker can tell that this limit was met
-        record.spec.stop.env_steps, record.spec.stop.mean_return = 5000, 1000.0
+        stop = record.spec.stop.replace(env_steps=5000, mean_return=1000.0)
+        record.spec = record.spec.replace(stop=stop)
 
     context.store.change(ID, end_by_its_return)
     before, weights = client.get(ID)["progress"], artifacts.files(BEST)[WEIGHTS]

@@ -97,8 +97,7 @@ class Sample:
     def load(self, path, field="demonstrations"):
         dataset_id, url = uuid.uuid4().hex, str(path.parent / "artifacts")
         ingest(path, url, dataset_id)
-        spec = self.spec.model_copy(deep=True)
-        setattr(spec.data, field, dataset_id)
+        spec = self.spec.replace_at(f"data.{field}", dataset_id)
         return load_datasets(url, spec, self.environment)
 
 

@@ -35,7 +35,7 @@ class Prediction(AuxiliaryLoss):
 
 
 class AuxiliaryLosses(Module):
-    def __init__(self, specs: list[AuxiliarySpec]) -> None:
+    def __init__(self, specs: tuple[AuxiliarySpec, ...]) -> None:
         super().__init__()
         self._specs = specs
         self._layers: dict[str, AuxiliaryLoss] = {}

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.protocol.messages import Noted
 from replayforge.workers.networks.encoder import Encoder, OwnEncoder
@@ -122,6 +123,10 @@ class Algorithm(ABC):
         self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         """Acts on the torso's features."""
+
+    def resolve_spec(self, spec: ExperimentSpec) -> ExperimentSpec:
+        """`spec` with any defaults that only this algorithm's code knows."""
+        return spec
 
     def gauges(self, env_steps: int) -> dict[str, float]:
         """Metrics that come from the settings and not from a batch."""

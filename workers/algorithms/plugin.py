@@ -1,5 +1,6 @@
 """Runs a `replayforge.Algorithm` of another package as one of our own."""
 
+import copy
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -11,6 +12,7 @@ from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.parsing.documents import check_plain
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.plugins import algorithm as public
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.algorithms.base import Algorithm, Exploration, Loss, Objective, TargetLink
@@ -64,6 +66,11 @@ class Plugin(Algorithm):
             for name in (_TORSO, *self._own.networks)
             if self.networks[f"target_{name}"].weights
         ]
+
+    def resolve_spec(self, spec: ExperimentSpec) -> ExperimentSpec:
+        """Stores the plug-in's defaults, so that a new default cannot change a stored run."""
+        options = self._own.options.model_dump(mode="json", by_alias=True)
+        return spec.replace_at("agent.options", options)
 
     def _loss(
         self, objective: public.Objective, is_first: bool, window: Window, noise: Noise
@@ -128,7 +135,6 @@ class Plugin(Algorithm):
 
 
 def _instantiate(options: PluginOptions, environment: EnvironmentSpec) -> public.Algorithm:
-    """Writes the resolved options back, so that a new default cannot change a stored run."""
     installed = entry_points(group=GROUP)
     if options.type not in installed.names:
         raise PluginInvalid(
@@ -142,9 +148,8 @@ def _instantiate(options: PluginOptions, environment: EnvironmentSpec) -> public
         raise EnvironmentMismatch(f"{options.type} cannot take {environment.actions.kind} actions")
     own = kind()
     try:
-        own.options = validate(kind.Options, options.options)
-        options.options = own.options.model_dump(mode="json", by_alias=True)
-        check_plain(options.options)
+        own.options = validate(kind.Options, copy.deepcopy(options.options))
+        check_plain(own.options.model_dump(mode="json", by_alias=True))
     except InvalidInput as error:
         faults = (f"agent.options.{x.field}".rstrip(".") + f": {x.message}" for x in error.faults)
         raise PluginInvalid("; ".join(faults)) from None

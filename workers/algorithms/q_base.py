@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from replayforge.api_schema.agents.q_base import QLearnerOptions
+from replayforge.api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Choice
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
@@ -89,11 +89,10 @@ class QLearner(Algorithm):
         self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
     ) -> Choice:
         values, preferences = self.rate(features, policy_input, exploration, noise)
-        if ladder := self.options.epsilon_ladder:
-            epsilon = tf.pow(ladder.base, 1 + ladder.exponent * exploration.rank)
+        if isinstance(setting := self.options.exploration, EpsilonLadder):
+            epsilon = tf.pow(setting.base, 1 + setting.exponent * exploration.rank)
         else:
-            assert self.options.epsilon
-            epsilon = self.options.epsilon.at(exploration.env_steps, tf.minimum)
+            epsilon = setting.at(exploration.env_steps, tf.minimum)
         action = epsilon_greedy(
             preferences, policy_input.mask, exploration.enabled * epsilon, noise
         )
@@ -102,7 +101,6 @@ class QLearner(Algorithm):
         )
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
-        if ladder := self.options.epsilon_ladder:
-            return float(np.mean(ladder.base ** (1 + ladder.exponent * ranks)))
-        assert self.options.epsilon
-        return self.options.epsilon.at(env_steps)
+        if isinstance(setting := self.options.exploration, EpsilonLadder):
+            return float(np.mean(setting.base ** (1 + setting.exponent * ranks)))
+        return setting.at(env_steps)

@@ -48,7 +48,7 @@ def make_env(
         kwargs: dict[str, Any] = {"disable_env_checker": True}
         if spec.preprocessing == "atari":
             kwargs["frameskip"] = 1  # the wrapper skips frames, and takes the brighter of two
-        kwargs |= spec.kwargs
+        kwargs |= copy.deepcopy(spec.kwargs)
         # Below the preprocessing, a limit would count frames.
         limit = kwargs.pop("max_episode_steps", None) if spec.preprocessing else None
         env = _make(spec.id, kwargs)

@@ -26,16 +26,18 @@ class DryRun:
     def __init__(
         self, spec: ExperimentSpec, environment: EnvironmentSpec, most_weights: float
     ) -> None:
-        """Fills in what the spec can learn only from its code. May raise `TooManyWeights`."""
+        """`self.spec` gains what only the user's code can tell. May raise `TooManyWeights`."""
         limit_threads(spec, environment)  # in lock step, the learner shares this process
         select_gpus(spec.learner.gpus)
-        self._spec, self._environment = spec, environment
+        self._environment = environment
         recurrent = spec.agent.network.recurrent
         with network_sizes.weights_at_most(most_weights):
             if recurrent and recurrent.path:
-                recurrent.state_size = Cell(recurrent).state_size
+                size = Cell(recurrent).state_size
+                spec = spec.replace_at("agent.network.recurrent.state_size", size)
             self._builder = AgentBuilder(spec, environment)
             self._algorithm = self._builder.build()
+        self.spec = self._algorithm.resolve_spec(spec)
         self._acting: list[str] = []  # known once the user's code has been tried
         self.needs_tensorflow = False
 
@@ -47,12 +49,11 @@ class DryRun:
             return network_sizes.activations_of(self._algorithm, self._builder)
 
     def borrow(self, artifacts_url: str) -> None:
-        if source := self._spec.initial_weights:
+        if source := self.spec.initial_weights:
             checkpoints.borrow(artifacts_url, source, self._algorithm.variables())
 
     def try_own_code(self, warn: Warn) -> None:
-        small = self._spec.model_copy(deep=True)
-        small.agent.batch_size = 2
+        small = self.spec.replace_at("agent.batch_size", 2)
         with blaming("the networks cannot be exported"):
             exporter = Exporter(AgentBuilder(small, self._environment))
             if _PYTHON_OPERATIONS & exporter.operations:
@@ -70,8 +71,8 @@ class DryRun:
             try:
                 self._update_once(small)
             except tf.errors.OpError:
-                small.learner.jit_compile = self._spec.learner.jit_compile = False
-                self._update_once(small)
+                self.spec = self.spec.replace_at("learner.jit_compile", False)
+                self._update_once(small.replace(learner=self.spec.learner))
                 warn(
                     Reason.NOT_COMPILED,
                     "XLA cannot compile the update, so it runs without, slower.",

@@ -106,11 +106,11 @@ class Categorical:
     """Logits over evenly spaced atoms (Bellemare, Dabney and Munos, 2017)."""
 
     def __init__(self, spec: CategoricalSpec, reward_scale: float) -> None:
-        assert spec.v_min is not None and spec.v_max is not None, "the probe fills them"
+        v_min, v_max = spec.support
         self.width = spec.atoms
         self._spec = spec
-        self._low = spec.v_min * reward_scale
-        self._spacing = (spec.v_max - spec.v_min) * reward_scale / (spec.atoms - 1)
+        self._low = v_min * reward_scale
+        self._spacing = (v_max - v_min) * reward_scale / (spec.atoms - 1)
         self._atoms = [self._low + index * self._spacing for index in range(spec.atoms)]
 
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:

@@ -10,6 +10,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import Noted
 from replayforge.workers.envs.checked import NO_SUCCESS
@@ -23,11 +24,10 @@ from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SAMPLE_STEPS = 2000
 _SAMPLE_SECONDS = 3.0
-_DEFAULT_MAX_EPISODE_STEPS = 27_000  # 30 minutes of Atari
 
 
 class EnvCheck:
-    """Takes random steps as it is made, and fills in the defaults of `spec` that follow."""
+    """Takes random steps in the environment. Its `spec` has the defaults that follow."""
 
     def __init__(
         self,
@@ -59,12 +59,11 @@ class EnvCheck:
         self.sample = StepSample(spec, environment)
         environment.rewards = self._take_random_steps(environment, self.sample)
         try:
-            spec.agent.fit(environment)
+            spec.agent.check_environment(environment)
         except ValueError as error:
             raise EnvironmentMismatch(str(error)) from error
-        if spec.evaluation.max_episode_steps is None:
-            own_limit = env.spec and env.spec.max_episode_steps
-            spec.evaluation.max_episode_steps = own_limit or _DEFAULT_MAX_EPISODE_STEPS
+        time_limit = env.spec.max_episode_steps if env.spec else None
+        self.spec = resolve_for_environment(spec, environment, time_limit)
 
     def _warn(self, reason: Reason, message: str) -> None:
         self._note(Noted(level="warning", reason=reason, message=message))

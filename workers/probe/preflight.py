@@ -39,7 +39,7 @@ class NetworkTooLarge(WorkerError):
 
 
 class Preflight:
-    """Call `survey` first. Each check fills in the defaults of `spec` that follow from it."""
+    """Call `check_env` first. Each check replaces `spec` with one that holds what it found."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Preflight:
         is_inline: bool = False,
         activity: ActivityTracker | None = None,
     ) -> None:
-        self._spec, self._note, self._is_inline = spec, note, is_inline
+        self.spec, self._note, self._is_inline = spec, note, is_inline
         self._resident_before = psutil.Process().memory_info().rss
         self._activity = activity
         self.env = make_env(spec.env, 0, activity)
@@ -60,16 +60,17 @@ class Preflight:
         self, seed: Callable[[int], int], resumed: EnvironmentSpec | None = None
     ) -> EnvironmentSpec:
         self._env_check = EnvCheck(
-            self._spec, self.env, seed, self._note, not self._is_inline, resumed, self._activity
+            self.spec, self.env, seed, self._note, not self._is_inline, resumed, self._activity
         )
+        self.spec = self._env_check.spec
         self._env_bytes = max(0, psutil.Process().memory_info().rss - self._resident_before)
-        self.networks = described_networks(self._spec, self._env_check.environment)
+        self.networks = described_networks(self.spec, self._env_check.environment)
         return self._env_check.environment
 
     def build_networks(self, machine_bytes: float) -> bool:
         """Loads TensorFlow, and tries a user's code. False, with nothing large built, if one
         learner would not fit the machine; `memory` then says so too."""
-        spec, environment = self._spec, self._env_check.environment
+        spec, environment = self.spec, self._env_check.environment
         if self._exceeds(machine_bytes):
             return False
         module: Any = importlib.import_module("replayforge.workers.learner.dry_run")
@@ -83,30 +84,33 @@ class Preflight:
                 f"weights, targets included, but this machine allows {allowed}. Make "
                 "agent.network smaller."
             ) from None
+        self.spec = dry_run.spec
         if spec.agent.has_own_code:
             in_loss = Size(in_loss=sum(self.networks.values(), Size()).in_loss)
             self.networks = dry_run.weights()
             if self._exceeds(machine_bytes):
                 return False
             dry_run.try_own_code(self._warn)
+            self.spec = dry_run.spec
             self.networks = dry_run.weights() | {"activations": dry_run.activations() + in_loss}
         return True
 
     def check_datasets(self, artifacts_url: str) -> None:
-        self._datasets = load_datasets(artifacts_url, self._spec, self._env_check.environment)
+        self._datasets = load_datasets(artifacts_url, self.spec, self._env_check.environment)
         for warning in self._datasets.warnings:
             self._note(warning)
 
     def check_dataset_shapes(self, summaries: Mapping[str, DatasetSummary]) -> None:
         """What can be told without the files. `summaries` is by the datasets' ids."""
-        check_summaries(summaries, self._spec, self._env_check.environment)
+        check_summaries(summaries, self.spec, self._env_check.environment)
 
     def check_initial_weights(self, artifacts_url: str) -> None:
         """After `build_networks`. In a run the learner does it, as it takes them."""
         self._dry_run.borrow(artifacts_url)
 
     def memory(self) -> MemoryEstimate:
-        networks, replay = self._network_bytes(), self._env_check.sample.estimate(self._datasets)
+        networks = self._network_bytes()
+        replay = self._env_check.sample.estimate(self.spec, self._datasets)
         process = self._env_bytes + _ACTOR_BYTES * (not self._is_inline)
         if self._dry_run and self._dry_run.needs_tensorflow:
             process += _GRAPH_SERVER_BYTES
@@ -122,7 +126,7 @@ class Preflight:
         self.env.close()
 
     def _network_bytes(self) -> NetworkBytes:
-        spec, size = self._spec, sum(self.networks.values(), Size())
+        spec, size = self.spec, sum(self.networks.values(), Size())
         replicas = 1 if self._is_inline else spec.learner.replicas
         return network_bytes(spec, self._env_check.environment, size, replicas)
 

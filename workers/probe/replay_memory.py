@@ -30,7 +30,6 @@ class StepSample:
     """Packs the probe's steps into chunks as an actor would, and keeps only their sizes."""
 
     def __init__(self, spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
-        self._spec = spec
         schema = row_schema(environment, 0)
         self._rows = allocate(schema, min(chunk_steps(spec), _MOST_ROWS_PER_CHUNK))
         self._filled = self._row_count = self._step_count = self._packed_bytes = 0
@@ -49,8 +48,7 @@ class StepSample:
         if self._filled == len(self._rows["position"]):
             self._pack()
 
-    def estimate(self, datasets: Datasets) -> ReplayBytes:
-        spec = self._spec
+    def estimate(self, spec: ExperimentSpec, datasets: Datasets) -> ReplayBytes:
         self._pack()
         steps = min(spec.replay.capacity, spec.stop.env_steps or spec.replay.capacity)
         if not spec.actors.count:

@@ -18,14 +18,16 @@ class Probe:
         )
 
     def step(self) -> bool:
-        context, spec, preflight = self._context, self._context.spec, self._preflight
+        context, preflight = self._context, self._preflight
         resumed = context.probed if context.artifacts.checkpoints() else None
         environment = preflight.check_env(context.seed, resumed)
-        if spec.agent.has_own_code:  # if they do not fit, the controller refuses the estimate
+        if context.spec.agent.has_own_code:
+            # If the networks do not fit, the controller refuses the run by its estimate.
             preflight.build_networks(context.machine_bytes or math.inf)
         preflight.check_datasets(context.artifacts.url)
         log.info("environment: %s", environment.model_dump_json(exclude_defaults=True)[:2000])
-        context.link.report(Probed(spec=spec, environment=environment, memory=preflight.memory()))
+        spec, memory = preflight.spec, preflight.memory()
+        context.link.report(Probed(spec=spec, environment=environment, memory=memory))
         return True
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """Imports what a spec names, and says where it failed."""
 
+import copy
 import importlib
 import sys
 import traceback
@@ -27,7 +28,7 @@ def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part
     is_of_kind = isinstance(maker, type) and issubclass(maker, kind)
     if not is_of_kind and not f"{getattr(maker, '__module__', '')}.".startswith(f"{module}."):
         raise TypeError(f"{name} is neither a subclass of {wanted} nor defined in {module}")
-    made = maker(*arguments, **kwargs)
+    made = maker(*arguments, **copy.deepcopy(kwargs))  # `kwargs` belongs to a shared spec
     if not isinstance(made, kind):
         raise TypeError(f"it returned a {type(made).__name__}, not a {wanted}")
     return made

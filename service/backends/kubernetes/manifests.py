@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Sequence
 
-from replayforge.api_schema.sections import PlacedSpec
+from replayforge.api_schema.sections import ResourcesSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.kubernetes.cluster import Object
@@ -33,7 +33,7 @@ def pod_index(worker: WorkerId) -> int:
     return worker.rank if worker.role == Role.LEARNER else 0
 
 
-def placement(record: Record, role: Role) -> PlacedSpec:
+def placement(record: Record, role: Role) -> ResourcesSpec:
     """The probe and the evaluator run the environment, so they go where the actors go."""
     return record.spec.learner if role == Role.LEARNER else record.spec.actors
 

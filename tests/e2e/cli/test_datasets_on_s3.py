@@ -13,8 +13,9 @@ from replayforge.workers.offline.datasets import load_datasets
 from tests.support.dataset_samples import assert_same_rows, collect, joined
 
 sample = collect("CartPole-v1")
-url, sample.spec.data.demonstrations = sys.argv[1:]
-datasets = load_datasets(url, sample.spec, sample.environment)
+url, dataset_id = sys.argv[1:]
+spec = sample.spec.replace_at("data.demonstrations", dataset_id)
+datasets = load_datasets(url, spec, sample.environment)
 assert_same_rows(joined(datasets.demonstrations), sample.rows)
 """
 

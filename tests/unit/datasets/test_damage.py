@@ -48,7 +48,7 @@ def flips(content):
 @pytest.mark.parametrize("name", ["manifest.json", PARTS[1]])
 def test_a_run_names_the_dataset_and_the_file_and_is_not_retried(tmp_path, folder, field, name):
     sample, content = collect("CartPole-v1"), (folder / name).read_bytes()
-    setattr(sample.spec.data, field, "some")
+    sample.spec = sample.spec.replace_at(f"data.{field}", "some")
     for damaged in (content[: len(content) // 2], b"", (folder / PARTS[0]).read_bytes(), None):
         (folder / name).unlink() if damaged is None else (folder / name).write_bytes(damaged)
         cause = rf"^data.{field} \(dataset some\): .*datasets/some/{name}"

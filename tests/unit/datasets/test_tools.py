@@ -231,7 +231,7 @@ def test_an_hdf5_file_is_audited_as_minaris_is(tmp_path, cause):
 
 def test_a_time_limit_that_no_array_marks_fails_the_run(tmp_path):
     sample = collect("CartPole-v1")
-    sample.spec.evaluation.max_episode_steps = 4
+    sample.spec = sample.spec.replace_at("evaluation.max_episode_steps", 4)
     with pytest.raises(DatasetMismatch, match="has 11 steps, but the time limit is 4"):
         sample.load(npz(tmp_path, THREE_EPISODES))
     for marks, steps in (({"truncations": NEVER}, 11), ({"terminals": LAST}, 12)):

@@ -15,7 +15,7 @@ LIVES = 57  # where Breakout keeps them in its RAM
 def test_each_life_is_an_episode_and_returns_are_of_whole_games(new_run):
     kwargs = {"obs_type": "ram"}
     run = new_run("ALE/Breakout-v5", kwargs, actors={"envs": 1}, replay={"warmup_steps": 900})
-    run.spec.env.end_on_life_loss = True
+    run.spec = run.spec.replace_at("env.end_on_life_loss", True)
     rows = warm_up(run).rows()
     ram, ends = rows["observation_0"], np.flatnonzero(rows["last"][:-1])
     assert rows["terminal"][ends].all()
@@ -37,7 +37,7 @@ def test_each_life_is_an_episode_and_returns_are_of_whole_games(new_run):
 
 def test_it_needs_an_environment_with_lives(new_run):
     run = new_run("Count")
-    run.spec.env.end_on_life_loss = True
+    run.spec = run.spec.replace_at("env.end_on_life_loss", True)
     with pytest.raises(RunFailed, match=r'needs info\["lives"\]'):
         run.probe()
 

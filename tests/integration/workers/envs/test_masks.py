@@ -21,7 +21,8 @@ MASKS = [[False, True, True], [True, False, True], [True, True, False], [False, 
 def turns(new_run):
     def make(*wrappers, env_id=TURNS, **kwargs):
         run = new_run(env_id, kwargs, actors={"envs": 1}, replay={"warmup_steps": 40})
-        run.spec.env.wrappers = [WrapperSpec.model_validate(wrapper) for wrapper in wrappers]
+        specs = tuple(map(WrapperSpec.model_validate, wrappers))
+        run.spec = run.spec.replace_at("env.wrappers", specs)
         return run
 
     return make
@@ -77,8 +78,8 @@ def test_a_mask_meant_for_logits_is_not_read_in_reverse(turns):
 def test_a_run_that_trained_without_a_mask_resumes_without_it(new_run):
     run = new_run("Shapes", stop={"env_steps": 200}).start().finish()
     run.control.close()
-    run.spec.env.wrappers = [WrapperSpec.model_validate(wrapper("AllLegal"))]
-    run.spec.stop.env_steps = 300
+    run.spec = run.spec.replace_at("env.wrappers", (WrapperSpec(**wrapper("AllLegal")),))
+    run.spec = run.spec.replace_at("stop.env_steps", 300)
     run.open()
     updates = run.state.updates
     assert run.probe().environment.mask_source is None

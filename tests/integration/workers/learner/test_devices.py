@@ -62,7 +62,7 @@ def test_the_trial_passes_on_a_device_that_works_and_names_one_that_does_not():
 )
 def test_cpus_set_tensorflows_threads(new_run, monkeypatch, width, cpus, threads):
     run = new_run("Count", learner={"cpus": cpus}).probe()
-    run.spec.agent.network.hidden = [width]
+    run.spec = run.spec.replace_at("agent.network.hidden", (width,))
     monkeypatch.setattr("replayforge.workers.learner.devices.usable_cores", lambda: 8)
     monkeypatch.setattr(os, "environ", {})
     limit_threads(run.spec, run.environment)

@@ -132,7 +132,7 @@ def test_replicas_draw_apart_and_share_their_batch_statistics(new_run):
 
 def test_with_synchronized_batch_statistics_two_replicas_match_one(new_run):
     run = warmed(new_run, "Shapes", {}, "everything")
-    run.spec.agent.network.encoder.kwargs = {"synchronized": True}
+    run.spec = run.spec.replace_at("agent.network.encoder.kwargs", {"synchronized": True})
     one, two = new_trainer(run), new_trainer(run, two_devices())
     batches = fixed_batches(run, one)
     assign(two, values_of(one))

@@ -83,7 +83,7 @@ def test_missing_masks_allow_all_with_a_warning(tmp_path):
 
 def test_lost_files_and_later_formats_are_named(tmp_path):
     sample = collect("CartPole-v1")
-    sample.spec.data.offline = "some"
+    sample.spec = sample.spec.replace_at("data.offline", "some")
     with pytest.raises(DatasetMismatch, match="files are missing"):
         load_datasets(str(tmp_path), sample.spec, sample.environment)
     ingest(npz(tmp_path, sample.table()), str(tmp_path), "some")

@@ -49,9 +49,8 @@ def test_ranking_by_success_needs_an_environment_that_reports_it(new_run):
 
 def test_a_wrapper_whose_statistics_no_export_would_hold_brings_a_warning(new_run):
     run = new_run("Count")
-    run.spec.env = EnvSpec(
-        id="CartPole-v1", wrappers=[{"import": "gymnasium.wrappers:NormalizeObservation"}]
-    )
+    wrappers = [{"import": "gymnasium.wrappers:NormalizeObservation"}]
+    run.spec = run.spec.replace(env=EnvSpec(id="CartPole-v1", wrappers=wrappers))
     assert [note.reason for note in run.probe().reports("noted")] == ["stateful_wrapper"]
 
 
@@ -101,8 +100,7 @@ def test_sparse_rewards_get_a_narrow_support():
 
 @pytest.mark.parametrize("bound", [{"v_min": 500}, {"v_max": -500}, {"v_max": 3}])
 def test_a_given_bound_is_kept_and_the_other_fits_around_it(bound):
-    support = CategoricalSpec(**bound)
-    support.fit(reward_range([1.0], []), 0.99)
+    support = CategoricalSpec(**bound).with_support(reward_range([1.0], []), 0.99)
     assert support.v_min < support.v_max
     assert support.model_dump(include=set(bound)) == bound
 

@@ -13,6 +13,7 @@ from replayforge.api_schema.environment import (
     EnvironmentSpec,
     ObservationLeaf,
 )
+from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.classifier import odds, recursive_loss
 from replayforge.workers.learner.agent_builder import AgentBuilder
@@ -61,7 +62,7 @@ class Case:
             actions=DiscreteActions(count=3) if discrete else box,
             rewards=reward_range([], []),
         )
-        spec.agent.fit(environment)
+        spec = resolve_for_environment(spec, environment)
         self.builder = AgentBuilder(spec, environment)
         self.algorithm = self.builder.build()
         weights = WEIGHTS | {

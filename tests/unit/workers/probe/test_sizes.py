@@ -6,6 +6,7 @@ import tensorflow as tf
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.sizes import Size
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.learner import network_sizes
@@ -87,7 +88,7 @@ def read_by_acting(algorithm, window):
 @pytest.mark.parametrize(("document", "environment"), CASES)
 def test_the_options_count_what_is_built(document, environment):
     spec, environment = ExperimentSpec.model_validate(document), EnvironmentSpec(**environment)
-    spec.agent.fit(environment)
+    spec = resolve_for_environment(spec, environment)
     described = described_networks(spec, environment)
 
     builder = AgentBuilder(spec, environment)

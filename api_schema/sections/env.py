@@ -1,0 +1,62 @@
+"""The `env` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from replayforge.api_schema.base import (
+    MODULE_PATTERN,
+    Bounds,
+    ImportPath,
+    Kwargs,
+    SpecModel,
+    derived,
+    matching,
+)
+
+EnvId = Annotated[
+    str,
+    Field(max_length=256),
+    matching(
+        rf"({MODULE_PATTERN}:)?([\w-]+/)?[\w.-]+",
+        "an id like CartPole-v1 or my_package.envs:Warehouse-v0",
+    ),
+]
+
+
+class WrapperSpec(SpecModel):
+    """A Gymnasium wrapper, or a function that takes an environment and returns one."""
+
+    path: ImportPath = Field(
+        alias="import", description="The wrapper, as `module:name`. The module must be allowed."
+    )
+    kwargs: Kwargs = Field({}, description="Keyword arguments for the wrapper.")
+
+
+class EnvSpec(SpecModel):
+    """The Gymnasium environment to train on."""
+
+    id: EnvId = Field(
+        description="A registered Gymnasium id, or `module:id` to first import the module that "
+        "registers it.",
+        examples=["CartPole-v1", "my_package.envs:Warehouse-v0"],
+    )
+    kwargs: Kwargs = Field({}, description="Keyword arguments for `gymnasium.make`.")
+    wrappers: tuple[WrapperSpec, ...] = Field(
+        (), max_length=32, description="Wrappers to put around the environment, innermost first."
+    )
+    preprocessing: Literal["atari"] | None = Field(
+        None,
+        description="`atari` applies the standard Atari preprocessing before `wrappers`: up to 30 "
+        "no-ops at reset, a frame skip of 4, and 84 x 84 grey images. It also changes the defaults "
+        "of `env.frame_stack` and `agent.reward_clip`.",
+    )
+    end_on_life_loss: bool = Field(
+        False,
+        description="In training, terminate an episode when `info['lives']` falls, and continue "
+        "the same game in the next episode. Reported returns and evaluation use whole games.",
+    )
+    frame_stack: Annotated[int, Bounds(ge=1, le=64)] = derived(
+        1,
+        "How many of the latest observations the policy sees. Default: 1; 3 for drq; 4 for Atari.",
+    )
