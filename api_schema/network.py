@@ -1,4 +1,4 @@
-"""The shape of an agent's networks."""
+"""The `agent.network` section."""
 
 from typing import Annotated, Literal, Self
 
@@ -10,27 +10,35 @@ Width = Annotated[int, Bounds(ge=1, le=8192)]
 
 
 class EncoderSpec(SpecModel):
-    """Your own Keras layer, from an observation to features."""
+    """Your own Keras layer, which turns an observation into features."""
 
-    path: ImportPath = Field(alias="import", description="`module:name` of what makes the layer.")
-    kwargs: Kwargs = Field({}, description="Passed to it.")
+    path: ImportPath = Field(
+        alias="import",
+        description="The layer's class, or a function that returns the layer, as `module:name`.",
+    )
+    kwargs: Kwargs = Field({}, description="Keyword arguments for the imported class or function.")
 
 
 class RecurrentSpec(SpecModel):
-    """A memory between the encoder and the head. It also sees the previous action."""
+    """A recurrent core between the encoder and the head. It also sees the previous action."""
 
-    cell: Literal["lstm", "gru"] | None = derived(None, "Default: `lstm`, unless one is imported.")
+    cell: Literal["lstm", "gru"] | None = derived(
+        None, "The built-in RNN cell: `lstm` or `gru`. Default: `lstm`, unless `import` is set."
+    )
     path: ImportPath | None = Field(
-        None, alias="import", description="`module:name` of your own Keras RNN cell."
+        None, alias="import", description="Your own Keras RNN cell, as `module:name`."
     )
-    kwargs: Kwargs = Field({}, description="Passed to an imported cell, after `units`.")
+    kwargs: Kwargs = Field(
+        {}, description="Keyword arguments for the imported cell. Its first argument is `units`."
+    )
     state_size: Annotated[int, Bounds(ge=1, le=2**20)] | None = Field(
-        None, description="How many numbers an imported cell carries. The probe fills it in."
+        None, description="The total size of the imported cell's state. The probe fills this in."
     )
-    units: Width = Field(64, description="The width of the cell.")
+    units: Width = Field(64, description="The number of units in the RNN cell.")
     sees_reward: bool = Field(
         False,
-        description="Feed the previous reward to the cell. The policy's callers must then pass it.",
+        description="Also feed the previous reward to the cell. Callers of the exported policy "
+        "must then pass the reward.",
     )
 
     @model_validator(mode="after")
@@ -43,21 +51,29 @@ class RecurrentSpec(SpecModel):
 
 
 class NetworkSpec(SpecModel):
-    """Encoder, optional recurrent core, and head."""
+    """The network architecture: an encoder, an optional recurrent core, and an MLP head."""
 
     hidden: tuple[Width, ...] = Field(
-        (256, 256), max_length=16, description="Widths of the head's hidden layers."
+        (256, 256), max_length=16, description="The width of each hidden layer of the MLP head."
     )
-    encoder: EncoderSpec | None = Field(None, description="Null for the built-in one.")
+    encoder: EncoderSpec | None = Field(
+        None, description="Your own observation encoder. Null uses the built-in encoder."
+    )
     image_encoder: Literal["dqn", "drq"] = derived(
         "dqn",
-        "`dqn`: its three convolutions, or one below 36 pixels. `drq`, that agent's default: four, "
-        "then 50 normalised features.",
+        "The CNN for image observations. `dqn`: the three convolutions of the Nature DQN, or one "
+        "for images under 36 pixels. `drq`: four convolutions, then 50 layer-normalised features. "
+        "Default: `dqn`; `drq` for that agent.",
     )
-    recurrent: RecurrentSpec | None = Field(None, description="Null for a feed-forward network.")
+    recurrent: RecurrentSpec | None = Field(
+        None,
+        description="`{}` adds an LSTM, for tasks that need memory. Null gives a feed-forward "
+        "network.",
+    )
     normalize_observations: bool = Field(
         False,
-        description="Standardise vector observations by running statistics, inside the policy.",
+        description="Normalise vector observations by their running mean and variance. The "
+        "statistics are exported with the policy.",
     )
 
     @property

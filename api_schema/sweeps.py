@@ -1,4 +1,4 @@
-"""A sweep: every setting of a grid, with every seed."""
+"""A hyperparameter sweep: every point of a grid, with every seed."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 
 MAX_EXPERIMENTS = 1000
-_MAX_BYTES = 16 * 2**20  # of all its specs, as they were written
+_MAX_BYTES = 16 * 2**20  # of all of a sweep's specs, before resolution
 Values = dict[str, JsonValue]  # by dotted path
 
 
@@ -46,14 +46,23 @@ class SweepSpec(SpecModel):
         }
     )
 
-    name: Name | None = Field(None, description="A label. Default: the base spec's, with `-sweep`.")
-    base: dict[str, JsonValue] = Field(description="A spec. The grid may supply what it lacks.")
+    name: Name | None = Field(
+        None, description="A label for the sweep. Default: the base spec's name, with `-sweep`."
+    )
+    base: dict[str, JsonValue] = Field(
+        description="The spec that every experiment starts from. The grid may supply fields that "
+        "it lacks."
+    )
     grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(
         {}, description="The values to try, by their dotted paths in the spec."
     )
-    seeds: list[Seed] | None = Field(None, min_length=1, description="Default: the base spec's.")
+    seeds: list[Seed] | None = Field(
+        None,
+        min_length=1,
+        description="The seeds to run each point of the grid with. Default: the base spec's seed.",
+    )
     max_concurrent: Annotated[int, Bounds(ge=1, le=MAX_EXPERIMENTS)] = Field(
-        4, description="The most of its experiments that hold workers at once."
+        4, description="The most experiments of this sweep that run at once."
     )
 
     def resolved_name(self) -> str:
@@ -88,17 +97,17 @@ class SweepSpec(SpecModel):
     def _check(self) -> Self:
         count = math.prod(map(len, self.grid.values())) * len(self.seeds or [0])
         if count > MAX_EXPERIMENTS:
-            raise conflict("grid", f"with the seeds, it makes over {MAX_EXPERIMENTS} experiments")
+            raise conflict("grid", f"with the seeds, makes more than {MAX_EXPERIMENTS} experiments")
         largest = [max(map(json.dumps, values), key=len) for values in self.grid.values()]
         if count * sum(map(len, [json.dumps(self.base), *largest])) > _MAX_BYTES:
-            raise conflict("base", f"{count} copies of it come to more than {_MAX_BYTES} bytes")
+            raise conflict("base", f"{count} copies of the spec exceed {_MAX_BYTES} bytes")
         lists = {f"grid.{path}": values for path, values in self.grid.items()}
         for field, values in (lists | {"seeds": self.seeds or []}).items():
             if len({json.dumps(value, sort_keys=True) for value in values}) < len(values):
                 raise conflict(field, "lists a value twice")
         for path in self.grid:
             if path in ("seed", "name"):
-                advice = "list them in `seeds`" if path == "seed" else "names follow from the rest"
+                advice = "list seeds in `seeds`" if path == "seed" else "the sweep names each run"
                 raise conflict(f"grid.{path}", f"cannot be swept; {advice}")
             if not all(path.split(".")):
                 raise conflict("grid", f"{path[:80]!r} should be a path like agent.gamma")
@@ -106,7 +115,7 @@ class SweepSpec(SpecModel):
 
 
 def label(values: Values) -> str:
-    """One printable line. A path is cut to its last key, if that tells it from the others."""
+    """The values as one printable line. A path is cut to its last key, if that is unique."""
     keys = [path.rpartition(".")[2] for path in values]
     words = []
     for key, (path, value) in zip(keys, values.items(), strict=True):
@@ -116,7 +125,7 @@ def label(values: Values) -> str:
 
 
 def locate(fault: Fault, values: Values) -> Fault:
-    """From a field of one variant's spec to the place in the sweep that gave it."""
+    """Moves a fault in one variant's spec to the place in the sweep that caused it."""
     is_swept = any(
         f"{fault.field}.".startswith(f"{path}.") or path.startswith(f"{fault.field}.")
         for path in values
@@ -126,12 +135,22 @@ def locate(fault: Fault, values: Values) -> Fault:
 
 
 class SettingSummary(BaseModel):
-    values: Values = Field(description="By their paths in the grid.")
-    experiments: list[str] = Field(description="Their ids, in the order of the seeds.")
-    scores: list[float] = Field(description="Of those that have succeeded, on fresh episodes.")
-    failed: int = Field(description="How many failed. They have no score, which flatters the rest.")
+    values: Values = Field(
+        description="The values of this point of the grid, by their dotted paths."
+    )
+    experiments: list[str] = Field(
+        description="The ids of this point's experiments, in the order of the seeds."
+    )
+    scores: list[float] = Field(
+        description="The final score of each experiment that has succeeded, on fresh episodes."
+    )
+    failed: int = Field(
+        description="How many experiments failed. They have no score, so `iqm` may be too high."
+    )
     iqm: float | None = Field(description="The interquartile mean of the scores.")
-    low: float | None = Field(description="With `high`, a 95% bootstrap interval of `iqm`.")
+    low: float | None = Field(
+        description="The lower end of a 95% bootstrap interval of `iqm`; `high` is the upper end."
+    )
     high: float | None
 
 
@@ -148,6 +167,12 @@ class Sweep(SweepEntry):
         "`suspended`, `cancelled` and `failed` that any has, or else `succeeded`."
     )
     states: dict[str, int] = Field(description="How many experiments are in each state.")
-    experiments: list[str] = Field(description="Their ids, less those that were deleted.")
-    metric: Literal["return", "success"] = Field(description="What the scores are.")
-    summary: list[SettingSummary] = Field(description="The best setting first.")
+    experiments: list[str] = Field(
+        description="The ids of the sweep's experiments, without any that were deleted."
+    )
+    metric: Literal["return", "success"] = Field(
+        description="What the scores measure: the mean return, or the success rate."
+    )
+    summary: list[SettingSummary] = Field(
+        description="The results of each point of the grid, best first."
+    )

@@ -1,4 +1,4 @@
-"""The agent types. A new one joins the union below, and `support.py` if it lacks a feature."""
+"""The agent types. Add a new one to the union below, and any feature it lacks to `support.py`."""
 
 from typing import Annotated, get_args
 
@@ -21,7 +21,7 @@ from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.agents.support import check_options
 from replayforge.api_schema.parsing.problems import BUILT_IN_TAG, PLUGIN_TAG
 
-_AnyOptions = (
+_BuiltInOptions = (
     q_learning.DqnOptions
     | q_learning.C51Options
     | q_learning.QrDqnOptions
@@ -47,19 +47,19 @@ _AnyOptions = (
 )
 
 
-def _origin(agent: object) -> str:
+def _built_in_or_plugin(agent: object) -> str:
     name = agent.get("type") if isinstance(agent, dict) else getattr(agent, "type", None)
     return PLUGIN_TAG if isinstance(name, str) and "." in name.strip(".") else BUILT_IN_TAG
 
 
 AgentSpec = Annotated[
-    Annotated[_AnyOptions, Field(discriminator="type"), Tag(BUILT_IN_TAG)]
+    Annotated[_BuiltInOptions, Field(discriminator="type"), Tag(BUILT_IN_TAG)]
     | Annotated[PluginOptions, Tag(PLUGIN_TAG)],
-    Discriminator(_origin),
+    Discriminator(_built_in_or_plugin),
     BeforeValidator(check_options),
 ]
 
 AGENT_TYPES: dict[str, type[AgentOptions]] = {
     get_args(options.model_fields["type"].annotation)[0]: options
-    for options in get_args(_AnyOptions)
+    for options in get_args(_BuiltInOptions)
 }

@@ -1,4 +1,4 @@
-"""Extra losses that shape a Q network's last hidden layer."""
+"""Auxiliary losses, which help train a Q network's last hidden layer."""
 
 from typing import Annotated, Literal, Self
 
@@ -21,18 +21,26 @@ PREDICTION_UNITS = 64
 
 
 class AuxiliarySpec(SpecModel):
-    """A built-in loss by `type`, or your own by `import`."""
+    """An auxiliary loss: a built-in one by `type`, or your own by `import`."""
 
     type: Literal["reward", "observation_change"] | None = Field(
-        None, description="Predict the `reward`, or the `observation_change`, given the action."
+        None,
+        description="A built-in loss, which predicts the `reward` or the `observation_change` from "
+        "the features and the action.",
     )
     path: ImportPath | None = Field(
-        None, alias="import", description="`module:Class`, a `replayforge.AuxiliaryLoss`."
+        None,
+        alias="import",
+        description="Your own subclass of `replayforge.AuxiliaryLoss`, as `module:Class`.",
     )
-    kwargs: Kwargs = Field({}, description="Passed to an imported class.")
-    coefficient: NonNegative = Field(1.0, description="Multiplies the loss and its regulariser.")
+    kwargs: Kwargs = Field({}, description="Keyword arguments for the imported class.")
+    coefficient: NonNegative = Field(
+        1.0, description="The weight of the auxiliary loss and its regulariser."
+    )
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,64}$")] = derived(
-        "", "In its metrics, `aux_NAME_loss` and `aux_NAME_regularizer`. Default: type or class."
+        "",
+        "Names the loss's metrics, `aux_NAME_loss` and `aux_NAME_regularizer`. Default: the "
+        "`type`, or the imported class's name.",
     )
 
     @model_validator(mode="after")
@@ -40,7 +48,7 @@ class AuxiliarySpec(SpecModel):
         if bool(self.type) == bool(self.path):
             raise conflict("", "needs either `type` or `import`")
         if self.type and self.kwargs:
-            raise conflict("kwargs", "a built-in loss takes none")
+            raise conflict("kwargs", "a built-in loss takes no arguments")
         return self
 
     @property
@@ -51,7 +59,9 @@ class AuxiliarySpec(SpecModel):
 
 class AuxiliaryOptions(AgentOptions):
     auxiliary: tuple[AuxiliarySpec, ...] = Field(
-        (), max_length=8, description="Losses added to the TD loss, but not to priorities."
+        (),
+        max_length=8,
+        description="Auxiliary losses, added to the TD loss. They do not affect replay priorities.",
     )
 
     @model_validator(mode="after")
@@ -59,7 +69,9 @@ class AuxiliaryOptions(AgentOptions):
         names = [loss.resolved_name for loss in self.auxiliary]
         for index, name in enumerate(names):
             if name in names[:index]:
-                raise conflict(f"auxiliary.{index}.name", f"{name} is taken; give it another")
+                raise conflict(
+                    f"auxiliary.{index}.name", f"two losses are named {name}; rename one"
+                )
         return self
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
@@ -70,8 +82,8 @@ class AuxiliaryOptions(AgentOptions):
         )
 
     def import_paths(self) -> dict[str, str]:
-        own = {f"auxiliary.{i}.import": x.path for i, x in enumerate(self.auxiliary) if x.path}
-        return super().import_paths() | own
+        paths = {f"auxiliary.{i}.import": x.path for i, x in enumerate(self.auxiliary) if x.path}
+        return super().import_paths() | paths
 
     def auxiliary_networks(self, parts: Parts, head_inputs: int) -> Networks:
         inputs = [head_inputs, *self.network.hidden][-1] + parts.actions

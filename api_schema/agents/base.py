@@ -1,4 +1,4 @@
-"""Options that every agent has, and the questions that the rest of the project asks of one."""
+"""The options that every agent has, and the hooks that an agent type may override."""
 
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -25,15 +25,15 @@ NStep = Annotated[int, Bounds(ge=1, le=256)]
 
 
 class Relabelling(NamedTuple):
-    """How replay picks each step's goal: half at random, and the rest from its own future."""
+    """How replay relabels goals: half at random, and half from later in the same episode."""
 
-    future_share: float  # beyond the next state
+    future_share: float  # of steps whose goal lies beyond their next state
     future_steps: int
     gamma: float
 
 
 class AgentOptions(SpecModel):
-    """A subclass's docstring is its summary in `GET /v1/agents`."""
+    """The base of every agent type. A subclass's docstring is its summary in `GET /v1/agents`."""
 
     algorithm: ClassVar[str]  # module:name of what builds it, below workers/algorithms
     action_kinds: ClassVar[tuple[ActionKind, ...]]
@@ -48,23 +48,39 @@ class AgentOptions(SpecModel):
     needs_data: ClassVar[tuple[str, ...]] = ()  # one of these fields of `data` must be set
 
     type: str
-    gamma: Fraction = Field(0.99, description="The discount per step.")
-    n_step: NStep = Field(1, description="Rewards summed before the target bootstraps.")
-    learning_rate: Positive = Field(1e-3, description="The optimizer's step size.")
-    batch_size: BatchSize = derived(
-        1, "Windows per update, over all replicas. Default: by agent type."
+    gamma: Fraction = Field(0.99, description="The discount factor.")
+    n_step: NStep = Field(
+        1,
+        description="The number of steps in the n-step return, after which the target bootstraps.",
     )
-    network: NetworkSpec = Field(default_factory=NetworkSpec, description="The networks' shape.")
-    optimizer: Literal["adam", "sgd"] = Field("adam", description="One is kept per network.")
-    adam_epsilon: Positive = Field(1e-8, description="Added to the denominator of Adam's step.")
-    l2: NonNegative = Field(0.0, description="Weight of the kernels' squared sum in the loss.")
+    learning_rate: Positive = Field(1e-3, description="The optimizer's learning rate.")
+    batch_size: BatchSize = derived(
+        1,
+        "Transitions per update, or sequences if `replay.sequence_length` is above 1, summed over "
+        "all learner replicas. Default: by agent type.",
+    )
+    network: NetworkSpec = Field(
+        default_factory=NetworkSpec, description="The network architecture."
+    )
+    optimizer: Literal["adam", "sgd"] = Field(
+        "adam", description="The optimizer, `adam` or `sgd`. Each network has its own."
+    )
+    adam_epsilon: Positive = Field(
+        1e-8, description="Adam's epsilon, which is added to the denominator of its step."
+    )
+    l2: NonNegative = Field(
+        0.0,
+        description="The weight of L2 regularisation: the sum of the squared kernel weights, added "
+        "to the loss.",
+    )
     reward_scale: Positive = Field(
-        1.0, description="Multiplies rewards for learning. Returns and values stay in reward units."
+        1.0,
+        description="Multiplies rewards in training. Reported returns and values stay unscaled.",
     )
     reward_clip: Positive | None = derived(
         None,
-        "Limits each reward's size for learning. Default: 1 with Atari preprocessing, unless "
-        "values are rescaled.",
+        "Clips each reward to plus or minus this value in training. Default: 1 with Atari "
+        "preprocessing, unless `value_rescaling` is on; otherwise no clipping.",
     )
     max_gradient_norm: Positive | None = Field(
         10.0, description="Clips each network's gradient to this norm. Null turns clipping off."
@@ -72,7 +88,7 @@ class AgentOptions(SpecModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        """A preset restates an option only to change its default, so it keeps the description."""
+        """A field that a subclass restates without a description inherits the description."""
         for name, field in cls.model_fields.items():
             inherited = getattr(cls.__bases__[0], "model_fields", {}).get(name)
             if inherited and not field.description:
@@ -80,16 +96,16 @@ class AgentOptions(SpecModel):
 
     @property
     def uses_action_masks(self) -> bool:
-        return getattr(self, "action_masks", False)  # only agents that can obey one have the option
+        return getattr(self, "action_masks", False)  # continuous-action agents lack the option
 
     @property
     def rescales_values(self) -> bool:
-        """If so, it learns from large rewards without clipping them."""
+        """Whether the agent squashes values, and so needs no reward clipping on Atari."""
         return False
 
     @property
     def reads_each_step_once(self) -> bool:
-        """Whether its statistics take every step exactly once, from a queue beside replay."""
+        """Whether the agent also reads every step exactly once, from a queue beside replay."""
         return False
 
     @property
@@ -97,7 +113,7 @@ class AgentOptions(SpecModel):
         return None
 
     def check_data(self, data: DataSpec) -> None:
-        """Checks that the spec's datasets are of the kinds that it learns from."""
+        """Raises a `conflict` unless the spec has the kinds of dataset that the agent needs."""
         if data.examples and "examples" not in self.needs_data:
             raise conflict("data.examples", f"{self.type} cannot learn from examples of success")
         if self.needs_data and not any(getattr(data, field) for field in self.needs_data):
@@ -111,12 +127,12 @@ class AgentOptions(SpecModel):
         """Raises `ValueError` if the agent's options do not fit the environment."""
 
     def import_paths(self) -> dict[str, str]:
-        """The user's code that it names, by the field below `agent` that names it."""
+        """The `module:name` of each piece of user code, by its dotted field below `agent`."""
         return {f"network.{field}": path for field, path in self.network.import_paths().items()}
 
     @property
     def has_own_code(self) -> bool:
-        """If so, the probe loads TensorFlow and tries the networks."""
+        """Whether the networks include user code, which the probe must load TensorFlow to try."""
         return bool(self.import_paths())
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
@@ -128,7 +144,7 @@ class AgentOptions(SpecModel):
         return self
 
     def networks(self, parts: Parts) -> Networks:
-        """The size of each network that its algorithm builds, after `fit`. A plug-in is taken to
-        have a torso and one head, until the probe has measured it."""
+        """The size of each network that the algorithm builds. The default, a torso and one head,
+        stands in for a plug-in until the probe has measured it."""
         torso = parts.torso()
         return with_target("torso", torso) | {"head": parts.head(torso.outputs, parts.actions)}

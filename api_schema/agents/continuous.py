@@ -1,4 +1,4 @@
-"""Options that the learners of continuous actions share."""
+"""The options that agents with continuous actions share."""
 
 from typing import Annotated, ClassVar
 
@@ -6,10 +6,9 @@ from pydantic import Field
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
-from replayforge.api_schema.base import Bounds, Positive, PositiveCount
+from replayforge.api_schema.base import Bounds, Positive, PositiveCount, PositiveFraction
 from replayforge.api_schema.environment import ActionKind
 
-Tau = Annotated[float, Bounds(gt=0, le=1)]
 Samples = Annotated[int, Bounds(ge=1, le=256)]
 
 
@@ -19,21 +18,27 @@ class CriticOptions(AgentOptions):
     default_env_steps_per_update = 1
 
     max_gradient_norm: Positive | None = None
-    tau: Tau = Field(0.005, description="How far the targets move towards what they follow.")
+    tau: PositiveFraction = Field(
+        0.005,
+        description="The Polyak averaging coefficient: how far target networks move towards the "
+        "online networks at each target update.",
+    )
 
 
 class ActorCriticOptions(CriticOptions):
-    critic_loss_weight: ClassVar[float] = 1.0  # 2 where the paper does not halve its squares
+    critic_loss_weight: ClassVar[float] = 1.0  # 2 if the paper's squared error lacks the 1/2
 
     policy_learning_rate: Positive | None = Field(
-        None, description="The policy's step size. Default: `learning_rate`."
+        None, description="The policy's learning rate. Default: `learning_rate`."
     )
     policy_every_updates: PositiveCount = Field(
-        1, description="How often the policy learns, and the targets move."
+        1,
+        description="The policy delay: the policy and the target networks are updated once in this "
+        "many critic updates.",
     )
 
     def networks(self, parts: Parts) -> Networks:
-        """A Gaussian policy, and twin critics that own the torso."""
+        """A Gaussian policy and twin critics. The torso is counted with the critics."""
         torso = self.torso(parts)
         policy = parts.head(torso.outputs, 2 * parts.actions).in_policy()
         critics = torso + self.critics(parts, torso.outputs)
@@ -47,5 +52,5 @@ class ActorCriticOptions(CriticOptions):
 
     @property
     def critic_passes(self) -> int:
-        """How often the critics' loss takes each step through the torso and the critics."""
+        """How many times the critic loss passes each step through the torso and the critics."""
         return 1

@@ -1,4 +1,4 @@
-"""The ways to learn a distribution of returns, and a categorical one's default support."""
+"""The `agent.distribution` option of distributional RL, and the default categorical support."""
 
 from typing import Annotated, Literal, Self
 
@@ -7,20 +7,26 @@ from pydantic import BeforeValidator, Field, model_validator
 from replayforge.api_schema.base import Bounds, NonNegative, Real, SpecModel, conflict
 from replayforge.api_schema.environment import RewardRange
 
-_LONGEST_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
+_MAX_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
 _MARGIN = 0.05
 
 
 class CategoricalSpec(SpecModel):
-    """Learns a histogram of returns over evenly spaced atoms."""
+    """Learns a categorical distribution of returns over evenly spaced atoms, as in C51."""
 
     type: Literal["categorical"] = "categorical"
-    atoms: Annotated[int, Bounds(ge=2, le=1001)] = Field(51, description="Bins of the histogram.")
+    atoms: Annotated[int, Bounds(ge=2, le=1001)] = Field(
+        51, description="The number of atoms in the categorical distribution."
+    )
     v_min: Real | None = Field(
-        None, description="The lowest discounted return, in reward units. Default: estimated."
+        None,
+        description="The lower bound of the support, as an unscaled discounted return. Default: "
+        "estimated from the rewards of random actions.",
     )
     v_max: Real | None = Field(
-        None, description="The highest discounted return, in reward units. Default: estimated."
+        None,
+        description="The upper bound of the support, as an unscaled discounted return. Default: "
+        "estimated from the rewards of random actions.",
     )
 
     @model_validator(mode="after")
@@ -35,7 +41,7 @@ class CategoricalSpec(SpecModel):
 
     @property
     def in_loss(self) -> int:
-        """Numbers that the loss holds for each step. The projection's pairs are never stored."""
+        """Floats that the loss holds per step. XLA never stores the projection's pairs."""
         return 16 * self.atoms
 
     @property
@@ -58,12 +64,16 @@ class CategoricalSpec(SpecModel):
 
 
 class QuantileSpec(SpecModel):
-    """Learns evenly spaced quantiles of the return, which need no bounds."""
+    """Learns evenly spaced quantiles of the return, as in QR-DQN. Needs no bounds on the return."""
 
     type: Literal["quantile"] = "quantile"
-    quantiles: Annotated[int, Bounds(ge=2, le=1000)] = Field(32, description="How many quantiles.")
+    quantiles: Annotated[int, Bounds(ge=2, le=1000)] = Field(
+        32, description="The number of quantiles."
+    )
     huber_threshold: NonNegative = Field(
-        1.0, description="Smaller errors are squared, which narrows the spread. 0 fits exactly."
+        1.0,
+        description="The threshold (kappa) of the quantile Huber loss. Errors below it are "
+        "squared, which narrows the learned spread; 0 gives the exact quantile loss.",
     )
 
     @property
@@ -72,34 +82,34 @@ class QuantileSpec(SpecModel):
 
     @property
     def in_loss(self) -> int:
-        """Numbers that the loss holds for each step: six for every pair of quantiles."""
+        """Floats that the loss holds per step: six for every pair of quantiles."""
         return 6 * self.quantiles**2
 
     def with_support(self, rewards: RewardRange, gamma: float) -> Self:
         return self
 
 
-def _categorical_unless_told(given: object) -> object:
+def _categorical_by_default(given: object) -> object:
     return {"type": "categorical"} | given if isinstance(given, dict) else given
 
 
 Distribution = Annotated[
     Annotated[CategoricalSpec | QuantileSpec, Field(discriminator="type")] | None,
-    BeforeValidator(_categorical_unless_told),
+    BeforeValidator(_categorical_by_default),
 ]
 
 
 def estimate_support(rewards: RewardRange, gamma: float) -> tuple[float, float]:
     """Bounds the discounted return of a trained policy from the rewards of a random one."""
-    horizon = min(1 / (1 - gamma), _LONGEST_HORIZON) if gamma < 1 else _LONGEST_HORIZON
+    horizon = min(1 / (1 - gamma), _MAX_HORIZON) if gamma < 1 else _MAX_HORIZON
 
-    def reach(peak: float, mean: float, terminal: float) -> float:
+    def bound(peak: float, mean: float, terminal: float) -> float:
         # The peak on every step is a true bound, but so loose for sparse rewards that all returns
         # would share one atom. Allow instead four times the random rate, and ten peaks at least.
         return min(peak * horizon, max(4 * mean * horizon, 10 * peak)) + terminal
 
-    high = reach(rewards.highest, rewards.mean_gain, rewards.highest_terminal)
-    low = -reach(-rewards.lowest, -rewards.mean_loss, -rewards.lowest_terminal)
+    high = bound(rewards.highest, rewards.mean_gain, rewards.highest_terminal)
+    low = -bound(-rewards.lowest, -rewards.mean_loss, -rewards.lowest_terminal)
     if high == 0:  # leave room for a goal that random actions never found
         high = max(-rewards.lowest, -rewards.lowest_terminal) or 1.0
     margin = _MARGIN * (high - low)

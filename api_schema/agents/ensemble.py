@@ -12,7 +12,7 @@ from replayforge.api_schema.agents.distributions import (
 )
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
-from replayforge.api_schema.base import Bounds, NonNegative
+from replayforge.api_schema.base import Bounds, NonNegative, PositiveFraction
 from replayforge.api_schema.environment import EnvironmentSpec
 
 NOISE_HEAD_HIDDEN = [64]
@@ -22,12 +22,18 @@ class EnsembleOptions(QLearnerOptions):
     explores_by_itself = True
 
     n_step: NStep = 5
-    heads: Annotated[int, Bounds(ge=2, le=256)] = Field(10, description="On one shared trunk.")
-    bootstrap_probability: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        0.5, description="The chance that a head learns from a step, drawn once for each."
+    heads: Annotated[int, Bounds(ge=2, le=256)] = Field(
+        10, description="The number of Q heads in the ensemble. They share the hidden layers."
+    )
+    bootstrap_probability: PositiveFraction = Field(
+        0.5,
+        description="The probability that a head trains on a given step. The bootstrap mask is "
+        "drawn once per step and head.",
     )
     prior_scale: NonNegative = Field(
-        3.0, description="The weight of the fixed random network added to the heads. 0 is none."
+        3.0,
+        description="The weight of the randomized prior, a fixed random network that is added to "
+        "the heads. 0 turns it off.",
     )
 
     def networks(self, parts: Parts) -> Networks:
@@ -43,7 +49,7 @@ class EnsembleOptions(QLearnerOptions):
 
 
 class BootstrappedOptions(EnsembleOptions):
-    """An ensemble with priors that follows one head per episode, for deep exploration."""
+    """Bootstrapped DQN with randomized priors: follows one head per episode, to explore deeply."""
 
     algorithm = "bootstrapped:Bootstrapped"
 
@@ -54,10 +60,14 @@ class IdsOptions(EnsembleOptions):
     algorithm = "ids:InformationDirected"
 
     optimism: NonNegative = Field(
-        3.0, description="Deviations of the ensemble that bound a value. The paper's 0.1 is greedy."
+        3.0,
+        description="The width of the confidence bound on a value, in standard deviations of the "
+        "ensemble. The paper's 0.1 is almost greedy.",
     )
     distribution: Distribution = Field(
-        None, description="A head that learns how noisy each action's return is."
+        None,
+        description="Adds a head that learns the distribution of each action's return, to measure "
+        "how noisy the action is.",
     )
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
@@ -78,20 +88,20 @@ class IdsOptions(EnsembleOptions):
 
 
 class DqnIdsOptions(IdsOptions):
-    """An ensemble that picks the action with the least regret for what it would learn."""
+    """Information-directed sampling: explores by each action's regret per information gained."""
 
     type: Literal["dqn_ids"]
 
 
 class C51IdsOptions(IdsOptions):
-    """DQN-IDS that avoids actions whose returns are merely noisy, by a histogram of them."""
+    """DQN-IDS with a categorical (C51) head, so that it does not explore merely noisy actions."""
 
     type: Literal["c51_ids"]
     distribution: CategoricalSpec = CategoricalSpec()
 
 
 class QrDqnIdsOptions(IdsOptions):
-    """DQN-IDS that avoids actions whose returns are merely noisy, by their quantiles."""
+    """DQN-IDS with a quantile (QR-DQN) head, so that it does not explore merely noisy actions."""
 
     type: Literal["qr_dqn_ids"]
     distribution: QuantileSpec = QuantileSpec()

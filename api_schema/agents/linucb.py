@@ -1,17 +1,17 @@
 """Neural LinUCB."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
 from replayforge.api_schema.base import (
-    Bounds,
     Count,
     Fraction,
     NonNegative,
     Positive,
+    PositiveFraction,
     conflict,
     derived,
 )
@@ -33,15 +33,27 @@ class LinUcbOptions(AgentOptions):
     gamma: Fraction = 0.0
     learning_rate: Positive = 3e-3
     encoder_updates: Count = derived(
-        1000, "Updates before the encoder is frozen. Default: 1,000, or a quarter of a short run."
+        1000,
+        "Updates that train the encoder, before it is frozen and LinUCB starts. Default: 1,000, or "
+        "a quarter of a short run.",
     )
-    epsilon: Fraction = Field(0.1, description="The chance of a random action until then.")
-    alpha: NonNegative = Field(1.0, description="The width of the confidence bound; 0 is greedy.")
-    ridge: Positive = Field(1.0, description="Added to the diagonal of each arm's matrix.")
-    forgetting: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        1.0, description="Multiplies the statistics at each update, for rewards that drift."
+    epsilon: Fraction = Field(
+        0.1, description="The probability of a random action while the encoder trains."
     )
-    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+    alpha: NonNegative = Field(
+        1.0, description="The width of LinUCB's upper confidence bound; 0 is greedy."
+    )
+    ridge: Positive = Field(
+        1.0, description="The ridge penalty, added to the diagonal of each arm's covariance matrix."
+    )
+    forgetting: PositiveFraction = Field(
+        1.0,
+        description="Multiplies the regression's statistics at each update. Set it below 1 if "
+        "rewards drift over time.",
+    )
+    action_masks: bool = Field(
+        True, description="Choose only legal actions, if the environment gives an action mask."
+    )
 
     @property
     def reads_each_step_once(self) -> bool:
@@ -61,7 +73,7 @@ class LinUcbOptions(AgentOptions):
         torso, arms = parts.torso(), parts.actions
         widths = [torso.outputs, *self.network.hidden]
         width = widths[-1]
-        moments = 2 * arms * (width + 2) ** 2  # in float64
+        moments = 2 * arms * (width + 2) ** 2  # a float64 counts as two floats
         solution = arms * width * (width + 1) + 1
         return {
             "encoder": torso + mlp([*widths, arms], output_bias=False).in_policy(),

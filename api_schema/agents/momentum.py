@@ -14,17 +14,21 @@ _STAGES_PER_RUN = 20
 
 
 class MomentumOptions(QLearnerOptions):
-    """DQN that acts on a running average of its past Q functions, which averages their errors."""
+    """Momentum DQN: acts on a running average of past Q functions, so that their errors cancel."""
 
     algorithm = "momentum:Momentum"
 
     type: Literal["momentum_dqn"]
     target_every_updates: PositiveCount = 50
     beta: Annotated[float, Bounds(ge=0, lt=1)] | None = Field(
-        None, description="A constant weight for the old average. Null: 0, 1/2, 2/3, ... by stage."
+        None,
+        description="A constant weight for the old average of Q functions. With null, the weight "
+        "grows by stages: 0, 1/2, 2/3 and so on.",
     )
     stage_env_steps: PositiveCount | None = Field(
-        None, description="The length of each stage. Default: a twentieth of the run."
+        None,
+        description="Environment steps in each stage of `beta`'s schedule. Default: a 20th of the "
+        "run.",
     )
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Learners that are made for a fixed dataset."""
+"""Agents for offline RL and imitation."""
 
 from typing import Annotated, Literal, Self
 
@@ -8,32 +8,51 @@ from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.continuous import Samples
 from replayforge.api_schema.agents.sac import SoftOptions
 from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size
-from replayforge.api_schema.base import Bounds, Count, Positive, Real
+from replayforge.api_schema.base import Bounds, Count, Fraction, Positive, Real
 from replayforge.api_schema.environment import EnvironmentSpec
 
 CONSERVATISM_RANGE = (1e-6, 1e6)
+Conservatism = Annotated[float, Bounds(ge=CONSERVATISM_RANGE[0], le=CONSERVATISM_RANGE[1])]
 
 
 class CqlOptions(SoftOptions):
-    """Conservative Q-learning: soft actor-critic that distrusts actions which the data lacks."""
+    """Conservative Q-learning: SAC that lowers the values of actions that the dataset lacks."""
 
     algorithm = "cql:ConservativeQLearning"
 
     type: Literal["cql"]
-    policy_learning_rate: Positive | None = Field(3e-4, description="The policy's step size.")
+    policy_learning_rate: Positive | None = Field(
+        3e-4, description="The policy's learning rate. Null uses `learning_rate`."
+    )
     entropy_in_target: bool = False
-    conservatism: Annotated[float, Bounds(ge=CONSERVATISM_RANGE[0], le=CONSERVATISM_RANGE[1])] = (
-        Field(5.0, description="The weight of the gap between all actions' values and the data's.")
+    conservatism: Conservatism = Field(
+        5.0,
+        description="The weight (CQL's alpha) of the conservative gap, which is the soft maximum "
+        "of Q over all actions, less the Q of the dataset's action.",
     )
     gap_budget: Real | None = Field(
-        None, description="If set, the weight is learnt: it grows while the gap is above this."
+        None,
+        description="The Lagrange threshold. If set, `conservatism` is learned, and grows while "
+        "the conservative gap is above this value.",
     )
-    conservatism_learning_rate: Positive = Field(3e-4, description="For that weight's log.")
+    conservatism_learning_rate: Positive = Field(
+        3e-4, description="The learning rate of log `conservatism`, when `gap_budget` is set."
+    )
     action_samples: Samples = Field(
-        10, description="The gap is estimated from this many policy actions, and as many uniform."
+        10,
+        description="The number of policy actions, and of uniform actions, sampled per state to "
+        "estimate the conservative gap.",
     )
-    inverse_temperature: Positive = Field(1.0, description="Higher makes its soft maximum harder.")
-    cloning_updates: Count = Field(0, description="The policy clones the data for this long.")
+    inverse_temperature: Positive = Field(
+        1.0,
+        description="The inverse temperature of the conservative gap's soft maximum. Higher is "
+        "closer to a hard maximum.",
+    )
+    cloning_updates: Count = Field(
+        0,
+        description="The number of initial updates in which the policy learns by behavioral "
+        "cloning.",
+    )
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
@@ -42,8 +61,8 @@ class CqlOptions(SoftOptions):
         return self
 
     def networks(self, parts: Parts) -> Networks:
-        learnt = {} if self.gap_budget is None else {"conservatism": SCALAR}
-        return super().networks(parts) | learnt
+        learned = {} if self.gap_budget is None else {"conservatism": SCALAR}
+        return super().networks(parts) | learned
 
     def critics(self, parts: Parts, features: int) -> Size:
         drawn = 2 * self.action_samples
@@ -62,11 +81,16 @@ class BcOptions(AgentOptions):
     needs_data = ("offline",)
 
     type: Literal["bc"]
-    gamma: Annotated[float, Bounds(ge=0, le=1)] = 0.0
+    gamma: Fraction = 0.0
     loss: Literal["likelihood", "squared"] | None = Field(
-        None, description="Default: likelihood for discrete actions, and squared for continuous."
+        None,
+        description="The imitation loss: the `likelihood` of the dataset's action, or the "
+        "`squared` error from it. Default: `likelihood` for discrete actions, and `squared` for "
+        "continuous ones.",
     )
-    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+    action_masks: bool = Field(
+        True, description="Choose only legal actions, if the environment gives an action mask."
+    )
 
     def check_environment(self, environment: EnvironmentSpec) -> None:
         if environment.actions.kind == "discrete" and self.loss == "squared":

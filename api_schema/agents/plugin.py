@@ -1,28 +1,36 @@
 """The options of an algorithm that another package provides."""
 
-from typing import Annotated
-
 from pydantic import Field
 
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge.api_schema.base import Bounds, Kwargs, PositiveCount
+from replayforge.api_schema.base import Kwargs, PositiveCount, PositiveFraction
 
 
 class PluginOptions(AuxiliaryOptions):
-    """An entry point of the group `replayforge.algorithms`."""
+    """An algorithm that a package registers in the entry-point group `replayforge.algorithms`."""
 
     algorithm = "plugin:Plugin"
-    action_kinds = ("discrete", "continuous")  # until the probe has asked the plug-in
+    action_kinds = ("discrete", "continuous")  # the probe checks which the plug-in supports
     default_batch_size = 64
     default_env_steps_per_update = 2
 
-    # The dot keeps these apart from built-in types, also those of later versions.
+    # A plug-in's type has a dot, so it cannot clash with a present or future built-in type.
     type: str = Field(pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)+$", max_length=64)
-    options: Kwargs = Field({}, description="The plug-in's own, which the probe checks.")
-    action_masks: bool = Field(True, description="Pass on the environment's action mask, if any.")
-    target_every_updates: PositiveCount = Field(100, description="How often the targets move.")
-    tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        1.0, description="How far they move towards the online networks; 1 is a copy."
+    options: Kwargs = Field(
+        {},
+        description="The plug-in's own options. The probe validates them against its `Options` "
+        "model.",
+    )
+    action_masks: bool = Field(
+        True, description="Give the plug-in the environment's action mask, if there is one."
+    )
+    target_every_updates: PositiveCount = Field(
+        100, description="Updates between updates of the target networks."
+    )
+    tau: PositiveFraction = Field(
+        1.0,
+        description="How far each target update moves the target networks towards the online "
+        "networks; 1 copies them.",
     )
 
     @property

@@ -1,4 +1,4 @@
-"""Options that every learner of discrete action values has."""
+"""The options that all Q-learning agents with discrete actions share."""
 
 from typing import Annotated, ClassVar, Self
 
@@ -8,11 +8,11 @@ from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import (
-    Bounds,
     Fraction,
     NonNegative,
     Positive,
     PositiveCount,
+    PositiveFraction,
     SpecModel,
     conflict,
     derived,
@@ -27,42 +27,67 @@ _SquaredIfNull = BeforeValidator(
 
 
 class EpsilonSchedule(Schedule):
-    """The chance of a random legal action. By default it falls over a fifth of the run."""
+    """Epsilon-greedy exploration: the probability of a random legal action, over the run."""
 
-    start: Fraction = Field(1.0, description="At the run's first step.")
-    end: Fraction = Field(0.05, description="From `over_env_steps` on.")
+    start: Fraction = Field(1.0, description="Epsilon at the run's first step.")
+    end: Fraction = Field(0.05, description="Epsilon from `over_env_steps` on.")
 
 
 class EpsilonLadder(SpecModel):
-    """Environment i of n, over all actors, keeps base ^ (1 + exponent x i / (n - 1))."""
+    """Ape-X's fixed epsilons: environment i of n uses base ^ (1 + exponent x i / (n - 1))."""
 
-    base: Annotated[float, Bounds(gt=0, le=1)] = Field(0.4, description="The first one's epsilon.")
-    exponent: NonNegative = Field(7.0, description="How fast it falls from there.")
+    base: PositiveFraction = Field(
+        0.4, description="The largest epsilon, which the first environment uses."
+    )
+    exponent: NonNegative = Field(
+        7.0,
+        description="How fast epsilon falls across environments. The last one uses `base` ^ (1 + "
+        "`exponent`).",
+    )
 
 
 class QLearnerOptions(AuxiliaryOptions):
     action_kinds = ("discrete",)
     default_batch_size = 64
     default_env_steps_per_update = 2
-    explores_by_itself: ClassVar[bool] = False
+    explores_by_itself: ClassVar[bool] = False  # so epsilon defaults to 0
 
     learning_rate: Positive = 2e-3
-    dueling: bool = Field(False, description="Split action values into a value and advantages.")
-    noisy: bool = Field(False, description="Explore through learned noise in the last two layers.")
+    dueling: bool = Field(
+        False,
+        description="Use a dueling head, which splits action values into a state value and "
+        "advantages.",
+    )
+    noisy: bool = Field(
+        False,
+        description="Explore with noisy nets: learned noise in the weights of the last two layers.",
+    )
     noisy_sigma: Positive = Field(0.5, description="The initial noise scale of noisy layers.")
     loss: Annotated[TdLoss, _SquaredIfNull] = derived(
-        "squared", "On the TD error. Default: squared, since huber underrates rare large errors."
+        "squared",
+        "The loss on the TD error, `huber` or `squared`. Default: `squared`, since `huber` "
+        "underweights rare large errors.",
     )
     epsilon: EpsilonSchedule | None = derived(
-        None, "Default: 1 falling to 0.05; 0 if the agent explores otherwise; null with a ladder."
+        None,
+        "The probability of a random action: a constant, or a schedule. Default: 1 falling to "
+        "0.05; 0 with `noisy` or an ensemble; null with `epsilon_ladder`.",
     )
     epsilon_ladder: EpsilonLadder | None = Field(
-        None, description="A fixed epsilon for each environment, in place of `epsilon`."
+        None,
+        description="A different fixed epsilon for each environment, as in Ape-X. Takes the place "
+        "of `epsilon`.",
     )
-    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
-    target_every_updates: PositiveCount = Field(100, description="How often the target moves.")
-    tau: Annotated[float, Bounds(gt=0, le=1)] = Field(
-        1.0, description="How far it moves towards the online network; 1 is a copy."
+    action_masks: bool = Field(
+        True, description="Choose only legal actions, if the environment gives an action mask."
+    )
+    target_every_updates: PositiveCount = Field(
+        100, description="Updates between updates of the target networks."
+    )
+    tau: PositiveFraction = Field(
+        1.0,
+        description="How far each target update moves the target networks towards the online "
+        "networks; 1 copies them.",
     )
 
     @model_validator(mode="after")
@@ -94,5 +119,5 @@ class QLearnerOptions(AuxiliaryOptions):
         return q | self.auxiliary_networks(parts, torso.outputs)
 
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
-        """`width`: its outputs for each action."""
+        """The size of a Q head with `width` outputs for each action."""
         return parts.head(features, (parts.actions + self.dueling) * width, self.noisy).in_policy()

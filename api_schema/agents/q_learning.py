@@ -1,4 +1,4 @@
-"""DQN, and the presets that switch on parts of it."""
+"""DQN, and the agents that are DQN with other defaults."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -24,20 +24,30 @@ class QOptions(QLearnerOptions):
     algorithm = "q_learning:QLearning"
 
     loss: TdLoss | None = derived(None, "")  # type: ignore[assignment]  # null with a distribution
-    double: bool = Field(False, description="The online network picks the action to bootstrap.")
+    double: bool = Field(
+        False,
+        description="Double Q-learning: the online network picks the next action, and the target "
+        "network values it.",
+    )
     distribution: Distribution = Field(
-        None, description="Learn the distribution of returns, `categorical` or `quantile`."
+        None,
+        description="Distributional RL: learn the distribution of returns, with `type` "
+        "`categorical` or `quantile`. Null learns only the mean.",
     )
     value_rescaling: bool = derived(
-        False, "Learn roughly the square root of values, for large rewards. Default: in r2d2."
+        False,
+        "Learn values through R2D2's invertible square-root transform, which copes with large "
+        "rewards. Default: on only for r2d2.",
     )
 
     @model_validator(mode="after")
     def _check_distribution(self) -> Self:
         if self.distribution and self.loss:
-            raise conflict("loss", "a distribution has a loss of its own; leave this out")
+            raise conflict(
+                "loss", "cannot be set together with distribution, which has its own loss"
+            )
         if self.distribution and self.value_rescaling:
-            raise conflict("value_rescaling", "applies to a mean value, not to a distribution")
+            raise conflict("value_rescaling", "cannot be used together with distribution")
         return self
 
     @property
@@ -62,13 +72,13 @@ class QOptions(QLearnerOptions):
 
 
 class DqnOptions(QOptions):
-    """Plain deep Q-learning. Each part of Rainbow is an option."""
+    """Deep Q-learning (DQN). Each part of Rainbow can be switched on as an option."""
 
     type: Literal["dqn"]
 
 
 class C51Options(QOptions):
-    """DQN that learns a histogram of returns instead of their mean."""
+    """C51: DQN that learns a categorical distribution of returns instead of their mean."""
 
     type: Literal["c51"]
     learning_rate: Positive = 5e-4
@@ -76,7 +86,7 @@ class C51Options(QOptions):
 
 
 class QrDqnOptions(QOptions):
-    """DQN that learns quantiles of the return, and so needs no bounds on it."""
+    """QR-DQN: DQN that learns quantiles of the return, and so needs no bounds on the return."""
 
     type: Literal["qr_dqn"]
     learning_rate: Positive = 5e-4
@@ -84,7 +94,7 @@ class QrDqnOptions(QOptions):
 
 
 class RainbowOptions(QOptions):
-    """C51 with double, dueling, noisy, 3-step and prioritized learning. The first choice."""
+    """Rainbow: C51 with double, dueling, noisy, 3-step and prioritized learning. Try it first."""
 
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.5}
 
@@ -98,7 +108,7 @@ class RainbowOptions(QOptions):
 
 
 class ApeXOptions(QOptions):
-    """Double, dueling, 3-step, prioritized DQN with an epsilon ladder, for many environments."""
+    """Ape-X: double, dueling, 3-step, prioritized DQN with a fixed epsilon per environment."""
 
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.6}
 
@@ -111,7 +121,7 @@ class ApeXOptions(QOptions):
 
 
 class R2d2Options(QOptions):
-    """Ape-X with a recurrent network and value rescaling, for tasks that need memory."""
+    """R2D2: Ape-X with a recurrent network and value rescaling, for tasks that need memory."""
 
     default_network: ClassVar[dict[str, Any]] = {"recurrent": RecurrentSpec(), "hidden": (128,)}
     default_replay: ClassVar[dict[str, Any]] = {

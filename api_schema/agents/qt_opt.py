@@ -5,17 +5,31 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
-from replayforge.api_schema.agents.continuous import CriticOptions, Samples, Tau
+from replayforge.api_schema.agents.base import TdLoss
+from replayforge.api_schema.agents.continuous import CriticOptions, Samples
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size
-from replayforge.api_schema.base import Bounds, Fraction, PositiveCount, SpecModel, conflict
+from replayforge.api_schema.base import (
+    Bounds,
+    Fraction,
+    PositiveCount,
+    PositiveFraction,
+    SpecModel,
+    conflict,
+)
 
 
 class SearchSpec(SpecModel):
-    """The cross-entropy method: draw actions from a Gaussian, and fit it to the best."""
+    """The cross-entropy method (CEM): samples from a Gaussian, and refits it to the best."""
 
-    samples: Samples = Field(32, description="Actions drawn in each round.")
-    elites: Samples = Field(4, description="How many of them the next round is fitted to.")
-    rounds: Annotated[int, Bounds(ge=1, le=16)] = Field(3, description="The last one's best wins.")
+    samples: Samples = Field(
+        32, description="The number of actions sampled in each round of the search."
+    )
+    elites: Samples = Field(
+        4, description="The number of best samples that the next round's Gaussian is fitted to."
+    )
+    rounds: Annotated[int, Bounds(ge=1, le=16)] = Field(
+        3, description="The number of rounds. The search returns the best action of the last round."
+    )
 
     @model_validator(mode="after")
     def _check_elites(self) -> Self:
@@ -25,19 +39,26 @@ class SearchSpec(SpecModel):
 
 
 class QtOptOptions(CriticOptions, AuxiliaryOptions):
-    """Q-learning for continuous actions. It has no policy network, and searches for each action."""
+    """QT-Opt: Q-learning for continuous actions, with a search in place of a policy network."""
 
     algorithm = "qt_opt:QtOpt"
     default_batch_size = 64
 
     type: Literal["qt_opt"]
-    tau: Tau = 0.02
-    loss: Literal["huber", "squared"] = Field("huber", description="On the TD error.")
-    epsilon: Fraction = Field(0.1, description="The chance of a uniformly random action.")
-    lag_updates: PositiveCount = Field(
-        5, description="How far apart the two copies are that value a target's action."
+    tau: PositiveFraction = 0.02
+    loss: TdLoss = Field("huber", description="The loss on the TD error, `huber` or `squared`.")
+    epsilon: Fraction = Field(
+        0.1, description="The probability that an actor takes a uniformly random action."
     )
-    search: SearchSpec = Field(default_factory=SearchSpec, description="For the best action.")
+    lag_updates: PositiveCount = Field(
+        5,
+        description="Updates between the two lagged copies of the target network. The lower of "
+        "their values gives the TD target.",
+    )
+    search: SearchSpec = Field(
+        default_factory=SearchSpec,
+        description="The cross-entropy search for the action with the highest value.",
+    )
 
     def networks(self, parts: Parts) -> Networks:
         torso, samples = parts.torso(), self.search.samples

@@ -1,4 +1,4 @@
-"""Learners that never read a reward: from examples of success, demonstrations, or goals."""
+"""Agents that learn without rewards: from examples of success, demonstrations or goals."""
 
 from typing import Annotated, Literal, Self
 
@@ -17,22 +17,38 @@ class ClassifierOptions(ActorCriticOptions):
     uses_rewards = False
 
     gamma: Annotated[float, Bounds(ge=0, lt=1)] = 0.99
-    entropy_weight: NonNegative = Field(0.01, description="Of the policy's entropy in its loss.")
+    entropy_weight: NonNegative = Field(
+        0.01, description="The weight of the entropy bonus in the policy's loss."
+    )
 
 
 class RceOptions(ClassifierOptions):
-    """Recursive classification of examples: learns to reach states like the ones it was shown."""
+    """Recursive classification of examples (RCE): learns to reach states like `data.examples`."""
 
     algorithm = "rce:RecursiveClassification"
     needs_data = ("examples",)
 
     type: Literal["rce"]
-    n_step: NStep = Field(10, description="The label also looks this many steps ahead.")
-    twins: Literal["min", "max"] = Field("min", description="Which of the two classifiers counts.")
-    example_actions: Literal["policy", "behavior"] = Field(
-        "policy", description="What acts at an example: the policy, or a clone of replay's actions."
+    n_step: NStep = Field(
+        10,
+        description="The classifier's label averages the predictions 1 step ahead and this many "
+        "steps ahead.",
     )
-    ignore_termination: bool = Field(True, description="If false, termination counts as failure.")
+    twins: Literal["min", "max"] = Field(
+        "min",
+        description="How the twin classifiers' predictions are combined: their `min` or their "
+        "`max`.",
+    )
+    example_actions: Literal["policy", "behavior"] = Field(
+        "policy",
+        description="What chooses the action at an example: the `policy`, or a `behavior` policy "
+        "cloned from replay.",
+    )
+    ignore_termination: bool = Field(
+        True,
+        description="Bootstrap through terminal states. If false, a terminal state counts as a "
+        "failure.",
+    )
 
     def networks(self, parts: Parts) -> Networks:
         networks = super().networks(parts)
@@ -42,11 +58,11 @@ class RceOptions(ClassifierOptions):
 
     @property
     def critic_passes(self) -> int:
-        return 2  # for the step, and for an example
+        return 2  # one for the step, and one for an example
 
 
 class SqilOptions(ClassifierOptions):
-    """Soft Q imitation learning: reward 1 for examples or demonstrations, and 0 for the rest."""
+    """Soft Q imitation learning (SQIL): reward 1 for examples or demonstrations, and else 0."""
 
     algorithm = "sqil:build"
     action_kinds = ("continuous", "discrete")
@@ -55,12 +71,16 @@ class SqilOptions(ClassifierOptions):
 
     type: Literal["sqil"]
     source: Literal["examples", "demonstrations"] = derived(
-        "examples", "What it imitates. Default: `data.examples` if there are any."
+        "examples",
+        "The dataset to imitate. Default: `examples` if `data.examples` is set, and otherwise "
+        "`demonstrations`.",
     )
     temperature: Positive = Field(
-        0.1, description="With demonstrations, the fixed weight of the entropy bonus."
+        0.1, description="The fixed weight of the entropy bonus, when learning from demonstrations."
     )
-    action_masks: bool = Field(True, description="Obey the environment's action mask, if any.")
+    action_masks: bool = Field(
+        True, description="Choose only legal actions, if the environment gives an action mask."
+    )
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         return self.with_defaults(source="examples" if data.examples else "demonstrations")
@@ -68,7 +88,10 @@ class SqilOptions(ClassifierOptions):
     def check_data(self, data: DataSpec) -> None:
         super().check_data(data)
         if (self.source == "examples") != bool(data.examples):
-            raise conflict("agent.source", "must be examples exactly when data.examples is set")
+            raise conflict(
+                "agent.source",
+                "must be examples if data.examples is set, and otherwise demonstrations",
+            )
         unused = "temperature" if data.examples else "entropy_weight"
         self.require_defaults([unused], f"when sqil learns from {self.source}", "agent.")
 
@@ -78,7 +101,7 @@ class SqilOptions(ClassifierOptions):
         has_policy_options = self.policy_learning_rate or self.policy_every_updates > 1
         if has_policy_options and environment.actions.kind == "discrete":
             raise ValueError(
-                "with discrete actions sqil has no policy network; drop agent.policy_*"
+                "with discrete actions, sqil has no policy network; drop agent.policy_*"
             )
 
     def networks(self, parts: Parts) -> Networks:
@@ -96,23 +119,28 @@ class SqilOptions(ClassifierOptions):
 
 
 class CLearningOptions(ClassifierOptions):
-    """Learns to reach any goal, by classifying which states lie in the future."""
+    """C-learning: goal-conditioned RL, by classifying which states lie in the future."""
 
     algorithm = "c_learning:CLearning"
 
     type: Literal["c_learning"]
     entropy_weight: NonNegative = 0.0
     future_share: Annotated[float, Bounds(ge=0, le=0.5)] = Field(
-        0.0, description="Steps whose goal is a later state. Next states make up a half with them."
+        0.0,
+        description="The share of sampled steps whose goal is a later state of their episode. Half "
+        "get a random goal, and the rest their next state.",
     )
     future_steps: Annotated[int, Bounds(ge=1, le=1024)] = Field(
-        50, description="How much later such a state can be."
+        50, description="The most steps ahead that a later state can be taken as a goal."
     )
     max_odds: Positive = derived(
-        1.0, "Limits a classifier's odds where they are bootstrapped. Default: 1 / (1 - gamma)."
+        1.0,
+        "Clips the classifier's odds at the next state, which weight the loss. Default: 1 / (1 - "
+        "gamma).",
     )
     policy_loss: Literal["probability", "log"] = Field(
-        "log", description="The policy raises the classifier's probability, or its log."
+        "log",
+        description="What the policy maximises: the classifier's `probability`, or its `log`.",
     )
 
     @property
@@ -138,7 +166,7 @@ class CLearningOptions(ClassifierOptions):
             )
 
     def torso(self, parts: Parts) -> Size:
-        """With the goal's encoder, whose features join the torso's."""
+        """The torso and the goal's encoder, whose features are concatenated."""
         torso = parts.torso(without=parts.environment.leaves_in(DESIRED_GOAL))
         goal = parts.leaf_encoder(parts.environment.leaves_in(ACHIEVED_GOAL), frames=1)
         return torso + goal.in_policy() + Size(outputs=torso.outputs + goal.outputs)

@@ -1,12 +1,20 @@
-"""Soft actor-critic, and DrQ, which is a preset of it."""
+"""Soft actor-critic (SAC), and DrQ, which is SAC with other defaults."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples, Tau
+from replayforge.api_schema.agents.base import TdLoss
+from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples
 from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
-from replayforge.api_schema.base import Bounds, Positive, PositiveCount, Real, SpecModel
+from replayforge.api_schema.base import (
+    Bounds,
+    Positive,
+    PositiveCount,
+    PositiveFraction,
+    Real,
+    SpecModel,
+)
 from replayforge.api_schema.environment import EnvironmentSpec
 
 Copies = Annotated[int, Bounds(ge=1, le=8)]
@@ -14,36 +22,61 @@ TemperatureLoss = Literal["log", "linear"]
 
 
 class ShiftSpec(SpecModel):
-    """Training sees each image moved at random, with its edge repeated. Acting does not."""
+    """Data augmentation: in training, shifts each image at random, padding with its edge."""
 
-    pixels: Annotated[int, Bounds(ge=0, le=64)] = Field(4, description="The largest move.")
-    target_copies: Copies = Field(2, description="Shifted copies that a target is the mean of.")
-    critic_copies: Copies = Field(2, description="Shifted copies that are fitted to it.")
+    pixels: Annotated[int, Bounds(ge=0, le=64)] = Field(
+        4, description="The largest shift, in pixels."
+    )
+    target_copies: Copies = Field(
+        2, description="The number of shifted copies that the TD target is averaged over (DrQ's K)."
+    )
+    critic_copies: Copies = Field(
+        2,
+        description="The number of shifted copies that the critic loss is averaged over (DrQ's M).",
+    )
 
 
 class EntropyFreeSpec(SpecModel):
-    """A second pair of critics, which learns the policy's plain return and steers nothing."""
+    """A second pair of critics that learns the return without the entropy bonus, for reporting."""
 
     samples: Samples = Field(
-        1, description="Actions of the policy that `state_value` is the mean over."
+        1, description="The number of policy actions that `state_value` is averaged over."
     )
 
 
 class SoftOptions(ActorCriticOptions):
-    loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
-    temperature: Positive = Field(1.0, description="The initial weight of the entropy bonus.")
-    learn_temperature: bool = Field(True, description="Steer the entropy to `target_entropy`.")
+    loss: TdLoss = Field(
+        "squared", description="The critics' loss on the TD error, `huber` or `squared`."
+    )
+    temperature: Positive = Field(
+        1.0, description="The initial temperature (alpha), which weights the entropy bonus."
+    )
+    learn_temperature: bool = Field(
+        True,
+        description="Tune the temperature automatically, so that the policy's entropy nears "
+        "`target_entropy`.",
+    )
     target_entropy: Real | None = Field(
-        None, description="For actions scaled to [-1, 1]. Default: minus their dimension."
+        None,
+        description="The entropy that the temperature is tuned for, with actions scaled to [-1, "
+        "1]. Default: minus the number of action dimensions.",
     )
     temperature_loss: TemperatureLoss = Field(
-        "log", description="What multiplies the entropy's surplus: the temperature's log, or it."
+        "log",
+        description="Whether the temperature's loss multiplies the entropy error by the `log` of "
+        "the temperature, or by the temperature itself (`linear`).",
     )
-    entropy_in_target: bool = Field(True, description="The critics count the entropy bonus.")
+    entropy_in_target: bool = Field(
+        True, description="Include the entropy bonus in the critics' TD target."
+    )
     entropy_free_critics: EntropyFreeSpec | None = Field(
-        None, description="`{}` makes `state_value` the return without the entropy bonus."
+        None,
+        description="`{}` trains extra critics, so that the policy's `state_value` is the return "
+        "without the entropy bonus. They do not affect the policy.",
     )
-    shift: ShiftSpec | None = Field(None, description="`{}` augments images by random shifts.")
+    shift: ShiftSpec | None = Field(
+        None, description="`{}` augments image observations with random shifts, as in DrQ."
+    )
 
     @model_validator(mode="after")
     def _check_entropy(self) -> Self:
@@ -54,7 +87,7 @@ class SoftOptions(ActorCriticOptions):
 
     def check_environment(self, environment: EnvironmentSpec) -> None:
         if self.shift and not any(leaf.kind == "image" for leaf in environment.observations):
-            raise ValueError("agent.shift moves images, but the observation has none; use sac")
+            raise ValueError("agent.shift needs image observations, but there are none; use sac")
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
         if self.learn_temperature and self.target_entropy is None:
@@ -79,7 +112,7 @@ class SoftOptions(ActorCriticOptions):
 
 
 class SacOptions(SoftOptions):
-    """Soft actor-critic with twin critics and a learned temperature, for continuous actions."""
+    """Soft actor-critic (SAC), with twin critics and a learned temperature. Continuous actions."""
 
     algorithm = "sac:SoftActorCritic"
 
@@ -87,7 +120,7 @@ class SacOptions(SoftOptions):
 
 
 class DrqOptions(SoftOptions):
-    """Soft actor-critic from pixels, regularised by random shifts."""
+    """DrQ: soft actor-critic from pixels, with random shifts as data augmentation."""
 
     algorithm = "sac:SoftActorCritic"
     critic_loss_weight = 2.0
@@ -96,7 +129,7 @@ class DrqOptions(SoftOptions):
     default_network: ClassVar[dict[str, Any]] = {"image_encoder": "drq"}
 
     type: Literal["drq"]
-    tau: Tau = 0.01
+    tau: PositiveFraction = 0.01
     policy_every_updates: PositiveCount = 2
     temperature: Positive = 0.1
     temperature_loss: TemperatureLoss = "linear"

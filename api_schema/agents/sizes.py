@@ -1,4 +1,4 @@
-"""Counts the numbers in a network without building it. Each agent's options add up these parts."""
+"""Counts a network's weights and activations without building it, for the memory estimate."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from itertools import pairwise
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.network import NetworkSpec
 
-LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
-LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's
+LARGE_IMAGE_SIDE = 36  # the smallest image that `LARGE_CONVOLUTIONS` can take
+LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # DQN's filters, kernel and stride
 SMALL_CONVOLUTION = (16, 3, 1)  # MinAtar's
 DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
 DRQ_IMAGE_SIDE = 15  # smaller images are padded
@@ -20,17 +20,18 @@ _BIASES_PER_GATE = {"lstm": 1, "gru": 2}
 
 @dataclass(frozen=True)
 class Size:
-    """In float32 numbers. The last four are for one trained step of a batch."""
+    """A network's size, in float32s. From `activations` on, per trained step of a batch."""
 
     weights: int = 0
-    trained: int = 0  # of the weights: those with a gradient and an optimizer
-    acting: int = 0  # of the weights: those that the policy reads
-    activations: float = 0  # layers' outputs that wait for the backward pass
-    widest: float = 0  # the largest tensor, even if it is dropped at once
+    trained: int = 0  # the weights that have a gradient and optimizer state
+    acting: int = 0  # the weights that the exported policy reads
+    activations: float = 0  # layer outputs kept for the backward pass
+    widest: float = 0  # the largest tensor, even a temporary one
     outputs: int = 0
-    in_loss: int = 0  # what a distributional loss holds at once
+    in_loss: int = 0  # the temporaries of a distributional loss
 
     def __add__(self, after: "Size") -> "Size":
+        """The size of this network followed by `after`."""
         return Size(
             self.weights + after.weights,
             self.trained + after.trained,
@@ -42,6 +43,7 @@ class Size:
         )
 
     def in_policy(self, is_read: bool = True) -> "Size":
+        """Marks whether the exported policy reads these weights."""
         return replace(self, acting=self.weights if is_read else 0)
 
     def frozen(self) -> "Size":
@@ -49,11 +51,11 @@ class Size:
         return replace(self, trained=0, acting=0, activations=0, in_loss=0)
 
     def repeated(self, passes: float) -> "Size":
-        """When each trained step goes through it that many times."""
+        """The size when each trained step passes through the network this many times."""
         return replace(self, activations=self.activations * passes)
 
     def batched(self, rows: float) -> "Size":
-        """When each trained step goes through it as that many rows of one batch."""
+        """The size when each trained step is this many rows of one forward pass."""
         return replace(self.repeated(rows), widest=self.widest * rows)
 
 
@@ -66,7 +68,7 @@ def with_target(name: str, size: Size) -> Networks:
 
 
 def mlp(widths: Sequence[int], noisy: bool = False, output_bias: bool = True) -> Size:
-    """`widths` runs from the inputs to the outputs. Noise doubles the last two layers."""
+    """`widths` runs from the inputs to the outputs. Noisy layers have twice the weights."""
     layers = [(inputs + 1) * units for inputs, units in pairwise(widths)]
     weights = sum(layers) + noisy * sum(layers[-2:]) - (not output_bias) * widths[-1]
     return Size(weights, weights, 0, sum(widths[1:]), max(widths), widths[-1])
@@ -74,11 +76,11 @@ def mlp(widths: Sequence[int], noisy: bool = False, output_bias: bool = True) ->
 
 @dataclass(frozen=True)
 class Parts:
-    """The parts that depend on the observation. A user's own encoder or cell counts as empty."""
+    """Sizes the parts of an agent's networks. A user's own encoder or cell counts as empty."""
 
     network: NetworkSpec
     environment: EnvironmentSpec
-    rows_per_step: float = 1  # that a recurrent torso unrolls with gradients, per trained step
+    rows_per_step: float = 1  # rows that a recurrent torso unrolls, per trained step
 
     @property
     def actions(self) -> int:
@@ -114,7 +116,7 @@ class Parts:
         return replace(sum(sizes, Size()), outputs=sum(size.outputs for size in sizes))
 
     def torso(self, without: Sequence[int] = ()) -> Size:
-        """The encoder and the core. A policy reads all of it."""
+        """The encoder and the recurrent core, all of which the exported policy needs."""
         size, core = self.encoder(without), self.network.recurrent
         if core:
             units = core.units

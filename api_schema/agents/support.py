@@ -1,4 +1,4 @@
-"""The one table of agents and features that mean nothing together. Every other pair works."""
+"""The table of features that each agent type refuses. Every other combination works."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 
 class Feature(NamedTuple):
-    field: str  # the setting that switches it on
+    field: str  # the setting that switches the feature on
     is_on: Callable[[ExperimentSpec], object] | None = None
 
 
-# Where there is no `is_on`, an agent that lacks the feature lacks its option too.
+# A feature without `is_on` has an option that only the agents which support it have.
 FEATURES = {
     "recurrence": Feature("agent.network.recurrent", lambda spec: spec.agent.network.recurrent),
     "priorities": Feature("replay.priority_exponent", lambda spec: spec.replay.priority_exponent),
@@ -32,34 +32,43 @@ FEATURES = {
 }
 
 _ACTOR_CRITICS = ("sac", "td3", "drq", "cql", "rce", "c_learning")
-_RATIO = "its classifier estimates a ratio to the replay distribution"
+_RATIO = "the classifier estimates a density ratio to uniformly sampled replay"
 UNSUPPORTED = {
-    ("munchausen_dqn", "n_step"): "its bonus belongs to one step, and a sum of rewards omits it",
-    ("neural_linucb", "priorities"): "its statistics must count every step exactly once",
-    ("neural_linucb", "n_step"): "a bandit values the next reward alone",
-    ("neural_linucb", "discounting"): "a bandit values the next reward alone",
-    ("neural_linucb", "offline"): "its statistics count the steps that follow its first phase",
-    ("cql", "priorities"): "its penalty is defined on the data's own distribution",
-    ("bc", "priorities"): "it has no TD error, and should copy the data's own distribution",
-    ("bc", "n_step"): "it learns no return",
-    ("bc", "discounting"): "it learns no return",
+    (
+        "munchausen_dqn",
+        "n_step",
+    ): "the log-policy bonus applies to one step, so an n-step return would omit the rest",
+    ("neural_linucb", "priorities"): "the regression must count every step exactly once",
+    ("neural_linucb", "n_step"): "a bandit considers only the immediate reward",
+    ("neural_linucb", "discounting"): "a bandit considers only the immediate reward",
+    (
+        "neural_linucb",
+        "offline",
+    ): "the regression reads only steps collected after the encoder is frozen",
+    ("cql", "priorities"): "the conservative penalty is defined on the dataset's own distribution",
+    (
+        "bc",
+        "priorities",
+    ): "cloning has no TD error, and should match the dataset's own distribution",
+    ("bc", "n_step"): "cloning does not estimate returns",
+    ("bc", "discounting"): "cloning does not estimate returns",
     ("rce", "priorities"): _RATIO,
-    ("sqil", "n_step"): "its soft values and its labels look one step ahead",
+    ("sqil", "n_step"): "the soft values and the labels look only one step ahead",
     ("c_learning", "priorities"): _RATIO,
-    ("c_learning", "n_step"): "it looks further ahead through agent.future_share",
+    ("c_learning", "n_step"): "agent.future_share does that job, by taking later states as goals",
     **{
-        (agent, "action_masks"): "its actions are continuous"
+        (agent, "action_masks"): "masks apply only to discrete actions"
         for agent in (*_ACTOR_CRITICS, "qt_opt")
     },
     **{
-        (agent, "auxiliary_losses"): "they shape a lone Q network, and it has none"
+        (agent, "auxiliary_losses"): "auxiliary losses need an agent with a single Q network"
         for agent in ("neural_linucb", *_ACTOR_CRITICS, "bc", "sqil")
     },
 }
 
 
 def unsupported_by(agent_type: str) -> dict[str, str]:
-    """The reason for each feature that it lacks."""
+    """The reason for each feature that the agent type refuses."""
     return {feature: why for (name, feature), why in UNSUPPORTED.items() if name == agent_type}
 
 
@@ -75,7 +84,7 @@ def check_support(spec: ExperimentSpec) -> None:
 
 
 def check_options(agent: object) -> object:
-    """Gives the reason, not just "unknown key", for the option of a feature that is missing."""
+    """Explains why an option is unsupported, which would otherwise be just an "unknown key"."""
     if isinstance(agent, dict) and isinstance(agent_type := agent.get("type"), str):
         for name in unsupported_by(agent_type):
             feature = FEATURES[name]
@@ -83,5 +92,6 @@ def check_options(agent: object) -> object:
             if not feature.is_on and option in agent:
                 if agent[option]:
                     raise conflict(option, refusal(agent_type, name))
-                agent = {key: value for key, value in agent.items() if key != option}  # it is off
+                # Switching off an unsupported feature is harmless.
+                agent = {key: value for key, value in agent.items() if key != option}
     return agent

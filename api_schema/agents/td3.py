@@ -4,25 +4,36 @@ from typing import Literal
 
 from pydantic import Field
 
+from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.continuous import ActorCriticOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import NonNegative, PositiveCount
 
 
 class Td3Options(ActorCriticOptions):
-    """A deterministic policy for continuous actions, with twin critics and smoothed targets."""
+    """TD3: a deterministic policy for continuous actions, with twin critics and delayed updates."""
 
     algorithm = "td3:Td3"
     critic_loss_weight = 2.0
 
     type: Literal["td3"]
     policy_every_updates: PositiveCount = 2
-    loss: Literal["huber", "squared"] = Field("squared", description="The critics' loss.")
-    exploration_noise: NonNegative = Field(
-        0.1, description="The deviation of the actors' noise, for actions scaled to [-1, 1]."
+    loss: TdLoss = Field(
+        "squared", description="The critics' loss on the TD error, `huber` or `squared`."
     )
-    target_noise: NonNegative = Field(0.2, description="That of the noise on a target's action.")
-    target_noise_clip: NonNegative = Field(0.5, description="The most that the latter can add.")
+    exploration_noise: NonNegative = Field(
+        0.1,
+        description="The standard deviation of the Gaussian exploration noise, for actions scaled "
+        "to [-1, 1].",
+    )
+    target_noise: NonNegative = Field(
+        0.2,
+        description="Target policy smoothing: the standard deviation of the noise added to the "
+        "target policy's action.",
+    )
+    target_noise_clip: NonNegative = Field(
+        0.5, description="Clips the target policy's smoothing noise to plus or minus this value."
+    )
 
     def networks(self, parts: Parts) -> Networks:
         policy = parts.head(parts.torso().outputs, parts.actions).in_policy()

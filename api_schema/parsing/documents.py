@@ -20,17 +20,17 @@ from replayforge.api_schema.parsing.problems import Fault, InvalidInput, invalid
 
 MAX_DOCUMENT_BYTES = 256 * 1024
 MAX_DEPTH = 32
-MAX_YAML_VALUES = 10_000  # keys too, with every alias expanded; each is slow to parse
-MAX_YAML_CHARACTERS = 2**20  # in those values
+MAX_YAML_VALUES = 10_000  # counting keys, with every alias expanded; YAML is slow to parse
+MAX_YAML_CHARACTERS = 2**20  # in all keys and values, with every alias expanded
 _MAX_BASE_60_DIGITS = 16
-# ruamel lets the built-in ones through from odd tags and directives, such as `!!bool maybe`.
+# ruamel raises built-in exceptions for odd tags and directives, such as `!!bool maybe`.
 _YAML_ERRORS = (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"the document expands to more than {MAX_YAML_VALUES} YAML values; JSON may have more"
 
 
 class _Scanner(Scanner):
-    """It reads up to 1,024 characters ahead of the composer, in quadratic time if they nest."""
+    """Limits nesting early: the scanner looks 1,024 characters ahead, in quadratic time."""
 
     def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
         if self.flow_level > MAX_DEPTH:
@@ -39,11 +39,11 @@ class _Scanner(Scanner):
 
 
 class _Composer(Composer):
-    """Stops at a limit, rather than after parsing all that lies past it."""
+    """Stops at the limits on depth and size, without parsing the rest of the document."""
 
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)
-        self.warn_double_anchors = False  # YAML allows them
+        self.warn_double_anchors = False  # YAML allows an anchor to be redefined
         self._values = self._levels = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -72,7 +72,7 @@ class _DuplicateKey(ValueError):
 
 
 def parse_document(content: bytes | str, json_only: bool = False) -> Any:
-    """Returns what JSON can hold, or raises `InvalidInput`."""
+    """Parses JSON or YAML into data that JSON can hold, or raises `InvalidInput`."""
     if len(content) > MAX_DOCUMENT_BYTES:
         raise invalid("", f"the document is larger than {MAX_DOCUMENT_BYTES} bytes")
     try:
@@ -80,7 +80,7 @@ def parse_document(content: bytes | str, json_only: bool = False) -> Any:
     except InvalidInput as error:
         if isinstance(error.__cause__, _DuplicateKey):
             key = error.__cause__.key
-            raise invalid("", str(error), _line_of_repeat(_compose_quietly(content), key)) from None
+            raise invalid("", str(error), _line_of_repeat(_try_compose(content), key)) from None
         if json_only or not isinstance(error.__cause__, json.JSONDecodeError):
             raise
         document = _parse_yaml(content)
@@ -89,7 +89,7 @@ def parse_document(content: bytes | str, json_only: bool = False) -> Any:
 
 
 def parse_json(content: bytes | str) -> Any:
-    """Leaves the values unchecked, which suits large arrays."""
+    """Parses JSON without `check_plain`, which would be slow on large arrays."""
     try:
         return json.loads(content, object_pairs_hook=_without_duplicates)
     except RecursionError:
@@ -131,12 +131,14 @@ def _parse_yaml(content: bytes | str) -> Any:
         mark = error.problem_mark or error.context_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise invalid("", f"not valid YAML{place}: {cause[:300]}{_hint(content)}") from None
+        raise invalid(
+            "", f"not valid YAML{place}: {cause[:300]}{_no_break_space_hint(content)}"
+        ) from None
     except _YAML_ERRORS as error:
         raise invalid("", f"not valid YAML: {' '.join(str(error).split())[:300]}") from None
 
 
-def _hint(content: bytes | str) -> str:
+def _no_break_space_hint(content: bytes | str) -> str:
     text = content if isinstance(content, str) else content.decode(errors="replace")
     if not (found := re.search(r"(^ *|:)\u00a0", text, re.MULTILINE)):
         return ""
@@ -146,12 +148,12 @@ def _hint(content: bytes | str) -> str:
 
 def with_lines(faults: Sequence[Fault], content: bytes) -> list[Fault]:
     """Gives each fault the line of its field in the document, or else of the section around it."""
-    root = _compose_quietly(content) if any(fault.field for fault in faults) else None
+    root = _try_compose(content) if any(fault.field for fault in faults) else None
     return [x.model_copy(update={"line": x.line or _line_of(root, x.field)}) for x in faults]
 
 
-def _compose_quietly(content: bytes | str) -> Node | None:
-    """JSON too is YAML. One line needs no numbering."""
+def _try_compose(content: bytes | str) -> Node | None:
+    """The node tree, for line numbers, of YAML or JSON. None if it is one line, or invalid."""
     if len(content.strip().splitlines()) > 1:
         with suppress(RecursionError, *_YAML_ERRORS):
             return _reader().compose(content)
@@ -159,7 +161,7 @@ def _compose_quietly(content: bytes | str) -> Node | None:
 
 
 def _children(node: Node | None) -> list[tuple[str, int, Node]]:
-    """The key, line and value of each."""
+    """The key, line number and value of each child of a mapping or a list."""
     if isinstance(node, MappingNode):
         pairs = [(key, value) for key, value in node.value if isinstance(key, ScalarNode)]
         return [(key.value, key.start_mark.line + 1, value) for key, value in pairs]
@@ -168,7 +170,7 @@ def _children(node: Node | None) -> list[tuple[str, int, Node]]:
 
 
 def _line_of(node: Node | None, field: str) -> int | None:
-    # The longest first, since the keys of a sweep's grid have dots in them.
+    # Try the longest key first, since the keys of a sweep's grid have dots in them.
     for key, line, value in sorted(_children(node), key=lambda child: -len(child[0])):
         if key and f"{field}.".startswith(f"{key}."):
             return _line_of(value, field[len(key) + 1 :]) or line
@@ -183,7 +185,7 @@ def _line_of_repeat(node: Node | None, key: str) -> int | None:
 
 
 def _check_expansion(root: Node) -> None:
-    """Runs before construction, since merge keys are expanded there."""
+    """Limits the size with aliases expanded. Must run before construction expands merge keys."""
     pending, count, characters = [root], 1, 0
     while pending:
         node = pending.pop()

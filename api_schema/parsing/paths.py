@@ -7,7 +7,7 @@ from replayforge.api_schema.parsing.problems import invalid
 
 
 def with_value(document: Any, path: str, value: Any) -> Any:
-    """Copies along the dotted path, since a YAML alias may share its nodes with another part."""
+    """A copy with `value` at `path`. Never edits in place, since YAML aliases share nodes."""
     keys = path.split(".")
     check_plain(value, tuple(keys))
     return _with_value(document, keys, 0, value)

@@ -1,4 +1,4 @@
-"""Bad input, as the fields at fault and their causes."""
+"""Turns validation errors into faults: the field that is wrong, and why."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -10,13 +10,18 @@ from pydantic_core import ErrorDetails
 Model = TypeVar("Model", bound=BaseModel)
 BUILT_IN_TAG, PLUGIN_TAG = "<built-in>", "<plug-in>"  # the two sides of the union of agents
 _MAX_FAULTS = 20
-_NEARLY = 0.85  # how alike two keys must be, if only a slip of the hand parts them
+_TYPO_SIMILARITY = 0.85  # keys at least this alike differ only by a typo
 
 
 class Fault(BaseModel):
-    field: str = Field(description="A dotted path; empty for the whole.", examples=["agent.gama"])
+    field: str = Field(
+        description="The dotted path of the field at fault; empty for the whole document.",
+        examples=["agent.gama"],
+    )
     message: str = Field(examples=["unknown key; did you mean gamma?"])
-    line: int | None = Field(None, description="Where it is, in a document of several lines.")
+    line: int | None = Field(
+        None, description="The field's line number, if the document has several lines."
+    )
 
     def __str__(self) -> str:
         place = f"line {self.line}" if self.line else ""
@@ -30,7 +35,7 @@ class Problem(BaseModel):
     title: str = Field(examples=["Unprocessable Entity"])
     status: int = Field(examples=[422])
     detail: str = Field(examples=["agent.gama: unknown key; did you mean gamma?"])
-    errors: list[Fault] = Field([], description="The fields at fault, if any are.")
+    errors: list[Fault] = Field([], description="The fields at fault, if any.")
 
 
 class InvalidInput(ValueError):
@@ -103,7 +108,7 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[lis
 
 
 def _tags(model: type[BaseModel]) -> tuple[str, ...]:
-    if "type" not in model.model_fields:  # in a union of a plug-in's own
+    if "type" not in model.model_fields:  # a union in a plug-in's options is tagged by class
         return (model.__name__,)
     return get_args(model.model_fields["type"].annotation) or (PLUGIN_TAG,)
 
@@ -118,7 +123,7 @@ def models_in(annotation: Any) -> list[type[BaseModel]]:
 def _paths(
     models: list[type[BaseModel]], document: Any, above: tuple[type[BaseModel], ...] = ()
 ) -> Iterator[list[str]]:
-    """Of every key that the models take. Of a union, only the type that the document names."""
+    """The path of every key that the models allow. In a union, follows the document's `type`."""
     section = document if isinstance(document, dict) else {}
     named = [model for model in models if section.get("type") in _tags(model)]
     for model in named or models:
@@ -133,11 +138,13 @@ def _paths(
 
 
 def _advise(path: list[str], known_keys: list[str], allowed: Iterable[list[str]]) -> str:
-    """Points an unknown key to the sections that have it, the nearest first."""
+    """Advice for an unknown key: a likely spelling, or the sections that it belongs in."""
     key = path[-1].lower()
     elsewhere = [other for other in allowed if other[:-1] != path[:-1]]
-    here = get_close_matches(key, known_keys, n=1, cutoff=_NEARLY)
-    there = get_close_matches(key, {x[-1] for x in elsewhere}, n=1, cutoff=1 if here else _NEARLY)
+    here = get_close_matches(key, known_keys, n=1, cutoff=_TYPO_SIMILARITY)
+    there = get_close_matches(
+        key, {x[-1] for x in elsewhere}, n=1, cutoff=1 if here else _TYPO_SIMILARITY
+    )
     if not there:
         return _suggest(path[-1], known_keys)
     found = [other for other in elsewhere if other[-1] == there[0]]
@@ -149,7 +156,7 @@ def _advise(path: list[str], known_keys: list[str], allowed: Iterable[list[str]]
 def _suggest(word: str, choices: list[str]) -> str:
     if close := get_close_matches(word[:80].lower(), choices, n=1):
         return f"did you mean {close[0]}?"
-    return f"choose from {', '.join(choices)}" if choices else "none is allowed here"
+    return f"choose from {', '.join(choices)}" if choices else "no keys are allowed here"
 
 
 def _describe(value: Any) -> str:
