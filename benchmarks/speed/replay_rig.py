@@ -11,15 +11,16 @@ import numpy as np
 
 from harness.lockstep import Run
 from replayforge.api_schema.status import Role
-from replayforge.protocol.messages import Counters
 from replayforge.service.host.private_redis import PrivateRedis
-from replayforge.workers.learner.experience import Experience, ReplayState
+from replayforge.workers.learner.checkpoints import Checkpoint
+from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.connection import connect_worker
+from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
-from replayforge.workers.transport.link import Link, connect_worker
 
 EPISODE_STEPS = 200
 
@@ -35,8 +36,8 @@ def probed_run(document: dict[str, Any]) -> Iterator[Run]:
             server.stop()
 
 
-def new_link(run: Run, role: Role, rank: int = 0) -> Link:
-    return Link(connect_worker(run.redis_url), run.assign(role, rank))
+def new_link(run: Run, role: Role, rank: int = 0) -> ControlLink:
+    return ControlLink(connect_worker(run.redis_url), run.assign(role, rank))
 
 
 class LearnerSide:
@@ -46,23 +47,20 @@ class LearnerSide:
         self._link = new_link(run, Role.LEARNER)
         context = Context(self._link, run.artifacts, run.spec, run.environment)
         batches = (1, run.spec.agent.batch_size)
-        self.experience = Experience(
-            context, Share(), batches, Counters(), ReplayState(), keep=None
-        )
+        self.experience = ReplayBuffer(context, Share(), batches, Checkpoint())
         self._rng = np.random.default_rng(0)
 
     def read(self) -> int:
         """Returns the steps that came."""
-        follower = self.experience.follower
-        before = follower.steps_read
+        before = self.experience.steps_read
         self._link.state()
-        follower.follow(0.0)
-        return follower.steps_read - before
+        self.experience.read_stream()
+        return self.experience.steps_read - before
 
     def sample_and_reprioritize(self) -> int:
         sampler = self.experience.sampler
         sample = sampler.sample(self._rng)
-        sampler.weights(sample, sampler.least_probabilities(sample), exponent=0.5)
+        sampler.weights(sample, sampler.min_probabilities(sample), exponent=0.5)
         self.experience.update_priorities(
             sample.ids, self._rng.random(sample.ids.shape, np.float32)
         )

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import unpack
-from replayforge.protocol.messages import Counters
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.learner.checkpoints import Checkpoint
 from replayforge.workers.learner.devices import Devices
-from replayforge.workers.learner.experience import Experience, ReplayState
+from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.trainer import Batches, Trainer
 from replayforge.workers.ops.window import Clock
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
@@ -20,8 +20,8 @@ from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
 from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_reader import ExperienceReader
-from replayforge.workers.transport.link import Link
 from replayforge.workers.transport.priority_store import PriorityStore, read_pages
 
 SCHEMA = {
@@ -67,21 +67,25 @@ def schema_of(run):
 
 
 class View(NamedTuple):
-    follower: ExperienceReader
+    reader: ExperienceReader
     table: PrioritizedTable
-    pages: PriorityStore
+    priorities: PriorityStore
+
+    def read(self):
+        for entry in self.reader.read(self.table.store.end):
+            self.table.insert(entry.first_row(), Chunk.decode(entry.payload))
 
 
-def follow(run, share=WHOLE, link=None):
+def follow(run, share=WHOLE):
     """A new learner's view of the run's replay. Its attempt replaces the one before."""
     replay = run.spec.replay
     shape = WindowShape.of(run.spec)
     table = new_table(replay.capacity, shape, replay.priority_exponent, share, schema_of(run))
-    link = link or Link(run.client, run.assign(Role.LEARNER, share.rank))
-    follower, pages = ExperienceReader(link, table), PriorityStore(link, table)
-    follower.follow(0)
-    pages.restore(read_pages(link))
-    return View(follower, table, pages)
+    link = ControlLink(run.client, run.assign(Role.LEARNER, share.rank))
+    view = View(ExperienceReader(link), table, PriorityStore(link, table))
+    view.read()
+    view.priorities.restore(read_pages(link))
+    return view
 
 
 def warm_up(run):
@@ -104,10 +108,10 @@ def new_trainer(run, strategy=None):
 
 
 def new_experience(run, updates=1, share=WHOLE):
-    link = Link(run.client, run.assign(Role.LEARNER, share.rank))
+    link = ControlLink(run.client, run.assign(Role.LEARNER, share.rank))
     context = Context(link, run.artifacts, run.spec, run.environment, LockstepClock())
     batches = (updates, run.spec.agent.batch_size // share.processes)
-    return Experience(context, share, batches, Counters(), ReplayState(), keep=None)
+    return ReplayBuffer(context, share, batches, Checkpoint())
 
 
 def fixed_batches(run, trainer):

@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-import redis
 
 from replayforge.policy.graph import ActingGraph
 from replayforge.workers.actor.collector import Collector
@@ -12,8 +11,10 @@ from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.replay.limiter import chunk_steps
 from replayforge.workers.runtime.context import Context
-from replayforge.workers.runtime.errors import Interrupted, RedisFull
-from replayforge.workers.transport.experience_writer import ExperienceWriter, Grant
+from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted, RedisFull
+from replayforge.workers.transport.experience_writer import ExchangeReply, ExperienceWriter
+from replayforge.workers.transport.step_budget import Grant
+from replayforge.workers.transport.weights import WeightSource
 
 _FLUSH_SECONDS = 1.0
 _FULL_RETRY_SECONDS = 0.5
@@ -49,70 +50,58 @@ class Actor:
             rng=self._rng,
         )
         self._writer = ExperienceWriter(context.link, spec)
+        self._weights = WeightSource(context.link)
         self._graph: ActingGraph | None = None
 
     def step(self) -> bool:
         context = self._context
         interrupted = context.interrupted
-        wanted = 0 if interrupted else self._wanted_steps
-        grant = self._exchange(wanted)
+        grant, version, has_controller = self._exchange(0 if interrupted else self._wanted_steps)
         if grant.stopped:
             return True
         if interrupted:
-            raise Interrupted("it was told to")
-        if not grant.has_controller:
+            raise Interrupted(STOP_REQUESTED)
+        if not has_controller:
             context.interrupted = True  # one more exchange hands the reservation back
-            return False
-
-        steps = grant.steps
-        if not grant.policy_version:  # only the random warm-up can go ahead
-            steps = min(steps, context.spec.replay.warmup_steps - grant.first_step)
-        if steps > 0:
-            context.link.wait_for("")
-            self._sync_policy(grant.policy_version)
-            self._collect(grant, steps)
+        elif grant.steps:
+            context.link.set_waiting_for("")
+            self._update_weights(version)
+            self._collect(grant)
         else:
-            context.link.wait_for("the learner" if grant.policy_version else "the first policy")
-            self._writer.wait(grant, context.wait_seconds)
+            context.link.set_waiting_for("the learner" if version else "the first policy")
+            self._writer.budget.wait(grant, context.wait_seconds)
         return False
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
 
-    def _exchange(self, wanted: int) -> Grant:
-        """Holds on to its steps while Redis is full. Those that it gives up were never counted."""
-        context, collected = self._context, self._collector.take_chunk()
+    def _exchange(self, wanted_steps: int) -> ExchangeReply:
+        """Keeps the chunk while Redis is full. If the actor must stop, the chunk is dropped, and
+        its steps were never counted."""
+        context, (chunk, returns) = self._context, self._collector.take_chunk()
         while True:
             try:
-                grant = self._writer.exchange(*collected, wanted)
-            except redis.OutOfMemoryError as error:
+                reply = self._writer.exchange(chunk, returns, wanted_steps, self._weights.updates)
+            except RedisFull:
                 if not context.clock.can_wait:
-                    raise RedisFull("Redis has reached its maxmemory") from error
+                    raise
                 state = context.link.state()
                 if context.interrupted or state.stop or not state.has_controller:
-                    collected, wanted, context.interrupted = (None, []), 0, True
+                    chunk, returns, wanted_steps, context.interrupted = None, [], 0, True
                 else:
                     context.activity.blocked_by = "redis_full"
                     time.sleep(_FULL_RETRY_SECONDS)
             else:
                 context.activity.blocked_by = None
-                return grant
+                return reply
 
-    def _sync_policy(self, version: bytes) -> None:
-        """Any other version is taken: a restarted learner's may be older than the one held."""
-        if version == self._writer.policy_version:
-            return
-        link = self._context.link
-        fields = ["weights"] if self._graph else ["weights", "graph"]
-        weights, *model = link.client.hmget(link.keys.policy, fields)
-        if not isinstance(weights, bytes):
-            raise Interrupted("Redis no longer holds this run")
-        self._graph = self._graph or ActingGraph(model[0])  # type: ignore[arg-type]
-        self._graph.load_weights(weights)
-        self._writer.policy_version = version
+    def _update_weights(self, version: bytes) -> None:
+        if (weights := self._weights.fetch_if_changed(version)) is not None:
+            self._graph = self._graph or ActingGraph(self._weights.graph())
+            self._graph.load_weights(weights)
 
-    def _collect(self, grant: Grant, steps: int) -> None:
+    def _collect(self, grant: Grant) -> None:
         context, now = self._context, self._context.clock.now
         started = now()
         deadline = started + _FLUSH_SECONDS
@@ -121,14 +110,14 @@ class Actor:
             return context.interrupted or now() > deadline
 
         done = 0
-        while done < steps and not must_pause():
-            env_steps, most = grant.first_step + done, steps - done
+        while done < grant.steps and not must_pause():
+            env_steps, most = grant.first_step + done, grant.steps - done
             graph = self._graph
             if (warmup_left := context.spec.replay.warmup_steps - env_steps) > 0:
                 graph, most = None, min(most, warmup_left)
             elif graph:
                 graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)
             done += self._collector.step(graph, most, must_pause)
-        if seconds := now() - started:  # a slow actor must not sit on steps that others could take
+        if seconds := now() - started:  # a slow actor must not reserve steps that others could take
             affordable = done * _FLUSH_SECONDS / seconds
             self._wanted_steps = min(self._chunk_steps, max(1, int(affordable)))

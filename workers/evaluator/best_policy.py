@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Literal
 from zipfile import BadZipFile
 
 from replayforge.api_schema.reasons import Reason
@@ -15,7 +14,7 @@ from replayforge.protocol.artifacts import (
     Manifest,
     pack,
 )
-from replayforge.protocol.messages import Noted, Score
+from replayforge.protocol.messages import Score
 from replayforge.workers.runtime.context import Context
 
 AWAITS_REBUILD = "the learner to rebuild the best policy"  # what the evaluator then waits for
@@ -69,7 +68,7 @@ class BestPolicy:
                 f"{BEST_CHECKPOINT} is damaged or missing. Until there is a new best policy, other "
                 "runs can start only from the latest checkpoint."
             )
-            self._note("warning", Reason.CHECKPOINT_DAMAGED, message)
+            self._link.warn(Reason.CHECKPOINT_DAMAGED, message)
         elif source != BEST_CHECKPOINT:
             files = self._artifacts.files(source)
             without_replay = {name: files[name] for name in (MANIFEST, VARIABLES)}
@@ -78,7 +77,4 @@ class BestPolicy:
 
     def _note_rebuilt(self, name: str, source: str) -> None:
         message = f"{name} was damaged or missing, and is rebuilt from {source}."
-        self._note("info", Reason.FILE_REBUILT, message)
-
-    def _note(self, level: Literal["info", "warning"], reason: Reason, message: str) -> None:
-        self._link.report(Noted(level=level, reason=reason, message=message))
+        self._link.inform(Reason.FILE_REBUILT, message)

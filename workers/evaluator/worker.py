@@ -17,6 +17,7 @@ from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
 from replayforge.workers.evaluator.player import Outcome, summarise
 from replayforge.workers.runtime.context import Context, derive_seed
 from replayforge.workers.runtime.errors import EnvironmentMismatch, FileDamaged, Interrupted
+from replayforge.workers.transport.step_budget import StepBudget
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Evaluator:
             self._awaits_rebuild = self._best.awaits_rebuild(names)
             if REBUILT_BEST in names or (names and not self._awaits_rebuild):
                 name = REBUILT_BEST if REBUILT_BEST in names else names[0]
-                context.link.wait_for("")
+                context.link.set_waiting_for("")
                 self._take(name, state)
                 context.artifacts.delete(name)
                 return False
@@ -55,7 +56,7 @@ class Evaluator:
         if f"{Role.LEARNER}-0" in state.finished:
             self._conclude()
             return True
-        context.link.wait_for(AWAITS_REBUILD if self._awaits_rebuild else "a snapshot")
+        context.link.set_waiting_for(AWAITS_REBUILD if self._awaits_rebuild else "a snapshot")
         time.sleep(context.wait_seconds / 2)
         return False
 
@@ -98,7 +99,7 @@ class Evaluator:
             Scored(position=manifest.position, score=score, is_best=is_best, best=best)
         )
         if met_target:
-            context.link.request_stop("mean_return")
+            StepBudget(context.link, context.spec).stop("mean_return")
 
     def _conclude(self) -> None:
         """The score that chose the best policy flatters it, so it plays again."""

@@ -7,6 +7,7 @@ from zipfile import BadZipFile
 import keras
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.protocol.artifacts import (
@@ -19,7 +20,8 @@ from replayforge.protocol.artifacts import (
 )
 from replayforge.protocol.messages import Counters
 from replayforge.workers.algorithms.base import NORMALIZER
-from replayforge.workers.learner.experience import ReplayState
+from replayforge.workers.learner.replay_files import Segment
+from replayforge.workers.replay.queue import BEFORE_ALL, Place
 from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
 
 FORMAT_VERSION = 1
@@ -28,6 +30,16 @@ _PRIORITIES = "priorities/"
 
 Variables = Mapping[str, keras.Variable]
 Values = Mapping[str, np.ndarray]
+
+
+class ReplayState(BaseModel):
+    """What a replay buffer needs, beside its rows and priorities, to sample just as before."""
+
+    segments: list[Segment] = []
+    slots: int = 0  # the size of the ring
+    largest_weight: float = 1.0
+    queue_cursor: Place = BEFORE_ALL
+    truncated_at: int = 0  # the row at which the end of a run last cut open episodes short
 
 
 @dataclass(frozen=True)
@@ -60,13 +72,13 @@ class Checkpoint:
         return pack(files | {_PRIORITIES + name: page for name, page in self.priorities.items()})
 
 
-def without_replay(variables: Variables, position: Counters) -> bytes:
-    """What becomes the best checkpoint, if its policy scores best."""
+def encode_without_replay(variables: Variables, position: Counters) -> bytes:
+    """The checkpoint inside a snapshot. It becomes the best checkpoint if its policy scores best."""
     return Checkpoint(position, read_values(variables)).encode()
 
 
 def read_values(variables: Variables) -> dict[str, np.ndarray]:
-    """The only way out of the learner for weights, so NaN reaches no actor and no file."""
+    """All weights leave the learner through this check, so NaN reaches no actor and no file."""
     values = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
     for name, value in values.items():
         if not np.isfinite(value).all():
@@ -75,7 +87,7 @@ def read_values(variables: Variables) -> dict[str, np.ndarray]:
 
 
 def restore(artifacts: Artifacts, variables: Variables) -> Checkpoint | None:
-    """Loads the newest whole checkpoint, if there is one."""
+    """Loads the newest undamaged checkpoint, if there is one."""
     if (name := artifacts.newest_checkpoint()) is None:
         return None
     checkpoint = Checkpoint.read(artifacts, name)
@@ -83,13 +95,15 @@ def restore(artifacts: Artifacts, variables: Variables) -> Checkpoint | None:
     return checkpoint
 
 
-def borrow(artifacts_url: str, source: InitialWeightsSpec, variables: Variables) -> list[str]:
-    """Loads the networks that another experiment has too, and returns their names."""
+def load_initial_weights(
+    artifacts_url: str, source: InitialWeightsSpec, variables: Variables
+) -> list[str]:
+    """Loads the networks that this agent shares with another experiment, and returns their names."""
     artifacts = Artifacts(artifacts_url, source.experiment)
     what = f"initial_weights: the {source.checkpoint} checkpoint of {source.experiment}"
     if source.checkpoint == "best":
         name, other = artifacts.best_checkpoint() or BEST_CHECKPOINT, "latest"
-    else:  # an older one would not be what was asked for
+    else:  # no fallback, since an older checkpoint is not what was asked for
         name, other = max(artifacts.checkpoints(), default=""), "best"
     try:
         values = Checkpoint.read(artifacts, name).values if name else {}

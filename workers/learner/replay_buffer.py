@@ -1,95 +1,91 @@
-"""All that one learner process learns from: replay or a dataset, demonstrations and examples."""
+"""The data of one learner process: replay or an offline dataset, demonstrations and examples."""
 
 import logging
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from pydantic import BaseModel
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.protocol.messages import Counters, Noted
+from replayforge.workers.learner.checkpoints import Checkpoint, ReplayState
+from replayforge.workers.learner.replay_files import Segment, read_segment, readable_tail
 from replayforge.workers.offline.datasets import Episodes, load_datasets
-from replayforge.workers.replay.chunk import Columns, row_schema
+from replayforge.workers.replay.chunk import Chunk, Columns, row_schema
 from replayforge.workers.replay.outliers import Outliers
-from replayforge.workers.replay.queue import BEFORE_ALL, Place, WindowQueue
+from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.sampler import Sampler
-from replayforge.workers.replay.segments import Segment, read_segment, whole_tail
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
 from replayforge.workers.runtime.context import Context
-from replayforge.workers.transport.experience_reader import Entry, ExperienceReader
+from replayforge.workers.transport.experience_reader import ExperienceReader, StreamEntry
 from replayforge.workers.transport.priority_store import PriorityStore, read_pages
 
 log = logging.getLogger(__name__)
 
-_LEAST_FILL = 0.75  # of a full replay: a chunk, which is evicted whole, is at most a quarter
+_MIN_FILL = 0.75  # of a full buffer: chunks are evicted whole, and each is at most a quarter
 
 
-class ReplayState(BaseModel):
-    """What a checkpoint needs, beside the rows and priorities, to sample just as before."""
+class ReplayBuffer:
+    """Rebuilt from the stream, and from the checkpoint's files where the stream lacks its start."""
 
-    segments: list[Segment] = []
-    slots: int = 0
-    largest_weight: float = 1.0
-    queue_cursor: Place = BEFORE_ALL
-    truncated_at: int = 0
-
-
-class Experience:
     def __init__(
         self,
         context: Context,
         share: Share,
-        batches: tuple[int, int],  # updates per call, and this process's batch size
-        start: Counters,
-        saved: ReplayState,
-        keep: Callable[[Entry], None] | None,
+        batch_shape: tuple[int, int],  # updates per call, and this process's batch size
+        start: Checkpoint,
+        on_entry: Callable[[StreamEntry], None] | None = None,  # gets all that the stream gives
     ) -> None:
-        spec, link = context.spec, context.link
+        spec, environment, saved = context.spec, context.environment, start.replay
         self._context = context
         self._shape = WindowShape.of(spec)
-        self._schema = row_schema(context.environment, spec.agent.network.core_state_size)
-        datasets = load_datasets(context.artifacts.url, spec, context.environment)
+        self._schema = row_schema(environment, spec.agent.network.core_state_size)
+        datasets = load_datasets(context.artifacts.url, spec, environment)
         if datasets.offline:
             self.table = self._table_of(datasets.offline)
         else:
             store = RowStore(self._schema, spec.replay.capacity, saved.slots)
             self.table = PrioritizedTable(store, self._shape, spec.replay.priority_exponent, share)
         self.table.largest_weight = saved.largest_weight
-        self._pools = [self.table]
+        tables = [self.table]
         if datasets.demonstrations:
-            self._pools.append(self._table_of(datasets.demonstrations))
-        self._has_noted_glitch = False
+            tables.append(self._table_of(datasets.demonstrations))
+        self._has_warned_of_outlier = False
         self._outliers = [
-            Outliers(pool.store, spec, context.environment, self._note_glitch)
-            for pool in self._pools
+            Outliers(table.store, spec, environment, self._warn_of_outlier) for table in tables
         ]
         self.sampler = Sampler(
-            spec, context.environment, self._pools, self._outliers, datasets.examples, batches
+            spec, environment, tables, self._outliers, datasets.examples, batch_shape
         )
-        self._pages = [
-            PriorityStore(link, pool, index)
-            for index, pool in enumerate(self._pools if spec.replay.priority_exponent else [])
+        self._priority_stores = [
+            PriorityStore(context.link, table, index)
+            for index, table in enumerate(tables if spec.replay.priority_exponent else [])
         ]
         self.queue: WindowQueue | None = None
         if spec.agent.reads_each_step_once:
             self.queue = WindowQueue(self.table.store, self._shape, share, saved.queue_cursor)
-        self.follower = ExperienceReader(
-            link, self.table, start, self.queue, keep, context.activity
-        )
-        self.follower.truncated_at = saved.truncated_at
-        if (lost := self._catch_up(saved.segments)) and share.rank == 0:
-            message = (
+
+        self._reader = ExperienceReader(context.link)
+        self._on_entry = on_entry
+        self._truncated_at = saved.truncated_at
+        self._lag_sum = self._lag_steps = 0
+        self.steps_read = 0  # by this process
+        # The run's totals at the newest chunk that was read
+        self.env_steps, self.episodes = start.position.env_steps, start.position.episodes
+        if (lost := self._rebuild(saved.segments)) and share.rank == 0:
+            context.link.warn(
+                Reason.REPLAY_LOST,
                 f"{lost} is missing or damaged, and {self.table.store.steps} steps are left. "
-                "Updates wait until replay holds a warm-up."
+                "Updates wait until the replay buffer holds replay.warmup_steps again.",
             )
-            link.report(Noted(level="warning", reason=Reason.REPLAY_LOST, message=message))
 
     @property
     def is_refilling(self) -> bool:
-        """Whether so much of replay was lost that it holds less than a warm-up."""
-        wanted = min(self.follower.env_steps, self._context.spec.replay.warmup_steps)
-        return self.follower.steps_read < wanted
+        """Whether so much replay was lost that less than a warm-up is left."""
+        return self.steps_read < min(self.env_steps, self._context.spec.replay.warmup_steps)
+
+    @property
+    def queued_windows(self) -> int:
+        return self.queue.waiting if self.queue else 0
 
     @property
     def state(self) -> ReplayState:
@@ -97,11 +93,34 @@ class Experience:
             slots=self.table.store.size,
             largest_weight=self.table.largest_weight,
             queue_cursor=self.queue.cursor if self.queue else BEFORE_ALL,
-            truncated_at=self.follower.truncated_at,
+            truncated_at=self._truncated_at,
         )
 
+    def read_stream(self, wait_seconds: float = 0.0, updates: int | None = None) -> None:
+        """Inserts all new chunks. Given the learner's `updates`, it also measures policy lag."""
+        for entry in self._reader.read(self.table.store.end, wait_seconds):
+            steps = self._insert(entry)
+            if updates is not None:  # after a rollback, the learner may be behind its actors
+                self._lag_sum += steps * max(0, updates - entry.policy_updates)
+                self._lag_steps += steps
+            if self._on_entry:
+                self._on_entry(entry)
+
+    def take_policy_lag(self) -> float | None:
+        """How many updates the actors' weights were behind, over the steps since the last call."""
+        lag = self._lag_sum / self._lag_steps if self._lag_steps else None
+        self._lag_sum = self._lag_steps = 0
+        return lag
+
+    def truncate_open_episodes(self) -> None:
+        """Call it when no actor is left to continue them."""
+        self._truncated_at = self.table.store.end
+        self.table.truncate_open_episodes()
+        if self.queue:
+            self.queue.extend(self.env_steps, new_rows=0)
+
     def take_queued(self, count: int, updates: int, shape: tuple[int, int]) -> Columns:
-        """As `WindowQueue.take`; nothing for an agent that has no queue."""
+        """As `WindowQueue.take`, with outliers clipped. Empty for an agent that has no queue."""
         if self.queue is None:
             return {}
         windows = self.queue.take(count, updates, shape)
@@ -109,30 +128,46 @@ class Experience:
         return windows
 
     def restore_priorities(self, checkpointed: Mapping[str, bytes]) -> None:
-        """Those in Redis are newer than a checkpoint's."""
+        """Pages in the priority store are newer than the checkpoint's, and replace them."""
         pages = {**checkpointed, **read_pages(self._context.link)}
-        for pool in self._pages:
-            pool.restore(pages)
+        for store in self._priority_stores:
+            store.restore(pages)
         self.save_priorities()
 
     def update_priorities(self, ids: np.ndarray, priorities: np.ndarray) -> None:
-        by_pool = self.sampler.by_pool
-        for pages, *changes in zip(self._pages, by_pool(ids), by_pool(priorities), strict=False):
-            pages.update(*(change.ravel() for change in changes))
+        parts = self.sampler.by_table(ids), self.sampler.by_table(priorities)
+        for store, table_ids, values in zip(self._priority_stores, *parts, strict=False):
+            store.update(table_ids.ravel(), values.ravel())
 
     def save_priorities(self) -> None:
-        for pages in self._pages:
-            pages.save()
+        for store in self._priority_stores:
+            store.save()
 
-    def trim(self, oldest_id: int) -> None:
-        self.follower.trim(oldest_id)
-        for pages, oldest in zip(self._pages, (oldest_id, 0), strict=False):
-            pages.trim(oldest)
+    def trim(self, oldest_row: int) -> None:
+        """Frees the stream and the stored priorities before `oldest_row`. Demonstrations stay."""
+        self._reader.trim(oldest_row)
+        for store, oldest in zip(self._priority_stores, (oldest_row, 0), strict=False):
+            store.trim(oldest)
 
-    def _note_glitch(self, message: str) -> None:
-        if not self._has_noted_glitch:
-            self._has_noted_glitch = True
-            self._context.link.report(Noted(level="warning", reason=Reason.GLITCH, message=message))
+    def _insert(self, entry: StreamEntry) -> int:
+        """Returns the entry's number of steps."""
+        chunk = Chunk.decode(entry.payload)
+        self.table.insert(entry.end - chunk.rows, chunk)
+        self.env_steps, self.episodes = entry.env_steps, entry.episodes
+        if self.queue:
+            self.queue.extend(self.env_steps, chunk.rows)
+        # An earlier end of the run is repeated, so that the queue hands out no window twice.
+        if entry.end == self._truncated_at:
+            self.truncate_open_episodes()
+        steps = chunk.steps
+        self.steps_read += steps
+        self._context.activity.tick()
+        return steps
+
+    def _warn_of_outlier(self, message: str) -> None:
+        if not self._has_warned_of_outlier:
+            self._has_warned_of_outlier = True
+            self._context.link.warn(Reason.GLITCH, message)
 
     def _table_of(self, episodes: Episodes) -> PrioritizedTable:
         """Every replica samples all of a dataset, which may be too small to share out."""
@@ -144,18 +179,19 @@ class Experience:
             self._context.activity.tick()
         return table
 
-    def _catch_up(self, segments: list[Segment]) -> str | None:
-        """Reads the files, one at a time, and then the stream. Returns what is lost, if any is."""
-        artifacts, first_row = self._context.artifacts, self.follower.first_row()
+    def _rebuild(self, segments: list[Segment]) -> str | None:
+        """Reads the files, one at a time, and then the stream. Returns the name of what is lost."""
+        context, first_row = self._context, self._reader.first_row()
         if not first_row or not segments or first_row > segments[-1].end:
-            self.follower.follow(0.0)
-            held = min(self.follower.env_steps, self._context.spec.replay.capacity)
-            is_whole = self.table.store.steps >= _LEAST_FILL * held
-            return None if is_whole else "The checkpoint's replay"
-        tail = whole_tail(artifacts, segments, first_row, self._context.activity.tick)
+            self.read_stream()
+            expected_steps = min(self.env_steps, context.spec.replay.capacity)
+            is_complete = self.table.store.steps >= _MIN_FILL * expected_steps
+            return None if is_complete else "The checkpoint's replay"
+        tail = readable_tail(context.artifacts, segments, first_row, context.activity.tick)
         for segment in tail:
-            self.follower.preload(read_segment(artifacts, segment, first_row))
+            for entry in read_segment(context.artifacts, segment, first_row):
+                self._insert(entry)
         log.info("%d steps of replay come from the checkpoint", self.table.store.steps)
-        self.follower.follow(0.0)
+        self.read_stream()
         lost = [x for x in segments if x.end <= first_row and x not in tail]
-        return lost[-1].name if lost else None  # the older ones go with it
+        return lost[-1].name if lost else None  # older segments are useless behind this gap

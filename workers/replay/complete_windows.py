@@ -7,7 +7,7 @@ import numpy as np
 from replayforge.workers.replay.store import RowStore, WindowShape
 
 
-class WholeWindows:
+class CompleteWindows:
     """Watches the windows that start every `stride` steps, of those that `wants` picks."""
 
     def __init__(

@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 
 from replayforge.workers.replay.chunk import Columns
+from replayforge.workers.replay.complete_windows import CompleteWindows
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import Share
-from replayforge.workers.replay.whole_windows import WholeWindows
 
 # The run's steps and the stream's end when a window became whole, and then the window's own id.
 # Every learner finds the same places, and a replay that starts afresh has later ones.
@@ -22,7 +22,7 @@ class WindowQueue:
         self._store = store
         self._shape = shape
         self._share = share
-        self._windows = WholeWindows(store, shape, stride=shape.length)
+        self._windows = CompleteWindows(store, shape, stride=shape.length)
         self._places: deque[Place] = deque()
         self.cursor = cursor  # the last place taken
 

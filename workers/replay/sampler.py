@@ -43,19 +43,19 @@ def added_columns(spec: ExperimentSpec, environment: EnvironmentSpec) -> Schema:
 
 
 class Sampler:
-    """Each pool fills a fixed part of a batch, so priorities cannot upset the shares."""
+    """Each table fills a fixed part of a batch, so priorities cannot upset the shares."""
 
     def __init__(
         self,
         spec: ExperimentSpec,
         environment: EnvironmentSpec,
-        pools: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
-        outliers: Sequence[Outliers],  # of each pool
+        tables: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
+        outliers: Sequence[Outliers],  # of each table
         examples: list[np.ndarray] | None,
         shape: tuple[int, int],  # updates per call, and this process's batch size
     ) -> None:
         self._spec = spec
-        self._pools = pools
+        self._tables = tables
         self._examples = examples
         self._goal_leaves = environment.leaves_in(ACHIEVED_GOAL)
         self._outliers = outliers
@@ -69,7 +69,7 @@ class Sampler:
         self._columns = [slice(*edges) for edges in pairwise([0, *self._sizes[:-1], None])]
 
     def sample(self, rng: np.random.Generator) -> Sample:
-        parts = [self._sample_pool(index, rng) for index in range(len(self._pools))]
+        parts = [self._sample_table(index, rng) for index in range(len(self._tables))]
         sample = parts[0]
         if len(parts) > 1:
             sample = Sample(
@@ -86,33 +86,33 @@ class Sampler:
                 sample.windows[example_column(index)] = leaf[picked]
         return sample
 
-    def by_pool(self, values: np.ndarray) -> list[np.ndarray]:
+    def by_table(self, values: np.ndarray) -> list[np.ndarray]:
         """Splits `[updates, B]`. Slices cost far less than `np.hsplit`."""
         return [values[:, columns] for columns in self._columns]
 
-    def least_probabilities(self, sample: Sample | None) -> np.ndarray:
-        """For each pool and update, flat. The replicas agree on the least of theirs."""
+    def min_probabilities(self, sample: Sample | None) -> np.ndarray:
+        """For each table and update, flat. The replicas agree on the least of theirs."""
         if sample is None:
-            return np.ones(len(self._pools) * self._updates)
-        return np.concatenate([part.min(axis=1) for part in self.by_pool(sample.probabilities)])
+            return np.ones(len(self._tables) * self._updates)
+        return np.concatenate([part.min(axis=1) for part in self.by_table(sample.probabilities)])
 
     def weights(self, sample: Sample, least: np.ndarray, exponent: float) -> np.ndarray:
-        by_pool = least.reshape(len(self._pools), -1)
-        pairs = zip(self.by_pool(sample.probabilities), by_pool, strict=True)
+        by_table = least.reshape(len(self._tables), -1)
+        pairs = zip(self.by_table(sample.probabilities), by_table, strict=True)
         return np.concatenate([importance_weights(x, low, exponent) for x, low in pairs], axis=1)
 
-    def _sample_pool(self, index: int, rng: np.random.Generator) -> Sample:
-        pool = self._pools[index]
-        sample = pool.sample(rng, self._updates, self._sizes[index])
+    def _sample_table(self, index: int, rng: np.random.Generator) -> Sample:
+        table = self._tables[index]
+        sample = table.sample(rng, self._updates, self._sizes[index])
         added: Columns = {}
-        if len(self._pools) > 1:
+        if len(self._tables) > 1:
             added[DEMONSTRATION] = np.full(sample.ids.shape, index > 0)
         if plan := self._spec.agent.relabelling:
             replay = self._spec.replay
             steps = sample.windows["id"][..., replay.burn_in :][..., : replay.sequence_length]
-            goals, added[GOAL_KIND] = pick_goals(pool.store, steps, plan, rng)
+            goals, added[GOAL_KIND] = pick_goals(table.store, steps, plan, rng)
             for leaf in self._goal_leaves:
-                added[goal_column(leaf)] = pool.store.get(observation_input(leaf), goals)
+                added[goal_column(leaf)] = table.store.get(observation_input(leaf), goals)
         outliers = self._outliers[index]
         outliers.clip(sample.windows)
         for leaf, found in outliers.find(sample.windows, self._trained_frames).items():

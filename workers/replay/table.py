@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from replayforge.workers.replay.chunk import Chunk, Columns
+from replayforge.workers.replay.complete_windows import CompleteWindows
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.sum_tree import SumTree
-from replayforge.workers.replay.whole_windows import WholeWindows
 
 PRIORITY_FLOOR = 1e-6
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -41,7 +41,7 @@ class PrioritizedTable:
         self._exponent = exponent
         self._share = share
         self._tree = SumTree(store.size)
-        self._items = WholeWindows(
+        self._items = CompleteWindows(
             store, shape, shape.stride, share.owns if share.processes > 1 else None
         )
         self.largest_weight = 1.0

@@ -1,1 +1,1 @@
-"""What every worker needs: its context, main loop, heartbeat and errors."""
+"""What every worker needs: its context, clock, main loop, heartbeat and errors."""

@@ -1,4 +1,4 @@
-"""What every kind of worker is given."""
+"""What a worker of any role is given, and what it must provide."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,30 +12,30 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.clock import Clock, RealClock
-from replayforge.workers.transport.link import Link
+from replayforge.workers.transport.control_link import ControlLink
 
 # Fixed numbers, so that a new role cannot change the results of an old seed.
-_STREAMS = {Role.PROBE: 0, Role.ACTOR: 1, Role.LEARNER: 2, Role.EVALUATOR: 3}
-_LONGEST_WAIT_SECONDS = 0.2
+_SEED_STREAMS = {Role.PROBE: 0, Role.ACTOR: 1, Role.LEARNER: 2, Role.EVALUATOR: 3}
+_MAX_WAIT_SECONDS = 0.2
 
 
 def derive_seed(run_seed: int, role: Role, *path: int) -> int:
-    """Hashes rather than adds, so neighbouring seeds and workers share no stream."""
-    sequence = np.random.SeedSequence(run_seed, spawn_key=(_STREAMS[role], len(path), *path))
+    """A hash of its arguments, so that neighbouring seeds and workers share no random stream."""
+    sequence = np.random.SeedSequence(run_seed, spawn_key=(_SEED_STREAMS[role], len(path), *path))
     return int(sequence.generate_state(1)[0])
 
 
 @dataclass
 class Context:
-    link: Link
+    link: ControlLink
     artifacts: Artifacts
     spec: ExperimentSpec
-    probed: EnvironmentSpec | None
+    probed: EnvironmentSpec | None  # None for the probe of a new run
     clock: Clock = field(default_factory=RealClock)
     activity: ActivityTracker = field(default_factory=ActivityTracker)
     shares_process: bool = False  # with all other workers of the run, as in `run --inline`
-    interrupted: bool = False
-    machine_bytes: int | None = None  # given to the probe, where all workers share one machine
+    interrupted: bool = False  # the worker must save what it holds, and raise `Interrupted`
+    machine_bytes: int | None = None  # for the probe: the memory that all workers must share
 
     @property
     def environment(self) -> EnvironmentSpec:
@@ -44,8 +44,8 @@ class Context:
 
     @property
     def wait_seconds(self) -> float:
-        """How long one step may block."""
-        return self.clock.delay(_LONGEST_WAIT_SECONDS)
+        """How long one `Worker.step` may block."""
+        return self.clock.delay(_MAX_WAIT_SECONDS)
 
     def seed(self, *path: int) -> int:
         """A seed that belongs to this attempt of this worker."""

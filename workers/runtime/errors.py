@@ -2,6 +2,9 @@
 
 from replayforge.api_schema.reasons import Reason
 
+STOP_REQUESTED = "a stop was requested"  # messages of `Interrupted`
+NO_CONTROLLER = "no controller is left"
+
 
 class Interrupted(Exception):
     """This attempt must stop, through no fault of its own."""
@@ -11,7 +14,7 @@ class WorkerError(Exception):
     """A failure with a known cause. `reason` becomes the experiment's reason code."""
 
     reason: Reason
-    retry = False
+    retry = False  # whether another attempt may succeed
 
 
 class EnvironmentUnavailable(WorkerError):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import DiskFull
-from replayforge.workers.transport.link import Link
+from replayforge.workers.transport.control_link import ControlLink
 
 _RETRY_SECONDS = 1.0
 
@@ -16,7 +16,7 @@ class FencedArtifacts(Artifacts):
     def __init__(
         self,
         url: str,
-        link: Link,
+        link: ControlLink,
         may_wait: Callable[[], bool],
         activity: ActivityTracker | None = None,
     ) -> None:
@@ -26,7 +26,7 @@ class FencedArtifacts(Artifacts):
         self._may_wait = may_wait
 
     def write(self, name: str, content: bytes) -> None:
-        """Waits for room on a full disk, since the run that filled it may be another."""
+        """Waits for room on a full disk, since another run may have filled it."""
         while True:
             try:
                 super().write(name, content)
@@ -41,5 +41,5 @@ class FencedArtifacts(Artifacts):
         self._activity.blocked_by = None
 
     def _check_may_change(self) -> None:
-        self._link.write()
+        self._link.check_current()
         self._activity.tick()

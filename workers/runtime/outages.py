@@ -1,4 +1,4 @@
-"""How a worker waits out an outage of the artifacts' store."""
+"""How a worker waits out an outage of the artifact store."""
 
 import logging
 import time
@@ -7,20 +7,23 @@ from typing import Any
 
 from replayforge.protocol.storage import ArtifactsUnavailable
 from replayforge.workers.runtime.activity import ActivityTracker
-from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.transport.link import Link
+from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted
+from replayforge.workers.transport.control_link import ControlLink
 
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 2.0
+_MAX_PAUSE_SECONDS = 2.0
 
 
 class OutageWaiter:
-    """A retry policy that tries for as long as it takes, and shows the controller why."""
+    """A retry policy that retries while `may_wait()`, and tells the controller of the outage."""
 
     def __init__(
-        self, link: Link, may_wait: Callable[[], bool], activity: ActivityTracker | None = None
+        self,
+        link: ControlLink,
+        may_wait: Callable[[], bool],
+        activity: ActivityTracker | None = None,
     ) -> None:
         self._link = link
         self._activity = activity or ActivityTracker()
@@ -35,15 +38,15 @@ class OutageWaiter:
                     return call()
                 except ArtifactsUnavailable as error:
                     if not pause:
-                        log.warning("waits for the artifacts' store: %s", error)
+                        log.warning("waiting for the artifact store: %s", error)
                     if not self._may_wait():
-                        raise Interrupted("it was told to") from error
+                        raise Interrupted(STOP_REQUESTED) from error
                 if pause:  # one failed request is not worth showing
                     self._activity.blocked_by = "artifacts_unavailable"
                     self._link.beat("artifacts_unavailable")
-                pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+                pause = min(2 * pause or _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS)
                 time.sleep(pause)
-                self._link.write()  # a worker that was replaced meanwhile must not write its file
+                self._link.check_current()  # a worker that was replaced must not write its file
         finally:
             if pause > _FIRST_PAUSE_SECONDS:
                 self._activity.blocked_by = None

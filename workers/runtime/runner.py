@@ -4,10 +4,8 @@ import importlib
 import logging
 import os
 import random
-from contextlib import suppress
 
 import numpy as np
-import redis
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
@@ -16,15 +14,16 @@ from replayforge.protocol.storage import retrying
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.clock import Clock, RealClock
 from replayforge.workers.runtime.context import Context, Worker, WorkerFactory
-from replayforge.workers.runtime.errors import Interrupted, WorkerError
+from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted, WorkerError
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import HeartbeatThread
 from replayforge.workers.runtime.outages import OutageWaiter
-from replayforge.workers.transport.link import Link, connect_worker
+from replayforge.workers.transport.connection import connect_worker
+from replayforge.workers.transport.control_link import ControlLink
 
 log = logging.getLogger(__name__)
 
-# Imported on demand, so that only a learner pays for TensorFlow.
+# Imported on demand, so that only a learner loads TensorFlow.
 _WORKERS = {
     Role.PROBE: ("probe.worker", "Probe"),
     Role.ACTOR: ("actor.worker", "Actor"),
@@ -51,11 +50,11 @@ class Runner:
         make_worker: WorkerFactory | None = None,
     ) -> None:
         self._make_worker = make_worker or _import_worker
-        self._link = Link(connect_worker(redis_url), worker)
+        self._link = ControlLink(connect_worker(redis_url), worker)
         self._artifacts_url = artifacts_url
         self._context: Context | None = None
         self._worker: Worker | None = None
-        self._interrupted = self._is_watched = False
+        self._interrupted = self._has_heartbeat = False
         self._activity = ActivityTracker()
         self._outage_waiter = OutageWaiter(self._link, self._may_wait_for_artifacts, self._activity)
 
@@ -66,7 +65,7 @@ class Runner:
             self._context.interrupted = True
 
     def step(self) -> ExitCode | None:
-        """None while the worker goes on."""
+        """The worker's exit code, or None while it goes on."""
         with retrying(self._outage_waiter):
             return self._step()
 
@@ -75,7 +74,7 @@ class Runner:
             if self._worker is None:
                 self._worker = self._start()
                 self._activity.is_started = True
-                if self._is_watched:  # now, since its first step may be the one that hangs
+                if self._has_heartbeat:  # at once, since the first step may hang
                     self._link.beat("working")
             self._activity.tick()
             if not self._worker.step():
@@ -89,43 +88,42 @@ class Runner:
             code = self._fail(error)
         if self._worker:
             self._worker.close()
-        self._link.client.close()
+        self._link.close()
         return code
 
     def _start(self) -> Worker:
         worker = self._link.worker
         log.info("%s starts, attempt %d", worker.name, worker.attempt)
         if not self._link.claim():
-            raise Interrupted("this attempt was started before")
+            raise Interrupted("another process has already run as this attempt")
         assignment = self._link.assignment()
         if assignment.stall_seconds and not self.shares_process:
-            self._is_watched = self._outage_waiter.has_heartbeat = True
+            self._has_heartbeat = self._outage_waiter.has_heartbeat = True
             HeartbeatThread(
                 self._link, self._activity, assignment.stall_seconds, self._abort
             ).start()
         else:
             self._link.beat("unwatched")
-        artifacts = FencedArtifacts(
-            self._artifacts_url,
-            self._link,
-            lambda: self.clock.can_wait and not self._interrupted,
-            self._activity,
-        )
         context = self._context = Context(
             self._link,
-            artifacts,
+            FencedArtifacts(
+                self._artifacts_url, self._link, self._may_wait_for_disk, self._activity
+            ),
             assignment.spec,
             assignment.environment,
             self.clock,
             self._activity,
             self.shares_process,
+            machine_bytes=assignment.machine_bytes,
         )
-        context.machine_bytes = assignment.machine_bytes
         if self._interrupted:
-            raise Interrupted("it was told to")
+            raise Interrupted(STOP_REQUESTED)
         random.seed(context.seed())  # for environments that use the global generators
         np.random.seed(context.seed())
         return self._make_worker(context)
+
+    def _may_wait_for_disk(self) -> bool:
+        return self.clock.can_wait and not self._interrupted
 
     def _may_wait_for_artifacts(self) -> bool:
         """A learner that is told to stop tries to checkpoint until its grace period is over."""
@@ -136,8 +134,7 @@ class Runner:
         worker = self._link.worker
         message = f"{worker.name} stops: {interruption}"
         log.info("%s", message)
-        with suppress(Interrupted, redis.RedisError):
-            self._link.report(Left(worker=worker.name, attempt=worker.attempt, message=message))
+        self._link.try_report(Left(worker=worker.name, attempt=worker.attempt, message=message))
         return ExitCode.INTERRUPTED
 
     def _abort(self, error: WorkerError) -> None:
@@ -159,10 +156,6 @@ class Runner:
             message=message.encode(errors="replace").decode(),
             retry=retry,
         )
-        try:
-            if isinstance(error, redis.ConnectionError | redis.TimeoutError):
-                raise error  # it has been tried for minutes
-            self._link.report(failure)
-        except (Interrupted, redis.RedisError):
+        if not self._link.try_report(failure, cause=error):
             log.error("%s", message)  # the controller falls back on the log's last line
         return ExitCode.CRASHED if retry else ExitCode.UNRECOVERABLE

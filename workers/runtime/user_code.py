@@ -1,4 +1,4 @@
-"""Imports what a spec names, and says where it failed."""
+"""Imports the user's code that a spec names, and finds the line at which it failed."""
 
 import copy
 import importlib
@@ -13,10 +13,10 @@ from replayforge.workers.runtime.errors import PluginInvalid, WorkerError
 
 Part = TypeVar("Part")
 
-# What calls a user's code, or checks its arguments.
+# Packages that call a user's code or check its arguments, and so are never blamed for an error.
 _FRAMEWORKS = {"replayforge", "gymnasium", "keras", "tensorflow", "numpy", "optree", "pydantic"}
 _INSTALLED = {"site-packages", "dist-packages"}
-_MOST_CHARACTERS = 1500  # leaves room for the place in a run's failure message
+_MAX_ERROR_LENGTH = 1500  # leaves room for the file and line in a run's failure message
 
 
 def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part:
@@ -30,13 +30,13 @@ def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part
         raise TypeError(f"{name} is neither a subclass of {wanted} nor defined in {module}")
     made = maker(*arguments, **copy.deepcopy(kwargs))  # `kwargs` belongs to a shared spec
     if not isinstance(made, kind):
-        raise TypeError(f"it returned a {type(made).__name__}, not a {wanted}")
+        raise TypeError(f"{name} returned a {type(made).__name__}, not a {wanted}")
     return made
 
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Around a call into a user's network or loss."""
+    """Turns an error in a user's network or loss into `PluginInvalid`, naming the spec's field."""
     try:
         yield
     except WorkerError:
@@ -51,7 +51,7 @@ def explain(error: Exception) -> str:
     is_escaped = isinstance(error, KeyError) and "\\n" in str(error)
     text = error.args[0] if is_escaped else error
     words = f"{type(error).__name__}: {text}".replace("\x1b[1m", "").replace("\x1b[0m", "")
-    words = words[:_MOST_CHARACTERS].removesuffix(": ")
+    words = words[:_MAX_ERROR_LENGTH].removesuffix(": ")
     if isinstance(error, ModuleNotFoundError) and "No module named" in words:
         words += " (install it where the workers run, or put its folder on PYTHONPATH)"
     place = locate(error)
@@ -61,7 +61,7 @@ def explain(error: Exception) -> str:
 def locate(error: BaseException) -> str | None:
     """The innermost line of the user's code in the traceback, if it has any.
 
-    An installed package counts as theirs if a framework called it, and not if they did.
+    An installed package counts as the user's if a framework called it, but not if the user did.
     """
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
         return f"{error.filename}, line {error.lineno}"

@@ -1,1 +1,1 @@
-"""All of the workers' use of Redis."""
+"""How workers exchange data. No other part of the workers knows that Redis carries it."""

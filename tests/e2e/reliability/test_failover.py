@@ -19,7 +19,8 @@ from replayforge.service.controller import own_controller
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
-from replayforge.workers.transport.link import Link, connect_worker
+from replayforge.workers.transport.connection import connect_worker
+from replayforge.workers.transport.control_link import ControlLink
 from tests.e2e.reliability.test_parts import NOTE, SPEC, open_run
 
 pytestmark = pytest.mark.reliability
@@ -118,7 +119,7 @@ def test_an_open_connection_leaves_a_replica_that_has_no_primary(pair, serves_st
 def test_workers_that_write_or_wait_leave_without_an_error(pair):
     worker = WorkerId("run", Role.ACTOR, 0, 1)
     open_run(pair.old).assign(worker, Assignment(spec=SPEC))
-    writer, reader = (Link(connect_worker(pair.url), worker) for _ in range(2))
+    writer, reader = (ControlLink(connect_worker(pair.url), worker) for _ in range(2))
     writer.report(NOTE)
     with ThreadPoolExecutor(1) as executor:
         waiting = executor.submit(reader.client.xread, {reader.keys.wake: "$"}, block=0)

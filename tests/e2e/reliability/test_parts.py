@@ -24,8 +24,9 @@ from replayforge.service.store.store import History, Store
 from replayforge.workers.replay.chunk import Chunk, allocate
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.transport.connection import connect_worker
+from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
-from replayforge.workers.transport.link import Link, connect_worker
 
 SPEC = ExperimentSpec.model_validate(tiny_spec())
 NOTE = Noted(level="info", reason="r", message="m")
@@ -40,7 +41,7 @@ def open_run(server, run="run"):
 def new_link(server, attempt=1):
     worker = WorkerId("run", Role.ACTOR, 0, attempt)
     RunControl(server.client, "run").assign(worker, Assignment(spec=SPEC))
-    return Link(connect_worker(server.url), worker)
+    return ControlLink(connect_worker(server.url), worker)
 
 
 def test_a_request_that_arrives_after_later_ones_counts_for_nothing(own_redis, monkeypatch):

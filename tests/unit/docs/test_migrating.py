@@ -7,7 +7,7 @@ import pytest
 from docs.generate import DOCS
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.replay.limiter import Limiter
+from replayforge.workers.replay.limiter import RateLimiter
 
 PAGE = (DOCS / "migrating.md").read_text()
 
@@ -22,7 +22,7 @@ def test_the_formula_for_periods_gives_the_updates_that_the_learner_makes(agent)
     (formula,) = re.findall(r"A period in steps is `(.+?)` updates", PAGE)
     spec, steps = resolve({"type": agent}), 8000
     names = spec.replay.model_dump() | {"batch_size": spec.agent.batch_size, "steps": steps}
-    made = Limiter(spec, updates_per_call=1).updates_owed(spec.replay.warmup_steps + steps, 0)
+    made = RateLimiter(spec, updates_per_call=1).updates_owed(spec.replay.warmup_steps + steps, 0)
     assert eval(formula, names) == made
 
 

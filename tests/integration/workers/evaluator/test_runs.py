@@ -11,7 +11,7 @@ from replayforge.policy.graph import ActingGraph
 from replayforge.policy.policy import answer_for
 from replayforge.protocol.artifacts import unpack
 from replayforge.workers.evaluator.worker import Evaluator
-from replayforge.workers.learner import saver
+from replayforge.workers.learner import checkpoint_writer
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.trainer import Trainer
 from tests.support.parts import two_devices
@@ -74,7 +74,9 @@ def test_nothing_is_traced_or_loaded_again_as_schedules_move(new_run, monkeypatc
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given: calls.append(name) or original(*given))
 
-    monkeypatch.setattr(saver, "_SEGMENT_BYTES", 2**16)  # so that its buffer fills in this run
+    monkeypatch.setattr(
+        checkpoint_writer, "_SEGMENT_BYTES", 2**16
+    )  # so that its buffer fills in this run
     count_calls(Trainer, "_update")
     count_calls(ActingGraph, "__init__")
     run = new_run(

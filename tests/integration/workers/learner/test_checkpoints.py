@@ -19,10 +19,10 @@ from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import Counters
 from replayforge.workers.evaluator.player import Outcome
 from replayforge.workers.evaluator.worker import Evaluator
-from replayforge.workers.learner import checkpoints, saver
+from replayforge.workers.learner import checkpoint_writer, checkpoints
+from replayforge.workers.learner.checkpoint_writer import CheckpointWriter
 from replayforge.workers.learner.checkpoints import Checkpoint
-from replayforge.workers.learner.experience import Experience
-from replayforge.workers.learner.saver import Saver
+from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.clock import LockstepClock, RealClock
@@ -34,8 +34,8 @@ from replayforge.workers.runtime.errors import (
     Interrupted,
 )
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
+from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
-from replayforge.workers.transport.link import Link
 from tests.support.parts import chunk_of, episode, items, schema_of, values_of
 from tests.toy_envs import played_at_random
 
@@ -197,12 +197,12 @@ class Rig:
         run = self.run
         name = run.artifacts.newest_checkpoint()
         start = Checkpoint.read(run.artifacts, name) if name else Checkpoint()
-        self.writer = ExperienceWriter(Link(run.client, run.assign(Role.ACTOR)), run.spec)
-        link = Link(run.client, run.assign(Role.LEARNER))
+        self.writer = ExperienceWriter(ControlLink(run.client, run.assign(Role.ACTOR)), run.spec)
+        link = ControlLink(run.client, run.assign(Role.LEARNER))
         artifacts = FencedArtifacts(run.artifacts_url, link, lambda: False)
         context = Context(link, artifacts, run.spec, run.environment, self.clock)
-        self.saver = Saver(context, start)
-        self.experience = Experience(
+        self.saver = CheckpointWriter(context, start)
+        self.experience = ReplayBuffer(
             context, share or Share(), (1, 4), start.position, start.replay, self.saver.keep
         )
         self.experience.restore_priorities(start.priorities)
@@ -371,8 +371,8 @@ def test_no_flipped_bit_gets_past_unpacking_or_gives_another_error():
 
 def test_slow_storage_delays_checkpoints_but_does_not_stop_them(rig, monkeypatch):
     gate = threading.Event()
-    monkeypatch.setattr(saver, "_SEGMENT_BYTES", 1)
-    monkeypatch.setattr(saver, "write_segment", lambda *_: gate.wait())
+    monkeypatch.setattr(checkpoint_writer, "_SEGMENT_BYTES", 1)
+    monkeypatch.setattr(checkpoint_writer, "write_segment", lambda *_: gate.wait())
     rig.collect(2)
     assert (rig.saver.is_saving, rig.saver.has_unlisted_files) == (False, True)
     rig.saver.save(Checkpoint(), 0)

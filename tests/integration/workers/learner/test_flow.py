@@ -9,8 +9,8 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.learner import chief
-from replayforge.workers.replay.limiter import Limiter, chunk_steps
+from replayforge.workers.learner.hooks import snapshot
+from replayforge.workers.replay.limiter import RateLimiter, chunk_steps
 from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.inline import InlineWorker
 
@@ -34,7 +34,7 @@ def test_the_limiter_never_leaves_both_sides_waiting(
         }
     )
     steps = updates = 0
-    limiter = Limiter(spec, updates_per_call)
+    limiter = RateLimiter(spec, updates_per_call)
     for actors_turn, speed in turns:
         room = limiter.step_limit(steps, updates, starved=False) - steps
         owed = limiter.updates_owed(steps, updates)
@@ -195,7 +195,7 @@ class ManualClock(LockstepClock):
 
 
 def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_flow_run, monkeypatch):
-    monkeypatch.setattr(chief, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
+    monkeypatch.setattr(snapshot, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
     run = new_flow_run("Count", replay={"warmup_steps": 10}, stop={"updates": 10**6}).probe()
     run.launch(Role.ACTOR)
     clock = run.launch(Role.LEARNER).clock = ManualClock()

@@ -89,7 +89,7 @@ def test_demonstrations_keep_their_share_whatever_is_evicted_or_prioritized(
     shown = sample.windows["demonstration"]
     assert (shown == (sample.windows["reward"][..., 1] == 77)).all()
     assert len(set(sample.ids[shown])) == 40
-    assert (sampler.weights(sample, sampler.least_probabilities(sample), 1) == 1).all()
+    assert (sampler.weights(sample, sampler.min_probabilities(sample), 1) == 1).all()
 
     favourite = sample.ids[shown][0]
     priorities = np.where(shown, np.where(sample.ids == favourite, 39, 1), 1e6)
@@ -98,7 +98,7 @@ def test_demonstrations_keep_their_share_whatever_is_evicted_or_prioritized(
     assert (sample.windows["demonstration"].sum(axis=1) == size / 4).all()
     is_favourite = shown & (sample.ids == favourite)
     assert is_favourite.sum() / shown.sum() == pytest.approx(0.5, abs=0.03)
-    weights = sampler.weights(sample, sampler.least_probabilities(sample), 1)
+    weights = sampler.weights(sample, sampler.min_probabilities(sample), 1)
     assert weights == pytest.approx(np.where(is_favourite, 1 / 39, 1))
 
     experience.save_priorities()

@@ -8,8 +8,8 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.errors import Interrupted
+from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
-from replayforge.workers.transport.link import Link
 from tests.support.parts import episode, follow, items, schema_of
 
 
@@ -20,7 +20,7 @@ def run(new_run):
 
 
 def new_writer(run, rank=0):
-    return ExperienceWriter(Link(run.client, run.assign(Role.ACTOR, rank)), run.spec)
+    return ExperienceWriter(ControlLink(run.client, run.assign(Role.ACTOR, rank)), run.spec)
 
 
 def send(run, writer, steps, wanted=0):
@@ -115,7 +115,7 @@ def test_nothing_can_be_written_to_a_closed_run(run):
 
 
 def test_policy_lag_is_a_mean_over_the_steps_that_arrive(run):
-    link = Link(run.client, run.assign(Role.LEARNER, 0))
+    link = ControlLink(run.client, run.assign(Role.LEARNER, 0))
     writer = new_writer(run)
     send(run, writer, 5, 0)
     follower = follow(run, link=link).follower

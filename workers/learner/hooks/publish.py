@@ -1,0 +1,59 @@
+"""Sends new weights to the actors."""
+
+import tensorflow as tf
+
+from replayforge.protocol.messages import Counters
+from replayforge.workers.learner.checkpoints import Variables, read_values
+from replayforge.workers.learner.exporter import Exporter
+from replayforge.workers.learner.hooks.base import (
+    NO_LIMITS,
+    AfterLaunch,
+    BetweenCalls,
+    Hook,
+    Limits,
+)
+from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.weights import WeightPublisher
+
+_EVERY_UPDATES = 16
+_MAX_BYTES_PER_SECOND = 2**24  # every actor fetches the weights, so large ones would swamp Redis
+
+
+class PublishHook(Hook):
+    """Copies the weights between calls, and sends the copy while the next call runs."""
+
+    def __init__(
+        self, context: Context, exporter: Exporter, variables: Variables, start: Counters
+    ) -> None:
+        self._clock = context.clock
+        self._has_actors = context.spec.actors.count > 0
+        self._exporter = exporter
+        self._publisher = WeightPublisher(context.link)
+        # One graph call copies all variables, since training stands still meanwhile.
+        self._copy_weights = tf.function(
+            lambda: {name: tf.identity(variables[name].value) for name in exporter.weight_names},
+            autograph=False,
+        ).get_concrete_function()
+        self._unsent: dict[str, tf.Tensor] | None = None
+        self._copied_at_update = start.updates
+        if self._has_actors:
+            self._publisher.publish_graph(exporter.actors_graph)
+        self._send(self._copy_weights())
+
+    def between_calls(self, step: BetweenCalls) -> Limits:
+        new_updates = step.position.updates - self._copied_at_update
+        is_stale = new_updates >= _EVERY_UPDATES or (new_updates and step.is_caught_up)
+        if is_stale and self._has_actors and self._clock.now() >= self._next_send_at:
+            self._unsent, self._copied_at_update = self._copy_weights(), step.position.updates
+        return NO_LIMITS
+
+    def after_launch(self, step: AfterLaunch) -> None:
+        if self._unsent is not None:
+            self._send(self._unsent)
+            self._unsent = None
+
+    def _send(self, weights: dict[str, tf.Tensor]) -> None:
+        encoded = self._exporter.encode(read_values(weights))
+        self._publisher.publish(encoded, self._copied_at_update)
+        pause = self._clock.delay(len(encoded) / _MAX_BYTES_PER_SECOND)
+        self._next_send_at = self._clock.now() + pause

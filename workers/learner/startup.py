@@ -1,0 +1,51 @@
+"""What a learner does before it trains: claim its devices, and load its first weights."""
+
+import os
+
+from replayforge.api_schema.reasons import Reason
+from replayforge.protocol.messages import DeviceChosen
+from replayforge.system.network_namespace import REFUSAL_VARIABLE
+from replayforge.workers.learner import checkpoints
+from replayforge.workers.learner.checkpoints import Checkpoint
+from replayforge.workers.learner.devices import Devices, limit_threads
+from replayforge.workers.learner.gpus import describe_device, select_gpus
+from replayforge.workers.learner.replica_sync import ReplicaSync
+from replayforge.workers.learner.trainer import Trainer
+from replayforge.workers.replay.table import Share
+from replayforge.workers.runtime.context import Context
+
+
+def claim_devices(context: Context) -> Devices:
+    spec, link = context.spec, context.link
+    share = Share() if context.shares_process else Share(link.worker.rank, spec.learner.replicas)
+    limit_threads(spec, context.environment)
+    why_no_gpu = select_gpus(spec.learner.gpus)
+    link.report(DeviceChosen(device=describe_device(share.processes, why_no_gpu)))
+    if share.rank == 0 and (refusal := os.environ.get(REFUSAL_VARIABLE)):
+        link.warn(
+            Reason.REPLICA_PORT_OPEN,
+            f"This system gives the learner's replicas no network namespace ({refusal}). Other "
+            "users of this machine or container can run code through the port between them.",
+        )
+    return Devices.claim(spec.learner, share)
+
+
+def load_start(context: Context, trainer: Trainer, sync: ReplicaSync, is_chief: bool) -> Checkpoint:
+    """Restores the newest undamaged checkpoint. With none, loads any `initial_weights`."""
+    artifacts, link, source = context.artifacts, context.link, context.spec.initial_weights
+    restored = checkpoints.restore(artifacts, trainer.variables())
+    if source and not restored:
+        variables = trainer.algorithm.variables()
+        networks = checkpoints.load_initial_weights(artifacts.url, source, variables)
+        checksum = sum(float(x.sum()) for x in checkpoints.read_values(variables).values())
+        if not sync.all_equal(checksum):
+            raise RuntimeError(f"{source.experiment} saved new weights while replicas read them")
+        if is_chief:
+            message = f"Starts with {', '.join(networks)} from {source.experiment}."
+            link.inform(Reason.INITIAL_WEIGHTS, message)
+    start = restored or Checkpoint()
+    name, updates = artifacts.checkpoint(start.position), start.position.updates
+    if is_chief and (newest := max(artifacts.checkpoints(), default=name)) > name:
+        message = f"{newest} is damaged, so training goes on from update {updates}."
+        link.warn(Reason.CHECKPOINT_DAMAGED, message)
+    return start
