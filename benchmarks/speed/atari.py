@@ -14,6 +14,7 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.transport.experience_writer import ExperienceWriter
+from replayforge.workers.transport.weights import WeightPublisher
 
 _STEPS = 5000  # they fill replay
 _FRAME_BYTES = 84 * 84
@@ -86,7 +87,7 @@ def _redis_costs(run: Run) -> dict[str, float]:
         "append_us": cost(lambda: writer.exchange(chunk, [], chunk.steps), 300),
         "poll_us": cost(lambda: writer.exchange(None, [], chunk.steps), 300),
         "deliver_us": cost(lambda: client.xread({keys.chunks: entries[0][0]}, count=1), 300),
-        "publish_us": cost(lambda: link.write(("HSET", keys.policy, "weights", weights)), 5),
+        "publish_us": cost(lambda: WeightPublisher(link).publish(weights, 0), 5),
         "fetch_us": cost(lambda: client.hmget(keys.policy, ["weights"]), 10),
     }
 

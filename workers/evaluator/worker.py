@@ -16,7 +16,13 @@ from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
 from replayforge.workers.evaluator.player import Outcome, summarise
 from replayforge.workers.runtime.context import Context, derive_seed
-from replayforge.workers.runtime.errors import EnvironmentMismatch, FileDamaged, Interrupted
+from replayforge.workers.runtime.errors import (
+    NO_CONTROLLER,
+    STOP_REQUESTED,
+    EnvironmentMismatch,
+    FileDamaged,
+    Interrupted,
+)
 from replayforge.workers.transport.step_budget import StepBudget
 
 log = logging.getLogger(__name__)
@@ -40,7 +46,7 @@ class Evaluator:
         context = self._context
         state = context.link.state()
         if context.interrupted or not state.has_controller:
-            raise Interrupted("it was told to" if context.interrupted else "no controller is left")
+            raise Interrupted(STOP_REQUESTED if context.interrupted else NO_CONTROLLER)
         if state.snapshots_saved != self._snapshots_seen or time.monotonic() > self._relist_at:
             names = context.artifacts.snapshots()
             # No snapshot is scored meanwhile, or a worse one would take the lost one's place.
@@ -141,7 +147,7 @@ class Evaluator:
             not time_step.ended and env.episode_steps != context.spec.evaluation.max_episode_steps
         ):
             if context.interrupted:
-                raise Interrupted("it was told to")
+                raise Interrupted(STOP_REQUESTED)
             actions, memory.state, _, _ = memory.decide(graph)
             time_step = env.step(context.environment.actions.decode(actions)[0])
             memory.advance(0, time_step.observation, time_step.mask, time_step.reward)

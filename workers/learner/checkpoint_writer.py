@@ -49,7 +49,7 @@ class CheckpointWriter:
             self.has_unlisted_segments = True
 
     def save(self, checkpoint: Checkpoint, oldest_row: int) -> None:
-        """Writes `checkpoint`, with the list of the segments that have rows from `oldest_row` on."""
+        """Writes `checkpoint`, listing the segments that have rows from `oldest_row` on."""
         self._close_segment()
         self._segments = [segment for segment in self._segments if segment.end > oldest_row]
         replay = checkpoint.replay.model_copy(update={"segments": list(self._segments)})

@@ -73,7 +73,7 @@ class Checkpoint:
 
 
 def encode_without_replay(variables: Variables, position: Counters) -> bytes:
-    """The checkpoint inside a snapshot. It becomes the best checkpoint if its policy scores best."""
+    """The checkpoint inside a snapshot. It becomes the best one if its policy scores best."""
     return Checkpoint(position, read_values(variables)).encode()
 
 
@@ -98,7 +98,7 @@ def restore(artifacts: Artifacts, variables: Variables) -> Checkpoint | None:
 def load_initial_weights(
     artifacts_url: str, source: InitialWeightsSpec, variables: Variables
 ) -> list[str]:
-    """Loads the networks that this agent shares with another experiment, and returns their names."""
+    """Loads the networks that another experiment's agent has too, and returns their names."""
     artifacts = Artifacts(artifacts_url, source.experiment)
     what = f"initial_weights: the {source.checkpoint} checkpoint of {source.experiment}"
     if source.checkpoint == "best":

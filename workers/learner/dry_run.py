@@ -50,7 +50,7 @@ class DryRun:
 
     def borrow(self, artifacts_url: str) -> None:
         if source := self.spec.initial_weights:
-            checkpoints.borrow(artifacts_url, source, self._algorithm.variables())
+            checkpoints.load_initial_weights(artifacts_url, source, self._algorithm.variables())
 
     def try_own_code(self, warn: Warn) -> None:
         small = self.spec.replace_at("agent.batch_size", 2)

@@ -44,7 +44,7 @@ class ExperienceReader:
             start_row, block = entries[-1].end, None
 
     def trim(self, oldest_row: int) -> None:
-        """Frees the entries before `oldest_row`, which must be the oldest that any replica holds."""
+        """Frees the entries before `oldest_row`, the oldest row that any replica holds."""
         self._connection.write(("XTRIM", self._stream, "MINID", f"{oldest_row + 1}-0"))
 
 

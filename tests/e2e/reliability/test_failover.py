@@ -122,7 +122,9 @@ def test_workers_that_write_or_wait_leave_without_an_error(pair):
     writer, reader = (ControlLink(connect_worker(pair.url), worker) for _ in range(2))
     writer.report(NOTE)
     with ThreadPoolExecutor(1) as executor:
-        waiting = executor.submit(reader.client.xread, {reader.keys.wake: "$"}, block=0)
+        waiting = executor.submit(
+            reader.connection.client.xread, {Keys.of("run").wake: "$"}, block=0
+        )
         until(lambda: pair.old.client.info("clients")["blocked_clients"])
         pair.swap_roles()
         pair.move_address()

@@ -46,8 +46,10 @@ def new_link(server, attempt=1):
 
 def test_a_request_that_arrives_after_later_ones_counts_for_nothing(own_redis, monkeypatch):
     control, link = open_run(own_redis), new_link(own_redis)
-    writer, sent, send = ExperienceWriter(link, SPEC), [], link.client.evalsha
-    monkeypatch.setattr(link.client, "evalsha", lambda *words: sent.append(words) or send(*words))
+    writer, sent, send = ExperienceWriter(link, SPEC), [], link.connection.client.evalsha
+    monkeypatch.setattr(
+        link.connection.client, "evalsha", lambda *words: sent.append(words) or send(*words)
+    )
     columns = allocate({"position": ((), int)}, 3)
     columns["position"][:] = 0, 1, 2
     for wanted in (90, 10):

@@ -101,7 +101,7 @@ def test_a_run_outlasts_evictions_a_dead_node_and_a_silent_api(release, kubelet)
     after = trains_on(client, id_)
     assert "rolled_back" not in release.reasons(id_)
     log = list(client.logs(id_, worker="learner"))
-    assert sum("learner-0 stops: it was told to" in line for line in log) == 1
+    assert sum("learner-0 stops: a stop was requested" in line for line in log) == 1
     [_, resumed_at] = [
         int(x.split("ready at update ")[1].split(",")[0]) for x in log if "ready at" in x
     ]

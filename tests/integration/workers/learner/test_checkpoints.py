@@ -169,7 +169,7 @@ def test_initial_weights_are_the_ones_asked_for_or_the_damaged_file_is_named(new
 
     def borrowed(choice):
         source = InitialWeightsSpec(experiment=run.id, checkpoint=choice)
-        checkpoints.borrow(artifacts.url, source, variables)
+        checkpoints.load_initial_weights(artifacts.url, source, variables)
         return variables["a/0"].numpy()
 
     for updates in (1, 2, 3):
@@ -203,7 +203,7 @@ class Rig:
         context = Context(link, artifacts, run.spec, run.environment, self.clock)
         self.saver = CheckpointWriter(context, start)
         self.experience = ReplayBuffer(
-            context, share or Share(), (1, 4), start.position, start.replay, self.saver.keep
+            context, share or Share(), (1, 4), start, self.saver.add_entry
         )
         self.experience.restore_priorities(start.priorities)
         self.table = self.experience.table
@@ -211,7 +211,7 @@ class Rig:
     def collect(self, episodes):
         for _ in range(episodes):
             self.writer.exchange(episode(20, schema_of(self.run)), [], 0)
-        self.experience.follower.follow(0)
+        self.experience.read_stream()
         ids = items(self.table)
         self.experience.update_priorities(ids[None], np.float32(ids[None] % 7 + 1))
         self.experience.save_priorities()
@@ -257,7 +257,7 @@ def test_replay_is_saved_a_piece_at_a_time_and_only_what_is_live_is_kept(rig):
         elif round_ % 3 == 1:
             rig.restart()
         assert rig.contents == before
-        assert rig.experience.follower.env_steps == rig.run.state.env_steps == 60 * (round_ + 1)
+        assert rig.experience.env_steps == rig.run.state.env_steps == 60 * (round_ + 1)
     assert (len(written), len(artifacts.replay_files()), len(artifacts.checkpoints())) == (12, 5, 2)
     assert len(before) == 200
     assert len(set(before.values())) == 7
@@ -340,20 +340,22 @@ def test_a_checkpoint_is_finite_and_of_the_same_network(new_run):
         checkpoints.read_values({"a/0": keras.Variable([1.0, np.nan])})
     latest = InitialWeightsSpec(experiment=run.id, checkpoint="latest")
     with pytest.raises(CheckpointMismatch, match="does not exist"):
-        checkpoints.borrow(artifacts.url, latest, variables)
+        checkpoints.load_initial_weights(artifacts.url, latest, variables)
     artifacts.write(
-        artifacts.checkpoint(Counters()), checkpoints.without_replay(variables, Counters())
+        artifacts.checkpoint(Counters()), checkpoints.encode_without_replay(variables, Counters())
     )
     extended = {"a/0": keras.Variable([0.0, 0.0]), "b/0": keras.Variable(1.0)}
     for other in ({"a/0": keras.Variable([1.0])}, extended):
         with pytest.raises(CheckpointMismatch, match="does not fit"):
             checkpoints.restore(artifacts, other)
-    assert checkpoints.borrow(artifacts.url, latest, extended) == ["a"]
+    assert checkpoints.load_initial_weights(artifacts.url, latest, extended) == ["a"]
     assert extended["a/0"].numpy().tolist() == [1, 2]
     with pytest.raises(CheckpointMismatch, match="normalize_observations"):
-        checkpoints.borrow(artifacts.url, latest, variables | {"normalizer/0": extended["b/0"]})
+        checkpoints.load_initial_weights(
+            artifacts.url, latest, variables | {"normalizer/0": extended["b/0"]}
+        )
     with pytest.raises(CheckpointMismatch, match="none of this agent's networks"):
-        checkpoints.borrow(artifacts.url, latest, {"b/0": extended["b/0"]})
+        checkpoints.load_initial_weights(artifacts.url, latest, {"b/0": extended["b/0"]})
 
 
 def test_no_flipped_bit_gets_past_unpacking_or_gives_another_error():
@@ -374,7 +376,7 @@ def test_slow_storage_delays_checkpoints_but_does_not_stop_them(rig, monkeypatch
     monkeypatch.setattr(checkpoint_writer, "_SEGMENT_BYTES", 1)
     monkeypatch.setattr(checkpoint_writer, "write_segment", lambda *_: gate.wait())
     rig.collect(2)
-    assert (rig.saver.is_saving, rig.saver.has_unlisted_files) == (False, True)
+    assert (rig.saver.is_saving, rig.saver.has_unlisted_segments) == (False, True)
     rig.saver.save(Checkpoint(), 0)
     assert (rig.saver.is_saving, rig.run.artifacts.checkpoints()) == (True, [])
     gate.set()
@@ -407,8 +409,8 @@ def test_a_bandit_that_is_given_a_larger_budget_reads_no_step_twice(new_run):
     def steps_read(steps):
         rows = [{"position": position} for position in range(steps + 1)]
         rig.writer.exchange(chunk_of(rows, schema_of(rig.run)), [], 0)
-        rig.experience.follower.follow(0)
-        rig.experience.follower.truncate_open_episodes()  # the run ends
+        rig.experience.read_stream()
+        rig.experience.truncate_open_episodes()  # the run ends
         queue = rig.experience.queue
         return queue.take(queue.waiting, 1, (1, 9))["advances"].sum()
 

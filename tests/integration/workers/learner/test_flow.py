@@ -9,7 +9,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.learner.hooks import snapshot
+from replayforge.workers.learner.hooks import publish
 from replayforge.workers.replay.limiter import RateLimiter, chunk_steps
 from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.inline import InlineWorker
@@ -195,7 +195,7 @@ class ManualClock(LockstepClock):
 
 
 def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_flow_run, monkeypatch):
-    monkeypatch.setattr(snapshot, "_WEIGHT_BYTES_PER_SECOND", 1e-3)
+    monkeypatch.setattr(publish, "_MAX_BYTES_PER_SECOND", 1e-3)
     run = new_flow_run("Count", replay={"warmup_steps": 10}, stop={"updates": 10**6}).probe()
     run.launch(Role.ACTOR)
     clock = run.launch(Role.LEARNER).clock = ManualClock()

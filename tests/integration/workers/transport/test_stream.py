@@ -10,7 +10,7 @@ from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
-from tests.support.parts import episode, follow, items, schema_of
+from tests.support.parts import episode, follow, items, new_experience, schema_of
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def new_writer(run, rank=0):
 
 
 def send(run, writer, steps, wanted=0):
-    return writer.exchange(episode(steps, schema_of(run)), [float(steps)], wanted)
+    return writer.exchange(episode(steps, schema_of(run)), [float(steps)], wanted).grant
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
@@ -66,17 +66,17 @@ def test_a_later_attempts_priorities_win(run):
 
 def test_trimming_frees_only_what_is_evicted(run):
     writer, keys = new_writer(run), Keys.of(run.id)
-    follower, table, pages = follow(run)
+    reader, table, pages = view = follow(run)
     for _ in range(200):
         send(run, writer, 49)
-        follower.follow(0)
+        view.read()
         pages.update(items(table), items(table).astype(float))
         pages.save()
-    follower.trim(table.store.oldest)
+    reader.trim(table.store.oldest)
     pages.trim(table.store.oldest)
     assert (run.client.xlen(keys.chunks), run.client.hlen(keys.priorities)) == (4, 1)
-    rebuilt, rebuilt_table, _ = follow(run)
-    assert rebuilt.env_steps == follower.env_steps == 200 * 49
+    rebuilt_table = follow(run).table
+    assert new_experience(run).env_steps == 200 * 49
     assert items(rebuilt_table).tolist() == items(table).tolist()
     assert rebuilt_table.weights(items(table)) == pytest.approx(table.weights(items(table)))
 
@@ -94,16 +94,16 @@ def test_a_retried_insert_counts_once(run, monkeypatch):
 
 def test_a_replaced_worker_cannot_write_and_its_reservation_is_freed(run):
     stale, other = new_writer(run), new_writer(run, rank=1)
-    stale_pages = follow(run).pages
-    assert stale.exchange(None, [], 70).steps == 70
-    assert other.exchange(None, [], 70).steps == 30
+    stale_pages = follow(run).priorities
+    assert stale.exchange(None, [], 70).grant.steps == 70
+    assert other.exchange(None, [], 70).grant.steps == 30
     fresh = new_writer(run)
     follow(run)
     for write in (lambda: send(run, stale, 5), stale_pages.save):
         with pytest.raises(Interrupted, match="replaced"):
             write()
     assert run.state.env_steps == 0
-    assert fresh.exchange(None, [], 100).steps == 70
+    assert fresh.exchange(None, [], 100).grant.steps == 70
 
 
 def test_nothing_can_be_written_to_a_closed_run(run):
@@ -115,14 +115,12 @@ def test_nothing_can_be_written_to_a_closed_run(run):
 
 
 def test_policy_lag_is_a_mean_over_the_steps_that_arrive(run):
-    link = ControlLink(run.client, run.assign(Role.LEARNER, 0))
     writer = new_writer(run)
-    send(run, writer, 5, 0)
-    follower = follow(run, link=link).follower
-    assert follower.take_policy_lag() is None  # what a new learner catches up on has none
-    for version, steps in ((b"", 1), (b"1:40", 10), (b"1:90", 30), (b"2:500", 9)):
-        writer.policy_version = version
-        send(run, writer, steps, 0)
-    follower.follow(0, updates=100)
-    assert follower.take_policy_lag() == (1 * 100 + 10 * 60 + 30 * 10 + 9 * 0) / 50
-    assert follower.take_policy_lag() is None
+    send(run, writer, 5)
+    buffer = new_experience(run)
+    assert buffer.take_policy_lag() is None  # what a new learner catches up on has none
+    for policy_updates, steps in ((0, 1), (40, 10), (90, 30), (500, 9)):
+        writer.exchange(episode(steps, schema_of(run)), [], 0, policy_updates)
+    buffer.read_stream(updates=100)
+    assert buffer.take_policy_lag() == (1 * 100 + 10 * 60 + 30 * 10 + 9 * 0) / 50
+    assert buffer.take_policy_lag() is None
