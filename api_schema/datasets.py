@@ -20,10 +20,12 @@ class ReturnSummary(BaseModel):
 
 
 class DatasetSummary(BaseModel):
-    format: str = Field(description="What was uploaded.", examples=["npz", "hdf5", "minari"])
-    steps: int = Field(description="0 if it holds observations alone.")
+    format: str = Field(
+        description="The format of the uploaded file.", examples=["npz", "hdf5", "minari"]
+    )
+    steps: int = Field(description="The number of steps; 0 if the dataset holds only observations.")
     episodes: int
-    returns: ReturnSummary | None = Field(description="Null without finite rewards.")
+    returns: ReturnSummary | None = Field(description="Null if the dataset has no finite rewards.")
     arrays: dict[str, ArraySummary] = Field(
         description="The arrays that were kept, under their standard names, with episodes joined."
     )
@@ -34,7 +36,7 @@ class DatasetSummary(BaseModel):
     )
     skipped_steps: dict[str, int] | None = Field(
         default=None,
-        description="Entries that gave no step, by cause. Null as `unused_arrays` is.",
+        description="Entries that gave no step, by cause. Null for an older upload.",
         examples=[{"no_next_observation": 3, "autoreset": 2, "unfilled": 900}],
     )
     stored_bytes: int

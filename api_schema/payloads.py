@@ -11,6 +11,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Position
 
 Item = TypeVar("Item")
+CheckpointKind = Literal["policy", "best_checkpoint", "checkpoint"]
 
 
 class Page(BaseModel, Generic[Item]):
@@ -19,14 +20,14 @@ class Page(BaseModel, Generic[Item]):
 
 
 class DryRun(BaseModel):
-    """What would have been stored."""
+    """The result of a dry run: the experiment's name and spec as they would be stored."""
 
     name: str
-    spec: ExperimentSpec = Field(description="With every default resolved.")
+    spec: ExperimentSpec = Field(description="The spec, with every default resolved.")
 
 
 class Resumption(SpecModel):
-    """Changes to the spec. Schedules stay as they were resolved at submission."""
+    """Changes to the spec on a resume. Schedules stay as they were resolved at submission."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"stop": {"env_steps": 200000}}]})
 
@@ -43,28 +44,32 @@ class Resumption(SpecModel):
 
 
 class Checkpoint(Position):
-    kind: Literal["policy", "best_checkpoint", "checkpoint"] = Field(
+    kind: CheckpointKind = Field(
         description="A policy can be downloaded. A run resumes from its newest checkpoint, and "
-        "another can start from the best."
+        "another run can start from the best checkpoint."
     )
     name: str = Field(examples=["best", "latest"])
-    mean_return: float | None = Field(None, description="The score, if it has one.")
+    mean_return: float | None = Field(None, description="The mean return, if it was evaluated.")
 
 
 class ActRequest(SpecModel):
-    """One step, in the terms of the environment after its wrappers."""
+    """One step's input to a policy, as the environment gives it after its wrappers."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"observation": [0, 0.1, 0, -0.1]}]})
 
     observation: Any = Field(description="Nested as the observation space is.")
-    state: str | None = Field(None, description="From the last reply; absent as an episode starts.")
+    state: str | None = Field(
+        None, description="The last reply's `state`. Leave it out as an episode starts."
+    )
     action_mask: list[Any] | None = Field(None, description="True or 1 for each legal action.")
     reward: Real | None = Field(None, description="The reward that came with the observation.")
 
 
 class ActReply(BaseModel):
     action: int | float | list[Any]
-    state: str = Field(description="Opaque, and possibly empty. Pass it with the next step.")
+    state: str = Field(
+        description="The policy's state: opaque, and possibly empty. Pass it with the next step."
+    )
     values: list[float | None] | None = Field(
         description="Each action's value in reward units, null where masked. Null as a whole "
         "unless the agent is a discrete value learner."
@@ -75,7 +80,8 @@ class ActReply(BaseModel):
 class Support(BaseModel):
     actions: list[ActionKind]
     features: list[str] = Field(
-        description="These work with it, in any combination.", examples=[["recurrence", "images"]]
+        description="The features that work with the agent, in any combination.",
+        examples=[["recurrence", "images"]],
     )
     unsupported: dict[str, str] = Field(description="Why each other feature is refused.")
 
@@ -84,5 +90,7 @@ class AgentType(BaseModel):
     type: str = Field(description="Later versions may add types.", examples=["rainbow"])
     summary: str
     options: dict[str, Any] = Field(description="The JSON Schema of the spec's `agent`.")
-    defaults: dict[str, Any] = Field(description="As resolved for a run of 100,000 steps.")
+    defaults: dict[str, Any] = Field(
+        description="The defaults, as resolved for a run of 100,000 steps."
+    )
     supports: Support

@@ -1,10 +1,20 @@
 """The codes that say why an experiment is in its state, or what an event is about."""
 
 from enum import StrEnum, auto
+from typing import Self
 
 
 class Reason(StrEnum):
     """The values are public and stored: add to them, but never rename one."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        """Loads a code of another release, as found in a stored record or a worker's report."""
+        if not isinstance(value, str):
+            return None
+        unknown = str.__new__(cls, value)
+        unknown._name_, unknown._value_ = value.upper(), value
+        return unknown
 
     # Why an experiment is queued
     SUBMITTED = auto()
@@ -21,16 +31,17 @@ class Reason(StrEnum):
     # The stages of a run
     PROBING = auto()
     LEARNER_STARTING = auto()
+    TRAINING = auto()
     WAITING = auto()
     FINISHING = auto()
     LIMIT_REACHED = auto()
     SUSPENDED = auto()
     CANCELLED = auto()
 
-    # What the controller finds wrong
+    # Problems that the controller detects
     ARTIFACTS_UNAVAILABLE = auto()
     CONTROLLER_ERROR = auto()
-    CRASH_LOOP = auto()
+    CRASH_LOOP = auto()  # only a label in Prometheus
     DISK_FULL = auto()
     EVICTED_TOO_OFTEN = auto()
     GPUS_UNAVAILABLE = auto()
@@ -43,7 +54,7 @@ class Reason(StrEnum):
     WORKER_RESTARTING = auto()
     WORKER_UNRESPONSIVE = auto()
 
-    # What Kubernetes says of a worker
+    # Problems with a worker's Pod on Kubernetes
     EVICTED = auto()
     IMAGE_PULL_FAILED = auto()
     KUBERNETES_UNAVAILABLE = auto()

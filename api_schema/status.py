@@ -2,12 +2,14 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
+
+Level = Literal["info", "warning", "error"]
 
 
 class State(StrEnum):
@@ -32,8 +34,16 @@ class Role(StrEnum):
     EVALUATOR = "evaluator"
 
 
+class WorkerState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
 class Position(BaseModel):
-    """A moment of a run, on each of its three clocks."""
+    """How far a run has come, in environment steps, updates and seconds."""
 
     env_steps: int = 0
     updates: int = 0
@@ -50,19 +60,27 @@ class Progress(Position):
     episodes: int = 0
     replay_size: int = Field(0, description="Environment steps held in replay.")
     eval_return: float | None = Field(None, description="The latest evaluation's mean return.")
-    best_eval_return: float | None = Field(None, description="That of the best policy.")
-    final_return: float | None = Field(None, description="The best policy's, on fresh episodes.")
-    final_success_rate: float | None = Field(None, description="The same, if episodes report it.")
+    best_eval_return: float | None = Field(None, description="The best policy's mean return.")
+    final_return: float | None = Field(
+        None, description="The best policy's mean return on fresh episodes."
+    )
+    final_success_rate: float | None = Field(
+        None, description="The best policy's success rate on fresh episodes, if they report one."
+    )
 
 
 class WorkerStatus(BaseModel):
     role: Role
     index: int
-    state: str = Field(examples=["pending", "running", "succeeded", "failed", "stopped"])
+    state: str = Field(examples=[state.value for state in WorkerState])
     restarts: int = 0
-    pid: int | None = Field(None, description="While it runs on the controller's machine.")
-    pod: str | None = Field(None, description="While it runs on Kubernetes.")
-    waiting_for: str | None = Field(None, description="What holds it up, if anything does.")
+    pid: int | None = Field(
+        None, description="The process id, while the worker runs on the controller's machine."
+    )
+    pod: str | None = Field(
+        None, description="The Pod's name, while the worker runs on Kubernetes."
+    )
+    waiting_for: str | None = Field(None, description="What the worker waits for, if anything.")
 
 
 class MemoryEstimate(BaseModel):
@@ -73,7 +91,9 @@ class MemoryEstimate(BaseModel):
         description="For each replica: TensorFlow, the networks, replay and datasets."
     )
     actor_bytes: int = Field(description="For each actor.")
-    evaluator_bytes: int | None = Field(None, description="If null, the same as an actor.")
+    evaluator_bytes: int | None = Field(
+        None, description="For the evaluator. If null, the same as `actor_bytes`."
+    )
     network_bytes: int = Field(
         0, description="The part of `learner_bytes` that is for weights, batches and activations."
     )
@@ -87,7 +107,7 @@ class LearnerDevice(BaseModel):
     """What the learner trains on."""
 
     kind: str = Field(examples=["cpu", "gpu"])
-    count: int = Field(1, description="Over all replicas.")
+    count: int = Field(1, description="The number of devices, over all replicas.")
     name: str | None = Field(None, description="A GPU's model.", examples=["NVIDIA L4"])
     message: str | None = Field(None, description="Why `learner.gpus: auto` left a GPU unused.")
 
@@ -95,22 +115,33 @@ class LearnerDevice(BaseModel):
 class Experiment(BaseModel):
     id: str
     name: str
-    spec: ExperimentSpec = Field(description="With every default resolved.")
-    sweep: str | None = Field(None, description="The id of the sweep that it belongs to.")
+    spec: ExperimentSpec = Field(description="The spec, with every default resolved.")
+    submitted_spec: dict[str, Any] | None = Field(
+        None,
+        description="The spec as it was submitted; a resume does not change it. In a sweep, the "
+        "base with this experiment's setting and seed. Null for an experiment of an older release.",
+    )
+    sweep: str | None = Field(None, description="The id of the experiment's sweep, if any.")
     state: State
     reason: str | None = Field(None, description="A code for `message`. More may be added.")
-    message: str | None = Field(None, description="Why it waits, ended or failed.")
+    message: str | None = Field(None, description="Why the experiment waits, ended or failed.")
     progress: Progress
     workers: list[WorkerStatus]
-    environment: EnvironmentSpec | None = Field(None, description="Known once the probe has run.")
-    memory: MemoryEstimate | None = Field(None, description="Known once the probe has run.")
-    device: LearnerDevice | None = Field(None, description="Known once the learner has started.")
+    environment: EnvironmentSpec | None = Field(
+        None, description="The environment's spaces, once the probe has run."
+    )
+    memory: MemoryEstimate | None = Field(
+        None, description="The memory that the run needs, once the probe has run."
+    )
+    device: LearnerDevice | None = Field(
+        None, description="The learner's device, once it has started."
+    )
     created_at: datetime
     updated_at: datetime
 
 
 class Event(BaseModel):
     time: datetime
-    level: Literal["info", "warning", "error"]
+    level: Level
     reason: str
     message: str

@@ -27,7 +27,7 @@ groups:
           severity: warning
         annotations:
           summary: A worker of experiment {{ $labels.experiment }} has died three times in a row.
-          description: "`replayforge logs {{ $labels.experiment }}` has its last words."
+          description: "`replayforge logs {{ $labels.experiment }}` has the worker's last output."
 
       - alert: ReplayforgeRunDiverged
         expr: |
@@ -61,7 +61,7 @@ groups:
           severity: warning
         annotations:
           summary: Redis is at {{ $value | humanizePercentage }} of its maxmemory.
-          description: All runs wait once it is full. Raise maxmemory, or suspend a run.
+          description: All runs wait once Redis is full. Raise maxmemory, or suspend a run.
 
       # Without the database there are no series of experiments, so no other alert could fire.
       - alert: ReplayforgeDependencyDown
@@ -71,9 +71,9 @@ groups:
           severity: critical
         annotations:
           summary: The controller gets no answer from its {{ $labels.dependency }}.
-          description: Bring it back. Runs go on by themselves, from a checkpoint if need be.
+          description: Restore the database or Redis. Runs go on by themselves, from a checkpoint if need be.
 
-      # Not by `up`: the job may have any name, and a Pod that is gone is no target.
+      # This does not use `up`: the job may have any name, and a Pod that is gone is no target.
       - alert: ReplayforgeControllerDown
         expr: |
           max by (namespace, job) (max_over_time(replayforge_build_info[6h]))
@@ -84,4 +84,4 @@ groups:
           severity: critical
         annotations:
           summary: Prometheus has not reached the controller for 5 minutes.
-          description: Its workers checkpoint and exit when REPLAYFORGE_LEASE_SECONDS have passed.
+          description: The controller's workers checkpoint and exit when REPLAYFORGE_LEASE_SECONDS have passed.

@@ -1,4 +1,4 @@
-# docs/helm.md explains these. No value holds a password: those come from Secrets.
+# docs/helm.md explains these values. No value holds a password: those come from Secrets.
 
 # No image is published. Build one, then push it to your registry or load it into the cluster.
 image:
@@ -17,7 +17,7 @@ settings: {} # the controller's other REPLAYFORGE_* settings, such as {MAX_RESTA
 
 token:
   existingSecret: "" # with the key `token`; otherwise one is generated
-  metricsSecret: "" # the same, for a token that opens only /metrics
+  metricsSecret: "" # with the key `token`, for a token that opens only /metrics
 
 database:
   urlSecret: "" # with the key `url`, for PostgreSQL; otherwise SQLite on the data volume
@@ -39,7 +39,7 @@ artifacts:
   size: 20Gi
   s3:
     url: "" # s3://bucket/prefix
-    endpoint: "" # unless it is Amazon's
+    endpoint: "" # leave empty for Amazon S3
     region: ""
     existingSecret: "" # with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
 
@@ -78,7 +78,7 @@ workers:
   volumeMounts: []
   serviceAccountAnnotations: {}
   # A profile may set any of the keys below, and its value then replaces the one here.
-  image: "" # in full; otherwise the one above
+  image: "" # a full image name; empty for the top-level `image`
   hasGpus: false # true gives a learner with `gpus: auto` one GPU; the image then needs CUDA
   labels: {}
   annotations: {}
@@ -97,7 +97,7 @@ profiles: {}
 #    tolerations: [{key: nvidia.com/gpu, operator: Exists}]
 #    labels: {kueue.x-k8s.io/queue-name: research}
 
-# For every Pod. Set a key to null where the cluster assigns it.
+# The security context of every Pod. Set a key to null where the cluster assigns it.
 podSecurityContext:
   runAsUser: 10001
   runAsGroup: 10001
@@ -117,7 +117,7 @@ ingress:
 networkPolicy:
   enabled: true
 
-# These two need the Prometheus Operator.
+# serviceMonitor and prometheusRule need the Prometheus Operator.
 serviceMonitor:
   enabled: false
   interval: 15s

@@ -10,19 +10,26 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
 
-from monitoring.panels import Panel, figure, graph, listing, page, variable
+from monitoring.panels import (
+    Panel,
+    build_dashboard,
+    stat_panel,
+    table_panel,
+    time_series_panel,
+    variable,
+)
 
 FOLDER = Path(__file__).parents[1] / "helm" / "dashboards"
-_CHOSEN = 'namespace=~"$namespace", job=~"$job"'
+_SELECTOR = 'namespace=~"$namespace", job=~"$job"'
 _INSTALLATION = "{{namespace}} {{job}}"
 
 
-def _chosen(metric: str, *matchers: str) -> str:
-    return f"replayforge_{metric}{{{', '.join([_CHOSEN, *matchers])}}}"
+def _series(metric: str, *matchers: str) -> str:
+    return f"replayforge_{metric}{{{', '.join([_SELECTOR, *matchers])}}}"
 
 
-def _each(expression: str, *labels: str) -> str:
-    """Once for each installation, even while an old Pod's series linger beside the new one's."""
+def _per_installation(expression: str, *labels: str) -> str:
+    """One series for each installation, even while an old Pod's series linger."""
     return f"max by ({', '.join(['namespace', 'job', *labels])}) ({expression})"
 
 
@@ -33,21 +40,21 @@ def _per_second(gauge: str) -> str:
 
 def fleet() -> Dashboard:
     def in_state(states: str) -> str:
-        return f"sum({_each(_chosen('experiments', f'state=~{states!r}'), 'state')})"
+        return f"sum({_per_installation(_series('experiments', f'state=~{states!r}'), 'state')})"
 
     def speed(name: str) -> str:
-        return f"sum(max by (experiment) ({_per_second(_chosen(f'experiment_{name}'))}))"
+        return f"sum(max by (experiment) ({_per_second(_series(f'experiment_{name}'))}))"
 
     def requests(suffix: str) -> str:
-        series = _chosen(f"http_request_duration_seconds_{suffix}", 'route=~"/v1/.*"')
+        series = _series(f"http_request_duration_seconds_{suffix}", 'route=~"/v1/.*"')
         return f"rate({series}[$__rate_interval])"
 
     def latency(quantile: float) -> str:
         return f"histogram_quantile({quantile}, sum by (le, method, route) ({requests('bucket')}))"
 
-    restarts = _chosen("worker_restarts_total")
-    wait = _chosen("queue_wait_seconds")
-    incidents = f"max_over_time({_chosen('last_incident_timestamp_seconds')}[$__range])"
+    restarts = _series("worker_restarts_total")
+    wait = _series("queue_wait_seconds")
+    incidents = f"max_over_time({_series('last_incident_timestamp_seconds')}[$__range])"
     everything = VariableOption(selected=True, text="All", value="$__all")
     variables = [
         variable("namespace", "label_values(replayforge_build_info, namespace)"),
@@ -56,103 +63,115 @@ def fleet() -> Dashboard:
     for each in variables:  # `.*` also matches where there is no such label, as under Compose
         each.multi(True).include_all(True).all_value(".*").current(everything)
     experiments: list[Panel] = [
-        figure("Active", "Starting, running or stopping.", in_state("starting|running|stopping")),
-        figure("Queued", "Waiting to be admitted.", in_state("queued")),
-        figure("Failed", "Until they are resumed or deleted.", in_state("failed")),
-        figure(
+        stat_panel(
+            "Active", "Starting, running or stopping.", in_state("starting|running|stopping")
+        ),
+        stat_panel("Queued", "Waiting to be admitted.", in_state("queued")),
+        stat_panel(
+            "Failed", "Failed experiments, until they are resumed or deleted.", in_state("failed")
+        ),
+        stat_panel(
             "Restarts",
-            "Of workers in this time range, also of runs that have ended.",
+            "Worker restarts in this time range, including runs that have ended.",
             f"round(sum(increase({restarts}[$__range])))",
         ),
-        graph(
+        time_series_panel(
             "Experiments by state",
-            "All that have not been deleted.",
-            {"{{state}}": f"sum by (state) ({_each(_chosen('experiments'), 'state')})"},
+            "All experiments that have not been deleted.",
+            {"{{state}}": f"sum by (state) ({_per_installation(_series('experiments'), 'state')})"},
         ),
-        graph(
+        time_series_panel(
             "Longest wait in the queue",
-            "The first in the queue holds up those behind it.",
-            {_INSTALLATION: _each(wait)},
+            "The oldest queued experiment holds up those behind it.",
+            {_INSTALLATION: _per_installation(wait)},
             unit="s",
         ),
-        graph(
+        time_series_panel(
             "Restarts by role",
             "Per minute, after deaths and evictions.",
             {"{{role}}": f"60 * sum by (role) (rate({restarts}[$__rate_interval]))"},
         ),
-        listing(
+        table_panel(
             "Active experiments",
-            "Those that hold workers now.",
-            f"max by (experiment) ({_chosen('experiment_running_seconds')})"
+            "The experiments that hold workers now.",
+            f"max by (experiment) ({_series('experiment_running_seconds')})"
             " * on (experiment) group_left (name, agent)"
-            f" max by (experiment, name, agent) ({_chosen('experiment_info')})"
+            f" max by (experiment, name, agent) ({_series('experiment_info')})"
             " * on (experiment) group_left (state, reason) topk by (experiment) (1,"
-            f" {_chosen('experiment_state')})",
+            f" {_series('experiment_state')})",
             "running time",
             "s",
         ),
-        listing(
+        table_panel(
             "Failures and crash loops",
-            "In this time range. Of several with one reason between two scrapes, only the last.",
+            "In this time range. Between two scrapes, only the last incident of each reason shows.",
             f"1000 * max by (experiment, reason) ({incidents} > time() - $__range_s)",
             "when",
             "dateTimeAsIso",
         ),
     ]
     service = [
-        graph(
+        time_series_panel(
             "API latency",
             "The 95th percentile of the time until a reply begins.",
             {"{{method}} {{route}}": latency(0.95)},
             unit="s",
         ),
-        graph(
+        time_series_panel(
             "API requests",
             "By status.",
             {"{{status}}": f"sum by (status) ({requests('count')})"},
             unit="reqps",
         ),
-        graph(
+        time_series_panel(
             "Redis memory",
-            "All runs wait while it is at its limit. There is none without maxmemory.",
+            "All runs wait while Redis is at its limit, which shows only if maxmemory is set.",
             {
-                f"used {_INSTALLATION}": _each(_chosen("redis_memory_used_bytes")),
-                f"limit {_INSTALLATION}": _each(_chosen("redis_memory_limit_bytes")),
+                f"used {_INSTALLATION}": _per_installation(_series("redis_memory_used_bytes")),
+                f"limit {_INSTALLATION}": _per_installation(_series("redis_memory_limit_bytes")),
             },
             unit="bytes",
         ),
-        graph(
+        time_series_panel(
             "Throughput",
             "Per second, over all experiments.",
             {"environment steps": speed("env_steps"), "updates": speed("updates")},
         ),
-        graph(
+        time_series_panel(
             "Database and Redis",
-            "1 while it answers the controller.",
-            {f"{{{{dependency}}}} {_INSTALLATION}": _each(_chosen("dependency_up"), "dependency")},
-        ),
-        graph(
-            "Controller memory",
-            "Resident, without its workers.",
+            "1 while the dependency answers the controller.",
             {
-                _INSTALLATION: _each(
-                    f"process_resident_memory_bytes{{{_CHOSEN}}}"
+                f"{{{{dependency}}}} {_INSTALLATION}": _per_installation(
+                    _series("dependency_up"), "dependency"
+                )
+            },
+        ),
+        time_series_panel(
+            "Controller memory",
+            "The controller's resident memory, without its workers.",
+            {
+                _INSTALLATION: _per_installation(
+                    f"process_resident_memory_bytes{{{_SELECTOR}}}"
                     " and on (namespace, job, instance) replayforge_build_info"
                 )
             },
             unit="bytes",
         ),
     ]
-    return page("fleet", variables, {"Experiments": experiments, "Service": service})
+    return build_dashboard("fleet", variables, {"Experiments": experiments, "Service": service})
 
 
-def _own(name: str) -> str:
-    """Ids are random, so one names an experiment among all installations."""
+def _experiment_series(name: str) -> str:
+    """A series of the chosen experiment. Its random id is unique across installations."""
     return f'replayforge_experiment_{name}{{experiment="$experiment"}}'
 
 
 def _line(name: str, *labels: str) -> str:
-    return f"max by ({', '.join(labels)}) ({_own(name)})" if labels else f"max({_own(name)})"
+    return (
+        f"max by ({', '.join(labels)}) ({_experiment_series(name)})"
+        if labels
+        else f"max({_experiment_series(name)})"
+    )
 
 
 def experiment() -> Dashboard:
@@ -162,35 +181,39 @@ def experiment() -> Dashboard:
     choice = variable("experiment", f"query_result({titled})")
     choice.regex(r'/\{title="(?<text>(?<value>[0-9a-f]+) .*)"\}/')
     progress = [
-        figure("Environment steps", "Over all actors.", _line("env_steps")),
-        figure("Updates", "Gradient updates.", _line("updates")),
-        figure("Episodes", "In training.", _line("episodes")),
-        figure("Running time", "Without start-up or pauses.", _line("running_seconds"), "s"),
+        stat_panel("Environment steps", "Over all actors.", _line("env_steps")),
+        stat_panel("Updates", "Gradient updates.", _line("updates")),
+        stat_panel("Episodes", "In training.", _line("episodes")),
+        stat_panel("Running time", "Without start-up or pauses.", _line("running_seconds"), "s"),
     ]
     learning = [
-        graph(
+        time_series_panel(
             "Returns",
             "Training explores, and evaluation does not.",
             {"{{source}}": _line("return", "source")},
         ),
-        graph("Losses", "Each term, auxiliary ones too.", {"{{term}}": _line("loss", "term")}),
-        graph(
+        time_series_panel(
+            "Losses",
+            "Each term of the loss, including auxiliary ones.",
+            {"{{term}}": _line("loss", "term")},
+        ),
+        time_series_panel(
             "Value scale",
             "The mean estimate in a batch. It should settle near the discounted return.",
             {"value": _line("value")},
         ),
-        graph(
+        time_series_panel(
             "Entropy or epsilon",
-            "Whichever the agent explores by. TD3's noise is fixed, and shows as neither.",
+            "The agent's exploration. TD3's noise is fixed, and does not show.",
             {"entropy": _line("entropy"), "epsilon": _line("epsilon")},
         ),
-        graph(
+        time_series_panel(
             "Gradient norms",
             "Before clipping.",
             {"{{network}}": _line("gradient_norm", "network")},
             is_logarithmic=True,
         ),
-        graph(
+        time_series_panel(
             "Priority spread",
             "The errors in a batch. They steer sampling if replay.priority_exponent is above 0.",
             {"{{statistic}}": _line("priority", "statistic")},
@@ -198,58 +221,60 @@ def experiment() -> Dashboard:
         ),
     ]
     flow = [
-        graph(
+        time_series_panel(
             "Steps and updates per second",
-            "Over all actors, and of the learner.",
+            "Environment steps over all actors, and the learner's updates.",
             {
-                "environment steps": f"max({_per_second(_own('env_steps'))})",
-                "updates": f"max({_per_second(_own('updates'))})",
+                "environment steps": f"max({_per_second(_experiment_series('env_steps'))})",
+                "updates": f"max({_per_second(_experiment_series('updates'))})",
             },
         ),
-        graph(
+        time_series_panel(
             "Who waits for whom",
             "Shares of time. Speed up the side that is waited for.",
             {"{{waiter}} waits for {{awaited}}": _line("wait_ratio", "waiter", "awaited")},
             unit="percentunit",
         ),
-        graph(
+        time_series_panel(
             "Policy lag",
-            "In updates: how far the policy that took a step is behind when the learner gets it.",
+            "Updates by which the policy that took a step lags when the learner gets the step.",
             {"lag": _line("policy_lag_updates")},
         ),
-        graph(
+        time_series_panel(
             "Replay ratio",
             "Trained steps per collected step, since the warm-up.",
             {"achieved": _line("samples_per_insert"), "spec": _line("target_samples_per_insert")},
         ),
-        graph(
+        time_series_panel(
             "Replay fill",
-            "Of replay.capacity.",
+            "The share of replay.capacity in use.",
             {"fill": f"{_line('replay_steps')} / {_line('replay_capacity_steps')}"},
             unit="percentunit",
         ),
-        graph(
+        time_series_panel(
             "Learner outside updates",
-            "The share of its time in which no update runs.",
+            "The share of the learner's time in which no update runs.",
             {"share": _line("outside_update_ratio")},
             unit="percentunit",
         ),
     ]
     health = [
-        graph(
+        time_series_panel(
             "State",
-            "With its reason.",
+            "The experiment's state and reason.",
             {"{{state}} {{reason}}": _line("state", "state", "reason")},
         ),
-        graph(
+        time_series_panel(
             "Restarts",
-            "Since the run was last admitted.",
+            "Worker restarts since the run was last admitted.",
             {"{{role}}": _line("worker_restarts_total", "role")},
         ),
     ]
     health[0].fill_opacity(40).min(0)
     rows: dict[str, Sequence[Panel]] = {"Progress": progress, "Learning": learning, "Flow": flow}
-    return page("experiment", [choice], {**rows, "Health": [each.span(12) for each in health]})
+    return build_dashboard(
+        "experiment", [choice], {**rows, "Health": [each.span(12) for each in health]}
+    )
 
 
 def files() -> dict[Path, str]:

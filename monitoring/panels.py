@@ -1,4 +1,4 @@
-"""The few kinds of panel, variable and page that the dashboards are made of."""
+"""The few kinds of panel, variable and layout that the dashboards are made of."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -14,7 +14,7 @@ _SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _TAG = "replayforge"
 
 
-def graph(
+def time_series_panel(
     title: str,
     description: str,
     queries: Mapping[str, str],  # by legend
@@ -33,14 +33,16 @@ def graph(
     return panel.span(8).height(8)
 
 
-def figure(title: str, description: str, expression: str, unit: str = "short") -> stat.Panel:
+def stat_panel(title: str, description: str, expression: str, unit: str = "short") -> stat.Panel:
     plain = dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("text")
     panel = stat.Panel().title(title).description(description).unit(unit).color_scheme(plain)
     panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
     return panel.with_target(_query(expression).range()).span(6).height(4)
 
 
-def listing(title: str, description: str, expression: str, value: str, unit: str) -> table.Panel:
+def table_panel(
+    title: str, description: str, expression: str, value: str, unit: str
+) -> table.Panel:
     """A row for each series, whose experiment links to its own dashboard."""
     columns = {"excludeByName": {"Time": True}, "renameByName": {"Value": value}}
     link = {
@@ -73,7 +75,7 @@ def variable(name: str, query: str) -> dashboard.QueryVariable:
     )
 
 
-def page(
+def build_dashboard(
     name: str, variables: Sequence[dashboard.QueryVariable], rows: Mapping[str, Sequence[Panel]]
 ) -> models.Dashboard:
     others = dashboard.DashboardLink("Replayforge").type(models.DashboardLinkType.DASHBOARDS)

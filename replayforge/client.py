@@ -1,4 +1,4 @@
-"""The routes, as Python methods."""
+"""The Python client of the HTTP API."""
 
 import json
 import os
@@ -92,8 +92,8 @@ class Client:
     def experiments(
         self, *, state: str | Sequence[str] | None = None, name: str | None = None
     ) -> list[Document]:
-        """Newest first."""
-        return self._collect("/experiments", state=state, name=name)
+        """Lists experiments, newest first."""
+        return self._get_all_pages("/experiments", state=state, name=name)
 
     def get(self, experiment_id: str) -> Document:
         return self._send("GET", _path(experiment_id)).json()
@@ -131,26 +131,28 @@ class Client:
     def metrics(
         self, experiment_id: str, *, kind: Literal["training", "evaluation"] | None = None
     ) -> list[Document]:
-        return self._collect(_path(experiment_id, "/metrics"), kind=kind)
+        return self._get_all_pages(_path(experiment_id, "/metrics"), kind=kind)
 
     def events(self, experiment_id: str) -> list[Document]:
-        return self._collect(_path(experiment_id, "/events"))
+        return self._get_all_pages(_path(experiment_id, "/events"))
 
     def checkpoints(self, experiment_id: str) -> list[Document]:
-        return self._collect(_path(experiment_id, "/checkpoints"))
+        return self._get_all_pages(_path(experiment_id, "/checkpoints"))
 
     def logs(
         self, experiment_id: str, *, worker: str | None = None, follow: bool = False
     ) -> Iterator[str]:
-        """Yields lines. `worker` is a role, or a name such as `actor-0`."""
-        path, query = _path(experiment_id, "/logs"), _given(worker=worker, follow=follow)
+        """Yields the workers' log lines. `worker` is a role, or a name such as `actor-0`."""
+        path, query = _path(experiment_id, "/logs"), _without_none(worker=worker, follow=follow)
         timeout = httpx.Timeout(_TIMEOUT_SECONDS, read=None)
         with (
-            self._reaching(),
+            self._wrapping_transport_errors(),
             self._http.stream("GET", path, params=query, timeout=timeout) as reply,
         ):
             rest = ""
-            for text in _checked(reply).iter_text():  # `iter_lines` would split at a bare \r too
+            for text in _raise_for_problem(
+                reply
+            ).iter_text():  # `iter_lines` would split at a bare \r too
                 *lines, rest = (rest + text).split("\n")
                 yield from lines
 
@@ -167,7 +169,7 @@ class Client:
             unpack_stored(reply.content, "the policy")
         except BadZipFile as error:
             raise UnreachableError("the policy arrived cut short or damaged; try again") from error
-        _write_whole(target, reply.content)
+        _write_atomically(target, reply.content)
         return target
 
     def act(
@@ -181,19 +183,21 @@ class Client:
         checkpoint: PolicyChoice = "best",
     ) -> Document:
         """Returns `action`, `state`, `values` and `state_value`. NumPy arrays are accepted."""
-        step = _given(observation=observation, state=state, action_mask=action_mask, reward=reward)
+        step = _without_none(
+            observation=observation, state=state, action_mask=action_mask, reward=reward
+        )
         return self._send("POST", _path(experiment_id, "/act"), step, checkpoint=checkpoint).json()
 
     def submit_sweep(
         self, sweep: Mapping[str, Any], *, idempotency_key: str | None = None
     ) -> Document:
-        """`sweep` has `base`, `grid` and `seeds`."""
+        """Queues a sweep. `sweep` has `base`, `grid` and `seeds`."""
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         return self._send("POST", "/sweeps", sweep, headers).json()
 
     def sweeps(self, *, name: str | None = None) -> list[Document]:
-        """Newest first, without their summaries."""
-        return self._collect("/sweeps", name=name)
+        """Lists sweeps, newest first, without their summaries."""
+        return self._get_all_pages("/sweeps", name=name)
 
     def get_sweep(self, sweep_id: str) -> Document:
         return self._send("GET", f"/sweeps/{_segment(sweep_id)}").json()
@@ -206,19 +210,19 @@ class Client:
 
     def upload_dataset(self, path: str | os.PathLike[str], *, name: str | None = None) -> Document:
         """Streams an `.npz`, HDF5 or zipped Minari dataset, and waits while it is converted."""
-        with Path(path).expanduser().open("rb") as file, self._reaching():
+        with Path(path).expanduser().open("rb") as file, self._wrapping_transport_errors():
             reply = self._http.post(
                 "/datasets",
                 content=file,
                 headers={"Content-Type": "application/octet-stream"},
-                params=_given(name=name),
+                params=_without_none(name=name),
                 timeout=httpx.Timeout(_TIMEOUT_SECONDS, read=None),
             )
-        return _checked(reply).json()
+        return _raise_for_problem(reply).json()
 
     def datasets(self, *, name: str | None = None) -> list[Document]:
-        """Newest first."""
-        return self._collect("/datasets", name=name)
+        """Lists datasets, newest first."""
+        return self._get_all_pages("/datasets", name=name)
 
     def get_dataset(self, dataset_id: str) -> Document:
         return self._send("GET", f"/datasets/{_segment(dataset_id)}").json()
@@ -227,9 +231,9 @@ class Client:
         self._send("DELETE", f"/datasets/{_segment(dataset_id)}")
 
     def agents(self) -> list[Document]:
-        return self._collect("/agents")
+        return self._get_all_pages("/agents")
 
-    def _collect(self, path: str, **query: Any) -> list[Document]:
+    def _get_all_pages(self, path: str, **query: Any) -> list[Document]:
         items, cursor = [], None
         while True:
             page = self._send("GET", path, cursor=cursor, **query).json()
@@ -245,18 +249,18 @@ class Client:
         headers: Mapping[str, str] | None = None,
         **query: Any,
     ) -> httpx.Response:
-        with self._reaching():
+        with self._wrapping_transport_errors():
             reply = self._http.request(
                 method,
                 path,
                 content=None if body is None else json.dumps(body, default=_to_plain),
                 headers={"Content-Type": "application/json", **(headers or {})},
-                params=_given(**query),
+                params=_without_none(**query),
             )
-        return _checked(reply)
+        return _raise_for_problem(reply)
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _wrapping_transport_errors(self) -> Iterator[None]:
         try:
             yield
         except httpx.TransportError as error:
@@ -264,7 +268,7 @@ class Client:
             raise UnreachableError(f"cannot reach the controller at {address}: {error}") from error
 
 
-def _write_whole(path: Path, content: bytes) -> None:
+def _write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_bytes(content)
         return
@@ -286,12 +290,12 @@ def _path(experiment_id: str, suffix: str = "") -> str:
 
 
 def _segment(text: str) -> str:
-    if not text.strip("."):  # these would address another route
+    if not text.strip("."):  # an empty id, `.` or `..` would address another route
         raise ValueError(f"{text!r} is not an id")
     return quote(text, safe="")
 
 
-def _given(**values: Any) -> Document:
+def _without_none(**values: Any) -> Document:
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -303,7 +307,7 @@ def _to_plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
 
 
-def _checked(reply: httpx.Response) -> httpx.Response:
+def _raise_for_problem(reply: httpx.Response) -> httpx.Response:
     if reply.is_success:
         return reply
     reply.read()

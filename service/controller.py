@@ -24,8 +24,7 @@ from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction
 from replayforge.service.reconciler.reconciler import Reconciler
 from replayforge.service.settings import Settings
-from replayforge.service.store.claim import StoreBusy
-from replayforge.service.store.curves import Curves
+from replayforge.service.store.controller_lock import StoreBusy
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
 
@@ -49,7 +48,7 @@ def configured_backend(settings: Settings, redis_url: str) -> Backend:
 
 
 class Controller:
-    """Nothing happens unless its owner calls `run_pass`."""
+    """Has no thread of its own: the caller drives it by calling `run_pass` in a loop."""
 
     def __init__(
         self, context: Context, reconciler: Reconciler, private_redis: PrivateRedis | None
@@ -59,12 +58,12 @@ class Controller:
         self._private_redis = private_redis
 
     def run_pass(self, only: Collection[str] | None = None) -> float:
-        """Returns how long to pause before the next one."""
+        """Reconciles each experiment once. Returns the seconds to pause before the next pass."""
         try:
-            DataFolder(self.context.settings.data_dir).trim_ballast()
-            self.context.store.confirm_claim()
+            DataFolder(self.context.settings.data_dir).update_ballast()
+            self.context.store.confirm_controller_lock()
             records = self._reconciler.run_pass(only)
-            self.ensure_redis()  # second, so that runs can be stopped even if it will not start
+            self.ensure_redis()  # after the pass, so that runs can stop even if Redis cannot start
         except (OperationalError, OSError) as error:
             logger.warning("Will try again after %r", error)
             return 1.0
@@ -76,19 +75,19 @@ class Controller:
             self._private_redis.ensure_running()
 
     def settle(self, ids: Collection[str]) -> None:
-        """Brings about the wishes of these experiments, and leaves the others as they are."""
+        """Carries out the requested actions of these experiments, and touches no others."""
         while True:
-            pause = self.run_pass(ids)  # also takes over those whose owners have died
-            wishing = [r for r in self._reconciler.own_records() if r.id in ids and r.wish]
-            if not wishing:
+            pause = self.run_pass(ids)  # also adopts the runs whose owners have died
+            records = self._reconciler.own_records()
+            pending = [record for record in records if record.id in ids and record.requested_action]
+            if not pending:
                 return
-            for record in wishing:
-                if record.fault and record.state not in ACTIVE:  # else it would be tried for ever
-                    raise OSError(record.fault)
-                if record.wish == RequestedAction.DELETE and (
-                    error := self._reconciler.artifacts_error
-                ):
-                    raise OSError(f"{error} The next `replayforge serve` erases its files.")
+            outage = self._reconciler.artifacts.error
+            for record in pending:
+                if record.controller_error and record.state not in ACTIVE:  # no retry would help
+                    raise OSError(record.controller_error)
+                if outage and record.requested_action == RequestedAction.DELETE:
+                    raise OSError(f"{outage} The next `replayforge serve` erases the run's files.")
             time.sleep(pause)
 
     def drain(self, pause: Callable[[float], None] = time.sleep) -> None:
@@ -133,7 +132,7 @@ def folder_controller(
 def own_controller(
     settings: Settings, make_backend: BackendFactory = configured_backend
 ) -> Iterator[Controller]:
-    """Runs only what is submitted through it, beside the folder's controller."""
+    """A command's own controller, which runs only the experiments submitted through it."""
     with ExitStack() as stack:
         redis = None
         if not settings.redis_url:
@@ -146,7 +145,7 @@ def own_controller(
 
 @contextmanager
 def idle_context(settings: Settings) -> Iterator[Context]:
-    """For routes that read records and store wishes, with no reconciler behind them."""
+    """A context for routes that read records and record requests, with no reconciler."""
     store = Store(open_database(settings))
     try:
         yield Context(settings, store, LocalBackend(settings, redis_url=""))
@@ -163,16 +162,15 @@ def _assemble(
     admits_since: datetime | None,
 ) -> Iterator[Controller]:
     redis_url = private_redis.url if private_redis else str(settings.redis_url)
-    engine = open_database(settings)
-    store, backend = Store(engine), make_backend(settings, redis_url)
+    store, backend = Store(open_database(settings)), make_backend(settings, redis_url)
     if owner is None:
         try:
-            store.claim()
+            store.acquire_controller_lock()
         except StoreBusy as error:
             store.close()
             raise FolderBusy(str(error)) from None
     client = connect(redis_url, retries=1)  # the retry replaces a connection that has gone stale
-    reconciler = Reconciler(settings, store, Curves(engine), backend, client, owner, admits_since)
+    reconciler = Reconciler(settings, store, backend, client, owner, admits_since)
     context = Context(settings, store, backend, client, owner)
     controller = Controller(context, reconciler, private_redis)
     try:

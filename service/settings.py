@@ -56,7 +56,7 @@ class Settings(BaseSettings):
     def from_environment(cls) -> Self:
         try:
             return cls()
-        except ValidationError as error:  # its own text would show the values, secrets included
+        except ValidationError as error:  # pydantic's message would show the values, even secrets
             raise InvalidInput(
                 Fault(field=PREFIX + str(detail["loc"][0]).upper(), message=detail["msg"])
                 for detail in error.errors()
@@ -78,15 +78,15 @@ class Settings(BaseSettings):
     @field_validator("redis_url")
     @classmethod
     def _check_redis_url(cls, url: str | None) -> str | None:
-        """A password that is taken for a host or a port would show in every error."""
+        """Refuses a URL whose password would parse as a host or a port, and so show in errors."""
         if url and not url.startswith("unix"):
             try:
                 parts = urlsplit(url)
-                is_sound = parts.port != 0 and "@" not in parts.path + parts.fragment
-                is_sound &= "@" not in parts.query or "=" in parts.query.partition("@")[0]
+                is_valid = parts.port != 0 and "@" not in parts.path + parts.fragment
+                is_valid &= "@" not in parts.query or "=" in parts.query.partition("@")[0]
             except ValueError:
-                is_sound = False
-            if not is_sound:
+                is_valid = False
+            if not is_valid:
                 raise ValueError("is not a valid URL; percent-encode its password")
         return url
 

@@ -1,4 +1,4 @@
-{{/* At most 56 characters, so that "-worker" fits in a label. A hash keeps cut names apart. */}}
+{{/* The release's name, at most 56 characters, so that "-worker" fits in a label. A hash keeps cut names apart. */}}
 {{- define "replayforge.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-replayforge" .Release.Name) (contains "replayforge" .Release.Name) -}}
 {{- if .Values.fullnameOverride -}}
@@ -18,7 +18,7 @@
 {{- .Values.token.existingSecret | default (printf "%s-token" (include "replayforge.fullname" .)) -}}
 {{- end -}}
 
-{{/* Empty if nothing needs one. */}}
+{{/* The name of the metrics token's Secret, or empty if nothing needs one. */}}
 {{- define "replayforge.metricsSecret" -}}
 {{- if .Values.token.metricsSecret -}}
 {{- .Values.token.metricsSecret -}}
@@ -31,7 +31,7 @@
 {{- .Values.redis.existingSecret | default (printf "%s-redis" (include "replayforge.fullname" .)) -}}
 {{- end -}}
 
-{{/* Both take (list $ component). */}}
+{{/* The selector and the labels each take (list $ component). */}}
 {{- define "replayforge.selector" -}}
 app.kubernetes.io/name: replayforge
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -44,7 +44,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end -}}
 
-{{/* Takes (list $ component suffix), and perhaps more labels. */}}
+{{/* An object's metadata. Takes (list $ component suffix), and optionally more labels. */}}
 {{- define "replayforge.metadata" -}}
 {{- $root := first . -}}
 {{- $labels := include "replayforge.labels" (slice . 0 2) | fromYaml -}}

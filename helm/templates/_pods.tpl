@@ -46,8 +46,8 @@ securityContext:
 {{- end -}}
 
 {{/*
-Takes (list $ affinity). A ReadWriteOnce volume attaches to one node, so the Pods that mount it
-seek each other. The scheduler lets the first of such a group go anywhere.
+A Pod's affinity. Takes (list $ affinity). A ReadWriteOnce volume attaches to one node, so the Pods
+that mount it get an affinity to each other. The scheduler lets the first of them go anywhere.
 */}}
 {{- define "replayforge.affinity" -}}
 {{- $root := first . -}}
@@ -65,7 +65,7 @@ affinity:
   {{- toYaml $affinity | nindent 2 }}
 {{- end -}}
 
-{{/* Takes (list variable secret key). */}}
+{{/* An environment variable from a Secret. Takes (list variable secret key). */}}
 {{- define "replayforge.secretEnv" -}}
 - name: {{ index . 0 }}
   valueFrom:

@@ -58,7 +58,7 @@ spec:
             {{- with $own.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          # Not /readyz: it fails with Redis, and status and cancel must stay reachable then.
+          # /readyz fails while Redis is down, when status and cancel must stay reachable.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -96,7 +96,7 @@ spec:
           emptyDir: {}
           {{- end }}
         {{- with $metricsSecret }}
-        # A file, since the kubelet keeps that up to date when the Secret changes.
+        # The token is a file, which the kubelet updates when the Secret changes.
         - name: replayforge-metrics
           secret:
             secretName: {{ quote . }}

@@ -6,7 +6,7 @@ metadata:
   annotations:
     {{- toYaml .Values.controller.serviceAccountAnnotations | nindent 4 }}
 ---
-# No role is bound to this one.
+# The workers' ServiceAccount, to which no role is bound.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

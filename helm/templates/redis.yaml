@@ -13,7 +13,7 @@ spec:
       {{- include "replayforge.selector" (list . "redis") | nindent 6 }}
   template:
     metadata:
-      # No version here: a restart at each upgrade would roll every run back to its checkpoint.
+      # No version label here: a restart at each upgrade would roll every run back to its checkpoint.
       labels:
         {{- include "replayforge.selector" (list . "redis") | nindent 8 }}
       annotations:
@@ -57,7 +57,7 @@ spec:
               command: [valkey-cli, -e, ping]
             periodSeconds: 5
             timeoutSeconds: 5
-          # A restart empties it, so a slow answer is no reason for one.
+          # A restart empties Redis, so a slow answer must not cause one.
           livenessProbe:
             tcpSocket: {port: redis}
             periodSeconds: 10

@@ -1,4 +1,4 @@
-{{- /* Takes (list $ component suffix key). An upgrade keeps what the cluster already holds. */ -}}
+{{- /* A random Secret, which an upgrade keeps. Takes (list $ component suffix key). */ -}}
 {{- define "replayforge.generatedSecret" -}}
 {{- $root := first . -}}
 {{- $name := printf "%s%s" (include "replayforge.fullname" $root) (index . 2) -}}

@@ -1,4 +1,4 @@
-{{- /* Takes (list $ name values accessMode). */ -}}
+{{- /* A PersistentVolumeClaim. Takes (list $ name values accessMode). */ -}}
 {{- define "replayforge.claim" -}}
 {{- $values := index . 2 -}}
 apiVersion: v1

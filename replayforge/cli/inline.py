@@ -12,10 +12,11 @@ from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, WorkerObservation
-from replayforge.service.backends.machine import Machine
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.scheduler.admission import Admission
+from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.inline import InlineWorker
 
@@ -72,7 +73,7 @@ class InlineBackend:
     def observe(self, worker: WorkerId) -> WorkerObservation:
         if worker in self._launched:
             return WorkerObservation(is_alive=True, pid=os.getpid())
-        return WorkerObservation(is_alive=False, last_words="ended before its work was done")
+        return WorkerObservation(is_alive=False, exit_description="ended before its work was done")
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         if worker not in self._launched:

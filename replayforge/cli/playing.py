@@ -13,7 +13,7 @@ from replayforge.cli import display, video
 from replayforge.cli.connection import connect, find
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import PolicyChoice
-from replayforge.service.allowed_modules import check_modules
+from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.settings import Settings
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.evaluator.player import Player, summarise

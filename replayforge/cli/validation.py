@@ -16,9 +16,9 @@ from replayforge.cli import display
 from replayforge.cli.connection import has_serving_controller
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import Client, Document
-from replayforge.service.backends.machine import usable_memory
 from replayforge.service.lifecycle.records import Record
-from replayforge.service.scheduler.memory import Room, check_fit, in_words
+from replayforge.service.scheduler.machine import usable_memory
+from replayforge.service.scheduler.memory import MemoryCapacity, check_fit, format_bytes
 from replayforge.service.settings import Settings
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
 
     machine_bytes = settings.memory_bytes or usable_memory()
     if settings.memory_bytes or not (settings.url or settings.backend == "kubernetes"):
-        room = Room(machine_bytes=machine_bytes, holds_redis=not settings.redis_url)
+        room = MemoryCapacity(machine_bytes=machine_bytes, hosts_redis=not settings.redis_url)
         _require_fit(preflight, spec, room)
         is_built = preflight.build_networks(machine_bytes)
         _require_fit(preflight, spec, room)  # again, now that the user's layers are measured
@@ -129,7 +129,7 @@ def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
     return unchecked
 
 
-def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: Room) -> None:
+def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: MemoryCapacity) -> None:
     record = Record(spec=spec, memory=preflight.memory(), replicas=spec.learner.replicas)
     if misfit := check_fit(record, room):
         raise ValueError(misfit.message)
@@ -140,7 +140,9 @@ def _report(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
     if not findings:
         return [verdict, "Not checked: the environment, the networks and the datasets"]
     spaces, weights = findings["spaces"], findings["weights"]
-    memory = {name.removesuffix("_bytes"): in_words(x) for name, x in findings["memory"].items()}
+    memory = {
+        name.removesuffix("_bytes"): format_bytes(x) for name, x in findings["memory"].items()
+    }
     mask = f", masked through the {spaces['action_mask']}" if spaces["action_mask"] else ""
     parts = ", ".join(f"{name} {count:,}" for name, count in weights.items())
     return [

@@ -25,7 +25,7 @@ class RunControl:
         self._keys = Keys.of(experiment_id)
 
     def open(self, origin: Counters, lease_seconds: int, stop: StopLimit | None = None) -> None:
-        """Starts an empty stream at `origin`: zero, or the newest checkpoint's tally."""
+        """Starts an empty stream at `origin`: zero, or the newest checkpoint's counters."""
         state: dict[Any, Any] = origin.model_dump() | {
             "server": self._client.info("server")["run_id"],
         }
@@ -42,7 +42,7 @@ class RunControl:
         self._write(("SET", self._keys.lease, 1, "EX", seconds))
 
     def assign(self, worker: WorkerId, assignment: Assignment) -> None:
-        """Lets this attempt write, and no earlier one. Call it before the launch."""
+        """Lets this attempt of the worker write, and no earlier one. Call before the launch."""
         keys, name = self._keys, worker.name
         self._write(
             ("HSET", keys.assignments, name, assignment.model_dump_json()),
@@ -56,18 +56,19 @@ class RunControl:
         return read_state(self._client, self._keys)
 
     def reports_after(self, cursor: str) -> list[tuple[str, Report]]:
-        """Each report with the cursor that follows it. Older reports are dropped from Redis."""
-        with self._client.pipeline(transaction=False) as pipeline:
-            pipeline.xtrim(self._keys.reports, minid=cursor, approximate=False)
-            pipeline.xrange(self._keys.reports, min=f"({cursor}")
-            entries = pipeline.execute()[1]
+        """Each report after `cursor`, with the cursor that follows that report."""
+        entries = self._client.xrange(self._keys.reports, min=f"({cursor}")
         return [(id_.decode(), REPORTS.validate_json(entry[b"json"])) for id_, entry in entries]
+
+    def trim_reports(self, cursor: str) -> None:
+        """Drops the reports before `cursor` from Redis."""
+        self._client.xtrim(self._keys.reports, minid=cursor, approximate=False)
 
     def replay_bytes(self) -> int:
         return self._client.memory_usage(self._keys.chunks, samples=0) or 0
 
     def close(self) -> None:
-        """Frees the run's memory. With the fences gone, no straggler can write."""
+        """Deletes the run's keys, after which none of its workers can write."""
         self._client.unlink(*self._keys.all())
 
     def _write(self, *commands: Command) -> None:

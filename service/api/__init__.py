@@ -1,1 +1,1 @@
-"""The HTTP API. Routes read the store and record wishes; they start and stop nothing."""
+"""The HTTP API. Routes read the store and record requested actions; they start no worker."""

@@ -1,4 +1,4 @@
-"""The body of `/act`. What it may cost to parse follows from what the policy observes."""
+"""Parses the body of `/act`, and refuses early one far larger than the policy's observation."""
 
 import math
 from itertools import chain
@@ -9,17 +9,16 @@ from replayforge.api_schema.parsing.documents import parse_json
 from replayforge.api_schema.parsing.problems import invalid, validate
 from replayforge.api_schema.payloads import ActRequest
 
-SPARE_VALUES = 20_000  # so that a body which is only somewhat wrong is told just what is
+SPARE_VALUES = 20_000  # a body that is only a little too large is parsed, for a better error
 
 
 def parse_step(body: bytes, environment: EnvironmentSpec) -> ActRequest:
-    # Each value in a list or a mapping follows one of these.
+    # Each value in a list or a mapping follows a comma or an opening bracket.
     values, needed = sum(map(body.count, (b",", b"[", b"{"))), _values_in_a_step(environment)
     if values > needed + SPARE_VALUES:
         leaves = environment.observations
-        shapes = ", ".join(str(tuple(leaf.shape)) for leaf in leaves[:8]) + ", …" * (
-            len(leaves) > 8
-        )
+        shapes = ", ".join(str(tuple(leaf.shape)) for leaf in leaves[:8])
+        shapes += ", …" if len(leaves) > 8 else ""
         message = f"the body holds about {values} values, too many for an observation of shape "
         raise invalid("", message + shapes)
     step = validate(ActRequest, parse_json(body))
@@ -30,7 +29,7 @@ def parse_step(body: bytes, environment: EnvironmentSpec) -> ActRequest:
 
 
 def _values_in_a_step(environment: EnvironmentSpec) -> int:
-    """Numbers and lists, with a mask both in the observation and beside it."""
+    """The most numbers and lists in a request, whose mask may be given in two places."""
     count = 2 * environment.actions.size
     for leaf in environment.observations:
         count += len(leaf.path)

@@ -1,4 +1,4 @@
-"""Which code a spec may import."""
+"""Checks that a spec imports only the modules that the operator allows."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ _ALWAYS_ALLOWED = "gymnasium.wrappers"
 
 
 def check_modules(
-    modules: Mapping[str, str],  # by the field that names each
+    modules: Mapping[str, str],  # module names, by the spec field that gives each
     allowed: Sequence[str],
     setting: str = "the controller's REPLAYFORGE_ALLOWED_MODULES",
 ) -> None:

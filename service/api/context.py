@@ -1,4 +1,4 @@
-"""What the routes work with."""
+"""The routes' dependencies: the context, and the record that a path names."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from replayforge.service.store.references import MOST_NAMED
+from replayforge.service.store.references import MAX_LISTED_IDS
 from replayforge.service.store.store import Store, UnknownExperiment
 
 
@@ -39,8 +39,8 @@ ContextDep = Annotated[Context, Depends(_context)]
 
 
 def id_for(request: Request, reference: str, named: Callable[[str], Sequence[str]]) -> str:
-    """`named` gives the ids that have a name, newest first. Only a read may take the newest."""
-    ids = named(reference) if "\0" not in reference else []  # PostgreSQL's text has none
+    """Resolves a name through `named`, which lists ids newest first. Only GET may be ambiguous."""
+    ids = named(reference) if "\0" not in reference else []  # PostgreSQL refuses NUL in text
     if len(ids) > 1 and request.method != "GET":
         raise HTTPException(409, f"several are named {reference!r}; use an id: {', '.join(ids)}")
     return ids[0] if ids else reference
@@ -52,7 +52,7 @@ def _record(
     id: Annotated[str, Path(description="The experiment's id, or its name.")],
 ) -> Record:
     def named(name: str) -> list[str]:
-        return [record.id for record in context.store.newest([], name, None, MOST_NAMED).items]
+        return [record.id for record in context.store.newest([], name, None, MAX_LISTED_IDS).items]
 
     try:
         return context.store.get(id)

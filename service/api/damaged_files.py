@@ -1,4 +1,4 @@
-"""What can be done about an experiment's damaged or missing files, without TensorFlow."""
+"""Advice on an experiment's damaged or missing files, and the repairs that a resume makes."""
 
 from typing import get_args
 
@@ -41,7 +41,7 @@ def needs_rebuilding(artifacts: Artifacts) -> bool:
 
 
 def limit_met(record: Record, artifacts: Artifacts) -> StopLimit | None:
-    """Of a run that has succeeded. None if its newest whole checkpoint is from before that."""
+    """The limit that a succeeded run met, or None if its newest whole checkpoint is earlier."""
     stop, origin = record.spec.stop, artifacts.resume_point()
     for limit in ("env_steps", "updates", "seconds"):
         if (bound := getattr(stop, limit)) and getattr(origin, limit) >= bound:
@@ -51,7 +51,7 @@ def limit_met(record: Record, artifacts: Artifacts) -> StopLimit | None:
 
 
 def replace_lost_checkpoints(record: Record, artifacts: Artifacts) -> None:
-    """If none is whole, a run at rest goes on from its best checkpoint and not from the start."""
+    """If no checkpoint is whole, copies in the best one, so that the run does not start over."""
     had_one = record.state in (State.SUSPENDED, State.SUCCEEDED) or artifacts.checkpoints()
     if not had_one or artifacts.newest_checkpoint():
         return

@@ -37,7 +37,7 @@ async def upload_dataset(
         ),
     ] = None,
 ) -> Dataset:
-    """The body is an `.npz`, an HDF5 file or a zipped Minari dataset."""
+    """Stores a dataset. The body is an `.npz`, an HDF5 file or a zipped Minari dataset."""
     limit = context.settings.max_dataset_bytes
     body = limited_body(request, limit, " (REPLAYFORGE_MAX_DATASET_BYTES)")
     dataset = await request.app.state.uploads.receive(body, name)
@@ -49,19 +49,19 @@ async def upload_dataset(
 def list_datasets(
     context: ContextDep, name: NameFilter = None, cursor: Cursor = None, limit: Limit = 100
 ) -> Page[Dataset]:
-    """Newest first."""
+    """Lists datasets, newest first."""
     return context.store.datasets.newest(name, cursor, limit)
 
 
 @router.get("/{id}", responses=documented(404))
 def get_dataset(context: ContextDep, id: DatasetId) -> Dataset:
-    """Its arrays, steps, episodes and returns."""
+    """A dataset's arrays, steps, episodes and returns."""
     return context.store.datasets.get(id)
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_dataset(context: ContextDep, request: Request, id: DatasetId) -> None:
-    """Refused while an experiment that names it is under way or suspended."""
+    """Deletes a dataset. Refused while an experiment that uses it is under way or suspended."""
     datasets = context.store.datasets
-    datasets.withdraw(datasets.get(id).id)
-    request.app.state.uploads.sweep()
+    datasets.mark_deleted(datasets.get(id).id)
+    request.app.state.uploads.collect_garbage()

@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem document."""
+"""Turns every error into an RFC 9457 problem document."""
 
 import errno
 import json
@@ -27,7 +27,7 @@ _MEANINGS = {
     401: "The token is missing or wrong.",
     404: "There is no such experiment, sweep or dataset.",
     408: "The upload took too long.",
-    409: "The state of an experiment does not allow this, or several have the name.",
+    409: "The experiment's state does not allow the request, or several share the name.",
     413: "The body is too large.",
     422: "The input is invalid; `errors` names the fields.",
     503: "The database, Redis or the artifacts do not answer. Try again later.",
@@ -77,7 +77,7 @@ def _to_problem(request: Request, error: Exception) -> Response:
             return problem(503, "the artifacts do not answer; the controller's log has the cause")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem(507, f"the disk of the data folder or the artifacts {_DISK_FULL}")
-        case SQLAlchemyError() | OSError():  # of the rest, the server logs the traceback
+        case SQLAlchemyError() | OSError():  # the server itself logs other exceptions
             logger.error("A request failed", exc_info=error)
     return problem(500, "the controller failed; its log has the cause")
 

@@ -1,5 +1,6 @@
 """Submitting experiments, reading them, and recording what should happen to them."""
 
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -9,8 +10,8 @@ from replayforge.api_schema.payloads import DryRun, Page, Resumption
 from replayforge.api_schema.references import read_spec, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State
-from replayforge.service import repairs
-from replayforge.service.allowed_modules import check_modules
+from replayforge.service.api import damaged_files
+from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import (
@@ -23,14 +24,13 @@ from replayforge.service.api.inputs import (
     NameFilter,
     body_schema,
 )
+from replayforge.service.lifecycle.plan import Limits, Observed
 from replayforge.service.lifecycle.records import (
     ACTIVE,
-    ENDED,
-    UNDER_WAY,
     Record,
     RequestedAction,
-    now,
 )
+from replayforge.service.lifecycle.transition import transition
 
 router = APIRouter(
     prefix="/v1/experiments", tags=["Experiments"], responses=documented(401, 422, 503)
@@ -58,7 +58,8 @@ def submit(
     if dry_run:
         spec = with_references(spec, context.store.resolve(references))
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
-    record = context.store.add(Record(spec=spec, owner=context.owner), idempotency_key, references)
+    record = Record(spec=spec, submitted_spec=document, owner=context.owner)
+    record = context.store.add(record, idempotency_key, references)
     response.headers["Location"] = f"{router.prefix}/{record.id}"
     return record.public()
 
@@ -71,50 +72,36 @@ def list_experiments(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Experiment]:
-    """Newest first."""
+    """Lists experiments, newest first."""
     page = context.store.newest(state or [], name, cursor, limit)
     return Page(items=[record.public() for record in page.items], next_cursor=page.next_cursor)
 
 
 @router.get("/{id}", responses=documented(404))
 def get_experiment(record: RecordDep) -> Experiment:
-    """Its state and the reason for it, its progress and its workers."""
+    """An experiment's state and reason, its progress, its workers and its spec."""
     return record.public()
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_experiment(context: ContextDep, record: RecordDep) -> None:
-    """Stops it if need be, and erases its record, curves, logs, checkpoints and policies.
+    """Stops the experiment, and erases its record, curves, logs, checkpoints and policies.
 
-    Refused while another that is under way or suspended still needs it for its initial weights.
+    Refused while another experiment, under way or suspended, needs it for its initial weights.
     """
-
-    def edit(record: Record) -> None:
-        record.wish = RequestedAction.DELETE
-
-    context.store.change(record.id, edit, context.has_checkpoint)
+    _request(context, record, RequestedAction.DELETE)
 
 
 @router.post("/{id}/suspend", responses=documented(404, 409, 507))
 def suspend(context: ContextDep, record: RecordDep) -> Experiment:
-    """Asks it to checkpoint and free its workers. One that is not under way stays as it is."""
-
-    def edit(record: Record) -> None:
-        if record.state in UNDER_WAY and record.wish != RequestedAction.CANCEL:
-            record.wish = RequestedAction.SUSPEND
-
-    return context.store.change(record.id, edit).public()
+    """Asks the experiment to checkpoint and free its workers. No effect unless it is under way."""
+    return _request(context, record, RequestedAction.SUSPEND)
 
 
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel(context: ContextDep, record: RecordDep) -> Experiment:
-    """Asks it to stop for good. One that has ended stays as it is."""
-
-    def edit(record: Record) -> None:
-        if record.state not in ENDED:
-            record.wish = RequestedAction.CANCEL
-
-    return context.store.change(record.id, edit).public()
+    """Asks the experiment to stop for good. No effect if it has ended."""
+    return _request(context, record, RequestedAction.CANCEL)
 
 
 @router.post(
@@ -125,42 +112,49 @@ def cancel(context: ContextDep, record: RecordDep) -> Experiment:
 def resume(context: ContextDep, record: RecordDep, document: Document) -> Experiment:
     """Queues a suspended or failed experiment again, or a succeeded one that gets a new `stop`.
 
-    A succeeded one that has lost a policy needs none: it rebuilds the policy, and trains no more.
+    A succeeded experiment that has lost a policy needs no new `stop`: it only rebuilds the policy.
     """
     changes = validate(Resumption, {} if document is None else document)
 
-    def edit(record: Record) -> None:
-        if record.state == State.CANCELLED or record.wish == RequestedAction.CANCEL:
+    def edit(record: Record) -> Record:
+        if record.state == State.CANCELLED or record.requested_action == RequestedAction.CANCEL:
             raise HTTPException(409, "a cancelled experiment cannot be resumed")
         spec = validate(ExperimentSpec, changes.applied_to(record.spec))
         check_allowed(spec, context)
         if spec.stop != record.spec.stop:
             record.limit_met = None
-        if record.state in ACTIVE:
-            if record.wish or record.ending:
-                if record.wish or spec != record.spec:
-                    record.spec, record.wish = spec, RequestedAction.RESTART
-            elif spec != record.spec:
-                raise HTTPException(409, "suspend the experiment before resuming it with changes")
-        elif record.state == State.QUEUED:
-            record.spec, record.wish = spec, None
-        else:
-            _queue_again(context, record, spec)
+        if record.state == State.QUEUED:
+            record.spec, record.requested_action = spec, None  # withdraws a pending suspend
+        elif record.state not in ACTIVE:
+            return _resume_at_rest(context, record, spec)
+        elif record.requested_action or (record.teardown and spec != record.spec):
+            record.spec, record.requested_action = spec, RequestedAction.RESUME
+        elif spec != record.spec:
+            raise HTTPException(409, "suspend the experiment before resuming it with changes")
+        return record
 
     return context.store.change(record.id, edit, context.has_checkpoint).public()
 
 
-def _queue_again(context: Context, record: Record, spec: ExperimentSpec) -> None:
+def _request(context: Context, record: Record, action: RequestedAction) -> Experiment:
+    def edit(record: Record) -> None:
+        record.request(action)
+
+    return context.store.change(record.id, edit, context.has_checkpoint).public()
+
+
+def _resume_at_rest(context: Context, record: Record, spec: ExperimentSpec) -> Record:
+    """Applies the transition here and now, so that the reply already says `queued`."""
     artifacts = context.artifacts(record)
     is_done = record.state == State.SUCCEEDED and spec.stop == record.spec.stop
-    if is_done and not repairs.needs_rebuilding(artifacts):
-        return
-    repairs.replace_lost_checkpoints(record, artifacts)
+    if is_done and not damaged_files.needs_rebuilding(artifacts):
+        return record
+    damaged_files.replace_lost_checkpoints(record, artifacts)
     if is_done:
-        record.limit_met = repairs.limit_met(record, artifacts)
-    record.spec, record.wish, record.owner = spec, None, context.owner
-    record.state, record.queued_at, record.redis_losses = State.QUEUED, now(), 0
-    record.reason, record.message = "resumed", "Waits to start again."
+        record.limit_met = damaged_files.limit_met(record, artifacts)
+    record.spec, record.owner = spec, context.owner
+    record.requested_action = RequestedAction.RESUME
+    return transition(record, Observed(time.time()), Limits.from_settings(context.settings)).record
 
 
 def check_allowed(spec: ExperimentSpec, context: Context) -> None:

@@ -1,4 +1,4 @@
-"""What an experiment has measured, met with and printed."""
+"""The routes for an experiment's curves, events and logs."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -44,7 +44,7 @@ def list_metrics(
     context: ContextDep,
     record: RecordDep,
     kind: Annotated[
-        Literal["training", "evaluation"] | None, Query(description="Only these.")
+        Literal["training", "evaluation"] | None, Query(description="Only this kind of point.")
     ] = None,
     cursor: Cursor = None,
     limit: Limit = 1000,
@@ -56,21 +56,21 @@ def list_metrics(
 
 @router.get("/metrics.csv", response_class=_Csv)
 def download_csv(context: ContextDep, record: RecordDep) -> _Csv:
-    """All the curves, with a row for each point. No text in it can pass for a formula."""
-    return _Csv(as_csv([_curves(context, record)]), headers=_named(f"{record.id}.csv"))
+    """All the curves, with a row for each point. No cell can pass for a spreadsheet formula."""
+    return _Csv(as_csv([_curves(context, record)]), headers=_attachment(f"{record.id}.csv"))
 
 
 @router.get("/metrics.tfevents", response_class=_Binary)
 def download_events(context: ContextDep, record: RecordDep) -> _Binary:
-    """All the curves, for TensorBoard. It reads any file with `tfevents` in its name."""
-    return _Binary(as_events(_curves(context, record)), headers=_named(EVENT_FILE))
+    """All the curves, for TensorBoard, which reads any file with `tfevents` in its name."""
+    return _Binary(as_events(_curves(context, record)), headers=_attachment(EVENT_FILE))
 
 
 @router.get("/events")
 def list_events(
     context: ContextDep, record: RecordDep, cursor: Cursor = None, limit: Limit = 1000
 ) -> Page[Event]:
-    """What happened and why, oldest first."""
+    """What happened to the experiment and why, oldest first."""
     return context.store.events(record.id, cursor, limit)
 
 
@@ -81,7 +81,7 @@ def get_logs(
     worker: Annotated[
         str | None, Query(description="Only this role or worker.", examples=["learner", "actor-0"])
     ] = None,
-    follow: Annotated[bool, Query(description="Keep sending while it is under way.")] = False,
+    follow: Annotated[bool, Query(description="Keep sending while the run is under way.")] = False,
 ) -> _TextStream:
     """The workers' output. Each line begins with its worker's name."""
     return _TextStream(_log_chunks(context, record.id, worker, follow))
@@ -91,7 +91,7 @@ def _curves(context: Context, record: Record) -> Curves:
     return Curves(record.public(), context.store.points(record.id, None, MAX_COUNT).items)
 
 
-def _named(file_name: str) -> dict[str, str]:
+def _attachment(file_name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{file_name}"'}
 
 
@@ -101,7 +101,7 @@ async def _log_chunks(
     offsets: dict[str, int] = {}
     while True:
         # Asked before reading, so that the last lines are not missed.
-        goes_on = follow and await run_in_threadpool(_is_under_way, context, experiment_id)
+        is_following = follow and await run_in_threadpool(_is_under_way, context, experiment_id)
         lines = (
             f"{name} | {line}\n"
             for name, line in context.backend.logs(experiment_id, offsets)
@@ -109,7 +109,7 @@ async def _log_chunks(
         )
         while chunk := await run_in_threadpool("".join, islice(lines, _LINES_PER_CHUNK)):
             yield chunk
-        if not goes_on:
+        if not is_following:
             return
         await asyncio.sleep(_FOLLOW_SECONDS)
 

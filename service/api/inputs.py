@@ -14,7 +14,7 @@ JSON, YAML = "application/json", "application/yaml"
 
 
 def limited_body(request: Request, limit: int, advice: str = "") -> AsyncIterator[bytes]:
-    """Refuses at once by the declared length, and else as soon as the limit is passed."""
+    """Streams the body. Raises 413 on its declared length, or as soon as it passes `limit`."""
     too_large = HTTPException(413, f"the body is larger than {limit} bytes{advice}")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -35,8 +35,8 @@ async def _read(request: Request, limit: int) -> bytes:
 
 
 async def _document(request: Request) -> Any:
-    """Any type but JSON is read as YAML, since curl calls every body a form."""
-    body = request.state.document = await _read(request, MAX_DOCUMENT_BYTES)  # for errors' lines
+    """Any content type but JSON is read as YAML, since curl labels every body as a form."""
+    body = request.state.document = await _read(request, MAX_DOCUMENT_BYTES)  # for line numbers
     is_json = request.headers.get("content-type", "").lower().startswith(JSON)
     return await run_in_threadpool(parse_document, body, is_json) if body else None
 
@@ -57,8 +57,12 @@ Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
 ]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]
-NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="This name.")]
+NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="Only this name.")]
 IdempotencyKey = Annotated[
     str | None,
-    Header(min_length=1, max_length=255, description="A repeat returns what the first one made."),
+    Header(
+        min_length=1,
+        max_length=255,
+        description="A request that repeats a key returns the first result.",
+    ),
 ]

@@ -22,13 +22,13 @@ router = APIRouter(tags=["Monitoring"])
 
 @router.get("/healthz")
 async def check_health() -> dict[str, str]:
-    """Answers while the process serves."""
+    """Answers 200 as long as the controller's process serves requests."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", responses=documented(503))
 def check_readiness(context: ContextDep) -> dict[str, str]:
-    """Answers 200 while the database and Redis do."""
+    """Answers 200 while the database and Redis both answer."""
     try:
         context.store.count_by_state()
         if context.redis:
@@ -42,16 +42,16 @@ def check_readiness(context: ContextDep) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401))
 async def scrape(request: Request) -> Response:
-    """For Prometheus. Series of single experiments need the metrics token, or the API's."""
+    """Prometheus metrics. Series of single experiments need the metrics token or the API token."""
     registry = request.app.state.registry
     shown = registry if request.state.has_token else FleetWide(registry)
     encode, media_type = choose_encoder(request.headers.get("accept", ""))
-    # Not in the routes' threads, all of which may be waiting for a database that hangs.
+    # The routes' own threads may all be waiting for a database that hangs, so use another.
     return Response(await asyncio.to_thread(encode, shown), media_type=media_type)
 
 
 class TimeRequests:
-    """No label holds text that a caller chose."""
+    """Middleware that times each request. No label holds text that a caller chose."""
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
@@ -78,5 +78,5 @@ class TimeRequests:
         try:
             await self._app(scope, receive, timed_send)
         except Exception:
-            observe(500)  # the reply to it is sent from further out
+            observe(500)  # an outer middleware sends the reply
             raise

@@ -1,4 +1,4 @@
-"""Listing, downloading and asking an experiment's policies."""
+"""The routes that list checkpoints, download a policy, and ask a policy for an action."""
 
 import threading
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from zipfile import BadZipFile
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge.api_schema.parsing.problems import invalid
-from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, Page
+from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, CheckpointKind, Page
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
-from replayforge.service import repairs
+from replayforge.service.api import damaged_files
+from replayforge.service.api.act_request import parse_step
 from replayforge.service.api.context import ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import JSON, StepBody, body_schema
-from replayforge.service.api.steps import parse_step
 from replayforge.service.lifecycle.records import Record
 
 if TYPE_CHECKING:
@@ -42,26 +42,30 @@ def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]
     A damaged file is left out.
     """
     artifacts = context.artifacts(record)
-    files = {artifacts.policy(choice): "policy" for choice in get_args(PolicyChoice)}
-    files[BEST_CHECKPOINT] = "best_checkpoint"
-    files |= dict.fromkeys(artifacts.checkpoints(), "checkpoint")
-    items = []
-    for file, kind in files.items():
-        if manifest := artifacts.whole_manifest(file):
-            fields = manifest.position.model_dump() | {
-                "kind": kind,
-                "name": PurePosixPath(file).stem,
-                "mean_return": manifest.score and manifest.score.mean_return,
-            }
-            items.append(Checkpoint.model_validate(fields))
+    files: dict[CheckpointKind, list[str]] = {
+        "policy": [artifacts.policy(choice) for choice in get_args(PolicyChoice)],
+        "best_checkpoint": [BEST_CHECKPOINT],
+        "checkpoint": artifacts.checkpoints(),
+    }
+    items = [
+        Checkpoint(
+            **manifest.position.model_dump(),
+            kind=kind,
+            name=PurePosixPath(file).stem,
+            mean_return=manifest.score.mean_return if manifest.score else None,
+        )
+        for kind in files
+        for file in files[kind]
+        if (manifest := artifacts.whole_manifest(file))
+    ]
     return Page(items=items)
 
 
 @router.get("/policy", response_class=_Zip, responses=documented(409))
 def get_policy(context: ContextDep, record: RecordDep, checkpoint: Choice = "best") -> _Zip:
-    """A zip that acts on its own: open it with `replayforge.load_policy`."""
+    """The policy as a self-contained zip. Open it with `replayforge.load_policy`."""
     artifacts = context.artifacts(record)
-    with _whole(record, artifacts, checkpoint):
+    with _explaining_damage(record, artifacts, checkpoint):
         content = _read(artifacts, artifacts.policy(checkpoint))
     disposition = f'attachment; filename="{record.id}-{checkpoint}.zip"'
     return _Zip(content, headers={"Content-Disposition": disposition})
@@ -77,8 +81,8 @@ def act(
     from replayforge.policy.policy import answer_for, environment_of
 
     artifacts = context.artifacts(record)
-    with _whole(record, artifacts, checkpoint):
-        policy = _current(artifacts, record.id, artifacts.policy(checkpoint))
+    with _explaining_damage(record, artifacts, checkpoint):
+        policy = _load_policy(artifacts, record.id, artifacts.policy(checkpoint))
     step = parse_step(body, environment_of(policy))
     try:
         answer = answer_for(policy, step.observation, step.state, step.action_mask, step.reward)
@@ -89,26 +93,26 @@ def act(
 
 
 @dataclass
-class _Slot:
+class _CachedPolicy:
     lock: threading.Lock = field(default_factory=threading.Lock)
     fingerprint: str | None = None
     policy: "Policy | None" = None
 
 
 @lru_cache(maxsize=4)
-def _slot(experiment_id: str, file: str) -> _Slot:
-    return _Slot()
+def _cache_entry(experiment_id: str, file: str) -> _CachedPolicy:
+    return _CachedPolicy()
 
 
-def _current(artifacts: Artifacts, experiment_id: str, file: str) -> "Policy":
-    """Loads each version once and keeps only the newest, since one may hold a whole process."""
+def _load_policy(artifacts: Artifacts, experiment_id: str, file: str) -> "Policy":
+    """Caches only the newest version of a policy, since each may own a child process."""
     from replayforge.policy.policy import Policy
 
-    fingerprint, slot = artifacts.fingerprint(file), _slot(experiment_id, file)
-    with slot.lock:
-        if slot.policy is None or slot.fingerprint != fingerprint:
-            slot.policy, slot.fingerprint = Policy(_read(artifacts, file)), fingerprint
-        return slot.policy
+    fingerprint, entry = artifacts.fingerprint(file), _cache_entry(experiment_id, file)
+    with entry.lock:
+        if entry.policy is None or entry.fingerprint != fingerprint:
+            entry.policy, entry.fingerprint = Policy(_read(artifacts, file)), fingerprint
+        return entry.policy
 
 
 def _read(artifacts: Artifacts, file: str) -> bytes:
@@ -118,14 +122,19 @@ def _read(artifacts: Artifacts, file: str) -> bytes:
 
 
 @contextmanager
-def _whole(record: Record, artifacts: Artifacts, choice: PolicyChoice) -> Iterator[None]:
+def _explaining_damage(
+    record: Record, artifacts: Artifacts, choice: PolicyChoice
+) -> Iterator[None]:
+    """Turns a missing or damaged policy into a 409 that says what to do."""
     try:
         yield
     except (FileNotFoundError, BadZipFile) as error:
-        harm = "damaged" if isinstance(error, BadZipFile) else "missing"
-        if harm == "missing" and not repairs.was_written(record, artifacts, choice):
+        condition = "damaged" if isinstance(error, BadZipFile) else "missing"
+        if condition == "missing" and not damaged_files.was_written(record, artifacts, choice):
             detail = f"the experiment is {record.state}, and has no {choice} policy so far"
         else:
-            advice = repairs.advice(record, artifacts, choice)
-            detail = f"{artifacts.policy(choice)} of experiment {record.id} is {harm}; {advice}"
+            advice = damaged_files.advice(record, artifacts, choice)
+            detail = (
+                f"{artifacts.policy(choice)} of experiment {record.id} is {condition}; {advice}"
+            )
         raise HTTPException(409, detail) from None

@@ -1,4 +1,4 @@
-"""Who may call the API."""
+"""Bearer-token authentication."""
 
 import secrets
 from pathlib import Path
@@ -22,7 +22,7 @@ _WRONG_METRICS_TOKEN = (
 
 
 class RequireToken:
-    """Sits before the router, so that no route or verb can be left open by mistake."""
+    """Middleware in front of the router, so that no route or verb can be left open by mistake."""
 
     def __init__(self, app: ASGIApp, token: str, metrics_token_file: Path | None) -> None:
         self._app, self._token, self._metrics_token_file = app, token, metrics_token_file
@@ -34,18 +34,20 @@ class RequireToken:
         await app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> str | None:
-        """Also tells the routes whether the caller has shown a token, as `state.has_token`."""
+        """Why the request is refused, if it is. Sets `state.has_token` for the routes."""
         credentials = Headers(scope=scope).get("authorization", "")
-        has_token = _bears(credentials, self._token)
+        has_token = _has_bearer_token(credentials, self._token)
         if scope["path"] == METRICS_PATH and credentials and not has_token:
-            file = self._metrics_token_file  # read each time, as Prometheus does, so it can change
-            if not (has_token := file is not None and _bears(credentials, read_token(file))):
+            file = self._metrics_token_file  # read on each request, so that the token can rotate
+            if not (
+                has_token := file is not None and _has_bearer_token(credentials, read_token(file))
+            ):
                 return _WRONG_METRICS_TOKEN
         scope.setdefault("state", {})["has_token"] = has_token
         return None if has_token or scope["path"] in OPEN_PATHS else _WRONG_TOKEN
 
 
-def _bears(credentials: str, token: str) -> bool:
+def _has_bearer_token(credentials: str, token: str) -> bool:
     scheme, _, given = credentials.partition(" ")
     is_right = secrets.compare_digest(given.strip().encode(), token.encode())
     return scheme.lower() == "bearer" and bool(token) and is_right

@@ -25,7 +25,7 @@ def serving(
     port: int = 0,
     metrics_token_file: Path | None = None,
 ) -> Iterator[str]:
-    """Yields the URL at which this machine reaches it. Port 0 is any free one."""
+    """Serves the API, and yields its URL as seen from this machine. Port 0 is any free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     config = uvicorn.Config(
         create_app(context, token, metrics_token_file),
@@ -37,7 +37,7 @@ def serving(
     )
     server = uvicorn.Server(config)
     with socket.create_server((host, port), family=family, backlog=config.backlog) as listener:
-        # Else each reply on a kept connection waits 40 ms for a delayed acknowledgement.
+        # Without TCP_NODELAY, a reply on a kept connection waits 40 ms for a delayed ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host, port = listener.getsockname()[:2]
         host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
@@ -54,14 +54,14 @@ def serving(
 def serving_folder(
     context: Context, host: str = LOOPBACK, port: int = 0, is_temporary: bool = False
 ) -> Iterator[str]:
-    """Serves with the folder's tokens, at an address that its clients find."""
+    """Serves with the data folder's tokens, and writes the address there for clients to find."""
     folder, given = DataFolder(context.settings.data_dir), context.settings.token
     token = given.get_secret_value() if given else folder.ensure_token()
     metrics_token_file = context.settings.metrics_token_file or folder.ensure_metrics_token_file()
     with serving(context, token, host, port, metrics_token_file) as url:
         process = ProcessRef.of(os.getpid())
-        folder.announce(Address(url=url, process=process, is_temporary=is_temporary))
+        folder.write_address(Address(url=url, process=process, is_temporary=is_temporary))
         try:
             yield url
         finally:
-            folder.withdraw()
+            folder.remove_address()

@@ -21,10 +21,10 @@ from replayforge.service.api.inputs import (
     NameFilter,
     body_schema,
 )
-from replayforge.service.lifecycle.records import Membership, Record, RequestedAction, new_id, now
-from replayforge.service.store.references import MOST_NAMED
+from replayforge.service.lifecycle.records import Record, RequestedAction, SweepRef, new_id, now
+from replayforge.service.lifecycle.sweep_records import Setting, SweepRecord
+from replayforge.service.store.references import MAX_LISTED_IDS
 from replayforge.service.store.sweeps import UnknownSweep
-from replayforge.service.sweeps import Setting, SweepRecord
 
 router = APIRouter(prefix="/v1/sweeps", tags=["Sweeps"], responses=documented(401, 422, 503))
 
@@ -35,7 +35,7 @@ def _sweep(
     id: Annotated[str, Path(description="The sweep's id, or its name.")],
 ) -> SweepRecord:
     def named(name: str) -> list[str]:
-        return [entry.id for entry in context.store.sweeps.newest(name, None, MOST_NAMED).items]
+        return [entry.id for entry in context.store.sweeps.newest(name, None, MAX_LISTED_IDS).items]
 
     try:
         return context.store.sweeps.get(id)
@@ -61,7 +61,7 @@ def submit_sweep(
     """Queues an experiment for each setting and seed. If any is invalid, none is stored."""
     request = validate(SweepSpec, document)
     digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest()
-    membership = Membership(id=new_id(), max_concurrent=request.max_concurrent)
+    sweep_ref = SweepRef(id=new_id(), max_concurrent=request.max_concurrent)
     variants = request.variants()
     for variant in variants:
         try:
@@ -73,11 +73,15 @@ def submit_sweep(
     # Seed by seed, so that early results cover the grid.
     for index in range(len(variants[0].specs)):
         for variant, setting in zip(variants, settings, strict=True):
-            record = Record(spec=variant.specs[index], owner=context.owner, sweep=membership)
+            spec = variant.specs[index]
+            submitted = variant.document | ({"seed": spec.seed} if request.seeds else {})
+            record = Record(
+                spec=spec, submitted_spec=submitted, owner=context.owner, sweep=sweep_ref
+            )
             members.append((record, variant.references))
             setting.experiments.append(record.id)
     sweep = SweepRecord(
-        **membership.model_dump(), name=request.resolved_name(), created_at=now(), settings=settings
+        **sweep_ref.model_dump(), name=request.resolved_name(), created_at=now(), settings=settings
     )
     sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
     response.headers["Location"] = f"{router.prefix}/{sweep.id}"
@@ -88,24 +92,24 @@ def submit_sweep(
 def list_sweeps(
     context: ContextDep, name: NameFilter = None, cursor: Cursor = None, limit: Limit = 100
 ) -> Page[SweepEntry]:
-    """Newest first."""
+    """Lists sweeps, newest first, without their summaries."""
     return context.store.sweeps.newest(name, cursor, limit)
 
 
 @router.get("/{id}", responses=documented(404))
 def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
-    """Its state, and its settings ranked by the scores so far."""
+    """A sweep's state, and its settings ranked by the scores so far."""
     return sweep.public(context.store.sweeps.members(sweep))
 
 
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
-    """Cancels each of its experiments that has not ended."""
-    return sweep.public(context.store.set_wish(sweep.experiments, RequestedAction.CANCEL))
+    """Cancels each of the sweep's experiments that has not ended."""
+    return sweep.public(context.store.request_for_all(sweep.experiments, RequestedAction.CANCEL))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_sweep(context: ContextDep, sweep: SweepDep) -> None:
-    """Deletes each of its experiments, and then the sweep. If one is still needed, none goes."""
-    context.store.set_wish(sweep.experiments, RequestedAction.DELETE, context.has_checkpoint)
+    """Deletes the sweep and its experiments, or nothing if another experiment needs one."""
+    context.store.request_for_all(sweep.experiments, RequestedAction.DELETE, context.has_checkpoint)
     context.store.sweeps.remove(sweep.id)

@@ -1,4 +1,4 @@
-"""From a request's body to a stored dataset, and back to nothing."""
+"""Converts an uploaded file to a stored dataset in a child process, and erases deleted ones."""
 
 import asyncio
 import errno
@@ -23,7 +23,7 @@ from replayforge.service.host.private_files import private_folder
 from replayforge.service.lifecycle.records import now
 from replayforge.service.settings import PREFIX
 
-MAX_CONVERSIONS = 2  # at a time; each may hold its dataset in memory
+MAX_CONVERSIONS = 2  # at a time; each conversion may hold its dataset in memory
 _CONVERSION_SECONDS = 3600
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Uploads:
         self._conversions = asyncio.Semaphore(MAX_CONVERSIONS)
 
     async def receive(self, body: AsyncIterator[bytes], name: str | None) -> Dataset:
-        await run_in_threadpool(self.sweep)
+        await run_in_threadpool(self.collect_garbage)
         dataset_id = await run_in_threadpool(self._store.reserve)
         try:
             summary = await self._store_files(body, dataset_id)
@@ -45,14 +45,14 @@ class Uploads:
             raise
         name = composed(name or dataset_id)
         dataset = Dataset(id=dataset_id, name=name, created_at=now(), **dict(summary))
-        # If this fails, the row may or may not have changed. Only a sweep can tell, later.
+        # If this fails, the row may or may not have changed. `collect_garbage` tells later.
         if not await run_in_threadpool(self._store.publish, dataset):
             raise HTTPException(408, "the upload took more than a day")
         return dataset
 
-    def sweep(self) -> None:
+    def collect_garbage(self) -> None:
         """Erases deleted datasets, and what killed uploads left."""
-        for dataset_id in self._store.litter():
+        for dataset_id in self._store.due_for_erasure():
             self._erase(dataset_id)
 
     async def _store_files(self, body: AsyncIterator[bytes], dataset_id: str) -> DatasetSummary:
@@ -99,13 +99,13 @@ class Uploads:
         return _summary_of(Outcome.model_validate_json(answer))
 
     def _erase(self, dataset_id: str) -> None:
-        from replayforge.datasets.stored import StoredDataset  # spares most commands NumPy
+        from replayforge.datasets.stored import StoredDataset  # loads NumPy, which is slow
 
         try:
             shutil.rmtree(self._scratch(dataset_id), ignore_errors=True)
             StoredDataset(self._settings.artifacts_location, dataset_id).delete()
-            self._store.forget(dataset_id)
-        except Exception as error:  # its row stays, so a later sweep tries again
+            self._store.remove(dataset_id)
+        except Exception as error:  # the row stays, so the next `collect_garbage` tries again
             logger.warning("Could not erase dataset %s yet: %s", dataset_id, type(error).__name__)
 
     def _scratch(self, dataset_id: str) -> Path:

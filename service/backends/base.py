@@ -1,56 +1,47 @@
-"""What the reconciler needs from a place where workers run."""
+"""The interface of a backend: a place where workers run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.lifecycle.records import Notice, Record
+from replayforge.service.scheduler.admission import Admission
 
 
 @dataclass(frozen=True)
 class WorkerObservation:
-    is_alive: bool  # or yet to start
+    is_alive: bool  # true too while the worker has yet to start
     pid: int | None = None
     pod: str | None = None
     notice: Notice | None = None
-    last_words: str = ""  # how a dead worker ended, as far as the backend can tell
-    was_asked_to_stop: bool = False  # and so is not to blame
-
-
-@dataclass(frozen=True)
-class Admission:
-    verdict: Literal["admit", "wait", "refuse"]
-    reason: str = ""
-    message: str = ""
-    gpus: tuple[str, ...] = ()
-    why_no_gpu: str | None = None  # if `auto` gets none, though there are some
-    replicas: int | None = None  # of the learner, if the backend runs other than the spec's
+    exit_description: str = ""  # how a dead worker ended, as far as the backend can tell
+    was_asked_to_stop: bool = False  # such an exit does not count against `max_restarts`
 
 
 class Backend(Protocol):
     """A backend finds a worker by its id alone, so that a new controller can carry on."""
 
-    is_local: bool  # its workers share the controller's machine, and stop when it is told to
+    is_local: bool  # the workers share the controller's machine, and stop when the controller does
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
-        """What the spec asks for that is not on offer here."""
+        """The fields of the spec that ask for something that this backend does not offer."""
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
-        """Whether `record` can start beside the experiments that are `active`."""
+        """Whether the backend has room for `record` beside `active`. The scheduler asks this."""
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        """The replicas of a learner always come in one call."""
+        """Starts the workers. The replicas of a learner always come in one call."""
 
     def observe(self, worker: WorkerId) -> WorkerObservation: ...
 
     def stop(self, worker: WorkerId, force: bool) -> None:
-        """Returns at once, and is harmless to repeat."""
+        """Asks the worker to stop, or kills it. Returns at once, and is harmless to repeat."""
 
     def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
-        """Pairs of worker name and line, from `offsets` on. It advances them as it goes."""
+        """Yields each worker's name and log lines from `offsets` on, and advances `offsets`."""
 
     def remove(self, experiment_id: str) -> None:
-        """Forgets a deleted experiment."""
+        """Deletes what the backend keeps of an experiment, such as its logs."""

@@ -14,17 +14,18 @@ from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, WorkerObservation
-from replayforge.service.backends.machine import Machine
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.host.private_files import write_private
 from replayforge.service.host.processes import ProcessRef, spawn
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.scheduler.admission import Admission
+from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import PREFIX, Settings
 from replayforge.system import network_namespace
 
-_WITHHELD = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
-_LAST_WORDS_SECONDS = 1.0
+_HIDDEN_VARIABLES = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
+_LOG_FLUSH_SECONDS = 1.0
 
 
 class _Child(NamedTuple):
@@ -38,7 +39,9 @@ class LocalBackend:
     def __init__(self, settings: Settings, redis_url: str) -> None:
         self._machine = Machine(settings.cores)
         self._files = WorkerFiles(settings.data_dir)
-        self._environment = {k: v for k, v in os.environ.items() if k.upper() not in _WITHHELD} | {
+        self._environment = {
+            k: v for k, v in os.environ.items() if k.upper() not in _HIDDEN_VARIABLES
+        } | {
             f"{PREFIX}REDIS_URL": redis_url,
             f"{PREFIX}ARTIFACTS_URL": settings.artifacts_location,
             "CUDA_VISIBLE_DEVICES": "",
@@ -46,7 +49,7 @@ class LocalBackend:
         }
         self._max_log_bytes = settings.max_log_bytes
         self._children: dict[WorkerId, _Child] = {}
-        self._groups: dict[WorkerId, int] = {}  # of the workers that it has seen alive
+        self._groups: dict[WorkerId, int] = {}  # the process group of each worker seen alive
         self._told_to_stop: set[WorkerId] = set()
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
@@ -69,7 +72,9 @@ class LocalBackend:
                     shared[network_namespace.VARIABLE] = ",".join(map(str, namespace))
                 except network_namespace.NamespaceRefused as refusal:
                     shared[network_namespace.REFUSAL_VARIABLE] = str(refusal)
-            for worker, variables in zip(replicas, _placements(record, replicas), strict=True):
+            for worker, variables in zip(
+                replicas, _replica_variables(record, replicas), strict=True
+            ):
                 self._start(worker, shared | variables, namespace)
 
     def observe(self, worker: WorkerId) -> WorkerObservation:
@@ -81,19 +86,19 @@ class LocalBackend:
             return WorkerObservation(is_alive=True, pid=process.pid)
         self._told_to_stop.discard(worker)
         if group := self._groups.pop(worker, None):
-            _kill_group(group)  # whatever its environments had started
+            _kill_group(group)  # ends whatever the worker's environments started
         how, code = "ended", None
         if child:
             del self._children[worker]
             with suppress(subprocess.TimeoutExpired):
-                child.log_keeper.wait(_LAST_WORDS_SECONDS)
+                child.log_keeper.wait(_LOG_FLUSH_SECONDS)
             code = child.worker.returncode
             how = _describe_exit(code)
         line = self._files.last_line(worker)
         return WorkerObservation(
             is_alive=False,
-            last_words=f"{how}; last output: {line}" if line else how,
-            was_asked_to_stop=code == -signal.SIGTERM,  # too early for it to take the signal
+            exit_description=f"{how}; last output: {line}" if line else how,
+            was_asked_to_stop=code == -signal.SIGTERM,  # signalled before it had a handler
         )
 
     def stop(self, worker: WorkerId, force: bool) -> None:
@@ -128,7 +133,7 @@ class LocalBackend:
         return ProcessRef.alive_in(self._files.process_file(worker))
 
 
-def _placements(record: Record, replicas: Sequence[WorkerId]) -> Iterator[dict[str, str]]:
+def _replica_variables(record: Record, replicas: Sequence[WorkerId]) -> Iterator[dict[str, str]]:
     """The variables that give each replica its GPUs, and the addresses of the others."""
     each = record.spec.learner.most_gpus
     cluster = {"worker": _free_addresses(len(replicas))} if len(replicas) > 1 else None
@@ -137,7 +142,7 @@ def _placements(record: Record, replicas: Sequence[WorkerId]) -> Iterator[dict[s
         if cluster:
             task = {"type": "worker", "index": worker.rank}
             variables["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
-            variables["NCCL_SOCKET_IFNAME"] = "lo"  # or NCCL would listen on the network
+            variables["NCCL_SOCKET_IFNAME"] = "lo"  # keeps NCCL off the network
         yield variables
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 _SEGMENTS_KEPT = 3
 _READ_BYTES = 2**16
-_SPARED_BYTES = 16 * 2**20  # of the disk, for the records
+_SPARED_BYTES = 16 * 2**20  # disk space that logs leave free for the records
 
 
 def segments(folder: Path, name: str) -> list[tuple[int, Path]]:
@@ -29,7 +29,7 @@ def keep(folder: Path, name: str, limit_bytes: int) -> None:
 
 
 def append(folder: Path, name: str, output: bytes, limit_bytes: int) -> None:
-    with suppress(OSError):  # a full disk costs the output, and not the worker
+    with suppress(OSError):  # on a full disk, drop the output and keep the worker alive
         if shutil.disk_usage(folder).free > _SPARED_BYTES:
             _append(folder, name, output, limit_bytes // _SEGMENTS_KEPT)
 
@@ -51,6 +51,6 @@ def _append(folder: Path, name: str, output: bytes, segment_bytes: int) -> None:
 
 
 if __name__ == "__main__":
-    for number in (signal.SIGTERM, signal.SIGINT):  # it ends with the output, last words included
+    for number in (signal.SIGTERM, signal.SIGINT):  # run until the worker closes its output
         signal.signal(number, signal.SIG_IGN)
     keep(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

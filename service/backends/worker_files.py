@@ -1,4 +1,4 @@
-"""Each worker's log, which spans its attempts, and what is remembered of each attempt."""
+"""Each worker's log, which spans its attempts, and the pid file and bookmark of each attempt."""
 
 import os
 import shutil
@@ -34,12 +34,12 @@ class WorkerFiles:
         return log
 
     def keeper_command(self, worker: WorkerId, limit_bytes: int) -> list[str]:
-        """Adds its standard input to the worker's log."""
+        """The command of a process that appends its standard input to the worker's log."""
         arguments = (self._root / worker.experiment_id, worker.name, limit_bytes)
         return [sys.executable, "-I", "-S", log_keeper.__file__, *map(str, arguments)]
 
     def last_line(self, worker: WorkerId) -> str:
-        """Empty if this attempt wrote nothing."""
+        """The last line of the worker's log, or an empty string if this attempt wrote nothing."""
         line = ""
         with suppress(FileNotFoundError), self._newest_segment(worker).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 500))
@@ -50,7 +50,7 @@ class WorkerFiles:
         folder = self._root / experiment_id
         for name in sorted({log.name.partition(".")[0] for log in folder.glob("*.log")}):
             for start, segment in log_keeper.segments(folder, name):
-                with suppress(FileNotFoundError), segment.open("rb") as file:  # dropped just now
+                with suppress(FileNotFoundError), segment.open("rb") as file:  # rotated meanwhile
                     if (dropped := start - offsets.get(name, 0)) > 0:
                         offsets[name] = start
                         yield (

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def install(name: str, specs: Sequence[str], parent: Path | None = None) -> Path:
-    """Returns the folder `name`, by default in the user's cache. Put the version in the name."""
+    """Installs into `parent`/`name`, by default in the user's cache. Put a version in `name`."""
     parent = parent or platformdirs.user_cache_path("replayforge", ensure_exists=True)
     prefix = parent / name
     installed = prefix / ".installed"

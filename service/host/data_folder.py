@@ -18,11 +18,11 @@ _BALLAST_BYTES = 4 * 2**20
 class Address(BaseModel):
     url: str
     process: ProcessRef
-    is_temporary: bool  # started by `run`, and ends with it
+    is_temporary: bool  # the controller was started by `run`, and ends with that command
 
 
 def read_token(file: Path) -> str:
-    """Empty if there is no such file."""
+    """The token in the file, or an empty string if there is no such file."""
     with suppress(FileNotFoundError):
         return file.read_text().strip()
     return ""
@@ -45,8 +45,8 @@ class DataFolder:
     def lock(self, name: str) -> BaseFileLock:
         return FileLock(self.create() / f"{name}.lock")
 
-    def trim_ballast(self) -> None:
-        """Holds some of the disk back, and lets go when it is full, so that records can say so."""
+    def update_ballast(self) -> None:
+        """Reserves disk space in a file, and frees it on a full disk so that records still save."""
         ballast, free = self.path / "ballast", shutil.disk_usage(self.path).free
         if free < _BALLAST_BYTES // 4:
             ballast.unlink(missing_ok=True)
@@ -63,15 +63,15 @@ class DataFolder:
     def token(self) -> str:
         return read_token(self.token_file)
 
-    def announce(self, address: Address) -> None:
+    def write_address(self, address: Address) -> None:
         write_private(self._address_file, address.model_dump_json())
 
-    def withdraw(self) -> None:
+    def remove_address(self) -> None:
         self._address_file.unlink(missing_ok=True)
 
     def live_controller(self) -> Address | None:
-        """The token goes there, so never another user's, nor a dead one's, whose port is free."""
-        with suppress(FileNotFoundError, ValidationError):  # a power cut can leave it empty
+        """The address of this user's running controller. No other may be sent the token."""
+        with suppress(FileNotFoundError, ValidationError):  # a power cut can empty the file
             address = Address.model_validate_json(self._address_file.read_bytes())
             is_ours = self._address_file.stat().st_uid == os.getuid()
             if is_ours and address.process.is_alive():

@@ -16,7 +16,7 @@ def private_folder(path: Path) -> Path:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Readers see the old text or the new, never a part."""
+    """Writes atomically: readers see the old text or the new, never a part."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
         file.write(text)
     Path(file.name).replace(path)

@@ -46,7 +46,7 @@ def cached_valkey() -> str:
 
 
 class PrivateRedis:
-    """A detached server on a Unix socket. It ends `linger_seconds` after its last owner died."""
+    """A detached server on a Unix socket, which ends `linger_seconds` after its owner dies."""
 
     def __init__(self, folder: Path, linger_seconds: float = 0) -> None:
         self._folder = private_folder(folder.resolve())
@@ -120,6 +120,6 @@ class PrivateRedis:
 
     def _end(self, name: str) -> None:
         if process := self._find(name):
-            process.signal(signal.SIGKILL)  # neither holds anything that must be saved
+            process.signal(signal.SIGKILL)  # neither process holds anything worth saving
             while process.is_alive():
                 time.sleep(0.005)

@@ -18,7 +18,7 @@ def _start_time(process: psutil.Process) -> float:
 
 
 class ProcessRef(NamedTuple):
-    """A pid alone could have passed to another process."""
+    """A pid and a start time, since a pid alone can be reused by another process."""
 
     pid: int
     started: float
@@ -37,7 +37,7 @@ class ProcessRef(NamedTuple):
         """The process that `file` names, if there is such a file and the process still runs."""
         try:
             process = cls.parse(file.read_text())
-        except (FileNotFoundError, ValueError):  # a power cut can leave it empty
+        except (FileNotFoundError, ValueError):  # a power cut can leave the file empty
             return None
         return process if process.is_alive() else None
 
@@ -65,7 +65,7 @@ def spawn(
     stdin: int = subprocess.DEVNULL,
     inherited: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that it outlives this process and a Ctrl-C does not reach it."""
+    """Starts a process in its own session, so that it outlives this one and gets no Ctrl-C."""
     return subprocess.Popen(
         command,
         stdin=stdin,

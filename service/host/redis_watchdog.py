@@ -1,4 +1,4 @@
-"""A small process that ends a private Redis which no controller has come back for."""
+"""A small process that stops a private Redis once it has had no controller for too long."""
 
 import signal
 import sys

@@ -1,18 +1,18 @@
-"""Counts the evictions of a worker between which its run got no further.
+"""Counts a worker's evictions since its run last made progress, so that a loop of them ends.
 
-Any end that is not the worker's fault counts as one, such as a deleted Pod or a SIGTERM.
+Any exit that is not the worker's fault counts as an eviction, such as a deleted Pod or a SIGTERM.
 """
 
-from replayforge.api_schema.status import Role
+from replayforge.api_schema.status import Role, WorkerState
 from replayforge.service.lifecycle.plan import Plan
-from replayforge.service.lifecycle.records import WorkerRecord
+from replayforge.service.lifecycle.records import NoticeKind, WorkerRecord
 
 _FIRST_BACKOFF_SECONDS = 0.5
-_LONGEST_BACKOFF_SECONDS = 300  # a kubelet's own, for a container that keeps failing
+_LONGEST_BACKOFF_SECONDS = 300  # the same as Kubernetes' CrashLoopBackOff
 
 
 def count(plan: Plan, group: list[WorkerRecord]) -> int:
-    """Notes one more eviction of `group`, and returns how many there have been in a row."""
+    """Records one more eviction of `group`, and returns how many there have been in a row."""
     first = group[0]
     progress = _progress(plan, first.role)
     earlier = 0 if progress > first.furthest_progress else first.recent_evictions
@@ -29,14 +29,17 @@ def backoff_seconds(worker: WorkerRecord) -> float:
 
 
 def _progress(plan: Plan, role: Role) -> int:
-    """Actors may collect without a learner, so after the warm-up only updates count for one."""
+    """Steps plus updates. For a learner only the warm-up's steps count: actors need none."""
     progress, warmup = plan.record.progress, plan.record.spec.replay.warmup_steps or 0
     steps = min(progress.env_steps, warmup) if role == Role.LEARNER else progress.env_steps
     return progress.updates + steps
 
 
 def _is_held_up(plan: Plan) -> bool:
-    """Whether the run stands still for a cause other than this eviction."""
-    notices = (worker.notice for worker in plan.record.workers if worker.state == "running")
-    lacks_a_place = any(notice and notice.kind in ("shortage", "queue") for notice in notices)
-    return lacks_a_place or plan.record.hindered_since is not None
+    """Whether the run stands still for a cause other than the worker's eviction."""
+    notices = (
+        worker.notice for worker in plan.record.workers if worker.state == WorkerState.RUNNING
+    )
+    unplaced = (NoticeKind.UNSCHEDULABLE, NoticeKind.QUEUED)
+    has_unplaced_worker = any(notice and notice.kind in unplaced for notice in notices)
+    return has_unplaced_worker or plan.record.blocked_since is not None

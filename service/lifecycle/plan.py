@@ -1,23 +1,31 @@
-"""What a decision is made from, and what it consists of."""
+"""The inputs of the transition function, and the plan that it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Literal
+from typing import NamedTuple, Self
 
-from replayforge.api_schema.status import Event, State
-from replayforge.protocol.messages import Counters, Report, RunState, WorkerId
-from replayforge.service.backends.base import Admission, WorkerObservation
-from replayforge.service.lifecycle.records import Ending, Record, WorkerRecord
-from replayforge.service.scheduler.memory import Room
-from replayforge.service.store.store import History
+from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.status import Event, Level, State
+from replayforge.protocol.messages import Report, RunState, WorkerId
+from replayforge.service.backends.base import WorkerObservation
+from replayforge.service.lifecycle.records import History, Record, Teardown, WorkerRecord
+from replayforge.service.scheduler.admission import Admission
+from replayforge.service.scheduler.memory import MemoryCapacity
+from replayforge.service.settings import Settings
 
-Level = Literal["info", "warning", "error"]
 SHORT_GRACE_SECONDS = 3.0
+
+
+class Explanation(NamedTuple):
+    reason: Reason
+    message: str
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The settings that the transition function reads."""
+
     max_restarts: int
     probe_seconds: float
     suspend_seconds: float
@@ -25,27 +33,53 @@ class Limits:
     start_seconds: float
     max_evictions: int
 
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls(*(getattr(settings, limit.name) for limit in fields(cls)))
+
 
 @dataclass
 class Observed:
-    """Read in this order, so that a dead worker's last reports are never missed."""
+    """What the backend, Redis and the scheduler say about one experiment."""
 
     time: float
     workers: Mapping[str, WorkerObservation] = field(default_factory=dict)
     run: RunState | None = None
-    reports: Sequence[tuple[str, Report]] = ()
+    reports: Sequence[tuple[str, Report]] = ()  # each with the cursor that follows it
+    is_run_stale: bool = False  # Redis restored the run's keys from a snapshot or a replica
     redis_error: str | None = None
-    origin: Counters = field(default_factory=Counters)  # where an admitted run starts from
-    listening_seconds: float = 0.0  # since Redis, or the controller, was last away
-    room: Room = field(default_factory=Room)
-    replay_bytes: int = 0  # in Redis; measured only while that is full
+    artifacts_error: str | None = None
+    controller_error: str | None = None  # raised while this experiment was being reconciled
+    listening_seconds: float = 0.0  # since the last outage of Redis or of the controller
+    capacity: MemoryCapacity = field(default_factory=MemoryCapacity)
+    active_runs: Sequence[Record] = ()  # read only while this run is probed
+    replay_bytes: int = 0  # in Redis; measured only while Redis is full
     admission: Admission | None = None  # for a queued experiment
     is_shutting_down: bool = False
 
 
-@dataclass(frozen=True)
+class RenewLease:
+    """Tells the run's workers that they still have a controller."""
+
+
+class ResetRun:
+    """Clears the keys and partial files of an earlier start, and finds the newest checkpoint."""
+
+
 class OpenRun:
-    pass
+    """Creates the run's Redis keys, at the checkpoint that `ResetRun` found."""
+
+
+class TrimReports:
+    """Drops from Redis the reports that the stored record already covers."""
+
+
+class CloseRun:
+    """Deletes the run's Redis keys."""
+
+
+class Erase:
+    """Deletes the experiment's logs, files and record."""
 
 
 @dataclass(frozen=True)
@@ -59,50 +93,46 @@ class Stop:
     force: bool
 
 
-@dataclass(frozen=True)
-class CloseRun:
-    pass
-
-
-@dataclass(frozen=True)
-class Erase:
-    pass
-
-
-Action = OpenRun | Launch | Stop | CloseRun | Erase
+Action = RenewLease | ResetRun | OpenRun | TrimReports | CloseRun | Erase | Launch | Stop
 
 
 @dataclass
 class Plan:
-    """The next record and its history, which are stored before the actions are taken."""
+    """The next record, and what to do about it. Only these methods write state and reason."""
 
     record: Record
     observed: Observed
     limits: Limits
     history: History = field(default_factory=History)
-    actions: list[Action] = field(default_factory=list)
+    preparations: list[Action] = field(default_factory=list)  # done first; safe if nothing follows
+    actions: list[Action] = field(default_factory=list)  # done once the record is stored
 
     def is_alive(self, worker: WorkerRecord) -> bool:
-        sighting = self.observed.workers.get(worker.name)
-        return sighting is not None and sighting.is_alive
+        observation = self.observed.workers.get(worker.name)
+        return observation is not None and observation.is_alive
 
-    def note(self, level: Level, reason: str, message: str) -> None:
+    def add_event(self, level: Level, reason: Reason, message: str) -> None:
         time = datetime.fromtimestamp(self.observed.time, UTC)
         self.history.events.append(Event(time=time, level=level, reason=reason, message=message))
 
-    def explain(self, reason: str | None, message: str | None) -> None:
+    def set_reason(self, reason: Reason | None, message: str | None) -> None:
         self.record.reason, self.record.message = reason, message
 
-    def enter(self, state: State, reason: str, message: str) -> None:
+    def set_state(self, state: State, reason: Reason | None, message: str | None) -> None:
         self.record.state = state
-        self.explain(reason, message)
-        self.note("error" if state == State.FAILED else "info", reason, message)
+        self.set_reason(reason, message)
 
-    def end(
-        self, state: State, reason: str, message: str, grace_seconds: float = SHORT_GRACE_SECONDS
+    def enter(self, state: State, reason: Reason, message: str) -> None:
+        """Sets the state, and adds an event that says so."""
+        self.set_state(state, reason, message)
+        self.add_event("error" if state == State.FAILED else "info", reason, message)
+
+    def begin_teardown(
+        self, state: State, reason: Reason, message: str, grace_seconds: float = SHORT_GRACE_SECONDS
     ) -> None:
-        """Heads for `state`. Workers that are still there after the grace are killed."""
+        """Stops the workers, and then enters `state`. Those that outlast the grace are killed."""
         kill_at = self.observed.time + grace_seconds
-        self.record.ending = Ending(state=state, reason=reason, message=message, kill_at=kill_at)
-        self.record.state = State.STOPPING
-        self.explain(reason, message)
+        self.record.teardown = Teardown(
+            state=state, reason=reason, message=message, kill_at=kill_at
+        )
+        self.set_state(State.STOPPING, reason, message)

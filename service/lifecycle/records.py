@@ -1,28 +1,33 @@
-"""All that the controller remembers about an experiment."""
+"""What the controller stores about an experiment. To rename a field, write a migration."""
 
 import secrets
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Literal
+from enum import StrEnum, auto
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import (
+    CurvePoint,
+    Event,
     Experiment,
     LearnerDevice,
     MemoryEstimate,
     Progress,
     Role,
     State,
+    WorkerState,
     WorkerStatus,
 )
 from replayforge.protocol.control import START_OF_REPORTS
 from replayforge.protocol.messages import Failed, StopLimit, WorkerId
 from replayforge.service.host.processes import ProcessRef
 
-ACTIVE = (State.STARTING, State.RUNNING, State.STOPPING)  # holds workers, and keys in Redis
+ACTIVE = (State.STARTING, State.RUNNING, State.STOPPING)  # the run has workers, and keys in Redis
 UNDER_WAY = (State.QUEUED, *ACTIVE)
 ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
@@ -36,122 +41,158 @@ def new_id() -> str:
 
 
 class RequestedAction(StrEnum):
-    """What a user asked for and the reconciler has yet to bring about."""
+    """What a user has asked for, until the state machine has carried it out."""
 
-    SUSPEND = "suspend"
-    RESTART = "restart"  # resumed before a suspend was through
-    CANCEL = "cancel"
-    DELETE = "delete"
+    SUSPEND = auto()
+    RESUME = auto()
+    CANCEL = auto()
+    DELETE = auto()
+
+
+class NoticeKind(StrEnum):
+    STARTING = auto()  # the worker has not started, and the start deadline applies
+    UNSCHEDULABLE = auto()  # no node has room for the worker
+    QUEUED = auto()  # the worker waits in the cluster's queue, with no deadline
+    REFUSED = auto()  # the worker can never start
+    PREEMPTED = auto()  # the worker is being ended through no fault of its own
+    KILLED = auto()  # the worker was ended for what it did, such as passing its memory limit
+    UNKNOWN = auto()  # the backend cannot see the worker
 
 
 class Notice(BaseModel):
-    """What a backend has to say about a worker."""
+    """A backend's explanation of why a worker has not started, or why it was ended."""
 
-    kind: Literal[
-        "delay",  # it has not started, and the start deadline runs
-        "shortage",  # the same, for want of a machine
-        "queue",  # it has not started, and may wait for as long as it takes
-        "refusal",  # it can never start
-        "loss",  # it is ending through no fault of its own
-        "fault",  # it was ended for what it did
-        "unknown",  # the backend cannot see it
-    ]
-    reason: str
+    kind: NoticeKind
+    reason: Reason
     message: str
 
     @property
-    def is_setback(self) -> bool:
-        return self.kind in ("loss", "fault")
+    def is_termination(self) -> bool:
+        return self.kind in (NoticeKind.PREEMPTED, NoticeKind.KILLED)
 
 
 class WorkerRecord(BaseModel):
     role: Role
     rank: int
-    attempt: int = 0  # 0 until its first launch since the run was admitted
-    state: Literal["pending", "running", "succeeded", "failed", "stopped"] = "pending"
+    attempt: int = 0  # 0 until the worker's first launch since the run was admitted
+    state: WorkerState = WorkerState.PENDING
     restarts: int = 0
-    recent_deaths: int = 0  # against its budget
-    recent_restarts: int = 0  # those too that were not its fault; they set the backoff
-    recent_evictions: int = 0  # blameless ends since the run last got further
-    furthest_progress: int = 0  # of the run, at any of those ends
-    launch_at: float = 0.0  # when a pending worker is due, or a running one was launched
+    recent_deaths: int = 0  # the restarts that count against `max_restarts`
+    recent_restarts: int = 0  # deaths and evictions together, which set the backoff
+    recent_evictions: int = 0  # since the run last made progress
+    furthest_progress: int = 0  # the run's highest progress at any of this worker's evictions
+    launch_at: float = 0.0  # when a pending worker is due, or when a running one was launched
     pid: int | None = None
     pod: str | None = None
     has_run: bool = False
     notice: Notice | None = None
-    setback: Notice | None = None  # the notice with which its last attempt ended
-    delayed_since: float | None = None
+    last_termination: Notice | None = None  # the notice with which the previous attempt ended
+    delayed_since: float | None = None  # when the start deadline began to count
     failed_at: float = 0.0
     waiting_for: str | None = None
     failure: Failed | None = None
-    farewell: str | None = None  # why it left in good order, with work remaining
+    exit_message: str | None = None  # why the worker exited cleanly with work remaining
 
     @property
     def name(self) -> str:
         return f"{self.role}-{self.rank}"
 
     @property
-    def lacks_a_node(self) -> bool:
-        return self.notice is not None and self.notice.kind == "shortage"
+    def is_unschedulable(self) -> bool:
+        return self.notice is not None and self.notice.kind == NoticeKind.UNSCHEDULABLE
 
     @property
-    def is_held(self) -> bool:
-        """By the backend, and so not expected to be heard from."""
-        return self.state == "running" and self.notice is not None and not self.notice.is_setback
+    def termination(self) -> Notice | None:
+        """The backend's notice that it has ended the current attempt."""
+        return self.notice if self.notice and self.notice.is_termination else None
+
+    @property
+    def is_held_by_backend(self) -> bool:
+        """Launched, but not yet started or not visible, so no heartbeat is expected."""
+        return self.state == WorkerState.RUNNING and bool(self.notice) and not self.termination
 
     def public(self) -> WorkerStatus:
-        is_waiting = self.is_held and self.notice and self.notice.kind != "unknown"
-        state = "pending" if is_waiting else self.state
-        return WorkerStatus(index=self.rank, **self.model_dump() | {"state": state})
+        is_seen = self.notice and self.notice.kind != NoticeKind.UNKNOWN
+        return WorkerStatus(
+            role=self.role,
+            index=self.rank,
+            state=WorkerState.PENDING if self.is_held_by_backend and is_seen else self.state,
+            restarts=self.restarts,
+            pid=self.pid,
+            pod=self.pod,
+            waiting_for=self.waiting_for,
+        )
 
 
-class Ending(BaseModel):
-    """Where a run goes once its workers and keys are gone."""
+class Teardown(BaseModel):
+    """The state that a stopping run enters once its workers and Redis keys are gone."""
 
     state: State
-    reason: str
+    reason: Reason
     message: str
-    kill_at: float
+    kill_at: float  # workers that are still alive then are killed
 
 
-class Membership(BaseModel):
-    """Of a sweep."""
+class SweepRef(BaseModel):
+    """The sweep that an experiment belongs to."""
 
     id: str
     max_concurrent: int
 
 
 class Record(BaseModel):
+    # What users asked for. Routes write these.
     id: str = Field(default_factory=new_id)
     spec: ExperimentSpec
-    sweep: Membership | None = None
+    submitted_spec: dict[str, Any] | None = None
+    sweep: SweepRef | None = None
+    requested_action: RequestedAction | None = None
+    owner: ProcessRef | None = None  # the command that runs it; None: the data folder's controller
+    limit_met: StopLimit | None = None  # if set, the run only rebuilds its policies
+
+    # The run's status. The transition function writes these.
     state: State = State.QUEUED
-    reason: str | None = "submitted"
+    reason: Reason | None = Reason.SUBMITTED
     message: str | None = "Waits to start."
-    wish: RequestedAction | None = None
-    owner: ProcessRef | None = None  # a command that runs it itself; None: the folder's controller
     progress: Progress = Field(default_factory=Progress)
-    measurements: dict[str, float] = {}  # the latest of each training curve
+    measurements: dict[str, float] = {}  # the latest value of each training curve
     environment: EnvironmentSpec | None = None
     memory: MemoryEstimate | None = None
     is_probed: bool = False
     workers: list[WorkerRecord] = []
-    attempts: dict[str, int] = {}  # the last one of each worker name, over all resumes
-    gpus: list[str] = []  # as admitted, like `replicas`
-    replicas: int = 1
+    attempts: dict[str, int] = {}  # the last attempt number of each worker, over all resumes
+    gpus: list[str] = []  # assigned at admission
+    replicas: int = 1  # of the learner, set at admission
     why_no_gpu: str | None = None  # once set, `auto` stays on the CPU until the next admission
     device: LearnerDevice | None = None
     reports_cursor: str = START_OF_REPORTS
-    redis_losses: int = 0  # in a row, without getting to run
-    hindered_since: float | None = None  # by a full Redis or disk
-    hindrance_noted_at: float | None = None
-    fault: str | None = None  # an error of the controller's own, which fails the run
-    limit_met: StopLimit | None = None  # if set, it runs only to rebuild its policies
-    ending: Ending | None = None
-    created_at: datetime = Field(default_factory=now)
+    redis_losses: int = 0  # times in a row that Redis lost the run before it got to train
+    blocked_since: float | None = None  # while a worker waits for Redis, a disk or the artifacts
+    blocked_warned_at: float | None = None
+    controller_error: str | None = None  # an exception in the controller, which fails the run
+    teardown: Teardown | None = None
     queued_at: datetime = Field(default_factory=now)
+
+    # The store's bookkeeping.
+    created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
     version: int = 0
+
+    @property
+    def is_past_probe(self) -> bool:
+        """Whether the run's actors, learners and evaluator have been created."""
+        return len(self.workers) > 1
+
+    def request(self, action: RequestedAction) -> bool:
+        """Records a suspend, cancel or delete, unless it does not apply. True if that is news."""
+        if action == RequestedAction.SUSPEND:
+            applies = self.state in UNDER_WAY and self.requested_action != RequestedAction.CANCEL
+        else:
+            applies = action == RequestedAction.DELETE or self.state not in ENDED
+        if not applies or self.requested_action == action:
+            return False
+        self.requested_action = action
+        return True
 
     def worker_id(self, worker: WorkerRecord) -> WorkerId:
         return WorkerId(self.id, worker.role, worker.rank, worker.attempt)
@@ -160,3 +201,12 @@ class Record(BaseModel):
         workers = [worker.public() for worker in self.workers]
         derived = {"name": self.spec.name, "sweep": self.sweep and self.sweep.id}
         return Experiment.model_validate(dict(self, **derived, workers=workers))
+
+
+@dataclass
+class History:
+    """New events and curve points, which are stored in one transaction with their record."""
+
+    events: list[Event] = field(default_factory=list)
+    measurements: list[CurvePoint] = field(default_factory=list)
+    scores: list[CurvePoint] = field(default_factory=list)  # one for each evaluated position

@@ -1,5 +1,6 @@
-"""Folds what the workers said into the record and its history."""
+"""Applies the workers' reports and counters to the record and its history."""
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import CurvePoint
 from replayforge.protocol.messages import (
     Concluded,
@@ -17,18 +18,18 @@ from replayforge.service.lifecycle.plan import Plan
 _COUNTERS = {"env_steps", "updates", "seconds", "episodes", "replay_size"}
 
 
-def absorb(plan: Plan) -> None:
+def apply(plan: Plan) -> None:
     record, run = plan.record, plan.observed.run
     for cursor, report in plan.observed.reports:
         record.reports_cursor = cursor
-        _absorb_report(plan, report)
+        _apply_report(plan, report)
     if run:
         if run.env_steps < record.progress.env_steps:
             message = (
-                f"Goes back from step {record.progress.env_steps} to the last whole checkpoint, at "
-                f"step {run.env_steps} and update {run.updates}."
+                f"The run goes back from step {record.progress.env_steps} to the last whole "
+                f"checkpoint, at step {run.env_steps} and update {run.updates}."
             )
-            plan.note("info", "rolled_back", message)
+            plan.add_event("info", Reason.ROLLED_BACK, message)
         record.progress = record.progress.model_copy(update=run.model_dump(include=_COUNTERS))
         for worker in record.workers:
             worker.waiting_for = run.waiting.get(worker.name) if plan.is_alive(worker) else None
@@ -37,13 +38,14 @@ def absorb(plan: Plan) -> None:
 def fall_back_on_cpu(plan: Plan, why: str) -> None:
     """Frees the run's GPUs. Replicas that chose differently fail, and restart on the CPU."""
     plan.record.gpus, plan.record.why_no_gpu = [], why
-    plan.note("warning", "gpu_unused", f"The learner trains on the CPU. {why}")
+    plan.add_event("warning", Reason.GPU_UNUSED, f"The learner trains on the CPU. {why}")
 
 
-def _absorb_report(plan: Plan, report: Report) -> None:
+def _apply_report(plan: Plan, report: Report) -> None:
     record = plan.record
     match report:
-        case Probed() if not record.wish and not record.ending:  # a resume may have set a new spec
+        # A stopping run ignores the probe's spec, since a resume may have set a newer one.
+        case Probed() if not record.requested_action and not record.teardown:
             record.spec, record.environment = report.spec, report.environment
             record.memory, record.is_probed = report.memory, True
         case DeviceChosen():
@@ -60,7 +62,7 @@ def _absorb_report(plan: Plan, report: Report) -> None:
                     "both damaged or missing. The best policy is chosen anew from update "
                     f"{report.position.updates} on."
                 )
-                plan.note("warning", "best_policy_lost", message)
+                plan.add_event("warning", Reason.BEST_POLICY_LOST, message)
             plan.history.scores.append(_score_point(report))
             record.progress.eval_return = report.score.mean_return
             if best := (report.score if report.is_best else report.best):
@@ -69,7 +71,7 @@ def _absorb_report(plan: Plan, report: Report) -> None:
             record.progress.final_return = report.score.mean_return
             record.progress.final_success_rate = report.score.success_rate
         case Noted():
-            plan.note(report.level, report.reason, report.message)
+            plan.add_event(report.level, Reason(report.reason), report.message)
         case Failed() | Left():
             for worker in record.workers:
                 if (worker.name, worker.attempt) != (report.worker, report.attempt):
@@ -77,7 +79,7 @@ def _absorb_report(plan: Plan, report: Report) -> None:
                 if isinstance(report, Failed):
                     worker.failure, worker.failed_at = report, plan.observed.time
                 else:
-                    worker.farewell = report.message
+                    worker.exit_message = report.message
 
 
 def _score_point(report: Scored) -> CurvePoint:

@@ -1,39 +1,42 @@
-"""Keeps the workers of a live run going: the probe, then all the others, with restarts."""
+"""Launches and restarts an active run's workers: first the probe, then all the others."""
 
-from replayforge.api_schema.status import Role, State
+from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.status import Level, Role, State, WorkerState
 from replayforge.protocol.messages import OWN_WORK_FACTOR, RunState
 from replayforge.service.lifecycle import evictions, health, notices
-from replayforge.service.lifecycle.plan import Launch, Level, Plan, Stop
-from replayforge.service.lifecycle.records import Notice, WorkerRecord
+from replayforge.service.lifecycle.plan import Explanation, Launch, Plan, Stop
+from replayforge.service.lifecycle.records import NoticeKind, WorkerRecord
 from replayforge.service.scheduler import memory
+from replayforge.service.scheduler.admission import Verdict
 
-PROBING = ("probing", "Checking the environment.")
+PROBING = Explanation(Reason.PROBING, "Checking the environment.")
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 60
 _STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
-_CAUSE_SECONDS = 3.0  # a replica's death can show this much later than the errors of its peers
-_STALLS_UNTIL_NOTICED = {"environment_hung": 1, "worker_unresponsive": OWN_WORK_FACTOR}
+_ROOT_CAUSE_SECONDS = 3.0  # a replica's death can show this long after its peers' errors
+# How many times `stall_seconds` a hung worker lasts before its hang is detected.
+_STALLS_UNTIL_NOTICED = {Reason.ENVIRONMENT_HUNG: 1, Reason.WORKER_UNRESPONSIVE: OWN_WORK_FACTOR}
 
 
 def supervise(plan: Plan, run: RunState) -> None:
     record = plan.record
     notices.enforce_start_deadline(plan)
-    if record.ending:
+    if record.teardown:
         return
     probe = record.workers[0]
-    if probe.state != "succeeded":
-        if blocked_by := health.blocked_by_of(plan, run):
-            probe.launch_at = plan.observed.time  # its deadline counts from the end of the wait
+    if probe.state != WorkerState.SUCCEEDED:
+        if blocked_by := health.blocking_cause(plan, run):
+            probe.launch_at = plan.observed.time  # the probe's deadline pauses while it is blocked
         _supervise_probe(plan, probe)
-        if record.ending:
+        if record.teardown:
             return
-        if probe.state != "succeeded":
-            notice = notices.most_telling([probe], run)
-            plan.explain(*((notice.reason, notice.message) if notice else blocked_by or PROBING))
+        if probe.state != WorkerState.SUCCEEDED:
+            notice = notices.most_relevant([probe], run)
+            plan.set_reason(*((notice.reason, notice.message) if notice else blocked_by or PROBING))
             return
-        if misfit := memory.check_fit(record, plan.observed.room):
-            state = State.FAILED if misfit.verdict == "refuse" else State.QUEUED
-            plan.end(state, misfit.reason, misfit.message)
+        if misfit := memory.check_fit(record, plan.observed.capacity, plan.observed.active_runs):
+            state = State.FAILED if misfit.verdict == Verdict.REFUSE else State.QUEUED
+            plan.begin_teardown(state, misfit.reason, misfit.message)
             return
         counts = {
             Role.ACTOR: record.spec.actors.count,
@@ -43,18 +46,18 @@ def supervise(plan: Plan, run: RunState) -> None:
         record.workers += [
             WorkerRecord(role=role, rank=rank) for role in counts for rank in range(counts[role])
         ]
-    health.condemn_frozen(plan, run)
+    health.fail_unresponsive(plan, run)
     workers = record.workers[1:]
     learners = [worker for worker in workers if worker.role == Role.LEARNER]
     for group in [learners, *([worker] for worker in workers if worker.role != Role.LEARNER)]:
         _supervise_group(plan, run, group)
-        if record.ending:
+        if record.teardown:
             return
     if all(worker.name in run.finished for worker in workers):
-        plan.end(State.SUCCEEDED, "limit_reached", _limit_met(plan, run))
+        plan.begin_teardown(State.SUCCEEDED, Reason.LIMIT_REACHED, _limit_message(plan, run))
     else:
-        _describe(plan, run, workers)
-        health.attend_to_hindrance(plan, run)
+        _update_status(plan, run, workers)
+        health.track_blocking(plan, run)
 
 
 def launch(plan: Plan, group: list[WorkerRecord]) -> None:
@@ -63,60 +66,62 @@ def launch(plan: Plan, group: list[WorkerRecord]) -> None:
     for worker in group:
         worker.restarts += worker.attempt > 0
         worker.attempt = record.attempts[worker.name] = attempt
-        worker.state, worker.launch_at = "running", plan.observed.time
-        worker.setback = _setback(worker)
-        worker.failure = worker.farewell = worker.pid = worker.pod = None
+        worker.state, worker.launch_at = WorkerState.RUNNING, plan.observed.time
+        worker.last_termination = worker.termination
+        worker.failure = worker.exit_message = worker.pid = worker.pod = None
         worker.notice = worker.delayed_since = None
     plan.actions.append(Launch(tuple(map(record.worker_id, group))))
 
 
 def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
     is_probed, deadline = plan.record.is_probed, plan.limits.probe_seconds
-    if probe.state == "pending":
+    if probe.state == WorkerState.PENDING:
         if plan.is_alive(probe):
             plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
         elif plan.observed.time >= probe.launch_at:
             launch(plan, [probe])
     elif probe.failure:
-        probe.state = "failed"
-        if probe.failure.retry and plan.record.progress.updates:  # it has worked before
+        probe.state = WorkerState.FAILED
+        if probe.failure.retry and plan.record.progress.updates:  # the run has trained before
             _restart_or_fail(plan, [probe], probe)
         else:
-            plan.end(State.FAILED, *_cause(plan, probe))
+            plan.begin_teardown(State.FAILED, *_exit_cause(plan, probe))
     elif not (is_probed or plan.is_alive(probe)):
-        probe.state = "failed"
+        probe.state = WorkerState.FAILED
         _restart_or_fail(plan, [probe], probe)
     elif not plan.is_alive(probe):
-        probe.state = "succeeded"
-    elif plan.observed.time > probe.launch_at + deadline and not probe.is_held:
-        if is_probed:  # something of the environment's keeps it from exiting
+        probe.state = WorkerState.SUCCEEDED
+    elif plan.observed.time > probe.launch_at + deadline and not probe.is_held_by_backend:
+        if is_probed:  # a thread or child process of the environment keeps the probe alive
             plan.actions.append(Stop(plan.record.worker_id(probe), force=True))
         else:
             message = (
                 f"Checking the environment and any datasets took more than {deadline:g} s. If it "
                 "is just slow, raise REPLAYFORGE_PROBE_SECONDS."
             )
-            plan.end(State.FAILED, "probe_timed_out", message)
+            plan.begin_teardown(State.FAILED, Reason.PROBE_TIMED_OUT, message)
 
 
 def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> None:
-    """A group starts, dies and restarts as one."""
-    running = [worker for worker in group if worker.state == "running"]
+    """The workers of a group, such as the learner's replicas, start and restart together."""
+    running = [worker for worker in group if worker.state == WorkerState.RUNNING]
     gone = [worker for worker in running if worker.failure or not plan.is_alive(worker)]
-    if len(gone) < len(running) and all(_may_follow_a_death(plan, worker) for worker in gone):
+    if len(gone) < len(running) and all(_awaits_root_cause(plan, worker) for worker in gone):
         gone = []
     for worker in gone:
-        worker.state = "succeeded" if worker.name in run.finished else "failed"
+        worker.state = WorkerState.SUCCEEDED if worker.name in run.finished else WorkerState.FAILED
     for worker in group:
         if worker.failure and not worker.failure.retry:
-            worker.state = "failed"
-            plan.end(State.FAILED, worker.failure.reason, worker.failure.message)
+            worker.state = WorkerState.FAILED
+            plan.begin_teardown(State.FAILED, Reason(worker.failure.reason), worker.failure.message)
             return
-    if dead := [worker for worker in gone if worker.state == "failed"]:
-        struck = [worker for worker in group if _setback(worker)]
-        culprit = max(struck or dead, key=lambda w: (w.failure is not None, _is_to_blame(plan, w)))
+    if dead := [worker for worker in gone if worker.state == WorkerState.FAILED]:
+        terminated = [worker for worker in group if worker.termination]
+        culprit = max(
+            terminated or dead, key=lambda w: (w.failure is not None, _is_at_fault(plan, w))
+        )
         _restart_or_fail(plan, group, culprit)
-    if group[0].state != "pending":
+    if group[0].state != WorkerState.PENDING:
         return
     if survivors := [worker for worker in group if plan.is_alive(worker)]:
         plan.actions += [Stop(plan.record.worker_id(worker), force=True) for worker in survivors]
@@ -126,88 +131,88 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
 
 def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) -> None:
     now = plan.observed.time
-    reason, message = _cause(plan, dead)
+    reason, message = _exit_cause(plan, dead)
     hung_seconds = _STALLS_UNTIL_NOTICED.get(reason, 0) * plan.limits.stall_seconds
     was_stable = now - dead.launch_at - hung_seconds > _STABLE_SECONDS
     deaths, restarts = (0, 0) if was_stable else (dead.recent_deaths, dead.recent_restarts)
-    # A replica cannot help giving up on a peer that has no node.
-    is_to_blame = _is_to_blame(plan, dead) and not any(worker.lacks_a_node for worker in group)
-    if is_to_blame and deaths >= plan.limits.max_restarts:
+    # A replica that gives up on a peer without a node is not at fault.
+    is_at_fault = _is_at_fault(plan, dead) and not any(worker.is_unschedulable for worker in group)
+    if is_at_fault and deaths >= plan.limits.max_restarts:
         suffix = f" (gave up after {deaths} restarts)" if deaths else ""
-        plan.end(State.FAILED, reason, message + suffix)
+        plan.begin_teardown(State.FAILED, reason, message + suffix)
         return
-    if not is_to_blame and evictions.count(plan, group) > plan.limits.max_evictions:
+    if not is_at_fault and evictions.count(plan, group) > plan.limits.max_evictions:
         message += (
             f" (gave up after {dead.recent_evictions} evictions with no progress between them; "
             "see REPLAYFORGE_MAX_EVICTIONS)"
         )
-        plan.end(State.FAILED, "evicted_too_often", message, plan.limits.suspend_seconds)
+        plan.begin_teardown(
+            State.FAILED, Reason.EVICTED_TOO_OFTEN, message, plan.limits.suspend_seconds
+        )
         return
-    level: Level = "warning" if is_to_blame else "info"
-    plan.note(
-        level, reason if _setback(dead) else "worker_restarting", f"{message} (restarting it)"
+    level: Level = "warning" if is_at_fault else "info"
+    plan.add_event(
+        level,
+        reason if dead.termination else Reason.WORKER_RESTARTING,
+        f"{message} (restarting it)",
     )
     delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(restarts, 16), _LONGEST_BACKOFF_SECONDS)
-    if not is_to_blame:
+    if not is_at_fault:
         delay = max(delay, evictions.backoff_seconds(dead))
     for worker in group:
-        worker.state, worker.launch_at = "pending", now + delay
-        worker.recent_deaths, worker.recent_restarts = deaths + is_to_blame, restarts + 1
+        worker.state, worker.launch_at = WorkerState.PENDING, now + delay
+        worker.recent_deaths, worker.recent_restarts = deaths + is_at_fault, restarts + 1
 
 
-def _may_follow_a_death(plan: Plan, worker: WorkerRecord) -> bool:
-    is_unexplained = worker.failure is not None and worker.failure.reason == "worker_error"
-    return is_unexplained and plan.observed.time < worker.failed_at + _CAUSE_SECONDS
+def _awaits_root_cause(plan: Plan, worker: WorkerRecord) -> bool:
+    """Whether the worker's error may yet prove to be the result of a peer's death."""
+    is_unexplained = worker.failure is not None and worker.failure.reason == Reason.WORKER_ERROR
+    return is_unexplained and plan.observed.time < worker.failed_at + _ROOT_CAUSE_SECONDS
 
 
-def _setback(worker: WorkerRecord) -> Notice | None:
-    return worker.notice if worker.notice and worker.notice.is_setback else None
-
-
-def _is_to_blame(plan: Plan, dead: WorkerRecord) -> bool:
-    if setback := _setback(dead):
-        return setback.kind == "fault"
-    was_asked = dead.farewell or plan.observed.workers[dead.name].was_asked_to_stop
+def _is_at_fault(plan: Plan, dead: WorkerRecord) -> bool:
+    if termination := dead.termination:
+        return termination.kind == NoticeKind.KILLED
+    was_asked = dead.exit_message or plan.observed.workers[dead.name].was_asked_to_stop
     return dead.failure is not None or not was_asked
 
 
-def _cause(plan: Plan, worker: WorkerRecord) -> tuple[str, str]:
-    if setback := _setback(worker):
-        return setback.reason, setback.message
-    if worker.failure:
-        return worker.failure.reason, worker.failure.message
-    if worker.farewell:
-        return "worker_died", worker.farewell
-    return "worker_died", f"{worker.name} {plan.observed.workers[worker.name].last_words}"
+def _exit_cause(plan: Plan, worker: WorkerRecord) -> Explanation:
+    if cause := worker.termination or worker.failure:
+        return Explanation(Reason(cause.reason), cause.message)
+    how = plan.observed.workers[worker.name].exit_description
+    return Explanation(Reason.WORKER_DIED, worker.exit_message or f"{worker.name} {how}")
 
 
-def _limit_met(plan: Plan, run: RunState) -> str:
+def _limit_message(plan: Plan, run: RunState) -> str:
     if run.stop is None:
         return "All workers have finished."
     return f"Reached stop.{run.stop} ({getattr(plan.record.spec.stop, run.stop):.15g})."
 
 
-def _describe(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> None:
+def _update_status(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> None:
     record = plan.record
     if run.policy_version and record.state == State.STARTING:
         record.redis_losses = 0
-        plan.enter(State.RUNNING, "training", "The learner is ready.")
+        plan.enter(State.RUNNING, Reason.TRAINING, "The learner is ready.")
     if run.stop:
-        record.state = State.STOPPING
-    restarting = [worker.name for worker in workers if worker.state == "pending"]
+        plan.set_state(State.STOPPING, record.reason, record.message)
+    restarting = [worker.name for worker in workers if worker.state == WorkerState.PENDING]
     at_work = [w for w in workers if w.role != Role.EVALUATOR and w.name not in run.finished]
-    if notice := notices.most_telling(workers, run):
-        plan.explain(notice.reason, notice.message)
+    if notice := notices.most_relevant(workers, run):
+        plan.set_reason(notice.reason, notice.message)
     elif restarting:
-        plan.explain("worker_restarting", f"Waits to restart {', '.join(restarting)}.")
-    elif trouble := health.trouble(plan, run):
-        plan.explain(*trouble)
+        plan.set_reason(Reason.WORKER_RESTARTING, f"Waits to restart {', '.join(restarting)}.")
+    elif stall := health.stall_cause(plan, run):
+        plan.set_reason(*stall)
     elif run.stop:
-        plan.explain("finishing", f"{_limit_met(plan, run)} Saving and scoring the policy.")
+        plan.set_reason(
+            Reason.FINISHING, f"{_limit_message(plan, run)} Saving and scoring the policy."
+        )
     elif at_work and all(worker.waiting_for for worker in at_work):
-        last = at_work[-1]  # a learner, which says best what holds the run up
-        plan.explain("waiting", f"{last.name} waits for {last.waiting_for}.")
+        last = at_work[-1]  # a learner, whose wait explains the most
+        plan.set_reason(Reason.WAITING, f"{last.name} waits for {last.waiting_for}.")
     elif record.state == State.STARTING:
-        plan.explain("learner_starting", "The learner is starting.")
+        plan.set_reason(Reason.LEARNER_STARTING, "The learner is starting.")
     else:
-        plan.explain(None, None)
+        plan.set_reason(None, None)

@@ -1,4 +1,4 @@
-"""What is stored of a sweep, and its summary, which is worked out from its experiments."""
+"""What the controller stores about a sweep, and the summary that it computes from the runs."""
 
 import math
 from collections import Counter
@@ -25,7 +25,7 @@ class SweepRecord(SweepEntry):
         return [id_ for setting in self.settings for id_ in setting.experiments]
 
     def public(self, records: Mapping[str, Record]) -> Sweep:
-        """`records` holds those of its experiments that still exist."""
+        """`records` holds the sweep's experiments that still exist."""
         by_success = {record.spec.evaluation.metric for record in records.values()} == {"success"}
         summary = [
             _summarise(s.values, [records[i] for i in s.experiments if i in records], by_success)
@@ -35,7 +35,7 @@ class SweepRecord(SweepEntry):
         states = Counter(record.state for record in records.values())
         return Sweep(
             **self.model_dump(exclude={"settings"}),
-            state=_overall(set(states)),
+            state=_sweep_state(set(states)),
             states={str(state): states[state] for state in State if state in states},
             experiments=[id_ for id_ in self.experiments if id_ in records],
             metric="success" if by_success else "return",
@@ -44,8 +44,8 @@ class SweepRecord(SweepEntry):
 
 
 def _summarise(values: Values, records: Sequence[Record], by_success: bool) -> SettingSummary:
-    ends = [record.progress for record in records if record.state == State.SUCCEEDED]
-    found = [end.final_success_rate if by_success else end.final_return for end in ends]
+    finished = [record.progress for record in records if record.state == State.SUCCEEDED]
+    found = [run.final_success_rate if by_success else run.final_return for run in finished]
     scores = [score for score in found if score is not None]
     low, high = bootstrap_interval(scores) if len(scores) > 1 else (None, None)
     return SettingSummary(
@@ -59,8 +59,8 @@ def _summarise(values: Values, records: Sequence[Record], by_success: bool) -> S
     )
 
 
-def _overall(states: set[State]) -> State:
+def _sweep_state(states: set[State]) -> State:
     if states & set(UNDER_WAY):
         return State.QUEUED if states == {State.QUEUED} else State.RUNNING
-    endings = (State.SUSPENDED, State.CANCELLED, State.FAILED, State.SUCCEEDED)
-    return next((state for state in endings if state in states), State.CANCELLED)
+    by_precedence = (State.SUSPENDED, State.CANCELLED, State.FAILED, State.SUCCEEDED)
+    return next((state for state in by_precedence if state in states), State.CANCELLED)

@@ -1,1 +1,1 @@
-"""What Prometheus is shown. A name or a label that has been released can never change."""
+"""Prometheus metrics. A name or a label that has been released can never change."""

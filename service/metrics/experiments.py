@@ -11,7 +11,7 @@ from replayforge.service.lifecycle.records import Record
 PREFIX = "replayforge_experiment_"
 # Steps, updates and episodes are gauges: they fall when a run goes back to a checkpoint, and
 # Prometheus would take a counter's fall for a restart from zero.
-GAUGES = {  # the labels beside `experiment`, and the meaning
+GAUGES = {  # each gauge's labels besides `experiment`, and its help text
     "info": (["name", "agent"], "Always 1."),
     "state": (["state", "reason"], "Always 1. The reason is empty while all goes well."),
     "env_steps": ([], "Environment steps collected."),
@@ -20,16 +20,16 @@ GAUGES = {  # the labels beside `experiment`, and the meaning
     "running_seconds": ([], "Running time, without start-up or pauses."),
     "return": (["source"], "Mean return: in training, at the last evaluation, and at the best."),
     "loss": (["term"], "Each term of the loss, by its curve's name."),
-    "gradient_norm": (["network"], "Before clipping."),
+    "gradient_norm": (["network"], "The gradient's norm before clipping."),
     "value": ([], "The mean estimate for the actions in a batch, in the environment's reward."),
-    "entropy": ([], "Of a stochastic policy, in nats."),
+    "entropy": ([], "The entropy of a stochastic policy, in nats."),
     "epsilon": ([], "The chance of a random action, as a mean over the environments."),
     "replay_steps": ([], "Environment steps held in replay."),
-    "replay_capacity_steps": ([], "The most that replay holds. Absent offline."),
+    "replay_capacity_steps": ([], "The replay buffer's capacity. Absent offline."),
     "samples_per_insert": ([], "Trained steps per collected step, since the warm-up."),
-    "target_samples_per_insert": ([], "What the spec asks for, if it does."),
+    "target_samples_per_insert": ([], "The spec's replay.samples_per_insert, if set."),
     "priority": (["statistic"], "The least, mean and largest new priority in a batch."),
-    "policy_lag_updates": ([], "How far the policy that took a step is behind when it arrives."),
+    "policy_lag_updates": ([], "Updates by which the actors' policy lags behind the learner's."),
     "wait_ratio": (["waiter", "awaited"], "The share of its time that one side waits for another."),
     "outside_update_ratio": ([], "The share of the learner's time in which no update runs."),
 }
@@ -92,7 +92,7 @@ def _of_record(record: Record) -> dict[Series, float | None]:
 
 
 def _of_curves(record: Record) -> dict[Series, float | None]:
-    """Curves of single agents are left to the API. A spec has at most 8 auxiliary losses."""
+    """Exports only the curves that agents share, and losses, of which a spec has few."""
     found: dict[Series, float | None] = {}
     for curve, value in record.measurements.items():
         if curve in _SERIES_OF_CURVES:

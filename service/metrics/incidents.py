@@ -1,4 +1,4 @@
-"""What must be seen even though its run has ended. It lasts as long as the controller's process."""
+"""Metrics of restarts and failures, which outlive their runs but not the controller's process."""
 
 from collections.abc import Iterator
 from threading import Lock
@@ -7,6 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role, State
 from replayforge.service.lifecycle.records import Record
 
@@ -19,10 +20,10 @@ class Incidents(Collector):
         self._restarts = dict.fromkeys(Role, 0)
         self._latest: dict[str, tuple[str, float]] = {}  # by reason: the experiment, and when
 
-    def note(self, before: Record, after: Record) -> None:
-        """Takes a change of a record, once it is stored."""
+    def record_change(self, before: Record, after: Record) -> None:
+        """Counts the restarts, failures and crash loops in a stored change of a record."""
         earlier = {worker.name: worker for worker in before.workers}
-        reasons = set()
+        reasons: set[str] = set()
         if after.state == State.FAILED and before.state != State.FAILED:
             reasons.add(str(after.reason))
         with self._lock:
@@ -30,7 +31,7 @@ class Incidents(Collector):
                 was = earlier.get(worker.name, worker)
                 self._restarts[worker.role] += max(0, worker.restarts - was.restarts)
                 if worker.recent_deaths >= max(was.recent_deaths + 1, _DEATHS_IN_A_CRASH_LOOP):
-                    reasons.add("crash_loop")
+                    reasons.add(Reason.CRASH_LOOP)
             self._latest |= dict.fromkeys(reasons, (after.id, after.updated_at.timestamp()))
 
     def collect(self) -> Iterator[Metric]:

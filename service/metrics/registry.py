@@ -1,4 +1,4 @@
-"""What a scrape reads. It answers in time even if the database or Redis does not."""
+"""The metrics registry. A scrape is answered in time even if the database or Redis hangs."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -26,8 +26,8 @@ from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.metrics.incidents import incidents
 from replayforge.service.store.store import Store
 
-_PATIENCE_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
-_MOST_ACTIVE = 1000  # with series of their own
+_READ_TIMEOUT_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
+_MAX_EXPERIMENTS = 1000  # the most experiments that get series of their own
 
 
 def make_registry(store: Store, redis: Redis | None) -> CollectorRegistry:
@@ -58,7 +58,7 @@ class FleetWide(Collector):
 
 
 class _Reader:
-    """Reads in a thread of its own. Scrapes share a read that hangs, and start no more."""
+    """Reads in a thread of its own. While a read hangs, later scrapes wait for that same read."""
 
     def __init__(self, read: Callable[[], Iterator[Metric]]) -> None:
         self._read = read
@@ -79,10 +79,12 @@ class _Dependencies(Collector):
 
     def collect(self) -> Iterator[Metric]:
         up = GaugeMetricFamily(
-            "replayforge_dependency_up", "1 if it answered this scrape.", labels=["dependency"]
+            "replayforge_dependency_up",
+            "1 if the dependency answered this scrape.",
+            labels=["dependency"],
         )
         readings = {name: reader.start() for name, reader in self._readers.items()}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _READ_TIMEOUT_SECONDS
         for name, reading in readings.items():
             try:
                 metrics = reading.result(deadline - time.monotonic())
@@ -97,25 +99,25 @@ class _Dependencies(Collector):
 def _store_metrics(store: Store) -> Iterator[Metric]:
     """Read at each scrape, so that no series outlives its run."""
     counts, queued_since = store.count_by_state(), store.queued_since()
-    states = GaugeMetricFamily("replayforge_experiments", "By state.", labels=["state"])
+    states = GaugeMetricFamily("replayforge_experiments", "Experiments by state.", labels=["state"])
     for state in State:
         states.add_metric([state], counts.get(state, 0))
     yield states
     yield GaugeMetricFamily(
         "replayforge_queue_wait_seconds",
-        "Since the first in the queue was submitted or resumed; 0 if there is none.",
+        "How long the oldest queued experiment has waited; 0 if none is queued.",
         (now() - queued_since).total_seconds() if queued_since else 0,
     )
-    yield from experiment_metrics(store.newest(ACTIVE, None, None, _MOST_ACTIVE).items)
+    yield from experiment_metrics(store.newest(ACTIVE, None, None, _MAX_EXPERIMENTS).items)
 
 
 def _redis_metrics(redis: Redis) -> Iterator[Metric]:
     require_primary(redis)
     memory = redis.info("memory")
     yield GaugeMetricFamily(
-        "replayforge_redis_memory_used_bytes", "Its used_memory.", memory["used_memory"]
+        "replayforge_redis_memory_used_bytes", "Redis's used_memory.", memory["used_memory"]
     )
     if limit := memory.get("maxmemory"):
         yield GaugeMetricFamily(
-            "replayforge_redis_memory_limit_bytes", "Its maxmemory, if it has one.", limit
+            "replayforge_redis_memory_limit_bytes", "Redis's maxmemory, if it has one.", limit
         )

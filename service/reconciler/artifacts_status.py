@@ -1,4 +1,4 @@
-"""What a reconciler knows of the artifacts' store, as against one run's files in it."""
+"""Whether the artifacts' store answers. While it does not, no run starts or is erased."""
 
 import logging
 import threading
@@ -14,12 +14,12 @@ _RETRY_SECONDS = 1.0
 _CHECK_SECONDS = 2.0
 
 
-class SharedArtifacts:
-    """During an outage only a thread asks the store, so that no pass waits for a timeout."""
+class ArtifactsStatus:
+    """During an outage only a background thread polls the store, so no pass waits for a timeout."""
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.error: str | None = None  # says what runs wait for, while an outage lasts
+        self.error: str | None = None  # the message that waiting runs show during an outage
         self._has_answered = threading.Event()
 
     def begin_pass(self) -> None:
@@ -28,7 +28,7 @@ class SharedArtifacts:
             self.error = None
 
     @contextmanager
-    def noting_errors(self) -> Iterator[None]:
+    def recording_outage(self) -> Iterator[None]:
         try:
             with retrying(retry_for(_RETRY_SECONDS)):
                 yield
@@ -38,7 +38,7 @@ class SharedArtifacts:
             threading.Thread(target=self._await_answer, daemon=True).start()
 
     def _await_answer(self) -> None:
-        with suppress(Exception), retrying(retry_for(0)):  # the next pass meets a lasting error
+        with suppress(Exception), retrying(retry_for(0)):  # the next pass reports other errors
             while True:
                 time.sleep(_CHECK_SECONDS)
                 with suppress(ArtifactsUnavailable):

@@ -1,1 +1,1 @@
-"""Decides which queued experiments may start."""
+"""Decides which queued experiments may start, by order, sweep caps, cores, GPUs and memory."""

@@ -1,4 +1,4 @@
-"""The local queue's rule: what this machine's cores and GPUs can hold."""
+"""Which runs this machine's cores and GPUs can hold."""
 
 import math
 import os
@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import psutil
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.sections import LearnerSpec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.service.backends.base import Admission
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.scheduler.admission import Admission, Verdict
 from replayforge.system.cgroups import memory_limits, usable_cores
 
 _QUERY_SECONDS = 30
@@ -22,7 +23,7 @@ _QUERY_SECONDS = 30
 
 class _Gpus(NamedTuple):
     names: list[str]  # as `CUDA_VISIBLE_DEVICES` takes them
-    error: str = ""  # why they could not be listed
+    error: str = ""  # why the GPUs could not be listed
 
 
 def _cores_for(spec: ExperimentSpec) -> int:
@@ -36,7 +37,7 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 
 def _query_gpus() -> _Gpus:
-    """The newest come first, so that an old card for the display is not the one to train."""
+    """Lists the newest GPUs first, so that an old card for the display is picked last."""
     query = ["nvidia-smi", "--query-gpu=uuid,compute_cap", "--format=csv,noheader"]
     try:
         result = subprocess.run(query, capture_output=True, text=True, timeout=_QUERY_SECONDS)
@@ -65,27 +66,27 @@ class Machine:
         admission = self.assign_gpus(spec.learner, active)
         cores_wanted = min(_cores_for(spec), self._cores)  # an idle machine takes any run
         free_cores = max(0, self._cores - sum(_cores_for(other.spec) for other in active))
-        if admission.verdict == "admit" and cores_wanted > free_cores:
+        if admission.verdict == Verdict.ADMIT and cores_wanted > free_cores:
             message = f"Waits for {cores_wanted} core(s); {free_cores} of {self._cores} are free."
-            return Admission("wait", "waiting_for_cores", message)
+            return Admission(Verdict.WAIT, Reason.WAITING_FOR_CORES, message)
         return admission
 
     def assign_gpus(self, learner: LearnerSpec, active: Sequence[Record]) -> Admission:
-        """A number of GPUs is waited for. `auto` takes one for each replica, or else none."""
+        """A fixed number of GPUs waits for them. `auto` takes one for each replica, or none."""
         wanted = learner.replicas * learner.most_gpus
         gpus, error = self._gpus if wanted else _Gpus([])
         free = [gpu for gpu in gpus if all(gpu not in other.gpus for other in active)]
         if wanted <= len(free):
-            return Admission("admit", gpus=tuple(free[:wanted]))
+            return Admission(Verdict.ADMIT, gpus=tuple(free[:wanted]))
         if wanted <= len(gpus):
             shortage = f"{wanted} GPU(s); {len(free)} of {len(gpus)} are free."
             if learner.gpus == "auto":
-                why = f"It needs {shortage} To wait for a GPU, set learner.gpus to 1."
-                return Admission("admit", why_no_gpu=why)
-            return Admission("wait", "waiting_for_gpus", f"Waits for {shortage}")
+                why = f"The learner needs {shortage} To wait for a GPU, set learner.gpus to 1."
+                return Admission(Verdict.ADMIT, why_no_gpu=why)
+            return Admission(Verdict.WAIT, Reason.WAITING_FOR_GPUS, f"Waits for {shortage}")
         cause = f"nvidia-smi fails: {error}" if error else f"this machine has {len(gpus)}."
         if learner.gpus == "auto":
-            why = f"It needs one GPU for each of {wanted} replica(s), but {cause}"
-            return Admission("admit", why_no_gpu=why if gpus or error else None)
+            why = f"The learner needs one GPU for each of {wanted} replica(s), but {cause}"
+            return Admission(Verdict.ADMIT, why_no_gpu=why if gpus or error else None)
         message = f"The learner needs {wanted} GPU(s), but {cause}"
-        return Admission("refuse", "gpus_unavailable", message)
+        return Admission(Verdict.REFUSE, Reason.GPUS_UNAVAILABLE, message)

@@ -1,7 +1,7 @@
-"""The right to be a store's one controller.
+"""Makes sure that a database has one controller at a time.
 
-A lock that ends with its process keeps a second controller out. Each holder also takes a numbered
-turn, by which one that lost its lock unawares learns that another came after it.
+A lock that ends with its process keeps a second controller out. Each holder also takes a fencing
+token from a counter, by which a controller that lost its lock unawares detects its successor.
 """
 
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from replayforge.service.store.queries import take_turn
+from replayforge.service.store.queries import acquire_lock
 from replayforge.service.store.tables import locks
 
 _TRY_LOCK = "SELECT pg_try_advisory_lock(hashtext('replayforge'), hashtext(current_schema()))"
@@ -19,8 +19,8 @@ class StoreBusy(OSError):
     pass
 
 
-class ClaimLost(sa.exc.SQLAlchemyError):
-    """Of this kind, so that no experiment is blamed for it."""
+class ControllerLockLost(sa.exc.SQLAlchemyError):
+    """A database error, so that the reconciler blames no experiment for it."""
 
 
 class _SqliteLock:
@@ -41,14 +41,14 @@ class _SqliteLock:
 
 
 class _PostgresLock:
-    """The server frees it when its connection ends."""
+    """An advisory lock, which the server frees when the connection ends."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._connection: sa.Connection | None = None
 
     def hold(self) -> bool:
-        """Takes it again if the connection broke, as when the server restarts."""
+        """Takes the lock again if the connection broke, as when the server restarts."""
         if self._connection:
             try:
                 self._connection.exec_driver_sql("SELECT 1")
@@ -67,25 +67,25 @@ class _PostgresLock:
     def release(self) -> None:
         if connection := self._connection:
             self._connection = None
-            connection.invalidate()  # in the pool it would keep the lock
+            connection.invalidate()  # a pooled connection would keep the lock
             connection.close()
 
 
-class Claim:
+class ControllerLock:
     def __init__(self, engine: sa.Engine) -> None:
-        """Raises `StoreBusy` while another holds it."""
+        """Raises `StoreBusy` while another controller holds the lock."""
         self._engine = engine
         self._lock = (_SqliteLock if engine.dialect.name == "sqlite" else _PostgresLock)(engine)
         self._hold()
         try:
             with engine.begin() as connection:
-                self._turn = take_turn(connection, "controller")
+                self._fencing_token = acquire_lock(connection, "controller")
         except BaseException:
             self.release()
             raise
 
     def confirm(self) -> None:
-        """Raises `ClaimLost` once another has had it, and `StoreBusy` while that is unclear."""
+        """Raises `ControllerLockLost` after a takeover, and `StoreBusy` while one is possible."""
         try:
             self._hold()
         finally:
@@ -93,8 +93,11 @@ class Claim:
                 self.fence(connection)
 
     def fence(self, connection: sa.Connection) -> None:
-        if connection.scalar(sa.select(locks.c.turn).filter_by(name="controller")) != self._turn:
-            raise ClaimLost("another controller has taken over, so this one stops")
+        if (
+            connection.scalar(sa.select(locks.c.turn).filter_by(name="controller"))
+            != self._fencing_token
+        ):
+            raise ControllerLockLost("another controller has taken over, so this one stops")
 
     def release(self) -> None:
         self._lock.release()

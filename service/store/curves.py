@@ -1,45 +1,33 @@
-"""Keeps learning curves in order when a run goes back to a checkpoint."""
-
-from collections.abc import Sequence
+"""Stores learning curves, and keeps them in order when a run goes back to a checkpoint."""
 
 import sqlalchemy as sa
 
 from replayforge.api_schema.status import CurvePoint
-from replayforge.service.store.store import History
 from replayforge.service.store.tables import points
 
 
-class Curves:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
-    def make_way(self, experiment_id: str, history: History) -> None:
-        """Drops the points, stored or new, that a newer one shows to have been undone.
-
-        Call it before `history` is stored. It is harmless to repeat.
-        """
-        for is_score, curve in ((False, history.measurements), (True, history.scores)):
-            curve[:] = _in_order(curve, is_score)
-            if curve:
-                self._drop_ahead_of(curve[0], experiment_id, is_score)
-
-    def _drop_ahead_of(self, point: CurvePoint, experiment_id: str, is_score: bool) -> None:
-        curve = points.select().filter_by(experiment_id=experiment_id, is_score=is_score)
-        last = curve.order_by(points.c.serial.desc()).limit(1)
-        with self._engine.begin() as connection:
-            while row := connection.execute(last).first():
-                if not _is_ahead(CurvePoint.model_validate_json(row.document), point, is_score):
-                    return
-                connection.execute(points.delete().filter_by(serial=row.serial))
-
-
-def _in_order(curve: Sequence[CurvePoint], is_score: bool) -> list[CurvePoint]:
+def append_points(
+    connection: sa.Connection, experiment_id: str, curve: list[CurvePoint], is_score: bool
+) -> None:
+    """Drops the points, stored or new, that a newer point shows to have been rolled back."""
     kept: list[CurvePoint] = []
     for point in curve:
         while kept and _is_ahead(kept[-1], point, is_score):
             kept.pop()
         kept.append(point)
-    return kept
+    if not kept:
+        return
+    of_curve = {"experiment_id": experiment_id, "is_score": is_score}
+    last = points.select().filter_by(**of_curve).order_by(points.c.serial.desc()).limit(1)
+    while row := connection.execute(last).first():
+        if not _is_ahead(CurvePoint.model_validate_json(row.document), kept[0], is_score):
+            break
+        connection.execute(points.delete().filter_by(serial=row.serial))
+    for point in kept:
+        position = of_curve | {"env_steps": point.env_steps, "updates": point.updates}
+        if is_score:  # a restarted evaluator may score one position twice
+            connection.execute(points.delete().filter_by(**position))
+        connection.execute(points.insert(), position | {"document": point.model_dump_json()})
 
 
 def _is_ahead(older: CurvePoint, newer: CurvePoint, is_score: bool) -> bool:

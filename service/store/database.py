@@ -12,7 +12,7 @@ from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.settings import PREFIX, Settings
 
 _SETTING = f"{PREFIX}DATABASE_URL"
-# Either side notices within about 25 s that the other's machine is gone.
+# Client and server each notice within about 25 s that the other's machine is gone.
 _POSTGRES_OPTIONS = {
     "application_name": "replayforge",
     "client_encoding": "utf8",
@@ -28,7 +28,7 @@ _POSTGRES_SESSION = {
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "25000",
     "idle_in_transaction_session_timeout": "60000",  # a frozen process must not keep its locks
-    "default_transaction_isolation": "'read committed'",  # a turn relies on seeing the last one's
+    "default_transaction_isolation": "'read committed'",  # `acquire_lock` relies on this
 }
 
 
@@ -57,7 +57,7 @@ def open_database(settings: Settings) -> sa.Engine:
 
 
 def _parse(text: str) -> sa.URL:
-    """No error may quote the text, or a part that a misplaced password could have ended up in."""
+    """Parses a database URL. Errors quote no part of it, since any part may hold a password."""
     malformed = invalid(
         _SETTING,
         "should look like sqlite:////folder/file.db or postgresql://user:password@host/database, "

@@ -1,4 +1,4 @@
-"""The queries on datasets. A row comes before the files and outlasts them, so none is forgotten."""
+"""The queries on datasets. A row is added before its files and removed after, so no file leaks."""
 
 import secrets
 import time
@@ -9,9 +9,9 @@ from replayforge.api_schema.datasets import Dataset
 from replayforge.api_schema.payloads import Page
 from replayforge.service.store.queries import (
     DATASET_IS_VISIBLE,
+    acquire_lock,
     newest_page,
     rows_of,
-    take_turn,
 )
 from replayforge.service.store.references import InUse, users_of
 from replayforge.service.store.tables import datasets
@@ -28,14 +28,14 @@ class DatasetStore:
         self._engine = engine
 
     def reserve(self) -> str:
-        """The id for an upload."""
+        """Adds a hidden row for an upload, and returns its id."""
         row = {"id": secrets.token_hex(6), "erase_at": int(time.time()) + UPLOAD_SECONDS}
         with self._engine.begin() as connection:
             connection.execute(datasets.insert(), row)
         return str(row["id"])
 
     def publish(self, dataset: Dataset) -> bool:
-        """False if its reservation has run out."""
+        """Makes an uploaded dataset visible. False if its reservation has expired."""
         reserved = datasets.update().filter_by(id=dataset.id)
         reserved = reserved.where(datasets.c.erase_at > int(time.time()))
         values = {"name": dataset.name, "document": dataset.model_dump_json(), "erase_at": None}
@@ -55,20 +55,20 @@ class DatasetStore:
         items = [Dataset.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 
-    def withdraw(self, dataset_id: str) -> None:
-        """Makes it litter, or raises `InUse`."""
+    def mark_deleted(self, dataset_id: str) -> None:
+        """Hides the dataset and makes its files due for erasure, or raises `InUse`."""
         with self._engine.begin() as connection:
-            take_turn(connection, "references")
+            acquire_lock(connection, "references")
             if users := users_of(connection, dataset_id):
                 raise InUse(f"dataset {dataset_id}", users)
             connection.execute(datasets.update().filter_by(id=dataset_id).values(erase_at=0))
 
-    def litter(self) -> list[str]:
+    def due_for_erasure(self) -> list[str]:
         """The ids whose files are to be erased."""
         query = sa.select(datasets.c.id).where(datasets.c.erase_at <= int(time.time()))
         return [row.id for row in rows_of(self._engine, query)]
 
-    def forget(self, dataset_id: str) -> None:
+    def remove(self, dataset_id: str) -> None:
         with self._engine.begin() as connection:
             connection.execute(
                 datasets.delete().filter_by(id=dataset_id).where(~DATASET_IS_VISIBLE)

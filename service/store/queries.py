@@ -1,7 +1,7 @@
 """What the queries on every table share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import sqlalchemy as sa
 
@@ -9,17 +9,39 @@ from replayforge.api_schema.base import composed
 from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.store.tables import datasets, experiments, locks
 
-EXPERIMENT_IS_VISIBLE = experiments.c.wish.is_distinct_from(RequestedAction.DELETE.value)
+EXPERIMENT_IS_VISIBLE = experiments.c.requested_action.is_distinct_from(
+    RequestedAction.DELETE.value
+)
 DATASET_IS_VISIBLE = datasets.c.erase_at.is_(None)
 
 
-def experiment_columns(record: Record) -> dict[str, Any]:
-    copies = record.model_dump(mode="json", include={"id", "state", "wish", "version"})
-    return copies | {"name": record.spec.name, "record": record.model_dump_json()}
+class ExperimentRow(TypedDict):
+    """A record as JSON, with copies of the fields that queries filter by."""
+
+    id: str
+    name: str
+    state: str
+    requested_action: str | None
+    version: int
+    record: str
 
 
-def take_turn(connection: sa.Connection, name: Literal["references", "controller"]) -> int:
-    """Whoever takes the same turn waits for this transaction's end. Make it the first statement."""
+def experiment_row(record: Record) -> ExperimentRow:
+    return ExperimentRow(
+        id=record.id,
+        name=record.spec.name,
+        state=str(record.state),
+        requested_action=record.requested_action and str(record.requested_action),
+        version=record.version,
+        record=record.model_dump_json(),
+    )
+
+
+def acquire_lock(connection: sa.Connection, name: Literal["references", "controller"]) -> int:
+    """Holds the lock until the transaction ends, and returns how often it has been acquired.
+
+    Call this first in a transaction.
+    """
     connection.execute(locks.update().filter_by(name=name).values(turn=locks.c.turn + 1))
     return connection.execute(sa.select(locks.c.turn).filter_by(name=name)).scalar_one()
 

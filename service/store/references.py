@@ -1,6 +1,6 @@
 """Which experiment needs which dataset, or the weights of which other experiment.
 
-Whoever adds a need, or removes what may be needed, first takes the turn `references`.
+A transaction that adds a dependency, or deletes a possible one, first takes the lock `references`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,30 +17,34 @@ from replayforge.service.lifecycle.records import UNDER_WAY, Record, RequestedAc
 from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
 from replayforge.service.store.tables import datasets, experiments
 
-HasCheckpoint = Callable[[Record], bool]  # one that has needs no initial weights any more
-_NEEDY = (*UNDER_WAY, State.SUSPENDED)
-MOST_NAMED = 10  # in one message
+HasCheckpoint = Callable[[Record], bool]  # a run with a checkpoint needs no initial weights
+_STATES_WITH_DEPENDENCIES = (*UNDER_WAY, State.SUSPENDED)
+MAX_LISTED_IDS = 10  # in one error message
 
 
 class InUse(Exception):
     def __init__(self, subject: str, users: list[Record]) -> None:
-        named = [f"{user.spec.name} ({user.id}, {user.state})" for user in users[:MOST_NAMED]]
-        more = f", and {len(users) - MOST_NAMED} more" if len(users) > MOST_NAMED else ""
+        named = [f"{user.spec.name} ({user.id}, {user.state})" for user in users[:MAX_LISTED_IDS]]
+        more = f", and {len(users) - MAX_LISTED_IDS} more" if len(users) > MAX_LISTED_IDS else ""
         super().__init__(
             f"{subject} is needed by {', '.join(named)}{more}; cancel or delete those first"
         )
 
 
 def is_guarded(before: Record, after: Record) -> bool:
-    """Whether the change adds needs, or removes an experiment."""
-    return after.wish == RequestedAction.DELETE or (_has_needs(after) and not _has_needs(before))
+    """Whether the change needs `guard`: it revives a run's dependencies, or deletes the run."""
+    return after.requested_action == RequestedAction.DELETE or (
+        _has_dependencies(after) and not _has_dependencies(before)
+    )
 
 
 def guard(
     connection: sa.Connection, records: Sequence[Record], has_checkpoint: HasCheckpoint
 ) -> None:
-    """Raises if such changes would leave an experiment without what it needs."""
-    if deleted := {record.id for record in records if record.wish == RequestedAction.DELETE}:
+    """Raises if saving these records would leave an experiment without what it needs."""
+    if deleted := {
+        record.id for record in records if record.requested_action == RequestedAction.DELETE
+    }:
         _guard_weights(connection, deleted, has_checkpoint)
     for record in records:
         if record.id not in deleted:
@@ -53,9 +57,9 @@ def guard(
 def _guard_weights(
     connection: sa.Connection, deleted: set[str], has_checkpoint: HasCheckpoint
 ) -> None:
-    borrows = experiments.c.record.contains('"initial_weights":{')
+    has_initial_weights = experiments.c.record.contains('"initial_weights":{')
     users: dict[str, list[Record]] = {}
-    for user in _needy(connection, borrows & experiments.c.id.not_in(deleted)):
+    for user in _dependents(connection, has_initial_weights & experiments.c.id.not_in(deleted)):
         source = references_of(user.spec).get(SOURCE_FIELD, "")
         if source in deleted and not has_checkpoint(user):
             users.setdefault(source, []).append(user)
@@ -64,23 +68,28 @@ def _guard_weights(
         raise InUse(f"experiment {source}", users[source])
 
 
-def _has_needs(record: Record) -> bool:
-    return record.state in _NEEDY or record.wish == RequestedAction.RESTART
+def _has_dependencies(record: Record) -> bool:
+    return (
+        record.state in _STATES_WITH_DEPENDENCIES
+        or record.requested_action == RequestedAction.RESUME
+    )
 
 
 def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
-    """The experiments that have needs, and whose specs refer to the id."""
-    users = _needy(connection, experiments.c.record.contains(needed_id))
+    """The experiments, under way or suspended, whose specs refer to the id."""
+    users = _dependents(connection, experiments.c.record.contains(needed_id))
     return [user for user in users if needed_id in references_of(user.spec).values()]
 
 
-def _needy(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Record]:
-    is_needy = experiments.c.state.in_(_NEEDY) | (
-        experiments.c.wish == RequestedAction.RESTART.value
+def _dependents(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Record]:
+    has_dependencies = experiments.c.state.in_(_STATES_WITH_DEPENDENCIES) | (
+        experiments.c.requested_action == RequestedAction.RESUME.value
     )
     query = sa.select(experiments.c.record).order_by(experiments.c.serial)
     records = []
-    for text in connection.scalars(query.where(EXPERIMENT_IS_VISIBLE, is_needy, condition)).all():
+    for text in connection.scalars(
+        query.where(EXPERIMENT_IS_VISIBLE, has_dependencies, condition)
+    ).all():
         with suppress(ValidationError):  # an unreadable record never runs
             records.append(Record.model_validate_json(text))
     return records
@@ -89,7 +98,7 @@ def _needy(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list
 def resolve(
     connection: sa.Connection, references: References, accepts_names: bool = True
 ) -> References:
-    """From ids or unique names to ids. Raises `InvalidInput`."""
+    """Turns each id or unique name into an id. Raises `InvalidInput`."""
     ids, faults = {}, []
     for field, text in references.items():
         kind, table, is_visible = (
@@ -99,9 +108,9 @@ def resolve(
         )
         query = sa.select(table.c.id).where(is_visible).order_by(table.c.serial.desc())
         found: list[str] = []
-        if "\0" not in text:  # PostgreSQL's text has none
+        if "\0" not in text:  # PostgreSQL refuses NUL in text
             for column in ("id", "name") if accepts_names else ("id",):
-                matches = query.where(table.c[column] == composed(text)).limit(MOST_NAMED)
+                matches = query.where(table.c[column] == composed(text)).limit(MAX_LISTED_IDS)
                 found = found or list(connection.scalars(matches))
         if len(found) == 1:
             ids[field] = found[0]

@@ -1,11 +1,10 @@
-"""The queries on experiments. A write to a record counts only if nobody else came first."""
+"""The queries on experiments. Writes use optimistic locking, on the record's `version`."""
 
 import hashlib
 import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -17,16 +16,23 @@ from replayforge.api_schema.parsing.problems import Model, invalid
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.references import References, references_of, with_references
 from replayforge.api_schema.status import CurvePoint, Event, State
-from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record, RequestedAction, now
-from replayforge.service.store.claim import Claim
+from replayforge.service.lifecycle.records import (
+    UNDER_WAY,
+    History,
+    Record,
+    RequestedAction,
+    now,
+)
+from replayforge.service.store.controller_lock import ControllerLock
+from replayforge.service.store.curves import append_points
 from replayforge.service.store.datasets import DatasetStore
 from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
-    experiment_columns,
+    acquire_lock,
+    experiment_row,
     newest_page,
     page_of,
     rows_of,
-    take_turn,
 )
 from replayforge.service.store.references import HasCheckpoint, guard, is_guarded, resolve
 from replayforge.service.store.sweeps import SweepStore
@@ -34,10 +40,10 @@ from replayforge.service.store.tables import events, experiments, points
 
 logger = logging.getLogger(__name__)
 
-# Built once, since building one takes longer than running it, and a sweep runs a thousand.
-_ID: sa.BindParameter[str] = sa.bindparam("its_id")
+# Built once: building a statement takes longer than running it, and a sweep runs a thousand.
+_ID: sa.BindParameter[str] = sa.bindparam("where_id")
 _UPDATE = experiments.update().filter_by(id=_ID)
-_UPDATE_IF_UNCHANGED = _UPDATE.filter_by(version=sa.bindparam("its_version"))
+_UPDATE_IF_UNCHANGED = _UPDATE.filter_by(version=sa.bindparam("where_version"))
 _REMOVE = (
     points.delete().filter_by(experiment_id=_ID),
     events.delete().filter_by(experiment_id=_ID),
@@ -47,15 +53,6 @@ _REMOVE = (
 
 class UnknownExperiment(LookupError):
     pass
-
-
-@dataclass
-class History:
-    """What is stored in one transaction with a record."""
-
-    events: list[Event] = field(default_factory=list)
-    measurements: list[CurvePoint] = field(default_factory=list)
-    scores: list[CurvePoint] = field(default_factory=list)  # one per position
 
 
 class _Queued(BaseModel):
@@ -74,20 +71,20 @@ class Store:
         self.datasets = DatasetStore(engine)
         self.sweeps = SweepStore(engine)
         self._unreadable: set[str] = set()
-        self._claim: Claim | None = None
+        self._controller_lock: ControllerLock | None = None
 
-    def claim(self) -> None:
+    def acquire_controller_lock(self) -> None:
         """Makes this the store's one controller until `close`, or raises `StoreBusy`."""
-        self._claim = Claim(self._engine)
+        self._controller_lock = ControllerLock(self._engine)
 
-    def confirm_claim(self) -> None:
-        """Raises unless it may still act. Once a claim is lost, `save` raises `ClaimLost` too."""
-        if self._claim:
-            self._claim.confirm()
+    def confirm_controller_lock(self) -> None:
+        """Raises unless this controller still holds the lock. If it is lost, `save` raises too."""
+        if self._controller_lock:
+            self._controller_lock.confirm()
 
     def close(self) -> None:
-        if self._claim:
-            self._claim.release()
+        if self._controller_lock:
+            self._controller_lock.release()
         self._engine.dispose()
 
     def add(
@@ -96,13 +93,13 @@ class Store:
         idempotency_key: str | None = None,
         references: References | None = None,
     ) -> Record:
-        """Fills in the references. A key that was used for the same spec gives its record."""
+        """Resolves the references to ids. A repeated key gives the record that it first made."""
         references = references or references_of(record.spec)
-        # Of names as they were given, since what they stand for may change before a repeat.
+        # The digest covers names as given, since what they refer to may change before a repeat.
         submitted = record.spec.model_dump_json() + (json.dumps(references) if references else "")
         digest = hashlib.sha256(submitted.encode()).hexdigest()
         with self._engine.begin() as connection:
-            take_turn(connection, "references")
+            acquire_lock(connection, "references")
             repeats = experiments.select().filter_by(idempotency_key=idempotency_key)
             if idempotency_key is not None and (earlier := connection.execute(repeats).first()):
                 if earlier.submitted_digest != digest:
@@ -110,7 +107,7 @@ class Store:
                 return Record.model_validate_json(earlier.record)
             record.spec = with_references(record.spec, resolve(connection, references))
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
-            connection.execute(experiments.insert(), experiment_columns(record) | keys)
+            connection.execute(experiments.insert(), dict(experiment_row(record)) | keys)
         return record
 
     def resolve(self, references: References) -> References:
@@ -132,95 +129,96 @@ class Store:
     ) -> bool:
         """False, with nothing written, if the record has changed since it was read.
 
-        `check` may refuse the write by raising. No reference comes or goes in between.
+        `check` may refuse the write by raising. It runs under the `references` lock.
         """
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
-        values = experiment_columns(saved) | {"its_id": record.id, "its_version": record.version}
-        if (
-            record.wish == RequestedAction.DELETE
-        ):  # callers see it as gone, though its workers may linger
-            values["idempotency_key"] = None
+        values = dict(experiment_row(saved)) | {
+            "where_id": record.id,
+            "where_version": record.version,
+        }
+        if record.requested_action == RequestedAction.DELETE:
+            values["idempotency_key"] = None  # free at once, though the workers may linger
         with self._engine.begin() as connection:
             if check:
-                take_turn(connection, "references")
+                acquire_lock(connection, "references")
                 check(connection)
             if not connection.execute(_UPDATE_IF_UNCHANGED, values).rowcount:
                 return False
-            if self._claim:
-                self._claim.fence(connection)
+            if self._controller_lock:
+                self._controller_lock.fence(connection)
             if history:
-                _append(connection, record.id, history)
+                _append_history(connection, record.id, history)
         record.version, record.updated_at = saved.version, saved.updated_at
         return True
 
     def change(
         self,
         experiment_id: str,
-        edit: Callable[[Record], None],
+        edit: Callable[[Record], Record | None],
         has_checkpoint: HasCheckpoint = lambda _: False,
     ) -> Record:
-        """Refuses to revive one whose needs are gone, and to delete one that another needs."""
+        """Saves an edit, retrying on a conflict. `edit` changes the record or returns a new one.
+
+        Refuses to resume a run whose datasets or initial weights are gone, and to delete a run
+        whose weights another still needs.
+        """
         while True:
             record = self.get(experiment_id)
             before = record.model_copy(deep=True)
-            edit(record)
+            record = edit(record) or record
             check = None
             if is_guarded(before, record):
                 check = partial(guard, records=[record], has_checkpoint=has_checkpoint)
             if record == before or self.save(record, check=check):
                 return record
 
-    def set_wish(
+    def request_for_all(
         self,
         ids: Sequence[str],
-        wish: Literal[RequestedAction.CANCEL, RequestedAction.DELETE],
+        action: Literal[RequestedAction.CANCEL, RequestedAction.DELETE],
         has_checkpoint: HasCheckpoint = lambda _: False,
     ) -> dict[str, Record]:
-        """For all of a sweep's experiments or none. One that has ended is not cancelled.
+        """Records the action for all of a sweep's experiments, in one transaction.
 
-        Returns those that existed, by id.
+        Returns the experiments that exist, by id.
         """
         query = experiments.select().where(experiments.c.id.in_(ids), EXPERIMENT_IS_VISIBLE)
         with self._engine.begin() as connection:
-            take_turn(connection, "references")
+            acquire_lock(connection, "references")
             rows = connection.execute(query.with_for_update()).all()
             records = {row.id: Record.model_validate_json(row.record) for row in rows}
-            changed = [
-                record
-                for record in records.values()
-                if wish == RequestedAction.DELETE
-                or (record.state not in ENDED and record.wish != wish)
-            ]
+            changed = [record for record in records.values() if record.request(action)]
             for record in changed:
-                record.wish, record.version, record.updated_at = wish, record.version + 1, now()
-            if wish == RequestedAction.DELETE:
+                record.version, record.updated_at = record.version + 1, now()
+            if action == RequestedAction.DELETE:
                 guard(connection, changed, has_checkpoint)
             if changed:
-                values = [experiment_columns(x) | {"its_id": x.id} for x in changed]
+                values = [dict(experiment_row(x)) | {"where_id": x.id} for x in changed]
                 connection.execute(_UPDATE, values)
-                if self._claim:
-                    self._claim.fence(connection)
+                if self._controller_lock:
+                    self._controller_lock.fence(connection)
         return records
 
     def remove(self, experiment_id: str) -> None:
         with self._engine.begin() as connection:
             for statement in _REMOVE:
-                connection.execute(statement, {"its_id": experiment_id})
+                connection.execute(statement, {"where_id": experiment_id})
 
     def unsettled(self) -> list[Record]:
         """The records that need a reconciler, longest queued first."""
-        # Any wish, spelt out so that the index is used.
-        needs_work = experiments.c.state.in_(UNDER_WAY) | experiments.c.wish.in_(
-            list(RequestedAction)
-        )
+        # IN, since the database would not use the index for IS NOT NULL.
+        has_request = experiments.c.requested_action.in_(list(RequestedAction))
+        needs_work = experiments.c.state.in_(UNDER_WAY) | has_request
         records = self._readable(rows_of(self._engine, experiments.select().where(needs_work)))
         return sorted(records, key=lambda record: record.queued_at)
 
     def count_by_state(self) -> dict[str, int]:
-        """All, less those being deleted: so the indexes suffice, and no settled row is read."""
+        """Counts all rows and subtracts those being deleted, so that the indexes suffice."""
         state, count = experiments.c.state, sa.func.count()
         deleted = (
-            sa.select(state, -count).filter_by(wish=RequestedAction.DELETE.value).group_by(state)
+            sa.select(state, -count)
+            .filter_by(requested_action=RequestedAction.DELETE.value)
+            .group_by(state)
         )
         query = sa.union_all(sa.select(state, count).group_by(state), deleted)
         counts: Counter[str] = Counter()
@@ -238,7 +236,7 @@ class Store:
         return Page(items=self._readable(rows), next_cursor=next_cursor)
 
     def queued_since(self) -> datetime | None:
-        """When the first in the queue joined it. It validates no spec, so a long queue is cheap."""
+        """When the oldest queued run was queued. No spec is parsed, so a long queue is cheap."""
         query = sa.select(experiments.c.record).filter_by(state=State.QUEUED)
         rows = rows_of(self._engine, query.where(EXPERIMENT_IS_VISIBLE))
         return min((_Queued.model_validate_json(x.record).queued_at for x in rows), default=None)
@@ -267,7 +265,9 @@ class Store:
         records = []
         for row in rows:
             try:
-                if row.state == State.QUEUED:  # shallow: copy it deeply to change its parts
+                if (
+                    row.state == State.QUEUED
+                ):  # a shallow copy of a cached record: do not edit parts
                     records.append(_parse_queued(row.record).model_copy())
                 else:
                     records.append(Record.model_validate_json(row.record))
@@ -278,14 +278,9 @@ class Store:
         return records
 
 
-def _append(connection: sa.Connection, experiment_id: str, history: History) -> None:
+def _append_history(connection: sa.Connection, experiment_id: str, history: History) -> None:
     for event in history.events:
         row = {"experiment_id": experiment_id, "document": event.model_dump_json()}
         connection.execute(events.insert(), row)
-    for is_score, curve in ((False, history.measurements), (True, history.scores)):
-        for point in curve:
-            place = point.model_dump(include={"env_steps", "updates"})
-            place |= {"experiment_id": experiment_id, "is_score": is_score}
-            if is_score:
-                connection.execute(points.delete().filter_by(**place))
-            connection.execute(points.insert(), place | {"document": point.model_dump_json()})
+    append_points(connection, experiment_id, history.measurements, is_score=False)
+    append_points(connection, experiment_id, history.scores, is_score=True)

@@ -9,16 +9,16 @@ from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.references import References, with_references
 from replayforge.api_schema.sweeps import SweepEntry
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.lifecycle.sweep_records import SweepRecord
 from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
-    experiment_columns,
+    acquire_lock,
+    experiment_row,
     newest_page,
     rows_of,
-    take_turn,
 )
 from replayforge.service.store.references import resolve
 from replayforge.service.store.tables import experiments, sweeps
-from replayforge.service.sweeps import SweepRecord
 
 
 class UnknownSweep(LookupError):
@@ -36,9 +36,9 @@ class SweepStore:
         idempotency_key: str | None,
         digest: str,
     ) -> SweepRecord:
-        """A key that was used for a submission with the same digest gives that sweep."""
+        """A repeated key with the same digest gives the sweep that it first made."""
         with self._engine.begin() as connection:
-            take_turn(connection, "references")
+            acquire_lock(connection, "references")
             repeats = sweeps.select().filter_by(idempotency_key=idempotency_key)
             if idempotency_key is not None and (earlier := connection.execute(repeats).first()):
                 if earlier.submitted_digest != digest:
@@ -46,7 +46,7 @@ class SweepStore:
                 return SweepRecord.model_validate_json(earlier.document)
             for record, references in members:
                 record.spec = with_references(record.spec, resolve(connection, references))
-            rows = [experiment_columns(r) | {"submitted_digest": digest} for r, _ in members]
+            rows = [dict(experiment_row(r)) | {"submitted_digest": digest} for r, _ in members]
             connection.execute(experiments.insert(), rows)
             row = {"id": sweep.id, "name": sweep.name, "document": sweep.model_dump_json()}
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}

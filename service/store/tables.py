@@ -27,7 +27,7 @@ experiments = sa.Table(
     # Copies of fields of the record, to query by.
     sa.Column("name", sa.String(128), nullable=False, index=True),
     sa.Column("state", sa.String(16), nullable=False, index=True),
-    sa.Column("wish", sa.String(16), index=True),
+    sa.Column("requested_action", sa.String(16), index=True),
     sa.Column("version", sa.BigInteger, nullable=False),
 )
 
@@ -57,7 +57,7 @@ datasets = sa.Table(
     sa.Column("id", sa.String(32), nullable=False, unique=True),
     sa.Column("name", sa.String(128), index=True),
     sa.Column("document", sa.Text),
-    # Set while it is uploaded or deleted. It is hidden then, and from that time on it is litter.
+    # Set while a dataset is uploaded or deleted, which hides it. From this time on it is erased.
     sa.Column("erase_at", sa.BigInteger),
 )
 
@@ -72,6 +72,7 @@ sweeps = sa.Table(
     sa.Column("document", sa.Text, nullable=False),
 )
 
+# One row for each lock. `turn` counts how often it was acquired.
 locks = sa.Table(
     "locks",
     metadata,

@@ -1,23 +1,25 @@
-"""The backend: it admits runs, and answers for each worker from the view of its Job."""
+"""The Kubernetes backend, which runs each worker as a Job and reports on it from its Pod."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from replayforge.api_schema.parsing.problems import Fault
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import WorkerId
-from replayforge.service.backends.base import Admission, WorkerObservation
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Cluster
 from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose, has_output
 from replayforge.service.backends.kubernetes.jobs import Jobs
 from replayforge.service.backends.kubernetes.manifests import job_name, pod_index
 from replayforge.service.backends.kubernetes.pod_log import PodLog
 from replayforge.service.backends.worker_files import WorkerFiles
-from replayforge.service.lifecycle.records import Notice, Record
+from replayforge.service.lifecycle.records import Notice, NoticeKind, Record
+from replayforge.service.scheduler.admission import Admission, Verdict
 from replayforge.service.settings import Settings
 
-_ENDINGS_KEPT = 10_000
+_EXITS_KEPT = 10_000
 
 
 class KubernetesBackend:
@@ -29,7 +31,7 @@ class KubernetesBackend:
         self._jobs = Jobs(self._cluster, settings.kubernetes_template, settings.suspend_seconds)
         self._files = WorkerFiles(settings.data_dir)
         self._logs: dict[WorkerId, PodLog] = {}
-        self._endings: dict[WorkerId, WorkerObservation] = {}  # of workers whose Pods are gone
+        self._exits: dict[WorkerId, WorkerObservation] = {}  # of workers whose Pods are gone
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
         images, profiles = self._settings.kubernetes_images, self._settings.kubernetes_profiles
@@ -43,40 +45,46 @@ class KubernetesBackend:
         return faults
 
     def admit(self, record: Record, active: Sequence[Record]) -> Admission:
-        if faults := self.check(record.spec):  # it was queued before the operator changed them
-            return Admission("refuse", "pod_refused", f"{faults[0].field}: {faults[0].message}")
+        if faults := self.check(record.spec):  # the operator's settings changed while it was queued
+            return Admission(
+                Verdict.REFUSE, Reason.POD_REFUSED, f"{faults[0].field}: {faults[0].message}"
+            )
         if len(active) >= (most := self._settings.kubernetes_max_runs):
             message = f"Waits for a turn; the cluster runs {most} experiment(s) at once."
-            return Admission("wait", "waiting_for_turn", message)
-        return Admission("admit")
+            return Admission(Verdict.WAIT, Reason.WAITING_FOR_TURN, message)
+        return Admission(Verdict.ADMIT)
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
         for worker in workers:
             self._files.begin_log(worker)
-        self._jobs.order(record, workers)
+        self._jobs.request(record, workers)
 
     def observe(self, worker: WorkerId) -> WorkerObservation:
-        if ending := self._endings.get(worker):
-            return ending
+        if earlier_exit := self._exits.get(worker):
+            return earlier_exit
         self._jobs.refresh()
         name = job_name(worker)
         if outage := self._jobs.outage:
             message = f"Waits for the Kubernetes API: {outage}. Workers that run go on."
-            notice = Notice(kind="unknown", reason="kubernetes_unavailable", message=message)
+            notice = Notice(
+                kind=NoticeKind.UNKNOWN, reason=Reason.KUBERNETES_UNAVAILABLE, message=message
+            )
             return WorkerObservation(is_alive=True, notice=notice)
-        if order := self._jobs.orders.get(name):
-            return WorkerObservation(is_alive=True, notice=order.notice)
+        if pending := self._jobs.pending.get(name):
+            return WorkerObservation(is_alive=True, notice=pending.notice)
         group = self._jobs.group(name)
         self._follow_log(worker, group)
-        sighting = diagnose(worker, group, self._jobs.warnings)
-        if sighting.is_alive or not self._clear_away(worker, group):
-            return replace(sighting, is_alive=True)
+        observation = diagnose(worker, group, self._jobs.warnings)
+        if observation.is_alive or not self._clean_up(worker, group):
+            return replace(observation, is_alive=True)
         if line := self._files.last_line(worker):
-            sighting = replace(sighting, last_words=f"{sighting.last_words}; last output: {line}")
-        self._endings[worker] = sighting
-        if len(self._endings) > _ENDINGS_KEPT:
-            del self._endings[next(iter(self._endings))]
-        return sighting
+            observation = replace(
+                observation, exit_description=f"{observation.exit_description}; last output: {line}"
+            )
+        self._exits[worker] = observation
+        if len(self._exits) > _EXITS_KEPT:
+            del self._exits[next(iter(self._exits))]
+        return observation
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         self._jobs.remove(job_name(worker), force)
@@ -94,13 +102,13 @@ class KubernetesBackend:
             self._logs[worker] = PodLog(self._cluster, name, worker, self._files, limit)
             self._logs[worker].start()
 
-    def _clear_away(self, worker: WorkerId, group: Group) -> bool:
-        """A worker counts as alive until this holds, so that an ended run leaves nothing."""
+    def _clean_up(self, worker: WorkerId, group: Group) -> bool:
+        """Saves an exited worker's log and deletes its Job. Until then it counts as alive."""
         if (log := self._logs.get(worker)) and not log.finish():
             return False
         count = group.job["spec"]["completions"] if group.job else 0
         siblings = {worker._replace(rank=i) for i in range(count) if i != pod_index(worker)}
-        if siblings <= self._endings.keys() and not self._jobs.remove(job_name(worker)):
+        if siblings <= self._exits.keys() and not self._jobs.remove(job_name(worker)):
             return False
         self._logs.pop(worker, None)
         return True

@@ -9,7 +9,7 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
-Object = dict[str, Any]  # as the API's JSON has it
+Object = dict[str, Any]  # a Kubernetes object, as JSON
 _CALL_SECONDS = 5
 _QUIET_LOG_SECONDS = 300  # a silent stream may be a dead connection
 _LOG_PIECE_CHARACTERS = 2048
@@ -54,22 +54,23 @@ class Cluster:
         return self._call(self._untyped.create_namespaced_custom_object, **self._jobs, body=job)
 
     def create_service(self, service: Object) -> None:
-        with _unless(409):
+        with _ignoring_status(409):
             self._call(self._core.create_namespaced_service, body=service)
 
     def delete_job(self, name: str) -> None:
         delete = self._untyped.delete_namespaced_custom_object
-        with _unless(404):  # without a policy, what it owns would be orphaned
+        with _ignoring_status(
+            404
+        ):  # without a propagation policy, the Job's Pods would be orphaned
             self._call(delete, **self._jobs, name=name, propagation_policy="Background")
 
     def delete_pod(self, name: str, force: bool) -> None:
         grace = 0 if force else None
-        with _unless(404):
+        with _ignoring_status(404):
             self._call(self._core.delete_namespaced_pod, name=name, grace_period_seconds=grace)
 
     def log(self, pod: str, container: str) -> Iterator[str]:
-        """From its start until the container ends. Each line begins with its time; a long one
-        comes in pieces."""
+        """Follows a container's whole log. Each line begins with its time; a long one is split."""
         with _as_cluster_error():
             response = self._core.read_namespaced_pod_log(
                 pod,
@@ -108,7 +109,7 @@ def _as_cluster_error() -> Iterator[None]:
 
 
 @contextmanager
-def _unless(status: int) -> Iterator[None]:
+def _ignoring_status(status: int) -> Iterator[None]:
     try:
         yield
     except ClusterError as error:

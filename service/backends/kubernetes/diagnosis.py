@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Object
 from replayforge.service.backends.kubernetes.manifests import CONTAINER, pod_index
-from replayforge.service.lifecycle.records import Notice
+from replayforge.service.lifecycle.records import Notice, NoticeKind
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}
-_HOPELESS_PULLS = {"InvalidImageName", "ErrImageNeverPull"}
+_PERMANENT_PULL_FAILURES = {"InvalidImageName", "ErrImageNeverPull"}
 _ROUTINE_WAITS = {None, "ContainerCreating", "PodInitializing"}
 _REJECTED = "Pod was rejected"  # how a kubelet begins its message for a Pod that it never ran
 _SIGKILL_EXIT, _SIGTERM_EXIT = 137, 143
@@ -19,7 +20,7 @@ _SIGKILL_EXIT, _SIGTERM_EXIT = 137, 143
 
 @dataclass
 class Group:
-    """Pods can outlast their Job."""
+    """A Job and its Pods, which can outlast it."""
 
     job: Object | None = None
     pods: dict[int, Object] = field(default_factory=dict)  # by completion index
@@ -29,19 +30,19 @@ def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Wor
     """`warnings` holds the latest Warning event of each object, by its uid."""
     pod = group.pods.get(pod_index(worker))
     name = pod["metadata"]["name"] if pod else None
-    setback = _setback(worker, pod, group.job)
+    termination = _termination(worker, pod, group.job)
     is_unwanted = _is_deleted(pod) if pod else not group.job or _is_over(group.job)
     if _has_ended(pod) if pod else is_unwanted:
         code = _state(pod, "terminated").get("exitCode") if pod else None
         return WorkerObservation(
             is_alive=False,
             pod=name,
-            last_words=_last_words(pod) if pod else "lost its Pod",
+            exit_description=_describe_exit(pod) if pod else "lost its Pod",
             was_asked_to_stop=is_unwanted or code == _SIGTERM_EXIT,
-            notice=setback,
+            notice=termination,
         )
-    delay = None if is_unwanted else _delay(worker, group, warnings)
-    return WorkerObservation(is_alive=True, pod=name, notice=setback or delay)
+    delay = None if is_unwanted else _waiting_notice(worker, group, warnings)
+    return WorkerObservation(is_alive=True, pod=name, notice=termination or delay)
 
 
 def has_output(pod: Object) -> bool:
@@ -53,9 +54,13 @@ def is_starting(group: Group) -> bool:
     return sum(map(has_output, group.pods.values())) < wanted
 
 
-def _setback(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice | None:
+def _termination(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice | None:
     def evicted(cause: str) -> Notice:
-        return Notice(kind="loss", reason="evicted", message=f"{worker.name} was evicted: {cause}")
+        return Notice(
+            kind=NoticeKind.PREEMPTED,
+            reason=Reason.EVICTED,
+            message=f"{worker.name} was evicted: {cause}",
+        )
 
     if pod is None:
         failure = _condition(job, "FailureTarget") or _condition(job, "Failed") if job else {}
@@ -66,7 +71,7 @@ def _setback(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice
     if (disruption := _condition(pod, "DisruptionTarget")) and (
         _is_deleted(pod) or _has_ended(pod)
     ):
-        return evicted(_in_words(disruption))
+        return evicted(_format_status(disruption))
     if job and job["spec"].get("suspend") and _is_deleted(pod):
         return evicted("its Job was suspended")
     if _state(pod, "terminated").get("reason") == "OOMKilled":
@@ -76,17 +81,17 @@ def _setback(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice
             f"{worker.name} was OOMKilled, with a limit of "
             f"{container['resources']['limits']['memory']}; raise {section}.memory"
         )
-        return Notice(kind="fault", reason="oom_killed", message=message)
+        return Notice(kind=NoticeKind.KILLED, reason=Reason.OOM_KILLED, message=message)
     if not status.get("reason"):
         return None
     message = status.get("message", "")
     if status["reason"] == "Evicted" and not message.startswith(_REJECTED):
-        # For passing a limit of its own, so it would be again.
-        return evicted(message).model_copy(update={"kind": "fault"})
-    return evicted(_in_words(status))  # the node turned the Pod down, or is shutting down
+        # The Pod passed a limit of its own, so a new attempt would be evicted too.
+        return evicted(message).model_copy(update={"kind": NoticeKind.KILLED})
+    return evicted(_format_status(status))  # the node turned the Pod down, or is shutting down
 
 
-def _delay(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notice | None:
+def _waiting_notice(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notice | None:
     """Replicas wait for each other, so what keeps one from starting holds them all."""
     if not (group.job and is_starting(group)) or _is_over(group.job):
         return None
@@ -94,40 +99,46 @@ def _delay(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notic
     waiting = [pod for pod in group.pods.values() if not has_output(pod)]
     if group.job["spec"].get("suspend") or any(p["spec"].get("schedulingGates") for p in waiting):
         message = f"{name} waits for the cluster's queue to admit its Job."
-        return Notice(kind="queue", reason="waiting_for_admission", message=message)
+        return Notice(kind=NoticeKind.QUEUED, reason=Reason.WAITING_FOR_ADMISSION, message=message)
     for pod in waiting:
-        if notice := _obstacle(name, pod):
+        if notice := _start_problem(name, pod):
             return notice
     is_short_of_pods = len(group.pods) < group.job["spec"]["completions"]
     if is_short_of_pods and (warning := warnings.get(group.job["metadata"]["uid"])):
-        return Notice(kind="delay", reason="pod_refused", message=f"{name} gets no Pod: {warning}")
+        return Notice(
+            kind=NoticeKind.STARTING,
+            reason=Reason.POD_REFUSED,
+            message=f"{name} gets no Pod: {warning}",
+        )
     warning = next(filter(None, (warnings.get(pod["metadata"]["uid"]) for pod in waiting)), None)
     return starting(name, warning)
 
 
 def starting(name: str, warning: str | None = None) -> Notice:
     message = f"{name} waits for its Pod to start" + (f": {warning}" if warning else ".")
-    return Notice(kind="delay", reason="pod_starting", message=message)
+    return Notice(kind=NoticeKind.STARTING, reason=Reason.POD_STARTING, message=message)
 
 
-def _obstacle(name: str, pod: Object) -> Notice | None:
+def _start_problem(name: str, pod: Object) -> Notice | None:
     if (unplaced := _condition(pod, "PodScheduled", "False")).get("reason") == "Unschedulable":
-        message = f"No node takes {name}: {_in_words(unplaced)}"
-        return Notice(kind="shortage", reason="unschedulable", message=message)
+        message = f"No node takes {name}: {_format_status(unplaced)}"
+        return Notice(kind=NoticeKind.UNSCHEDULABLE, reason=Reason.UNSCHEDULABLE, message=message)
     waiting = _state(pod, "waiting")
     if (cause := waiting.get("reason")) in _ROUTINE_WAITS:
         return None
     return Notice(
-        kind="refusal" if cause in _HOPELESS_PULLS else "delay",
-        reason="image_pull_failed" if cause in _PULL_FAILURES | _HOPELESS_PULLS else "pod_refused",
-        message=f"{name} cannot start: {_in_words(waiting)}",
+        kind=NoticeKind.REFUSED if cause in _PERMANENT_PULL_FAILURES else NoticeKind.STARTING,
+        reason=Reason.IMAGE_PULL_FAILED
+        if cause in _PULL_FAILURES | _PERMANENT_PULL_FAILURES
+        else Reason.POD_REFUSED,
+        message=f"{name} cannot start: {_format_status(waiting)}",
     )
 
 
-def _last_words(pod: Object) -> str:
+def _describe_exit(pod: Object) -> str:
     if not (ended := _state(pod, "terminated")):
         return "lost its Pod"
-    cause = f" ({_in_words(ended)})" if ended.get("message") else ""
+    cause = f" ({_format_status(ended)})" if ended.get("message") else ""
     return f"exited with code {ended['exitCode']}{cause}"
 
 
@@ -135,13 +146,13 @@ def _has_ended(pod: Object) -> bool:
     """A Pod that is deleted without grace is not waited for, since its node may be dead."""
     return (
         pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        or (bool(_state(pod, "terminated")) and not _awaits_its_cause(pod))
+        or (bool(_state(pod, "terminated")) and not _may_be_evicted(pod))
         or pod["metadata"].get("deletionGracePeriodSeconds") == 0
     )
 
 
-def _awaits_its_cause(pod: Object) -> bool:
-    """A kubelet says that it evicted a Pod only with the final phase, which a sidecar holds off."""
+def _may_be_evicted(pod: Object) -> bool:
+    """A kubelet reports an eviction only with the Pod's final phase, which a sidecar delays."""
     has_sidecar = any("running" in s["state"] for s in pod["status"]["containerStatuses"])
     return _state(pod, "terminated")["exitCode"] == _SIGKILL_EXIT and not has_sidecar
 
@@ -151,8 +162,8 @@ def _is_deleted(pod: Object) -> bool:
 
 
 def _is_over(job: Object) -> bool:
-    endings = ("FailureTarget", "Failed", "SuccessCriteriaMet", "Complete")
-    return any(_condition(job, ending) for ending in endings)
+    final_conditions = ("FailureTarget", "Failed", "SuccessCriteriaMet", "Complete")
+    return any(_condition(job, kind) for kind in final_conditions)
 
 
 def _state(pod: Object, kind: str) -> Object:
@@ -165,5 +176,5 @@ def _condition(thing: Object, kind: str, status: str = "True") -> Object:
     return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), {})
 
 
-def _in_words(state: Object) -> str:
+def _format_status(state: Object) -> str:
     return ": ".join(state[key].strip() for key in ("reason", "message") if state.get(key))

@@ -17,7 +17,7 @@ JOB_LABEL = "batch.kubernetes.io/job-name"
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 GPUS_ANNOTATION = "replayforge.io/has-gpus"  # "true" on a PodTemplate whose nodes have some
 _INDEX = "JOB_COMPLETION_INDEX"
-_FIRST_PORT = 2222  # each replica has its own, so that they can share a host's network
+_FIRST_PORT = 2222  # a port for each replica, so that replicas can share a host's network
 _GIB = 2**30
 _CPU_REQUESTS = {Role.PROBE: 0.1, Role.ACTOR: 0.5, Role.LEARNER: 1, Role.EVALUATOR: 0.1}
 _UNCLAIMED_JOB_SECONDS = 24 * 3600  # for a Job that ends with no controller left to remove it
@@ -96,7 +96,7 @@ def job(
 
 
 def service(stored_job: Object) -> Object:
-    """Headless: it only gives each Pod of the Job a name, and goes when the Job does."""
+    """A headless Service, which gives each Pod of the Job a DNS name and goes with the Job."""
     metadata = stored_job["metadata"]
     owner = _reference({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata})
     return {
@@ -114,7 +114,7 @@ def service(stored_job: Object) -> Object:
 
 
 def _gpus(record: Record, template: Object) -> int:
-    """For each learner replica. Where no node has a GPU, a Pod that asks for one never starts."""
+    """GPUs for each learner replica. `auto` asks for one only if the template's nodes have any."""
     wanted = record.spec.learner.gpus
     if wanted != "auto":
         return wanted
@@ -139,7 +139,7 @@ def _variables(
         ]
         cluster, task = json.dumps({"worker": addresses}), f'"type": "worker", "index": $({_INDEX})'
         values["TF_CONFIG"] = f'{{"cluster": {cluster}, "task": {{{task}}}}}'
-    # Kubernetes sets this too, but last, where no other variable can refer to it.
+    # Kubernetes sets the index too, but after the other variables, which then cannot refer to it.
     index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX_ANNOTATION}']"}}
     return [
         {"name": _INDEX, "valueFrom": index},
@@ -148,10 +148,10 @@ def _variables(
 
 
 def _resources(record: Record, role: Role, gpus: int, others: Object) -> Object:
-    """Unless the spec says more, the CPU has no limit, since a throttled worker holds up all."""
+    """The CPU has no limit unless the spec sets one, since a throttled worker slows the run."""
     asked = placement(record, role)
     if role == Role.PROBE or record.memory is None:
-        estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # it loads them
+        estimate, limit = _GIB // 4, (4 + 8 * len(record.spec.data.ids())) * _GIB  # loads datasets
     elif role == Role.LEARNER:  # the estimate leaves out CUDA
         estimate = record.memory.learner_bytes + gpus * _GIB
         limit = 2 * estimate + (2 + 2 * gpus) * _GIB

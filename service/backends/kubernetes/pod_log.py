@@ -1,4 +1,4 @@
-"""Copies a Pod's output to the controller's disk as it comes, since it goes with the Pod."""
+"""Copies a Pod's output to the controller's disk as it comes, since a deleted Pod has no log."""
 
 import threading
 import time
@@ -11,9 +11,9 @@ from replayforge.service.backends.kubernetes.cluster import Cluster, ClusterErro
 from replayforge.service.backends.kubernetes.manifests import CONTAINER
 from replayforge.service.backends.worker_files import WorkerFiles
 
-Stamp = tuple[datetime, str]  # the text settles what a datetime cannot: nanoseconds
+Stamp = tuple[datetime, str]  # the text adds the nanoseconds that a datetime lacks
 _RETRY_SECONDS = 2.0
-_LAST_WORDS_SECONDS = 3.0
+_LOG_FLUSH_SECONDS = 3.0
 
 
 class PodLog(threading.Thread):
@@ -23,7 +23,7 @@ class PodLog(threading.Thread):
         super().__init__(daemon=True)
         self._cluster, self._pod, self._worker = cluster, pod, worker
         self._files, self._limit_bytes = files, limit_bytes
-        self._bookmark = files.bookmark_file(worker)  # for the next stream, or the next controller
+        self._bookmark = files.bookmark_file(worker)  # holds the time of the last copied line
         self._has_ended = threading.Event()
         self._give_up_at = 0.0
 
@@ -39,9 +39,9 @@ class PodLog(threading.Thread):
             self._has_ended.wait(_RETRY_SECONDS)
 
     def finish(self) -> bool:
-        """Tells it that the worker has ended. False while it needs the Pod a little longer."""
+        """Signals that the worker has ended. False while the last lines are still being copied."""
         if not self._has_ended.is_set():
-            self._give_up_at = time.monotonic() + _LAST_WORDS_SECONDS
+            self._give_up_at = time.monotonic() + _LOG_FLUSH_SECONDS
             self._has_ended.set()
         return not self.is_alive() or time.monotonic() > self._give_up_at
 
@@ -64,7 +64,7 @@ def _stamped(pieces: Iterator[str]) -> Iterator[tuple[Stamp, str]]:
             first, _, text = piece.partition(" ")
             try:
                 stamp = _parse(first)
-            except ValueError:  # the node's own remark, such as that the container is gone
+            except ValueError:  # a message from the node, such as that the container is gone
                 stamp = None
         begins_line = piece.endswith("\n")
         if stamp:

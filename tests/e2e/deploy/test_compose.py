@@ -22,7 +22,7 @@ from replayforge.service.controller import idle_context, own_controller
 from replayforge.service.host import conda_forge
 from replayforge.service.host.private_redis import VALKEY_VERSION
 from replayforge.service.lifecycle.records import Record, WorkerRecord
-from replayforge.service.reconciler.shared_redis import SharedRedis
+from replayforge.service.reconciler.redis_status import RedisStatus
 from replayforge.service.settings import Settings
 from tests.e2e.deploy.programs import program
 from tests.e2e.deploy.prometheus import program as debian_program
@@ -193,7 +193,7 @@ def test_prometheus_scrapes_with_its_token_and_answers_only_with_a_password(serv
 
 
 def test_the_memory_of_redis_counts_against_the_machine(services, tmp_path, redis_url, monkeypatch):
-    monkeypatch.setattr(SharedRedis, "is_on_this_machine", False)  # as for the host `redis`
+    monkeypatch.setattr(RedisStatus, "is_on_this_machine", False)  # as for the host `redis`
     estimate = MemoryEstimate(redis_bytes=600, learner_bytes=100, actor_bytes=0)
     spec = ExperimentSpec.model_validate(tiny_spec())
 

@@ -13,14 +13,13 @@ from replayforge.api_schema.status import CurvePoint, Role, State
 from replayforge.protocol.control import START_OF_REPORTS, RunControl
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import Assignment, Counters, Noted, WorkerId
-from replayforge.service.backends.machine import usable_memory
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.controller import own_controller
-from replayforge.service.lifecycle.records import Record
+from replayforge.service.lifecycle.records import History, Record
+from replayforge.service.scheduler.machine import usable_memory
 from replayforge.service.settings import Settings
-from replayforge.service.store.curves import Curves
 from replayforge.service.store.database import open_database
-from replayforge.service.store.store import History, Store
+from replayforge.service.store.store import Store
 from replayforge.workers.replay.chunk import Chunk, allocate
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
@@ -120,7 +119,6 @@ def test_curves_drop_what_a_rollback_undid(tmp_path):
             return [CurvePoint(env_steps=s, updates=u, seconds=t, values={}) for s, u, t in places]
 
         history = History(measurements=curve(measured), scores=curve(scored))
-        Curves(engine).make_way(record.id, history)
         assert store.save(record, history)
         return [(p.env_steps, p.updates) for p in store.points(record.id, None, 100).items]
 

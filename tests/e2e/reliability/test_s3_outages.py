@@ -110,7 +110,9 @@ def test_the_controller_waits_to_start_or_erase_a_run(url, proxy, own_redis, tmp
     with folder_controller(settings) as controller:
         store = controller.context.store
         resumed = store.add(Record(spec=SPEC)).id
-        deleted = store.add(Record(spec=SPEC, state=State.FAILED, wish=RequestedAction.DELETE)).id
+        deleted = store.add(
+            Record(spec=SPEC, state=State.FAILED, requested_action=RequestedAction.DELETE)
+        ).id
         manifest = Manifest(format_version=1, position=Counters(env_steps=700)).model_dump_json()
         for run in (resumed, deleted):
             Artifacts(url, run).write("checkpoints/1.zip", pack({MANIFEST: manifest.encode()}))
@@ -118,11 +120,13 @@ def test_the_controller_waits_to_start_or_erase_a_run(url, proxy, own_redis, tmp
             for _ in range(10):
                 controller.run_pass()
             assert (store.get(resumed).state, store.get(resumed).reason) == ("queued", WAITS)
-            assert [record.fault for record in store.unsettled()] == [None, None]
+            assert [record.controller_error for record in store.unsettled()] == [None, None]
             with pytest.raises(OSError, match="Waits for the artifacts"):
                 controller.settle([deleted])
         until(lambda: controller.run_pass() and store.get(resumed).progress.env_steps == 700)
-        assert [(r.id, r.fault, r.redis_losses) for r in store.unsettled()] == [(resumed, None, 0)]
+        assert [(r.id, r.controller_error, r.redis_losses) for r in store.unsettled()] == [
+            (resumed, None, 0)
+        ]
         assert Artifacts(url, deleted).checkpoints() == []
 
 

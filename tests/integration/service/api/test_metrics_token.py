@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
     settings = Settings(data_dir=tmp_path_factory.mktemp("data"))
     with idle_context(settings) as context, serving_folder(context):
         context.store.add(RUN)
-        incidents.note(RUN, RUN.model_copy(update={"state": State.FAILED}))
+        incidents.record_change(RUN, RUN.model_copy(update={"state": State.FAILED}))
         yield DataFolder(settings.data_dir)
 
 

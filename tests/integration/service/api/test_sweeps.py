@@ -116,8 +116,8 @@ def test_cancelling_or_deleting_takes_as_many_statements_whatever_the_size(clien
         statements.clear()
         client.cancel_sweep(sweep["id"])
         cancelling = len(statements)
-        assert context.store.get(ended).wish is None
-        assert {context.store.get(id_).wish for id_ in others} == {"cancel"}
+        assert context.store.get(ended).requested_action is None
+        assert {context.store.get(id_).requested_action for id_ in others} == {"cancel"}
         statements.clear()
         client.delete_sweep(sweep["id"])
         return cancelling, len(statements)

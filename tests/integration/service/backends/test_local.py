@@ -14,10 +14,10 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import connect
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.local import LocalBackend
-from replayforge.service.backends.machine import Machine
 from replayforge.service.host.private_redis import PrivateRedis
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
+from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import Settings
 from replayforge.system.cgroups import usable_cores
 
@@ -36,12 +36,12 @@ def record(actors=1, replicas=1, gpus=0, holds=(), cpus=None):
 @pytest.mark.parametrize(
     ("wanted", "active", "verdict", "reason", "gpus"),
     [
-        (record(actors=50), [], "admit", "", ()),
-        (record(actors=2), [record(actors=2)], "admit", "", ()),
+        (record(actors=50), [], "admit", "probing", ()),
+        (record(actors=2), [record(actors=2)], "admit", "probing", ()),
         (record(actors=3), [record(actors=2)], "wait", "waiting_for_cores", ()),
         (record(actors=2), [record(cpus=2.5)], "wait", "waiting_for_cores", ()),
         (record(gpus="auto", actors=3), [record(actors=2)], "wait", "waiting_for_cores", ()),
-        (record(replicas=2, gpus=1), [record(holds=["5"])], "admit", "", ("4", "6")),
+        (record(replicas=2, gpus=1), [record(holds=["5"])], "admit", "probing", ("4", "6")),
         (record(gpus=3), [record(holds=["5"])], "wait", "waiting_for_gpus", ()),
         (record(replicas=2, gpus=2), [], "refuse", "gpus_unavailable", ()),
     ],
@@ -60,8 +60,14 @@ def test_the_queue_admits_what_the_machine_holds(
         ("", [], 1, (), None),
         ("4,5,6", [], 1, ("4",), None),
         ("4,5,6", ["4"], 2, ("5", "6"), None),
-        ("4,5,6", ["4", "5"], 2, (), "It needs 2 GPU(s); 1 of 3 are free."),
-        ("4", [], 2, (), "It needs one GPU for each of 2 replica(s), but this machine has 1."),
+        ("4,5,6", ["4", "5"], 2, (), "The learner needs 2 GPU(s); 1 of 3 are free."),
+        (
+            "4",
+            [],
+            2,
+            (),
+            "The learner needs one GPU for each of 2 replica(s), but this machine has 1.",
+        ),
     ],
 )
 def test_auto_takes_a_gpu_for_every_replica_or_none(
@@ -133,7 +139,7 @@ def test_only_learners_see_gpus_and_no_worker_sees_a_secret(tmp_path, monkeypatc
     finally:
         for worker in workers:
             backend.stop(worker, force=True)
-    assert "SIGKILL" in until(lambda: backend.observe(workers[0]).last_words)
+    assert "SIGKILL" in until(lambda: backend.observe(workers[0]).exit_description)
     until(lambda: not any(backend.observe(worker).is_alive for worker in workers))
     assert [environment["CUDA_VISIBLE_DEVICES"] for environment in seen] == ["", "4", "6"]
     assert not any("secret" in environment.values() for environment in seen)

@@ -39,7 +39,7 @@ def test_200_submissions_at_once_lose_and_double_nothing(tmp_path, database_url)
     assert sorted(stored) == sorted(replies)
 
 
-def test_a_wish_for_many_is_lost_to_no_write_of_the_reconciler(store):
+def test_a_request_for_many_is_lost_to_no_write_of_the_reconciler(store):
     ids = [store.add(Record(spec=ExperimentSpec.model_validate(SPEC))).id for _ in range(20)]
     stale = store.get(ids[0])
 
@@ -48,11 +48,11 @@ def test_a_wish_for_many_is_lost_to_no_write_of_the_reconciler(store):
 
     with ThreadPoolExecutor(4) as pool:
         writes = pool.map(lambda id_: store.change(id_, count_an_episode), ids * 3)
-        store.set_wish(ids, RequestedAction.CANCEL)
+        store.request_for_all(ids, RequestedAction.CANCEL)
         assert len(list(writes)) == 60
-    assert {(x.wish, x.progress.episodes) for x in map(store.get, ids)} == {
+    assert {(x.requested_action, x.progress.episodes) for x in map(store.get, ids)} == {
         (RequestedAction.CANCEL, 3)
     }
     assert not store.save(stale)
-    store.set_wish(ids, RequestedAction.DELETE)
+    store.request_for_all(ids, RequestedAction.DELETE)
     assert store.count_by_state() == {}

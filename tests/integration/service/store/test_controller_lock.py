@@ -11,7 +11,7 @@ from replayforge import ApiError
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
-from replayforge.service.store.claim import ClaimLost, StoreBusy
+from replayforge.service.store.controller_lock import ControllerLockLost, StoreBusy
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
 from tests.support.postgres import PASSWORD
@@ -43,7 +43,7 @@ def other_site(tmp_path):
 
 def claims(store):
     try:
-        store.claim()
+        store.acquire_controller_lock()
     except StoreBusy:
         return False
     return True
@@ -63,21 +63,21 @@ def break_lock(request, database_url):
 def test_a_claim_excludes_others_until_it_is_closed(new_store):
     first, second = new_store(), new_store()
     assert (claims(first), claims(second)) == (True, False)
-    first.confirm_claim()
+    first.confirm_controller_lock()
     first.close()
     until(lambda: claims(second))
 
 
 def test_a_holder_that_was_replaced_can_neither_confirm_nor_write(request, new_store, database_url):
     old, new = new_store(), new_store()
-    old.claim()
+    old.acquire_controller_lock()
     record = old.add(Record(spec=ExperimentSpec.model_validate(tiny_spec())))
     break_lock(request, database_url)
-    new.claim()
-    with pytest.raises(ClaimLost):
+    new.acquire_controller_lock()
+    with pytest.raises(ControllerLockLost):
         old.save(record)
-    with pytest.raises(ClaimLost):
-        old.confirm_claim()
+    with pytest.raises(ControllerLockLost):
+        old.confirm_controller_lock()
     assert new.save(record)
 
 

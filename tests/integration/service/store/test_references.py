@@ -25,16 +25,16 @@ def submit(store, reference, key=None, **fields):
     [
         *[({"state": state}, True) for state in ("queued", "running", "stopping", "suspended")],
         *[({"state": state}, False) for state in ("succeeded", "failed", "cancelled")],
-        ({"state": "failed", "wish": RequestedAction.RESTART}, True),
-        ({"state": "running", "wish": RequestedAction.DELETE}, False),
+        ({"state": "failed", "requested_action": RequestedAction.RESUME}, True),
+        ({"state": "running", "requested_action": RequestedAction.DELETE}, False),
     ],
 )
 def test_which_experiments_hold_a_dataset(store, fields, holds):
     dataset_id = new_dataset(store)
     submit(store, dataset_id, **fields)
     with suppress(InUse):
-        store.datasets.withdraw(dataset_id)
-    assert store.datasets.litter() == ([] if holds else [dataset_id])
+        store.datasets.mark_deleted(dataset_id)
+    assert store.datasets.due_for_erasure() == ([] if holds else [dataset_id])
 
 
 def test_a_name_must_be_unique_except_in_a_repeat(store):
@@ -91,7 +91,7 @@ def test_of_a_deletion_and_a_submission_or_resume_one_wins(store):
             store.change(failed.id, lambda record: setattr(record, "state", State.QUEUED))
 
         use = revive if is_resume else lambda: submit(store, dataset_id)
-        return winners(use, lambda: store.datasets.withdraw(dataset_id))
+        return winners(use, lambda: store.datasets.mark_deleted(dataset_id))
 
     assert [race(index % 2) for index in range(40)] == [1] * 40
 
@@ -103,7 +103,7 @@ def test_of_deleting_an_experiment_and_starting_from_it_one_wins(store):
         return winners(
             lambda: store.add(Record(spec=spec), None, references),
             lambda: store.change(
-                source, lambda record: setattr(record, "wish", RequestedAction.DELETE)
+                source, lambda record: setattr(record, "requested_action", RequestedAction.DELETE)
             ),
         )
 

@@ -8,11 +8,11 @@ from harness.site import tiny_spec
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint
-from replayforge.service.lifecycle.records import Record, RequestedAction
+from replayforge.service.lifecycle.records import History, Record, RequestedAction
 from replayforge.service.settings import Settings
 from replayforge.service.store import tables
 from replayforge.service.store.database import open_database
-from replayforge.service.store.store import History, Store
+from replayforge.service.store.store import Store
 
 CART_POLE = {"env": {"id": "CartPole-v1"}}
 
@@ -33,10 +33,12 @@ def test_the_migrations_build_the_tables_that_the_code_uses(engine):
 def test_a_stale_write_stores_neither_the_cursor_nor_what_it_covers(engine):
     store = Store(engine)
     stale = new_record(store)
-    store.change(stale.id, lambda record: setattr(record, "wish", RequestedAction.CANCEL))
+    store.change(
+        stale.id, lambda record: setattr(record, "requested_action", RequestedAction.CANCEL)
+    )
     stale.reports_cursor = "5-0"
     assert not store.save(stale, History(measurements=[point(1, 1)]))
-    assert (store.get(stale.id).wish, store.get(stale.id).reports_cursor) == (
+    assert (store.get(stale.id).requested_action, store.get(stale.id).reports_cursor) == (
         RequestedAction.CANCEL,
         "0-0",
     )
@@ -74,14 +76,20 @@ def test_counts_by_state_leave_out_what_is_being_deleted(store):
         ("failed", RequestedAction.DELETE),
         ("running", RequestedAction.CANCEL),
     ] * 2
-    for state, wish in [*stored, ("succeeded", RequestedAction.DELETE)]:
-        store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec()), state=state, wish=wish))
+    for state, requested_action in [*stored, ("succeeded", RequestedAction.DELETE)]:
+        store.add(
+            Record(
+                spec=ExperimentSpec.model_validate(tiny_spec()),
+                state=state,
+                requested_action=requested_action,
+            )
+        )
     assert store.count_by_state() == {"failed": 2, "running": 2}
 
 
 def test_the_default_database_works_in_any_folder(tmp_path):
     store = Store(open_database(Settings(data_dir=tmp_path / "odd ?%# name")))
-    store.claim()
+    store.acquire_controller_lock()
     assert store.get(new_record(store).id).spec.name == "tiny"
     store.close()
 

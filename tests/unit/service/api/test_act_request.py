@@ -9,7 +9,7 @@ import pytest
 from replayforge.api_schema.actions import DiscreteActions
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.parsing.problems import InvalidInput
-from replayforge.service.api import steps
+from replayforge.service.api import act_request
 
 
 def observing(**shapes):
@@ -26,7 +26,7 @@ def test_more_values_than_an_observation_has_are_refused_unparsed(item):
     tracemalloc.start()
     try:
         with pytest.raises(InvalidInput, match=r"too many for an observation of shape \(84, 84\)"):
-            steps.parse_step(body, environment)
+            act_request.parse_step(body, environment)
         assert tracemalloc.get_traced_memory()[1] < len(body) / 10
     finally:
         tracemalloc.stop()
@@ -34,13 +34,13 @@ def test_more_values_than_an_observation_has_are_refused_unparsed(item):
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_a_whole_step_of_any_size_needs_few_spare_values(monkeypatch, indent):
-    monkeypatch.setattr(steps, "SPARE_VALUES", 8)
+    monkeypatch.setattr(act_request, "SPARE_VALUES", 8)
     shapes = {"camera": [210, 160, 3], "thin": [500, 1, 1, 1], "one": []}
     observation = {key: np.zeros(shape, int).tolist() for key, shape in shapes.items()}
     observation["action_mask"] = mask = [True] * 50
     step = {"observation": observation, "action_mask": mask, "reward": 1.0, "state": "A" * 10**5}
     body = json.dumps(step, indent=indent).encode()
-    assert steps.parse_step(body, observing(**shapes)).model_dump() == step
+    assert act_request.parse_step(body, observing(**shapes)).model_dump() == step
 
 
 @pytest.mark.parametrize(
@@ -53,4 +53,4 @@ def test_a_whole_step_of_any_size_needs_few_spare_values(monkeypatch, indent):
 )
 def test_text_among_numbers_never_reaches_numpy(step):
     with pytest.raises(InvalidInput, match=f"{list(step)[-1]}: should hold numbers, not text"):
-        steps.parse_step(json.dumps(step).encode(), observing(a=[2]))
+        act_request.parse_step(json.dumps(step).encode(), observing(a=[2]))

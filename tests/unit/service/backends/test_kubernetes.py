@@ -51,18 +51,18 @@ def exited(code, reason="Error"):
     ("the_job", "pods", "is_alive", "notice"),
     [
         (job(), [pod("Running", RUNNING)], True, None),
-        (job(), [], True, ("delay", "pod_starting")),
-        (job(suspend=True), [], True, ("queue", "waiting_for_admission")),
-        (job(), [waiting("ContainerCreating")], True, ("delay", "pod_starting")),
-        (job(), [waiting("ErrImagePull")], True, ("delay", "image_pull_failed")),
-        (job(), [waiting("InvalidImageName")], True, ("refusal", "image_pull_failed")),
-        (job(), [waiting("CreateContainerConfigError")], True, ("delay", "pod_refused")),
+        (job(), [], True, ("starting", "pod_starting")),
+        (job(suspend=True), [], True, ("queued", "waiting_for_admission")),
+        (job(), [waiting("ContainerCreating")], True, ("starting", "pod_starting")),
+        (job(), [waiting("ErrImagePull")], True, ("starting", "image_pull_failed")),
+        (job(), [waiting("InvalidImageName")], True, ("refused", "image_pull_failed")),
+        (job(), [waiting("CreateContainerConfigError")], True, ("starting", "pod_refused")),
         # A replica that runs waits for one that does not.
         (
             job(2),
             [pod("Running", RUNNING), waiting("ErrImagePull")],
             True,
-            ("delay", "image_pull_failed"),
+            ("starting", "image_pull_failed"),
         ),
         # An eviction that was called off.
         (job(), [pod("Running", RUNNING, conditions=[DISRUPTED])], True, None),
@@ -71,20 +71,25 @@ def exited(code, reason="Error"):
             job(),
             [pod("Failed", exited(137), reason="Evicted", conditions=[DISRUPTED])],
             False,
-            ("loss", "evicted"),
+            ("preempted", "evicted"),
         ),
-        (job(), [pod("Failed", exited(137), reason="Evicted")], False, ("fault", "evicted")),
-        (job(ended_by="PodFailurePolicy"), [], False, ("loss", "evicted")),
+        (job(), [pod("Failed", exited(137), reason="Evicted")], False, ("killed", "evicted")),
+        (job(ended_by="PodFailurePolicy"), [], False, ("preempted", "evicted")),
         # The kernel killed a child, and a sidecar keeps the Pod running.
-        (job(), [pod("Running", exited(0, "OOMKilled"))], False, ("fault", "oom_killed")),
+        (job(), [pod("Running", exited(0, "OOMKilled"))], False, ("killed", "oom_killed")),
         # The node turned the Pod down.
-        (job(), [pod("Failed", reason="OutOfcpu")], False, ("loss", "evicted")),
-        (job(), [pod("Failed", reason="UnexpectedAdmissionError")], False, ("loss", "evicted")),
+        (job(), [pod("Failed", reason="OutOfcpu")], False, ("preempted", "evicted")),
+        (
+            job(),
+            [pod("Failed", reason="UnexpectedAdmissionError")],
+            False,
+            ("preempted", "evicted"),
+        ),
         (
             job(),
             [pod("Failed", reason="Evicted", message="Pod was rejected: The node had condition")],
             False,
-            ("loss", "evicted"),
+            ("preempted", "evicted"),
         ),
         # Killed, and the kubelet has yet to say why; with a sidecar it never will.
         (job(), [pod("Running", exited(137), sidecar=exited(0))], True, None),
@@ -95,15 +100,15 @@ def exited(code, reason="Error"):
     ],
 )
 def test_what_a_job_and_its_pods_say(the_job, pods, is_alive, notice):
-    sighting = diagnose(WORKER, Group(the_job, dict(enumerate(pods))), {})
-    assert sighting.is_alive == is_alive
-    assert (sighting.notice and (sighting.notice.kind, sighting.notice.reason)) == notice
+    observation = diagnose(WORKER, Group(the_job, dict(enumerate(pods))), {})
+    assert observation.is_alive == is_alive
+    assert (observation.notice and (observation.notice.kind, observation.notice.reason)) == notice
 
 
 def test_a_deleted_pod_is_not_to_blame_but_a_crash_is():
     for grace, was_asked in [(30, True), (None, False)]:
-        sighting = diagnose(WORKER, Group(job(), {0: pod("Failed", exited(1), grace)}), {})
-        assert (sighting.was_asked_to_stop, sighting.last_words) == (
+        observation = diagnose(WORKER, Group(job(), {0: pod("Failed", exited(1), grace)}), {})
+        assert (observation.was_asked_to_stop, observation.exit_description) == (
             was_asked,
             "exited with code 1",
         )

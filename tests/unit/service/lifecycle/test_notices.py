@@ -4,14 +4,14 @@ import pytest
 
 from replayforge.protocol.messages import Failed, Heartbeat
 from replayforge.service.lifecycle.records import Notice
-from tests.unit.service.lifecycle.test_decision import LIMITS, World
+from tests.unit.service.lifecycle.test_transition import LIMITS, World
 
-STARTING = Notice(kind="delay", reason="pod_starting", message="waits")
-UNSCHEDULABLE = Notice(kind="shortage", reason="unschedulable", message="no node")
-QUEUED = Notice(kind="queue", reason="waiting_for_admission", message="queued")
+STARTING = Notice(kind="starting", reason="pod_starting", message="waits")
+UNSCHEDULABLE = Notice(kind="unschedulable", reason="unschedulable", message="no node")
+QUEUED = Notice(kind="queued", reason="waiting_for_admission", message="queued")
 UNSEEN = Notice(kind="unknown", reason="kubernetes_unavailable", message="no answer")
-EVICTED = Notice(kind="loss", reason="evicted", message="drained")
-OOM = Notice(kind="fault", reason="oom_killed", message="too large")
+EVICTED = Notice(kind="preempted", reason="evicted", message="drained")
+OOM = Notice(kind="killed", reason="oom_killed", message="too large")
 
 
 def probed():
@@ -79,9 +79,9 @@ def test_the_probes_deadline_does_not_run_while_it_waits_for_the_artifacts():
 
 def test_a_pod_that_can_never_start_fails_the_run_at_once():
     world = probed()
-    world.notices["actor-0"] = Notice(kind="refusal", reason="pod_refused", message="invalid")
+    world.notices["actor-0"] = Notice(kind="refused", reason="pod_refused", message="invalid")
     world.tick()
-    assert world.record.ending.reason == "pod_refused"
+    assert world.record.teardown.reason == "pod_refused"
 
 
 def test_a_replacement_waits_for_a_node_without_a_deadline():

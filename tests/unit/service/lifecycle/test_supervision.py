@@ -1,23 +1,25 @@
-"""Decisions about frozen, interrupted, hindered and oversized runs, with no processes."""
+"""Decisions about frozen, interrupted, blocked and oversized runs, with no processes."""
 
 import pytest
 
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Heartbeat, Left
 from replayforge.service.backends.base import WorkerObservation
-from replayforge.service.lifecycle.decision import decide
 from replayforge.service.lifecycle.plan import Observed
-from replayforge.service.lifecycle.records import Record, RequestedAction
-from replayforge.service.scheduler.memory import Room, check_fit, check_policy
-from tests.unit.service.lifecycle.test_decision import LIMITS, SPEC, World
+from replayforge.service.lifecycle.records import Record, RequestedAction, WorkerRecord
+from replayforge.service.lifecycle.transition import transition
+from replayforge.service.scheduler.memory import MemoryCapacity, check_eviction_policy, check_fit
+from tests.unit.service.lifecycle.test_transition import LIMITS, SPEC, World
 
 MIB = 2**20
 ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_bytes=50 * MIB)
+WORKERS = [WorkerRecord(role=role, rank=0) for role in ("probe", "learner")]
+TRAINING = Record(spec=SPEC, memory=ESTIMATE, replicas=2, workers=WORKERS)
 
 
 def beat(world, name, activity="working", age=0):
     launched = next(worker.launch_at for worker in world.record.workers if worker.name == name)
-    world.time = max(world.time, launched + age)  # no pulse is older than its worker
+    world.time = max(world.time, launched + age)  # no heartbeat is older than its worker
     world.run.heartbeats[name] = Heartbeat(activity=activity, age_seconds=age)
 
 
@@ -101,7 +103,7 @@ def test_a_suspend_that_had_to_kill_the_learner_says_so(has_saved):
 )
 def test_only_a_run_past_its_share_of_a_full_redis_fails(held, limit, state):
     world = World(ESTIMATE).start()
-    world.seen |= {"replay_bytes": held * MIB, "room": Room(redis_bytes=limit * MIB)}
+    world.seen |= {"replay_bytes": held * MIB, "capacity": MemoryCapacity(redis_bytes=limit * MIB)}
     beat(world, "actor-0", "redis_full")
     world.tick()
     world.tick(LIMITS.stall_seconds - 1)
@@ -125,11 +127,11 @@ def test_time_spent_hanging_earns_no_restart():
 
 def test_a_suspend_stops_the_learners_after_the_actors_but_does_not_wait_long_for_those():
     world = World().start()
-    world.record.wish = RequestedAction.SUSPEND
+    world.record.requested_action = RequestedAction.SUSPEND
 
     def told(seconds):
-        sightings = {name: WorkerObservation(is_alive=True) for name in world.alive}
-        plan = decide(world.record, Observed(seconds, sightings, world.run), LIMITS)
+        observations = {name: WorkerObservation(is_alive=True) for name in world.alive}
+        plan = transition(world.record, Observed(seconds, observations, world.run), LIMITS)
         world.record = plan.record
         return {action.worker.role for action in plan.actions}
 
@@ -158,25 +160,26 @@ def test_a_run_on_the_brink_of_a_full_disk_is_warned_once():
 
 
 @pytest.mark.parametrize(
-    ("room", "others", "verdict", "numbers"),
+    ("capacity", "others", "verdict", "numbers"),
     [
         ({"redis_bytes": 100 * MIB, "machine_bytes": 700 * MIB}, 0, None, []),
         ({"redis_bytes": 99 * MIB}, 0, "refuse", ["100.0 MiB", "99.0 MiB", "300.0 MiB"]),
-        ({"machine_bytes": 700 * MIB, "holds_redis": True}, 0, "refuse", ["800.0", "700.0"]),
+        ({"machine_bytes": 700 * MIB, "hosts_redis": True}, 0, "refuse", ["800.0", "700.0"]),
         ({"redis_bytes": 250 * MIB}, 2, "wait", ["100.0 MiB in Redis", "200.0 MiB of 250.0"]),
         ({"machine_bytes": 1000 * MIB}, 1, "wait", ["700.0 MiB of memory"]),
     ],
 )
-def test_a_run_must_fit_alone_and_waits_to_fit_beside_others(room, others, verdict, numbers):
+def test_a_run_must_fit_alone_and_waits_to_fit_beside_others(capacity, others, verdict, numbers):
     record = Record(spec=SPEC, memory=ESTIMATE, replicas=2)
-    misfit = check_fit(record, Room(**room, others=[record] * others))
+    misfit = check_fit(record, MemoryCapacity(**capacity), [TRAINING] * others)
     assert (misfit and misfit.verdict) == verdict
     assert all(number in misfit.message for number in numbers)
 
 
 def test_a_run_that_must_wait_for_memory_goes_back_to_the_queue_after_its_probe():
     world = World(ESTIMATE)
-    world.seen["room"] = Room(redis_bytes=150 * MIB, others=[Record(spec=SPEC, memory=ESTIMATE)])
+    world.seen["capacity"] = MemoryCapacity(redis_bytes=150 * MIB)
+    world.seen["active_runs"] = [TRAINING]
     world.tick()
     world.finish("probe-0")
     for _ in range(2):
@@ -187,6 +190,10 @@ def test_a_run_that_must_wait_for_memory_goes_back_to_the_queue_after_its_probe(
 
 def test_a_policy_that_can_evict_only_the_lease_gets_a_warning():
     world = World()
-    world.seen["room"] = room = Room(redis_bytes=MIB, redis_policy="volatile-lru")
-    assert check_policy(room) is check_policy(Room(redis_policy="allkeys-lru")) is None
+    world.seen["capacity"] = capacity = MemoryCapacity(redis_bytes=MIB, redis_policy="volatile-lru")
+    assert (
+        check_eviction_policy(capacity)
+        is check_eviction_policy(MemoryCapacity(redis_policy="allkeys-lru"))
+        is None
+    )
     assert [e.reason for e in world.start().events if e.level == "warning"] == ["redis_evicts"]

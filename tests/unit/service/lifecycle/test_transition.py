@@ -1,4 +1,4 @@
-"""The pure decision, against a model of the world that it acts on."""
+"""The transition function, against a model of the world that it acts on."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,10 +7,11 @@ from harness.site import tiny_spec
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import Failed, Probed, RunState
-from replayforge.service.backends.base import Admission, WorkerObservation
-from replayforge.service.lifecycle.decision import decide
+from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
 from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction
+from replayforge.service.lifecycle.transition import transition
+from replayforge.service.scheduler.admission import Admission, Verdict
 
 LIMITS = Limits(
     max_restarts=2,
@@ -39,19 +40,21 @@ class World:
 
     def tick(self, seconds=1.0):
         self.time += seconds
-        sightings = {
+        observations = {
             name: WorkerObservation(
-                name in self.alive, notice=self.notices.get(name), last_words="ended"
+                name in self.alive, notice=self.notices.get(name), exit_description="ended"
             )
             for name in (worker.name for worker in self.record.workers)
         }
-        observed = Observed(self.time, sightings, admission=Admission("admit"), **self.seen)
+        observed = Observed(
+            self.time, observations, admission=Admission(Verdict.ADMIT), **self.seen
+        )
         observed.redis_error = self.redis_error
         if self.run and not self.redis_error:
             observed.run, observed.reports = self.run, [("1-0", r) for r in self.reports]
             self.reports = []
         before = self.record.model_copy(deep=True)
-        plan = decide(self.record, observed, LIMITS)
+        plan = transition(self.record, observed, LIMITS)
         assert self.record == before
         self.record = plan.record
         self.events += plan.history.events
@@ -71,7 +74,7 @@ class World:
             case Stop(worker, True):
                 del self.alive[worker.name]
             case Launch(workers):
-                assert self.run and not self.record.wish
+                assert self.run and not self.record.requested_action
                 assert len(workers) == (2 if workers[0].role == "learner" else 1)
                 for worker in workers:
                     assert worker not in self.launched and worker.name not in self.alive
@@ -93,8 +96,8 @@ class World:
                 Failed(worker=name, attempt=worker.attempt, reason="r", message="why", retry=retry)
             )
 
-    def ask(self, wish):
-        self.record.wish = wish
+    def ask(self, requested_action):
+        self.record.requested_action = requested_action
 
     def empty_redis(self):
         self.run = None
@@ -119,7 +122,7 @@ HAPPENINGS = st.one_of(
     st.tuples(st.just("tick"), st.sampled_from([0.1, 5, 200])),
     st.tuples(st.just("finish"), NAMES),
     st.tuples(st.just("crash"), NAMES, st.sampled_from([None, True, False])),
-    st.tuples(st.just("ask"), st.sampled_from([RequestedAction.SUSPEND, RequestedAction.RESTART])),
+    st.tuples(st.just("ask"), st.sampled_from([RequestedAction.SUSPEND, RequestedAction.RESUME])),
     st.tuples(st.just("empty_redis")),
 )
 
@@ -134,7 +137,7 @@ def test_whatever_happens_a_cancel_ends_the_run_and_leaves_nothing(script):
             world.tick()
     world.ask(RequestedAction.CANCEL)
     assert world.settle().state in ("cancelled", "failed", "succeeded")
-    assert world.record.wish is None
+    assert world.record.requested_action is None
 
 
 def test_a_run_succeeds_once_all_have_finished():

@@ -1,0 +1,100 @@
+"""A database of an earlier release opens with every value that it held."""
+
+import json
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from harness.site import tiny_spec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.service.lifecycle.records import NoticeKind, RequestedAction
+from replayforge.service.settings import Settings
+from replayforge.service.store import database
+from replayforge.service.store.references import users_of
+from replayforge.service.store.store import Store
+
+DATASET = "0123456789ab"
+OLD_KINDS = ["delay", "shortage", "queue", "refusal", "loss", "fault", "unknown"]
+FAILURE = {"worker": "actor-0", "attempt": 2, "reason": "retired", "message": "why", "retry": True}
+
+
+def old_worker(rank, kind):
+    return {
+        "role": "actor",
+        "rank": rank,
+        "notice": {"kind": kind, "reason": "evicted", "message": "now"},
+        "setback": {"kind": "loss", "reason": "evicted", "message": "before"},
+        "failure": {"kind": "failed", **FAILURE},
+        "farewell": "it got SIGTERM",
+    }
+
+
+def old_record():
+    spec = tiny_spec() | {"name": "été", "data": {"demonstrations": DATASET}}
+    return {
+        "id": "old",
+        "spec": ExperimentSpec.model_validate(spec).model_dump(mode="json"),
+        "sweep": {"id": "abc", "max_concurrent": 3},
+        "state": "stopping",
+        "reason": "inference_mode",
+        "wish": "restart",
+        "workers": [old_worker(rank, kind) for rank, kind in enumerate(OLD_KINDS)],
+        "hindered_since": 1.5,
+        "hindrance_noted_at": 2.5,
+        "fault": "an error",
+        "ending": {"state": "suspended", "reason": "suspended", "message": "asked", "kill_at": 3.5},
+    }
+
+
+@pytest.fixture
+def engine(tmp_path, database_url):
+    """Opens a database that was filled at revision 0003."""
+    old = sa.create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
+    config = Config()
+    config.set_main_option("script_location", str(Path(database.__file__).with_name("migrations")))
+    insert = sa.text(
+        "INSERT INTO experiments (id, submitted_digest, record, name, state, wish, version) "
+        "VALUES (:id, '', :record, 'été', 'stopping', 'restart', 0)"
+    )
+    event = {"time": 0, "level": "warning", "reason": "inference_mode", "message": "old"}
+    with old.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0003")
+        connection.execute(insert, {"id": "unreadable", "record": "{"})
+        connection.execute(insert, {"id": "old", "record": json.dumps(old_record())})
+        connection.execute(
+            sa.text("INSERT INTO events (experiment_id, document) VALUES ('old', :event)"),
+            {"event": json.dumps(event)},
+        )
+    old.dispose()
+    engine = database.open_database(Settings(data_dir=tmp_path, database_url=database_url))
+    yield engine
+    engine.dispose()
+
+
+def test_a_record_of_revision_0003_keeps_its_values(engine):
+    store = Store(engine)
+    [record] = store.unsettled()
+    assert (record.requested_action, record.controller_error) == (
+        RequestedAction.RESUME,
+        "an error",
+    )
+    assert (record.blocked_since, record.blocked_warned_at) == (1.5, 2.5)
+    assert record.teardown.model_dump() == old_record()["ending"]
+    assert record.sweep.model_dump() == old_record()["sweep"]
+    assert [worker.notice.kind for worker in record.workers] == list(NoticeKind)
+    worker = record.workers[0]
+    assert (worker.exit_message, worker.last_termination.kind) == ("it got SIGTERM", "preempted")
+    assert worker.failure.model_dump(exclude={"kind"}) == FAILURE
+
+    experiment = record.public()
+    assert (experiment.name, experiment.submitted_spec) == ("été", None)
+    assert experiment.reason == store.events("old", None, 1).items[0].reason == "inference_mode"
+    with engine.connect() as connection:
+        assert users_of(connection, DATASET) == [record]
+        column = connection.scalars(sa.text("SELECT requested_action FROM experiments"))
+        assert set(column) == {"resume"}
+    assert store.save(record) and store.get("old") == record
