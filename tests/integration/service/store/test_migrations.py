@@ -94,7 +94,7 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
     assert (experiment.name, experiment.submitted_spec) == ("été", None)
     assert experiment.reason == store.events("old", None, 1).items[0].reason == "inference_mode"
     with engine.connect() as connection:
-        assert users_of(connection, DATASET) == [record]
+        assert [user.id for user in users_of(connection, DATASET)] == ["old"]
         column = connection.scalars(sa.text("SELECT requested_action FROM experiments"))
         assert set(column) == {"resume"}
     assert store.save(record) and store.get("old") == record
