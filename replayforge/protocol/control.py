@@ -57,7 +57,7 @@ class RunControl:
 
     def reports_after(self, cursor: str) -> list[tuple[str, Report]]:
         """Each report after `cursor`, with the cursor that follows that report."""
-        entries = self._client.xrange(self._keys.reports, min=f"({cursor}")
+        entries: Any = self._client.xrange(self._keys.reports, min=f"({cursor}")
         return [(id_.decode(), REPORTS.validate_json(entry[b"json"])) for id_, entry in entries]
 
     def trim_reports(self, cursor: str) -> None:

@@ -55,7 +55,7 @@ def track_blocking(plan: Plan, run: RunState) -> None:
             f"{format_bytes(observed.replay_bytes)}, against an estimate of "
             f"{format_bytes(record.memory.redis_bytes)}. Raise maxmemory, and resume it."
         )
-        plan.begin_teardown(State.FAILED, "redis_full", message, plan.limits.suspend_seconds)
+        plan.begin_teardown(State.FAILED, Reason.REDIS_FULL, message, plan.limits.suspend_seconds)
 
 
 def stall_cause(plan: Plan, run: RunState) -> Explanation | None:
