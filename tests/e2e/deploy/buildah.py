@@ -21,7 +21,7 @@ def output_of(*command, **options):
 
 
 def install_tools():
-    if missing := [name for name in ("buildah", "debootstrap") if not shutil.which(name)]:
+    if missing := [name for name in ("buildah", "mmdebstrap") if not shutil.which(name)]:
         apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-oDPkg::Lock::Timeout=120"]
         output_of(*apt, "update")
         output_of(*apt, "install", "--yes", "--no-install-recommends", *missing)
@@ -47,10 +47,10 @@ class Buildah:
         listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
         mirrors = output_of(*listing, f"Release: {_DEBIAN}").split()[:1]
         container = self("from", "scratch")
-        packages = "--include=python3,python3-venv,ca-certificates"
+        packages = "--include=python3,python3-venv,ca-certificates,passwd"
         root = self._folder / "debian"
-        output_of("debootstrap", "--variant=minbase", packages, _DEBIAN, root, *mirrors)
-        shutil.rmtree(root / "var/cache/apt/archives")
+        options = ["--variant=essential", "--dpkgopt=force-unsafe-io", packages]
+        output_of("mmdebstrap", *options, _DEBIAN, root, *mirrors)
         self("copy", container, root, "/")
         self("config", *[f"--env={pair}" for pair in self._variables()], container)
         self("commit", "--rm", container, tag)
