@@ -3,7 +3,7 @@ ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
 ENV UV_PROJECT_ENVIRONMENT=/opt/replayforge UV_PYTHON=/opt/replayforge/bin/python
-# The environment keeps its pip, for images that add packages to this one.
+# The virtual environment keeps pip, for images that add packages to this one.
 RUN python3 -m venv /opt/replayforge \
  && /opt/replayforge/bin/pip install --quiet --no-cache-dir --target /opt/uv "uv>=0.9,<1"
 WORKDIR /src
@@ -13,10 +13,10 @@ ARG EXTRAS=""
 RUN /opt/uv/bin/uv sync --locked --inexact --no-dev --no-install-project \
     $(printf -- '--extra %s ' postgres s3 ${EXTRAS})
 
-# Replayforge gets a layer of its own, so that a change to it leaves the large one as it is.
+# Replayforge gets its own layer, so that a change to it does not rebuild the dependencies' layer.
 COPY . .
 RUN /opt/uv/bin/uv pip install --no-cache --no-deps --prefix /opt/project .
-# Fetch now the Valkey that a controller without REPLAYFORGE_REDIS_URL would fetch at first use.
+# Include Valkey, which a controller without REPLAYFORGE_REDIS_URL would download at first use.
 RUN server=$(XDG_CACHE_HOME=/opt/cache RATTLER_CACHE_DIR=/tmp/rattler /opt/replayforge/bin/python -B -c \
     'from replayforge.service.host.private_redis import find_server; print(find_server())') \
  && ln -s "$server" /opt/project/bin/valkey-server
@@ -35,7 +35,7 @@ ENV PATH=/opt/replayforge/bin:/usr/local/bin:/usr/bin:/bin \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1 \
     REPLAYFORGE_DATA_DIR=/data
-# A number, so that Kubernetes can tell that it is not root.
+# The user is numeric, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 EXPOSE 8000
 ENTRYPOINT ["replayforge"]

@@ -79,7 +79,7 @@ services:
       <<: *health
       test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat password) valkey-cli -e ping"]
 
-  # Makes the token with which Prometheus scrapes, and the password with which it is asked.
+  # Creates the token that Prometheus scrapes with, and the password for querying Prometheus.
   passwords:
     <<: *service
     restart: "no"
@@ -90,7 +90,7 @@ services:
       - sh
       - -ec
       - |
-        umask 022 # each service reads them as a user of its own
+        umask 022 # each service reads these files as a different user
         random() { head -c 30 /dev/urandom | base64 | tr +/ xy; }
         test -s /run/metrics/token || random > /run/metrics/token
         cd /run/prometheus
@@ -121,7 +121,7 @@ services:
       passwords: {condition: service_completed_successfully}
     healthcheck:
       <<: *health
-      # Without the password, since anyone can read a command line.
+      # Expects a 401: the check sends no password, since anyone can read a command line.
       test: [CMD-SHELL, "wget -O /dev/null http://127.0.0.1:9090/-/ready 2>&1 | grep -q '401 Unauthorized'"]
 
   grafana:

@@ -120,12 +120,12 @@ def _follow(rig: Rig, plan: Plan, result: Result) -> None:
     started = time.monotonic()
     rig.submit(spec)
     rig.reach(lambda e: e["progress"]["env_steps"] >= WARMUP_STEPS)
-    with rig.held():  # as in a recovery
+    with rig.slow_actors():  # as in a recovery
         rig.until_training()
     result["cold_start_seconds"] = time.monotonic() - started
     for step, kind, draw in plan.faults:
         rig.reach(lambda experiment, step=step: experiment["progress"]["env_steps"] >= step)
-        with rig.held():
+        with rig.slow_actors():
             result["faults"].append(_inflict(rig, kind, draw))
         print(f"seed {plan.seed}: {result['faults'][-1]}", flush=True)
     done = rig.reach(lambda experiment: experiment["state"] == "succeeded")

@@ -1,6 +1,6 @@
-"""Checks a finished run's counters against its replay, and both against its environments' books.
+"""Checks that a finished run's counters, its replay and its environments' step logs agree.
 
-It reads the last checkpoint's files itself, and so needs a replay large enough for the whole run.
+Replay is read from the last checkpoint, so its capacity must cover the whole run.
 """
 
 import json
@@ -28,10 +28,10 @@ def saved_chunks(folder):
 
 def audit(rig):
     experiment, points = rig.client.get(rig.run), rig.client.metrics(rig.run)
-    return audit_of(experiment, list(saved_chunks(rig.files)), rig.ledger, points)
+    return audit_of(experiment, list(saved_chunks(rig.files)), rig.step_logs, points)
 
 
-def audit_of(experiment, chunks, ledger, points):
+def audit_of(experiment, chunks, step_logs, points):
     spec, progress = experiment["spec"], experiment["progress"]
     rows = {name: np.concatenate([c.columns[name] for c in chunks]) for name in chunks[0].columns}
     serials = np.rint(rows["observation_0"][rows["position"] > 0, -2:] / SERIAL_UNIT).astype(int)
@@ -54,7 +54,7 @@ def audit_of(experiment, chunks, ledger, points):
 
     for instance in np.unique(serials[:, 0]):
         kept = serials[serials[:, 0] == instance, 1].tolist()
-        taken = (ledger / f"{instance}.steps").stat().st_size
+        taken = (step_logs / f"{instance}.steps").stat().st_size
         if kept != list(range(1, len(kept) + 1)) or len(kept) > taken:  # only a tail may be lost
             problems.append(
                 f"replay does not hold the first steps of instance {instance}, in order"

@@ -1,4 +1,4 @@
-"""Environments that keep their own books, or misbehave once they are in an actor."""
+"""Environments that log every step, or misbehave when an actor runs them."""
 
 import ctypes
 import itertools
@@ -11,27 +11,27 @@ import gymnasium as gym
 import numpy as np
 
 SERIAL_UNIT = 2.0**-44  # exact in float32, and too small for a network to notice
-HOLD_FILE = "hold"
-_HELD_SECONDS = 0.02
+SLOW_FILE = "slow"
+_SLOW_STEP_SECONDS = 0.02
 _IS_ACTOR = "actor" in sys.argv
 
 
 class Numbered(gym.Env):
-    """CartPole, whose observations end in the number of the instance and that of its step.
+    """CartPole, with an instance number and a step number appended to each observation.
 
-    An actor's instance adds a byte to its file in `ledger` for each step, and is slow while that
-    folder has a hold file, so that a run lasts as long as its faults do.
+    In an actor, each step appends a byte to the instance's file in the folder `step_logs`. Steps
+    are slow while that folder holds `SLOW_FILE`, so that a run cannot end during a fault.
     """
 
-    def __init__(self, ledger):
+    def __init__(self, step_logs):
         self._game = gym.make("CartPole-v1")
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (6,), np.float32)
         self.action_space = self._game.action_space
-        self._hold = Path(ledger, HOLD_FILE)
+        self._slow_file = Path(step_logs, SLOW_FILE)
         self._steps = self._instance = 0
         for self._instance in itertools.count(1) if _IS_ACTOR else ():
             try:
-                self._file = Path(ledger, f"{self._instance}.steps").open("xb", 0)  # noqa: SIM115
+                self._file = Path(step_logs, f"{self._instance}.steps").open("xb", 0)  # noqa: SIM115
                 break
             except FileExistsError:
                 continue
@@ -41,8 +41,8 @@ class Numbered(gym.Env):
 
     def step(self, action):
         if _IS_ACTOR:
-            if self._hold.exists():
-                time.sleep(_HELD_SECONDS)
+            if self._slow_file.exists():
+                time.sleep(_SLOW_STEP_SECONDS)
             self._steps += 1
             self._file.write(b".")
         observation, *rest = self._game.step(action)
@@ -54,7 +54,7 @@ class Numbered(gym.Env):
 
 
 class Faulty(gym.Env):
-    """An actor's instance meets with `fault` at its 30th step."""
+    """In an actor, the 30th step triggers `fault`."""
 
     observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
     action_space = gym.spaces.Discrete(2)
@@ -76,24 +76,24 @@ class Faulty(gym.Env):
             case "hang":
                 time.sleep(3600)
             case "native_hang":
-                ctypes.PyDLL(None).sleep(3600)  # it keeps the interpreter's lock
+                ctypes.PyDLL(None).sleep(3600)  # sleeps while holding the GIL
             case "flood":
                 for number in itertools.count():
                     os.write(1, f"{number} {'x' * 1000}\n".encode())
                     time.sleep(0.001)
-            case "tell":
+            case "print_settings":
                 print({k: v for k, v in os.environ.items() if k.startswith("REPLAYFORGE_")})
         return np.ones(1, np.float32), reward, False, False, {}
 
 
 class Pictures(gym.Env):
-    """Noise, which does not compress. If it is `sly`, only actors see any."""
+    """Random images, which do not compress. `blank_in_probe` fools the memory estimate."""
 
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, shape, sly=False):
+    def __init__(self, shape, blank_in_probe=False):
         self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
-        self._top = 0 if sly and not _IS_ACTOR else 255
+        self._top = 0 if blank_in_probe and not _IS_ACTOR else 255
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -1,4 +1,4 @@
-"""A real controller and Redis, and each fault that a run on them must survive."""
+"""Fault injection: a real controller and Redis, with a method for each fault."""
 
 import signal
 import time
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import psutil
 
 from harness import CHECKOUT
-from harness.fault_envs import HOLD_FILE
+from harness.fault_envs import SLOW_FILE
 from harness.servers import LOOPBACK, Proxy, RedisServer
-from harness.site import PATIENCE_SECONDS, reach, until
+from harness.site import TIMEOUT_SECONDS, reach, until
 from replayforge.protocol.keys import Keys
 from replayforge.service.host.processes import ProcessRef
 
@@ -35,21 +35,21 @@ def small_spec(env, env_steps=400, **kwargs):
 
 
 class Rig:
-    """It runs one experiment at a time. A fault returns once the controller has answered it."""
+    """Runs one experiment at a time. A fault's method returns once the controller has reacted."""
 
     def __init__(self, site, **settings):
         self.site = site
         self.redis = RedisServer(site.root.with_name("redis"))
         self._proxy = Proxy(self.redis.port)
         self._settings = {"redis_url": f"redis://{LOOPBACK}:{self._proxy.port}"} | settings
-        self.ledger = site.root / "ledger"
-        self.ledger.mkdir()
-        self.most_updates = 0  # that it has seen, since a rollback lowers the count
+        self.step_logs = site.root / "step_logs"
+        self.step_logs.mkdir()
+        self.most_updates = 0  # the highest count seen, since a rollback lowers it
         self.start_controller()
 
     def close(self):
         """Returns the processes that were left behind."""
-        self._proxy.mend()
+        self._proxy.restore()
         leftovers = self.site.close()
         self._proxy.close()
         self.redis.close()
@@ -59,7 +59,7 @@ class Rig:
         self.controller, self.client = serve(self.site, **self._settings)
 
     def numbered_spec(self, env_steps):
-        return small_spec("Numbered", env_steps, ledger=str(self.ledger))
+        return small_spec("Numbered", env_steps, step_logs=str(self.step_logs))
 
     def submit(self, spec):
         self.run = self.client.submit(spec)["id"]
@@ -69,11 +69,11 @@ class Rig:
         return self.site.data / "artifacts" / "experiments" / self.run
 
     @contextmanager
-    def held(self):
+    def slow_actors(self):
         """Slows the actors down, so that the run does not end in the middle of a fault."""
-        (self.ledger / HOLD_FILE).touch()
+        (self.step_logs / SLOW_FILE).touch()
         yield
-        (self.ledger / HOLD_FILE).unlink()
+        (self.step_logs / SLOW_FILE).unlink()
 
     def reach(self, condition):
         def check(experiment):
@@ -94,14 +94,14 @@ class Rig:
         return saved[-1]["updates"] if saved else 0
 
     def fingerprint(self):
-        """Of all that actors and learners write."""
+        """A value that changes whenever an actor or a learner writes to a file or to Redis."""
         keys, server = Keys.of(self.run), self.redis.client
         files = {f: f.stat().st_mtime_ns for f in self.files.rglob("*") if f.is_file()}
         counters = server.hmget(keys.state, "env_steps", "updates", "policy_version")
         return files, counters, [server.dump(key) for key in (keys.chunks, keys.policy)]
 
     def until_training(self):
-        """Until all workers are there, and both counts have grown since."""
+        """Waits until every worker is running, and then until steps and updates have grown."""
         lowest = self.reach(lambda e: e["state"] == "running" and all(self.pids(e).values()))
         lowest = {name: lowest["progress"][name] for name in ("env_steps", "updates")}
 
@@ -120,9 +120,9 @@ class Rig:
         self.until_replaced(name, pid)
 
     def freeze_in_a_checkpoint(self):
-        """Returns the learner, stopped with a checkpoint half written, and that file."""
+        """Freezes the learner while it writes a checkpoint. Returns it and the partial file."""
         learner = psutil.Process(self.pids()["learner-0"])
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             for partial in self.files.glob("checkpoints/*.partial"):
                 learner.suspend()
@@ -146,7 +146,7 @@ class Rig:
         self.start_controller()
 
     def lose_track_of(self, *processes):
-        """As when a machine drops out: its workers are taken for dead, and cannot be killed."""
+        """Makes the controller take live workers for dead, as when their machine drops out."""
 
         def forget():
             for file in self.site.data.glob(f"workers/{self.run}/*.pid"):
@@ -156,11 +156,11 @@ class Rig:
         self.kill_controller(forget)
 
     def cut_redis_off(self, meanwhile=lambda: None):
-        mend_at = time.monotonic() + CUT_SECONDS
+        restore_at = time.monotonic() + CUT_SECONDS
         self._proxy.cut()
         meanwhile()
-        time.sleep(max(0, mend_at - time.monotonic()))
-        self._proxy.mend()
+        time.sleep(max(0, restore_at - time.monotonic()))
+        self._proxy.restore()
 
     def empty_redis(self):
         with self._starting_over():
@@ -182,13 +182,14 @@ class Rig:
     def interrupt_controller(self, meanwhile=lambda: None):
         with self._starting_over():
             self.controller.send_signal(signal.SIGINT)
-            assert self.controller.wait(PATIENCE_SECONDS) == 0
+            assert self.controller.wait(TIMEOUT_SECONDS) == 0
             assert self.site.processes() == []
             meanwhile()
             self.start_controller()
 
     @contextmanager
     def _starting_over(self):
+        """Waits, after the block, until the learner has been replaced."""
         pid = self.pids()["learner-0"]
         yield
         self.until_replaced("learner-0", pid)

@@ -1,4 +1,4 @@
-"""Real servers on loopback, which a test owns and may mistreat."""
+"""Real servers on loopback, for tests that kill, restart or disconnect them."""
 
 import json
 import socket
@@ -24,7 +24,7 @@ def free_ports(count):
 
 
 class RedisServer:
-    """It keeps its port over restarts, and writes a snapshot only when asked."""
+    """A Redis that keeps its port over restarts, and writes a snapshot only when asked."""
 
     def __init__(self, folder, password=None, tls=False):
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,28 +71,17 @@ class RedisServer:
 
 def self_signed(folder):
     certificate, key = folder / "certificate.pem", folder / "key.pem"
-    command = [
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-days",
-        "1",
-        "-subj",
-        "/CN=test",
-        "-addext",
-    ]
-    command += [f"subjectAltName=IP:{LOOPBACK}", "-out", certificate, "-keyout", key]
+    options = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test"
+    command = ["openssl", *options.split(), "-addext", f"subjectAltName=IP:{LOOPBACK}"]
+    command += ["-out", certificate, "-keyout", key]
     subprocess.run(command, check=True, capture_output=True)
     return certificate, key
 
 
 class Proxy:
-    """While it is cut, bytes are held and not refused, so that old requests arrive late.
+    """A TCP proxy. Between `cut()` and `restore()` it holds bytes back, so requests arrive late.
 
-    A new `target_port` is for new connections only, as when a name is pointed elsewhere.
+    Changing `target_port` affects only new connections, as a change of DNS would.
     """
 
     def __init__(self, target_port):
@@ -101,12 +90,12 @@ class Proxy:
         self._listener = socket.create_server((LOOPBACK, 0))
         self.port = self._listener.getsockname()[1]
         self._is_open = threading.Event()
-        self.cut, self.mend = self._is_open.clear, self._is_open.set
-        self.mend()
+        self.cut, self.restore = self._is_open.clear, self._is_open.set
+        self.restore()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
-        self.mend()
+        self.restore()
         with suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()

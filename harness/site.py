@@ -1,4 +1,4 @@
-"""Drives the real `replayforge` command, in a working folder and a data folder of its own."""
+"""Runs the real `replayforge` command in a temporary installation, and waits for its results."""
 
 import json
 import os
@@ -19,19 +19,20 @@ from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_redis import PrivateRedis
 
 USER_CODE = Path(__file__).with_name("user_code")
-PATIENCE_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
 def until(condition):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Polls `condition` until it gives a true value, and returns that value."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.monotonic() < deadline, f"still false after {TIMEOUT_SECONDS} s"
         time.sleep(0.1)
     return value
 
 
 def tiny_spec(env_steps=400, **env_kwargs):
+    """A DQN that reaches the best return, 5, within a few hundred steps."""
     return {
         "name": "tiny",
         "env": {"id": "workers:Switch-v0", "kwargs": env_kwargs},
@@ -43,6 +44,8 @@ def tiny_spec(env_steps=400, **env_kwargs):
 
 
 class Site:
+    """A temporary installation: a working folder, a data folder, and the processes run there."""
+
     def __init__(self, root):
         (root / "tmp").mkdir(parents=True)
         self.root = root.resolve()
@@ -74,7 +77,7 @@ class Site:
         return process
 
     def finish(self, process, code=0):
-        stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
+        stdout, stderr = process.communicate(timeout=TIMEOUT_SECONDS)
         assert process.returncode == code, f"{stdout}\n{stderr}"
         return subprocess.CompletedProcess(process.args, code, stdout, stderr)
 
@@ -85,14 +88,14 @@ class Site:
         return json.loads(self.cli(*arguments, "--json", code=code).stdout)
 
     def serve(self, output=None, **settings):
-        """Returns the controller's process and a client. `settings` stay for later commands."""
+        """Starts a controller, and returns it with a client. Later commands keep `settings`."""
         for name, value in ({"allowed_modules": "workers"} | settings).items():
             self.environment[f"REPLAYFORGE_{name.upper()}"] = str(value)
         process = self.start("serve", "--port", 0, output=output)
         return process, self.client_of(process)
 
     def client_of(self, process):
-        view = Path(f"/proc/{process.pid}/root")  # it may have mounts of its own
+        view = Path(f"/proc/{process.pid}/root")  # the controller may have its own mounts
         folder = DataFolder(Path(f"{view}{self.data}") if view.exists() else self.data)
         until(lambda: folder.live_controller() or process.poll() is not None)
         token = self.environment.get("REPLAYFORGE_TOKEN") or folder.token()
@@ -100,11 +103,11 @@ class Site:
         return self._clients[-1]
 
     def mount_small_disk(self, folder, megabytes):
-        """Only the commands that start from now on see it."""
+        """Mounts a small tmpfs at `folder`, which only commands that start later can see."""
         script = f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && exec "$@"'
         prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
         if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
-            pytest.skip("this system gives no mount namespace")
+            pytest.skip("mount namespaces are unavailable")
         self.command = [*prefix, *self.command]
 
     def redis_keys(self):
@@ -112,7 +115,7 @@ class Site:
             return client.keys()
 
     def processes(self):
-        """All that was started from here, detached or not, works in a folder below the root."""
+        """Every process of this site, even a detached one, found by its working folder."""
         found = psutil.process_iter(["cwd", "cmdline"])
         return [p for p in found if Path(p.info["cwd"] or "/").is_relative_to(self.root)]
 
@@ -120,14 +123,14 @@ class Site:
         return [p for p in self.processes() if "replayforge.workers" in (p.info["cmdline"] or [])]
 
     def close(self):
-        """Stops the commands as a user would, and returns what they left behind."""
+        """Stops the commands as a user would, and returns any processes left behind."""
         for client in self._clients:
             client.close()
         for process in self._started:
             if process.poll() is None:
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):
-                    process.communicate(timeout=PATIENCE_SECONDS)
+                    process.communicate(timeout=TIMEOUT_SECONDS)
         leftovers = self.processes()
         for process in leftovers:
             with suppress(psutil.NoSuchProcess):
@@ -149,4 +152,5 @@ def reach(client, experiment_id, condition):
 
 
 def worker(experiment, role):
+    """The status of the first worker in this role, or {} if there is none yet."""
     return next((w for w in experiment["workers"] if w["role"] == role), {})

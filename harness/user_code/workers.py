@@ -1,4 +1,4 @@
-"""A user's environments, in a module whose name is also that of a folder of ours."""
+"""A user's environment. The module is named like `replayforge.workers`, which must not clash."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Switch(gym.Env):
-    """Five steps, each of which pays for the action that the observation shows."""
+    """Five steps. Each pays 1 if the action equals the observation."""
 
     observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
     action_space = gym.spaces.Discrete(2)
@@ -20,7 +20,7 @@ class Switch(gym.Env):
             os.write(1, says.encode())  # as a C library would
         if quits:
             sys.exit(0)
-        is_actor = "actor" in sys.argv  # so that the probe passes
+        is_actor = "actor" in sys.argv  # only actors misbehave, so the probe passes
         self._pause, self._error = (actor_pause, actor_error) if is_actor else (0, None)
         if hang:
             time.sleep(3600)

@@ -1,4 +1,4 @@
-"""Damaged files of a run that has succeeded, and what its policy may be saved as."""
+"""Damaged files of a finished run, damaged downloads, and misleading file extensions."""
 
 import http.server
 import shutil
@@ -20,10 +20,10 @@ ID = "1dbb7dffb575"
 BEST, LATEST = "policies/best.zip", "policies/latest.zip"
 CHECKPOINT = "checkpoints/0000000000025-0000000000300.zip"
 STEP = {"observation": [0.1, 0.5, 0.9], "action_mask": [1, 1, 1]}
-HARMS = ["cut", "empty", "flipped", "missing"]
+DAMAGES = ["cut", "empty", "flipped", "missing"]
 
 
-def harm(artifacts, name, how="cut"):
+def damage(artifacts, name, how="cut"):
     content = bytearray(artifacts.read(name))
     content[len(content) // 2] ^= 1
     artifacts.write(name, content[: {"cut": len(content) // 2, "empty": 0}.get(how)])
@@ -50,13 +50,13 @@ def client(context):
         yield client
 
 
-@pytest.mark.parametrize("how", HARMS)
+@pytest.mark.parametrize("how", DAMAGES)
 def test_no_damaged_file_is_served_or_listed(client, artifacts, tmp_path, how):
     target = client.export(ID, tmp_path / "policy.zip")
     earlier = target.read_bytes()
     for choice, source in (("best", BEST_CHECKPOINT), ("latest", CHECKPOINT)):
         assert client.act(ID, **STEP, checkpoint=choice)
-        harm(artifacts, artifacts.policy(choice), how)
+        damage(artifacts, artifacts.policy(choice), how)
         word = "missing" if how == "missing" else "damaged"
         cause = f"policies/{choice}.zip .* is {word}; `replayforge resume {ID} .* from {source}"
         with pytest.raises(ApiError, match=cause):
@@ -69,22 +69,22 @@ def test_no_damaged_file_is_served_or_listed(client, artifacts, tmp_path, how):
         load_policy(f"{artifacts.url}/experiments/{ID}/{BEST}")
     assert [item["kind"] for item in client.checkpoints(ID)] == ["best_checkpoint", "checkpoint"]
     for name in (BEST_CHECKPOINT, CHECKPOINT):
-        harm(artifacts, name, how)
+        damage(artifacts, name, how)
     assert client.checkpoints(ID) == []
     with pytest.raises(ApiError, match="restore it from a backup"):
         client.export(ID, target)
-    assert client.resume(ID)["state"] == "succeeded"  # it would train from the start
+    assert client.resume(ID)["state"] == "succeeded"  # a real resume would lose all training
 
 
 def test_a_cancelled_run_is_not_told_to_resume(client, context, artifacts):
     context.store.change(ID, lambda record: setattr(record, "state", State.CANCELLED))
-    harm(artifacts, BEST)
+    damage(artifacts, BEST)
     with pytest.raises(ApiError, match=f"initial_weights: {{experiment: '{ID}', checkpoint: best"):
         client.act(ID, **STEP)
 
 
-def test_a_resume_gives_back_the_very_policies_and_trains_no_more(site, client, context, artifacts):
-    def end_by_its_return(record):  # no worker can tell that this limit was met
+def test_a_resume_gives_back_the_same_policies_and_trains_no_more(site, client, context, artifacts):
+    def end_by_its_return(record):  # only the record shows that this limit was met
         stop = record.spec.stop.replace(env_steps=5000, mean_return=1000.0)
         record.spec = record.spec.replace(stop=stop)
 
@@ -92,7 +92,7 @@ def test_a_resume_gives_back_the_very_policies_and_trains_no_more(site, client, 
     before, weights = client.get(ID)["progress"], artifacts.files(BEST)[WEIGHTS]
     assert client.resume(ID)["state"] == "succeeded"
     for name in (BEST, LATEST, CHECKPOINT):
-        harm(artifacts, name)
+        damage(artifacts, name)
 
     resumed = site.json("resume", ID, "--inline")
     assert resumed["state"] == "succeeded"
@@ -110,13 +110,13 @@ def test_a_resume_gives_back_the_very_policies_and_trains_no_more(site, client, 
 @pytest.mark.reliability
 def test_a_best_policy_that_cannot_be_rebuilt_is_not_replaced_in_silence(site, client, artifacts):
     for name in (BEST, BEST_CHECKPOINT):
-        harm(artifacts, name, "missing")
+        damage(artifacts, name, "missing")
     assert site.json("resume", ID, "--wait")["progress"]["updates"] == 25
     [warning] = [event for event in client.events(ID) if event["level"] == "warning"]
     assert warning["reason"] == "best_policy_lost" and "0.6885" in warning["message"]
 
-    harm(artifacts, BEST_CHECKPOINT, "flipped")
-    harm(artifacts, LATEST, "flipped")
+    damage(artifacts, BEST_CHECKPOINT, "flipped")
+    damage(artifacts, LATEST, "flipped")
     site.cli("resume", ID, "--wait")
     assert len(client.checkpoints(ID)) == 4
 
@@ -143,7 +143,7 @@ def test_a_download_that_is_cut_short_leaves_the_file_alone(artifacts, tmp_path,
     assert {path: path.read_bytes() for path in folder.iterdir()} == {target: b"earlier"}
 
 
-def test_no_file_is_saved_under_the_ending_of_another_format(client, tmp_path):
+def test_no_file_is_saved_under_the_extension_of_another_format(client, tmp_path):
     (folder := tmp_path / "out").mkdir()
     for name in ("p.onnx", "p.ONNX", "p.tflite", "p.h5", "p.pt", "p.json", "p.tar.gz", "p.png"):
         with pytest.raises(ValueError, match="saved as a zip, not as"):

@@ -1,4 +1,4 @@
-"""Whole runs: a real controller, Redis and workers."""
+"""The life cycle of a run, with a real controller, Redis and worker processes."""
 
 import signal
 
@@ -27,8 +27,6 @@ def scrape(site):
     return httpx.get(f"{DataFolder(site.data).live_controller().url}/metrics").text
 
 
-@pytest.mark.reliability
-@pytest.mark.exhaustive
 def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     controller, client = site.serve()
     spec = tiny_spec(ENDLESS, actor_pause=0.005) | {"checkpoint": {"every_seconds": 1}}

@@ -1,4 +1,4 @@
-"""Real replicas, in the network namespace that keeps other users from their port."""
+"""Learner replicas run in a network namespace, so that other users cannot reach their port."""
 
 import json
 import os
@@ -23,7 +23,7 @@ socket.create_connection(outside).close()
 child = f"import socket; socket.create_connection({outside})"
 subprocess.run([sys.executable, "-c", child], check=True)
 native = socket.socket(fileno=ctypes.CDLL(None).socket(socket.AF_INET, socket.SOCK_STREAM, 0))
-native.bind(("127.0.0.1", outside[1]))  # which is taken, outside
+native.bind(("127.0.0.1", outside[1]))  # this port is in use outside the namespace
 """
 
 
@@ -33,7 +33,7 @@ def namespace():
         with network_namespace.create() as descriptors:
             yield descriptors
     except network_namespace.NamespaceRefused as refusal:
-        pytest.skip(f"this system gives no network namespace: {refusal}")
+        pytest.skip(f"network namespaces are unavailable: {refusal}")
 
 
 def test_only_native_sockets_are_in_the_namespace(namespace):
@@ -43,8 +43,9 @@ def test_only_native_sockets_are_in_the_namespace(namespace):
         subprocess.run(command, env=environment, pass_fds=namespace, check=True)
 
 
+@pytest.mark.reliability
 @pytest.mark.usefixtures("namespace")
-def test_replicas_train_out_of_reach_and_say_why_not_on_the_gpus_that_they_were_given(site):
+def test_replicas_keep_their_port_private_and_say_why_their_gpus_are_unused(site):
     site.environment["CUDA_VISIBLE_DEVICES"] = "98,99"
     _, client = site.serve()
     spec = tiny_spec(env_steps=10**9) | {"learner": {"replicas": 2, "cpus": 1}}

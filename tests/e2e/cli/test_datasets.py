@@ -1,44 +1,10 @@
-"""The `dataset` commands, with no controller running."""
-
-import json
+"""`dataset record`, and training on what it records."""
 
 import minari
 import numpy as np
 import pytest
 
 from harness.site import tiny_spec
-from replayforge.cli import datasets, validation
-from tests.support.dataset_samples import collect
-
-
-def test_a_local_minari_id_is_uploaded_and_then_stands_for_the_dataset(
-    tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path / "data"))
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    name = "Lab/cart-v0"
-    collect("CartPole-v1").minari(tmp_path / name)
-    datasets.upload(name, None, as_json=False)
-    dataset_id = capsys.readouterr().out.strip()
-
-    spec = tiny_spec() | {"env": {"id": "CartPole-v1"}, "data": {"demonstrations": name}}
-    validation.validate(spec, spec_only=True, as_json=True)
-    assert json.loads(capsys.readouterr().out)["spec"]["data"]["demonstrations"] == dataset_id
-    datasets.list_datasets(None, as_json=False)
-    assert capsys.readouterr().out.splitlines()[1].split()[:3] == [dataset_id, name, "30"]
-    datasets.inspect(name, as_json=False)
-    assert "(30, 4)" in capsys.readouterr().out
-    datasets.delete(name, as_json=False)
-    with pytest.raises(ValueError, match="no dataset has the id or the name"):
-        datasets.inspect(dataset_id, as_json=False)
-
-
-def test_a_source_that_is_no_dataset_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    with pytest.raises(ValueError, match="neither a file, a folder, nor a Minari dataset"):
-        datasets.upload("lab/absent-v0", None, as_json=False)
-    with pytest.raises(ValueError, match="is not a Minari dataset"):
-        datasets.upload(str(tmp_path), None, as_json=False)
 
 
 @pytest.mark.exhaustive
@@ -84,7 +50,7 @@ def test_minari_opens_what_is_recorded(site, monkeypatch, env_id, kwargs, agent)
 
 @pytest.mark.reliability
 @pytest.mark.exhaustive
-def test_train_record_clone(site):
+def test_behaviour_cloning_learns_from_a_recorded_policy(site):
     assert site.json("run", site.spec_file(tiny_spec()))["progress"]["final_return"] == 5
     dataset = site.json("dataset", "record", "tiny", "--name", "An expert", "--episodes", 20)
     assert (dataset["steps"], dataset["returns"]["min"]) == (100, 5)

@@ -27,7 +27,7 @@ def test_an_installed_package_trains(site, source):
     assert {path.name for path in packages.glob("*/") if "replayforge" not in path.name} <= {
         "__pycache__"
     }
-    # Borrows the dependencies. Python reads no .pth file there, so the checkout stays out of reach.
+    # Borrow the dependencies. Nested .pth files are not read, so the checkout cannot be imported.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     site.command = [venv / "bin/replayforge"]

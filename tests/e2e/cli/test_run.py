@@ -16,7 +16,7 @@ def test_two_runs_share_a_folder_and_leave_an_older_queue_alone(site):
     cartpole = tiny_spec() | {"name": "older", "env": {"id": "CartPole-v1"}}
     site.cli("submit", site.spec_file(cartpole))
     plain = site.start("run", site.spec_file(cartpole), "--set", "name=plain")
-    site.client_of(plain)  # it is the folder's controller, and does not trust the module `workers`
+    site.client_of(plain)  # this controller does not allow the second run's module
     as_json = site.start("run", site.spec_file(tiny_spec()), "--json")
 
     *_, final_return, policy = site.finish(plain).stdout.splitlines()
@@ -86,7 +86,7 @@ def test_inline_runs_of_one_seed_give_one_result(site):
 @pytest.mark.reliability
 @pytest.mark.exhaustive
 def test_an_inline_run_that_is_suspended_and_resumed_ends_as_an_unbroken_one_does(site):
-    """Offline, so that no environment has to carry on mid-episode, and every update must match."""
+    """The run is offline, since a suspend would cut an environment's episode short."""
     np.savez(site.root / "swings.npz", **pendulum_mixed(np.random.default_rng(0)))
     site.cli("dataset", "upload", "swings.npz", "--name", "swings")
     document = {

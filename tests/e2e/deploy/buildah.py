@@ -28,7 +28,7 @@ def install_tools():
 
 
 class Buildah:
-    """Keeps all its storage in `folder`."""
+    """Runs buildah, with all its storage in `folder`."""
 
     def __init__(self, folder, uv):
         self._folder, self._uv = folder, uv
@@ -43,7 +43,7 @@ class Buildah:
         shutil.rmtree(self._folder)
 
     def bootstrap(self, tag):
-        """Debian with Python, from this machine's apt mirror and set up for its package index."""
+        """Makes a base image of Debian with Python, which uses this machine's package mirrors."""
         listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
         mirrors = output_of(*listing, f"Release: {_DEBIAN}").split()[:1]
         container = self("from", "scratch")
@@ -56,7 +56,7 @@ class Buildah:
         self("commit", "--rm", container, tag)
 
     def build(self, tag, context, *arguments):
-        """With this machine's CA bundle and uv cache. Buildah passes proxies on."""
+        """Builds an image with this machine's CA bundle, uv cache and proxy settings."""
         bundle = ssl.get_default_verify_paths().cafile or _CA_BUNDLE
         options = ["--volume", f"{Path(bundle).resolve()}:{_CA_BUNDLE}:ro"]
         options += ["--volume", f"{output_of(self._uv, 'cache', 'dir')}:/root/.cache/uv"]
@@ -76,7 +76,7 @@ class Buildah:
 
 
 class Container:
-    """Runs as the image says, with a read-only root and a network that has only loopback."""
+    """Runs an image's entry point as its user, with a read-only root and only loopback."""
 
     def __init__(self, root, config):
         self.root, self.config = root, config

@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback. It is Debian's, since conda-forge's has no promtool."""
+"""A real Prometheus on loopback, from Debian, since conda-forge's package lacks promtool."""
 
 import json
 import socket
@@ -26,11 +26,11 @@ def program(name):
 
 
 def _unpack(package, prefix):
-    """With package lists of its own, so that it needs neither root nor the machine's lists."""
+    """Downloads and unpacks a Debian package, without root or the machine's package lists."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "lists", "partial").mkdir(parents=True)
         apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
-        subprocess.run([*apt, "update"])  # it may fail for sources that are not needed
+        subprocess.run([*apt, "update"])  # may fail for sources that are not needed
         subprocess.run([*apt, "download", package], cwd=folder, check=True)
         subprocess.run(["dpkg", "-x", *Path(folder).glob("*.deb"), prefix], check=True)
 

@@ -1,4 +1,4 @@
-"""The alerts, against histories that promtool plays to them. A sample stands for a minute."""
+"""Tests the alert rules with promtool, on series that have one sample a minute."""
 
 import json
 
@@ -124,7 +124,7 @@ def test_every_alert_has_cases_and_advice():
 
 
 @pytest.mark.parametrize("alert", CASES)
-def test_it_fires_when_it_should_and_only_then(tmp_path, alert):
+def test_an_alert_fires_when_it_should_and_only_then(tmp_path, alert):
     firing = f'ALERTS{{alertname="Replayforge{alert}", alertstate="firing"}}'
 
     def check(minute, expected):

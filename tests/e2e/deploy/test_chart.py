@@ -1,4 +1,4 @@
-"""What the chart renders. Only an API server can tell whether that is valid Kubernetes."""
+"""What the Helm chart renders. The tests in `cluster/` install it on a real API server."""
 
 import base64
 import json
@@ -104,7 +104,7 @@ class Release:
         return container
 
     def env(self, pod):
-        """A secret's value stands as (secret, key)."""
+        """A Pod's variables. One that comes from a Secret has the value (name, key)."""
         return {
             each["name"]: each["value"]
             if "value" in each
@@ -129,12 +129,12 @@ def release(request, releases):
 
 
 @pytest.mark.parametrize("name", VALUES)
-def test_it_passes_lint(name):
+def test_the_chart_passes_lint(name):
     done = helm("lint", "--strict", values=VALUES[name])
     assert done.returncode == 0, done.stdout
 
 
-def test_its_versions_are_the_projects(releases):
+def test_the_charts_versions_match_the_projects(releases):
     version = tomllib.loads((CHART.parent / "pyproject.toml").read_text())["project"]["version"]
     image = releases["default"].container("replayforge")["image"]
     assert image == f"localhost/replayforge:{version}"
@@ -199,7 +199,9 @@ def test_the_api_stays_reachable_without_redis(releases):
 
 def test_the_controller_reads_the_values_as_they_were_meant(releases, monkeypatch):
     release = releases["everything"]
-    given = release.env("replayforge") | {f"{PREFIX}METRICS_TOKEN_FILE": __file__}  # it must exist
+    given = release.env("replayforge") | {
+        f"{PREFIX}METRICS_TOKEN_FILE": __file__
+    }  # an existing file
     for name, value in given.items():
         if name.startswith(PREFIX):
             assert name.removeprefix(PREFIX).lower() in Settings.model_fields

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import redis
 from ruamel.yaml import YAML
 
 from harness import CHECKOUT
+from harness.servers import free_ports
 from harness.site import reach, tiny_spec, until
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
@@ -67,7 +67,7 @@ def test_every_service_is_checked_and_listens_on_loopback_alone(services):
     }
 
 
-def test_what_it_builds_and_mounts_exists(services):
+def test_the_build_arguments_and_mounted_files_exist(services):
     build = services["controller"]["build"]
     dockerfile = Path(build["context"], build["dockerfile"]).read_text()
     assert all(f"\nARG {name}=" in dockerfile for name in build["args"])
@@ -116,15 +116,11 @@ def test_grafana_makes_its_own_password_once(services, tmp_path):
 
 
 def localized(command, replacements):
+    """A container's command, with its paths and addresses replaced by local ones."""
     for old, new in replacements.items():
         assert any(old in part for part in command), old
         command = [part.replace(old, str(new)) for part in command]
     return command
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager
@@ -138,7 +134,7 @@ def running(command, **options):
 
 
 def test_prometheus_scrapes_with_its_token_and_answers_only_with_a_password(services, tmp_path):
-    """Their own commands and files, with loopback addresses and one folder for every volume."""
+    """Runs the services' own commands and files, on loopback, with one folder as every volume."""
     passwords, prometheus = services["passwords"], services["prometheus"]
     controller, grafana = services["controller"], services["grafana"]
     for folder, readers in {
@@ -171,7 +167,7 @@ def test_prometheus_scrapes_with_its_token_and_answers_only_with_a_password(serv
     token_file = controller["environment"]["REPLAYFORGE_METRICS_TOKEN_FILE"]
     [token_file] = localized([token_file], {"/run/metrics": tmp_path})
     settings = Settings(data_dir=tmp_path / "data", metrics_token_file=token_file)
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     check = localized(prometheus["healthcheck"]["test"][1:], {"127.0.0.1:9090": address})
     with idle_context(settings) as context, serving_folder(context) as url:
         context.store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec()), state="running"))
@@ -217,7 +213,7 @@ def test_the_memory_of_redis_counts_against_the_machine(services, tmp_path, redi
 
 
 def test_redis_and_the_controller_train_and_resume_after_down_and_up(services, site):
-    """Their own commands, with loopback addresses and folders in place of the containers'."""
+    """Runs the services' own commands, on loopback, with folders in place of volumes."""
     valkey = conda_forge.install(f"valkey-{VALKEY_VERSION}", [f"valkey-server =={VALKEY_VERSION}"])
     cache, controller = services["redis"], services["controller"]
     assert mounts(cache)[cache["working_dir"]] == mounts(controller)["/run/redis"]
@@ -225,7 +221,7 @@ def test_redis_and_the_controller_train_and_resume_after_down_and_up(services, s
         name.removeprefix("REPLAYFORGE_").lower() in Settings.model_fields
         for name in controller["environment"].keys() - {"HOME"}
     )
-    redis_port, api_port = free_port(), free_port()
+    redis_port, api_port = free_ports(2)
     path = os.pathsep.join([str(Path(sys.executable).parent), str(valkey / "bin"), os.defpath])
     variables = {"PATH": path, "REPLAYFORGE_ALLOWED_MODULES": "workers"}
     options = {"cwd": site.root, "env": site.environment | variables}

@@ -10,7 +10,7 @@ from harness.site import USER_CODE, tiny_spec
 from replayforge.service.host.private_redis import VALKEY_VERSION
 from tests.e2e.deploy.buildah import Buildah, install_tools, output_of
 
-pytestmark = pytest.mark.timeout(1800)  # the first one builds the image
+pytestmark = pytest.mark.timeout(1800)  # the first test builds the image
 
 UV = CHECKOUT / ".tools/bin/uv"
 VERSION = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
@@ -37,7 +37,7 @@ def container(tmp_path_factory):
         buildah.close()
 
 
-def test_it_trains_on_an_added_package_as_non_root_and_offline(container):
+def test_the_image_trains_on_an_added_package_as_non_root_and_offline(container):
     spec = tiny_spec() | {"env": {"id": "my_envs:Switch-v0"}}
     (container.root / "data/spec.json").write_text(json.dumps(spec))
 
@@ -49,7 +49,7 @@ def test_it_trains_on_an_added_package_as_non_root_and_offline(container):
     assert policy.stat().st_uid == 10001
 
 
-def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
+def test_the_image_holds_the_locked_packages_and_no_development_tools(container):
     listing = json.loads(container.run("list", "--format=json", entrypoint="pip"))
     installed = {re.sub("[_.]", "-", p["name"].lower()): p["version"] for p in listing}
     lock = tomllib.loads((CHECKOUT / "uv.lock").read_text())
@@ -62,7 +62,7 @@ def test_it_holds_the_locked_packages_and_no_tool_of_development(container):
     assert f"v={VALKEY_VERSION} " in container.run("--version", entrypoint="valkey-server")
 
 
-def test_it_finds_the_examples(container):
+def test_the_image_finds_the_examples(container):
     assert "CartPole-v1" in container.run("validate", "examples/cartpole.yaml", "--spec-only")
 
 

@@ -53,7 +53,7 @@ SPECS = {
 
 @dataclass
 class Scene:
-    """What was seen at one moment, while two runs trained."""
+    """The metrics at one moment, while two runs trained, two had failed and one was queued."""
 
     prometheus: Prometheus
     moment: float
@@ -62,7 +62,7 @@ class Scene:
     exposition_without_token: str
 
     def query(self, expression, experiment="slow_actor", **variables):
-        """Fills in the variables as Grafana would."""
+        """Runs a query, with its variables filled in as Grafana would."""
         variables = {"namespace": ".*", "job": ".*"} | variables
         variables |= {"__rate_interval": "5s", "__range": "1h", "__range_s": "3600"}
         variables["experiment"] = self.runs[experiment]
@@ -262,7 +262,8 @@ def test_the_alerts_read_series_that_exist_and_the_right_ones_fire(scene):
         selectors = re.findall(r"replayforge_\w+(?:\{.*?\})?", rule["query"])
         assert selectors
         assert [selector for selector in selectors if not scene.query(selector)] == []
-    firing = scene.query('ALERTS{alertstate="firing", job!="idle"}')  # that one shares our process
+    # The idle job is left out, since it shares its counters with every test of this process.
+    firing = scene.query('ALERTS{alertstate="firing", job!="idle"}')
     assert {(alert["alertname"], alert["experiment"]) for alert in firing} == {
         ("ReplayforgeCrashLoop", scene.runs["crashing"]),
         ("ReplayforgeRunDiverged", scene.runs["diverging"]),

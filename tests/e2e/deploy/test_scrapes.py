@@ -1,4 +1,4 @@
-"""A scrape stays small however much has happened, and answers whatever is down."""
+"""`/metrics` stays small after many runs, and answers while Redis or the database is down."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -120,9 +120,9 @@ def test_a_scrape_says_which_server_is_away_and_shows_the_rest(tmp_path):
 
         assert answering() == {"database", "redis"}
         assert ("replayforge_redis_memory_limit_bytes",) not in scrape(http)
-        proxy.cut()  # so that it hangs, for longer than Prometheus waits
+        proxy.cut()  # Redis now hangs for longer than Prometheus waits
         assert answering() == {"database"}
-        proxy.mend()
+        proxy.restore()
         until(lambda: answering() == {"database", "redis"})
         postgres.stop()
         assert answering() == {"redis"}

@@ -29,7 +29,7 @@ def own_redis(tmp_path):
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
-    """Shared by the session: keep to a prefix of your own."""
+    """An S3 server that all tests share, so each must use its own prefix."""
     with closing(ObjectStore(tmp_path_factory.mktemp("s3") / "store")) as store:
         store.make_bucket()
         sockets = psutil.Process(store.process.pid).net_connections()

@@ -1,4 +1,4 @@
-"""Each run takes several faults in turn, and must succeed with its books in order."""
+"""Each run takes several faults in turn, and must still succeed and pass the audit."""
 
 import shutil
 import signal
@@ -12,7 +12,7 @@ from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import REPORTS
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
-BUDGET = 20_000  # minutes' worth while the actors are held, and seconds' worth after
+BUDGET = 20_000  # steps: minutes of work for slowed actors, and seconds at full speed
 
 
 def start(rig, **sections):
@@ -42,7 +42,7 @@ def restarts(rig):
 
 def test_a_run_survives_workers_that_are_killed_stopped_or_frozen(new_rig):
     rig = new_rig(max_restarts=1, stall_seconds=10)
-    with rig.held():
+    with rig.slow_actors():
         start(rig, actors={"count": 2, "envs": 2})
         for name, number in [
             ("actor-0", signal.SIGKILL),
@@ -58,8 +58,8 @@ def test_a_run_survives_workers_that_are_killed_stopped_or_frozen(new_rig):
     assert_succeeds(rig)
     levels, messages = zip(*restarts(rig), strict=True)
     chunks, done = list(saved_chunks(rig.files)), rig.client.get(rig.run)
-    for spoilt in ([*chunks, chunks[5]], [*chunks[:5], *chunks[6:]]):  # the audit can tell
-        found = audit_of(done, spoilt, rig.ledger, rig.client.metrics(rig.run))
+    for corrupted in ([*chunks, chunks[5]], [*chunks[:5], *chunks[6:]]):  # the audit must notice
+        found = audit_of(done, corrupted, rig.step_logs, rig.client.metrics(rig.run))
         assert found.problems and found.counted_twice == chunks[5].steps
     assert levels == ("warning", "info", "warning", "warning", "warning")
     assert "actor-0 was killed by SIGKILL" in messages[0]
@@ -68,7 +68,7 @@ def test_a_run_survives_workers_that_are_killed_stopped_or_frozen(new_rig):
 
 def test_two_replicas_survive_a_stop_a_kill_and_a_freeze_of_one(new_rig):
     rig = new_rig(max_restarts=2, stall_seconds=10)
-    with rig.held():
+    with rig.slow_actors():
         rig.submit(
             rig.numbered_spec(BUDGET)
             | {"learner": {"replicas": 2}, "checkpoint": {"every_seconds": 3600}}
@@ -86,7 +86,7 @@ def test_two_replicas_survive_a_stop_a_kill_and_a_freeze_of_one(new_rig):
 
 def test_workers_outlive_their_controller_and_a_lost_one_can_do_no_harm(new_rig):
     rig = new_rig()
-    with rig.held():
+    with rig.slow_actors():
         start(rig)
         pids, reported = rig.pids(), []
 
@@ -128,7 +128,7 @@ def test_workers_outlive_their_controller_and_a_lost_one_can_do_no_harm(new_rig)
 
 def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c_and_a_restore(new_rig):
     rig = new_rig(max_restarts=0, stall_seconds=15)
-    with rig.held():
+    with rig.slow_actors():
         start(rig)
         pids = rig.pids()
         rig.cut_redis_off(lambda: rig.reach(lambda e: e["reason"] == "redis_unavailable"))
@@ -142,7 +142,7 @@ def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c_and_a_
 
 def test_a_run_goes_back_to_its_checkpoint_when_redis_forgets(new_rig):
     rig = new_rig()
-    with rig.held():
+    with rig.slow_actors():
         start(rig, checkpoint={"every_seconds": 4})
         for fault in (rig.empty_redis, rig.restart_redis, rig.restore_older_redis):
             saved = rig.checkpointed_updates()

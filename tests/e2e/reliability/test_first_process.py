@@ -1,4 +1,4 @@
-"""The first process of a container gets no signal for which it has no handler."""
+"""SIGTERM during start-up. As PID 1 of a container, a process ignores unhandled signals."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from tests.e2e.reliability.test_parts import SPEC, open_run
 
 pytestmark = pytest.mark.reliability
 NAMESPACE = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
-# Python runs this as it starts. It holds the first import of pydantic until its input is closed.
+# A sitecustomize module that blocks the import of pydantic until standard input is closed.
 HOLD_IMPORTS = """
 import os, sys
 
@@ -31,7 +31,7 @@ sys.meta_path.insert(0, Hold())
 
 def exit_code_after_early_sigterm(arguments, folder, **variables):
     if not shutil.which("unshare") or subprocess.run([*NAMESPACE, "true"]).returncode:
-        pytest.skip("this system gives no PID namespace")
+        pytest.skip("PID namespaces are unavailable")
     (folder / "sitecustomize.py").write_text(HOLD_IMPORTS)
     with subprocess.Popen(
         [*NAMESPACE, sys.executable, *arguments],

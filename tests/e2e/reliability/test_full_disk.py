@@ -12,7 +12,7 @@ from replayforge import ApiError
 from tests.support.dataset_samples import npz
 
 pytestmark = pytest.mark.reliability
-HOPELESS = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no worker
+FAILING_SPEC = tiny_spec() | {"learner": {"gpus": 8}}  # fails at once, with no worker
 
 
 def serve_with_small_disk(site, folder, **settings):
@@ -34,16 +34,16 @@ def test_a_full_database_refuses_by_name_and_loses_no_record(site, redis_url):
     client, disk = serve_with_small_disk(
         site, folder, database_url=f"sqlite:///{folder}/store.db", redis_url=redis_url
     )
-    accepted = [client.submit(HOPELESS)["id"]]
+    accepted = [client.submit(FAILING_SPEC)["id"]]
     fill(disk)
     with pytest.raises(ApiError, match="the database's disk is full") as caught:
         for _ in range(1000):
-            accepted.append(client.submit(HOPELESS)["id"])
+            accepted.append(client.submit(FAILING_SPEC)["id"])
     assert caught.value.status == 507
     assert [experiment["id"] for experiment in client.experiments()] == accepted[::-1]
 
     (disk / "filler").unlink()
-    accepted.append(client.submit(HOPELESS)["id"])
+    accepted.append(client.submit(FAILING_SPEC)["id"])
     assert {client.wait(one)["reason"] for one in accepted} == {"gpus_unavailable"}
     assert len(client.experiments()) == len(accepted)
 

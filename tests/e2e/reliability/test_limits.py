@@ -1,4 +1,4 @@
-"""Runs that want too much or go wrong say why, and leave the others alone."""
+"""Runs that exceed a resource limit or break report the cause, and do not affect other runs."""
 
 import re
 from contextlib import suppress
@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from harness.audit import audit
+from harness.fault_envs import SLOW_FILE
 from harness.rig import serve, small_spec
 from harness.site import reach, until, worker
 from replayforge.protocol.control import RunControl
@@ -17,9 +18,9 @@ pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 MIB = 2**20
 
 
-def pictures(shape, capacity, sly=False):
-    """Its warm-up fills replay, so it gets there with no learner."""
-    spec = small_spec("Pictures", 10**8, shape=shape, sly=sly)
+def pictures(shape, capacity, blank_in_probe=False):
+    """A spec whose warm-up alone fills replay, so that a test need not wait for its learner."""
+    spec = small_spec("Pictures", 10**8, shape=shape, blank_in_probe=blank_in_probe)
     return spec | {"replay": {"capacity": capacity, "warmup_steps": capacity}}
 
 
@@ -64,10 +65,12 @@ def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
     rig = new_rig(stall_seconds=10, max_restarts=0)
     client, server = rig.client, rig.redis.client
     server.config_set("maxmemory", 32 * MIB)
-    with rig.held():
+    with rig.slow_actors():
         rig.submit(rig.numbered_spec(20_000))
         rig.until_training()
-        greedy = ended(client, client.submit(pictures([32, 32, 4], 50_000, sly=True))["id"])
+        greedy = ended(
+            client, client.submit(pictures([32, 32, 4], 50_000, blank_in_probe=True))["id"]
+        )
         assert greedy["reason"] == "redis_full"
         assert "against an estimate of" in greedy["message"]
         rig.until_training()
@@ -95,9 +98,9 @@ def test_a_run_waits_on_a_full_disk_and_says_so(site, redis_url):
     site.data.mkdir()
     site.mount_small_disk(site.data, 64)
     controller, client = serve(site, redis_url=redis_url, max_restarts=0)
-    hold = site.root / "hold"
-    hold.touch()
-    run = client.submit(small_spec("Numbered", 10_000, ledger=str(site.root)))["id"]
+    slow_file = site.root / SLOW_FILE
+    slow_file.touch()
+    run = client.submit(small_spec("Numbered", 10_000, step_logs=str(site.root)))["id"]
     reach(client, run, lambda experiment: experiment["progress"]["updates"])
 
     filler = Path(f"/proc/{controller.pid}/root{site.data}/filler")
@@ -107,7 +110,7 @@ def test_a_run_waits_on_a_full_disk_and_says_so(site, redis_url):
     assert "waits for room on the disk" in waiting["message"]
     assert client.act(run, [0] * 6, checkpoint="latest")["action"] in (0, 1)
     filler.unlink()
-    hold.unlink()
+    slow_file.unlink()
     assert ended(client, run)["state"] == "succeeded"
 
 
@@ -160,11 +163,11 @@ def test_a_paused_actor_holds_up_no_other_with_40_mb_of_weights(new_rig):
     rig.reach(lambda experiment: experiment["reason"] == "worker_unresponsive")
     for _ in range(2):
         rig.until_training()
-    # Versions do not queue up for it: at most one reply waits.
+    # Weights do not pile up in Redis for the paused actor: at most one reply waits.
     assert max(int(c["omem"]) for c in rig.redis.client.client_list()) < 50 * MIB
 
     def steps():
-        return [file.stat().st_size for file in rig.ledger.glob("*.steps")]
+        return [file.stat().st_size for file in rig.step_logs.glob("*.steps")]
 
     before = steps()
     paused.resume()

@@ -1,4 +1,4 @@
-"""A whole life with artifacts on S3, and a Redis that wants TLS and a password."""
+"""A run's life cycle with artifacts on S3, and a Redis that requires TLS and a password."""
 
 from contextlib import closing
 
@@ -17,13 +17,13 @@ TOKEN = "token-secret-41aa05"
 
 
 @pytest.fixture
-def guarded_redis(tmp_path):
+def secure_redis(tmp_path):
     with closing(RedisServer(tmp_path / "redis", PASSWORD, tls=True)) as server:
         yield server
 
 
-def all_that_shows(site, client, run):
-    """Replies, command lines, and every file below the site, the controller's output included."""
+def visible_text(site, client, run):
+    """Everywhere that a secret could leak: replies, command lines, files and logs."""
     url = DataFolder(site.data).live_controller().url
     replies = [client.experiments(), client.events(run), list(client.logs(run))]
     replies += [httpx.get(f"{url}/{path}").text for path in ("metrics", "readyz", "openapi.json")]
@@ -32,19 +32,19 @@ def all_that_shows(site, client, run):
     return repr([replies, commands, files])
 
 
-def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, guarded_redis, site):
+def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, secure_redis, site):
     site.environment = {k: v for k, v in site.environment.items() if not k.startswith("AWS_")}
     site.environment |= store.environment
-    settings = {"redis_url": guarded_redis.url, "artifacts_url": f"s3://{store.bucket}/prefix"}
+    settings = {"redis_url": secure_redis.url, "artifacts_url": f"s3://{store.bucket}/prefix"}
     with (site.root / "controller.log").open("w") as output:
         _, client = serve(site, output=output, token=TOKEN, **settings)
-    run = client.submit(small_spec("Faulty", 10**6, fault="tell"))["id"]
+    run = client.submit(small_spec("Faulty", 10**6, fault="print_settings"))["id"]
     reach(client, run, lambda experiment: experiment["progress"]["updates"])
-    shown = all_that_shows(site, client, run)
+    shown = visible_text(site, client, run)
 
     client.suspend(run)
     suspended = reach(client, run, lambda experiment: experiment["state"] == "suspended")
-    assert (site.workers(), guarded_redis.client.keys()) == ([], [])
+    assert (site.workers(), secure_redis.client.keys()) == ([], [])
     saved = client.checkpoints(run)[-1]
     assert saved["updates"] == suspended["progress"]["updates"]
     budget = saved["env_steps"] + 400
@@ -62,7 +62,7 @@ def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, guarded_red
     )
     assert not (site.data / "artifacts").exists()
 
-    shown += all_that_shows(site, client, run)
+    shown += visible_text(site, client, run)
     assert "REPLAYFORGE_ARTIFACTS_URL" in shown  # the environment printed its settings
     assert [secret for secret in (PASSWORD, TOKEN, store.secret) if secret in shown] == []
     client.delete(run)
@@ -73,9 +73,9 @@ def test_a_run_trains_suspends_resumes_exports_and_is_deleted(store, guarded_red
     ("mistake", "words"),
     [((PASSWORD, f"{PASSWORD}0"), "password"), (("ssl_ca_certs", "client_name"), "certificate")],
 )
-def test_a_redis_that_refuses_us_is_named_without_the_password(guarded_redis, site, mistake, words):
+def test_a_redis_that_refuses_us_is_named_without_the_password(secure_redis, site, mistake, words):
     with (site.root / "controller.log").open("w") as output:
-        _, client = serve(site, output=output, redis_url=guarded_redis.url.replace(*mistake))
+        _, client = serve(site, output=output, redis_url=secure_redis.url.replace(*mistake))
     run = client.submit(small_spec("Faulty", fault=""))["id"]
     assert words in reach(client, run, lambda e: e["reason"] == "redis_unavailable")["message"]
-    assert PASSWORD not in all_that_shows(site, client, run)
+    assert PASSWORD not in visible_text(site, client, run)

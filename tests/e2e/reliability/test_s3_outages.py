@@ -36,7 +36,7 @@ def http_error(status):
 
 @pytest.fixture
 def proxy(store, monkeypatch):
-    """This process reaches the store through it, as do those that it starts."""
+    """A proxy in front of the S3 server, used by this process and its children."""
     with closing(Proxy(store.port)) as proxy:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             monkeypatch.delenv(name)

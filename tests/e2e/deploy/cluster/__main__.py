@@ -11,7 +11,8 @@ from tests.e2e.deploy.programs import install_all, program
 
 install_all()
 cached_valkey()
-# The first ends every process with the tests. Pods could not mount /proc below bubblewrap's own.
+# A PID namespace ends every process with the tests. It comes from unshare, since Pods could not
+# mount /proc inside one of bubblewrap's.
 own_processes = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
 own_network = [program("bwrap"), "--dev-bind", "/", "/", "--unshare-net"]
 pytest = [sys.executable, "-m", "pytest", "tests/e2e/deploy/cluster", *sys.argv[1:]]

@@ -41,13 +41,13 @@ def _release(cluster, kubelet):
 
 @pytest.fixture
 def release(_release, kubelet):
-    """Installed once, and again after a test that uninstalls it."""
+    """The chart's release. It is installed once, and again after a test uninstalls it."""
     try:
         if _release.client is None:
             _release.install()
         yield _release
     finally:
-        for name, container in kubelet.containers.items():  # pytest shows it if the test fails
+        for name, container in kubelet.containers.items():  # logs, shown if the test fails
             if container.reader.is_alive() or container.exit_code():
                 print(name, b"".join(container.lines[-15:]).decode(), sep="\n")
     if client := _release.client:

@@ -39,7 +39,7 @@ class Container:
         self.reader.start()
 
     def exit_code(self):
-        """None while it runs. Past its memory limit it is killed, as the kernel would."""
+        """None while the container runs. Also kills a container that is past its memory limit."""
         limit = self.spec.get("resources", {}).get("limits", {}).get("memory")
         if limit and self._process.poll() is None:
             with suppress(psutil.Error):
@@ -106,7 +106,7 @@ class Container:
             return self._kubelet.folder / name
         folder = self._kubelet.folder / self._pod["metadata"]["uid"] / volume["name"]
         folder.mkdir(parents=True, exist_ok=True)
-        if "projected" in volume:  # the service account's
+        if "projected" in volume:  # the service account's token
             account = self._pod["spec"]["serviceAccountName"]
             path = f"{self._namespace}/serviceaccounts/{account}/token"
             token = self._kubelet.cluster.create(path, {"spec": {}})["status"]["token"]

@@ -1,6 +1,6 @@
-"""Stands in for one node: its kubelet, its volumes and the cluster's DNS. All Pods share loopback.
+"""Simulates one node: its kubelet, its volumes and the cluster's DNS. All Pods share loopback.
 
-It runs readiness probes but no others, and an "image" is a set of variables.
+Of the probes, only readiness probes run. An "image" is a set of environment variables.
 """
 
 import signal
@@ -28,8 +28,8 @@ class Kubelet:
         self.images, self.image_files = images, image_files
         self.hosts = folder / "hosts"
         self.hosts.touch()
-        self.containers = {}  # by Pod name; those that have ended too
-        self.abandoned = set()  # Pods that it neither reports on nor ends, as if their node died
+        self.containers = {}  # by Pod name, ended ones included
+        self.abandoned = set()  # Pods left unreported and running, as if their node died
         self._pods = {}
         self._threads = {}
         self._is_closed = False
@@ -77,7 +77,7 @@ class Kubelet:
             time.sleep(_PAUSE_SECONDS)
 
     def _publish_names(self, pods):
-        """Only what a Service selects has a name."""
+        """Adds to the hosts file the DNS names of Services, and of the Pods that they select."""
         names = {"localhost"}
         for service in self.cluster.get("/api/v1/services")["items"]:
             name, namespace = (service["metadata"][key] for key in ("name", "namespace"))

@@ -8,7 +8,7 @@ from harness.site import reach, until
 from replayforge import Client
 
 CHART = CHECKOUT / "helm"
-NAME = "replayforge"  # so that its Services' variables would begin as our settings do
+NAME = "replayforge"  # its Services' variables would then clash with REPLAYFORGE_ settings
 IMAGE = "localhost/replayforge:test"
 OWN_IMAGE = "localhost/team/envs:1"  # with the tests' environments
 VALUES = {
@@ -78,14 +78,14 @@ class Release:
         return json.loads(self.kubectl("get", kinds, "-l", selector, "-o", "json"))["items"]
 
     def evict(self, pod):
-        """Through the API that `kubectl drain` uses."""
+        """Evicts a Pod through the API that `kubectl drain` uses."""
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         self.cluster.create(f"{self.path}/pods/{pod}/eviction", eviction)
 
     def ended(self, experiment_id):
-        """Waits for the end, by when the Jobs must be gone; what they own must follow.
+        """Waits for a run to end, and checks that its Jobs, Pods and Services are removed.
 
-        How many steps a run needs is a matter of chance, so the wait starts anew as it moves.
+        The timeout restarts whenever the run makes progress, since its length varies.
         """
         experiment = self.client.get(experiment_id)
 

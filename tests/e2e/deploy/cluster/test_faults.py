@@ -1,4 +1,4 @@
-"""What a cluster does to Pods, and what the user is then told."""
+"""Evictions, quotas and other faults of a cluster, and the reasons that the user sees."""
 
 import signal
 
@@ -49,7 +49,7 @@ def test_pods_that_cannot_start_show_why_and_then_fail_the_run(release):
         waiting = shows(client, id_, reason)
         assert waiting["state"] == "starting" and words in waiting["message"]
         assert any(w["state"] == "pending" and w["pod"] for w in waiting["workers"])
-    assert len(release.objects("jobs", ids[-1])) == 3  # the siblings that must then go
+    assert len(release.objects("jobs", ids[-1])) == 3  # all must go once the run fails
     for id_, (_, reason, words) in zip(ids, cases, strict=True):
         failed = release.ended(id_)
         assert (failed["state"], failed["reason"]) == ("failed", reason)
@@ -90,7 +90,7 @@ def test_a_learner_past_its_memory_limit_is_named_and_can_resume_with_more(relea
 
 
 def test_a_run_outlasts_evictions_a_dead_node_and_a_silent_api(release, kubelet):
-    """The budget is one restart, and the learner loses two Pods."""
+    """The learner loses two Pods with a budget of one restart, so evictions must be free."""
     client = release.client
     id_ = client.submit(long_spec())["id"]
     before = trains_on(client, id_)

@@ -15,7 +15,7 @@ DEFINITION = "servicemonitors.monitoring.coreos.com"
 
 @pytest.fixture
 def operator(cluster, release):
-    """Only its kind of object."""
+    """Installs the ServiceMonitor CRD, without the Prometheus Operator itself."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": "monitoring.coreos.com",

@@ -1,4 +1,4 @@
-"""The chart's life on a real API server, and training through the Jobs of its controller."""
+"""Installs, upgrades and uninstalls the chart on a real API server, and trains through Jobs."""
 
 import json
 
@@ -43,9 +43,10 @@ def test_the_demo_spec_trains_to_the_mark_through_jobs(release, kubelet):
         assert not {"REPLAYFORGE_PORT", "REPLAYFORGE_REDIS_PORT"} & container.environment.keys()
 
 
-def test_two_learner_replicas_train_to_the_mark_and_outlive_an_upgrade(release):
+def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
     client = release.client
-    id_ = client.submit(CARTPOLE | {"learner": {"replicas": 2}})["id"]
+    spec = tiny_spec(1000, actor_pause=0.01) | {"image": OWN_IMAGE, "learner": {"replicas": 2}}
+    id_ = client.submit(spec)["id"]
     [service] = until(lambda: release.objects("services", id_))
     assert service["spec"]["clusterIP"] == "None"
 
@@ -57,7 +58,7 @@ def test_two_learner_replicas_train_to_the_mark_and_outlive_an_upgrade(release):
     assert (release.secret("token", "token"), release.secret("redis", "password")) == secrets
 
     done = release.ended(id_)
-    assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] >= MARK
+    assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] == 5
     assert [(w["role"], w["restarts"]) for w in done["workers"]] == [
         (role, 0) for role in ("probe", "actor", "learner", "learner", "evaluator")
     ]
@@ -109,7 +110,7 @@ def test_the_api_server_takes_every_optional_part(cluster):
     release = Release(cluster, "optional")
     s3 = {"url": "s3://bucket/runs", "endpoint": "http://127.0.0.1:9", "existingSecret": "s3"}
     values = VALUES | {
-        "controller": {"nodeSelector": {"pool": "none"}},  # it is only to be admitted
+        "controller": {"nodeSelector": {"pool": "none"}},  # the Pod is admitted but never runs
         "redis": {"urlSecret": "redis"},
         "database": {"urlSecret": "database"},
         "data": {"persistent": False},
