@@ -3,12 +3,16 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
+DEPLOY := tests/e2e/deploy
 UNIT := tests/unit benchmarks/tests/unit
-CORE := $(UNIT) tests/integration tests/e2e --ignore tests/e2e/deploy
+CORE := $(UNIT) tests/integration tests/e2e --ignore $(DEPLOY)
 CONVERGENCE := tests/convergence benchmarks/tests/convergence
-DEPLOY := tests/e2e/deploy --ignore tests/e2e/deploy/cluster
 
-.PHONY: setup demo lint test-unit test test-convergence test-reliability test-deploy test-all
+# Tests start hundreds of Python processes, and each would otherwise compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo lint test-unit test test-convergence test-convergence-quick test-reliability
+.PHONY: test-deploy test-deploy-files test-deploy-image test-deploy-cluster test-all
 .PHONY: benchmark benchmark-learning benchmark-scores benchmark-chaos
 
 setup: .venv/.synced
@@ -33,15 +37,26 @@ test: setup
 test-convergence: setup
 	$(PYTEST) $(CONVERGENCE) -m "not exhaustive"
 
+test-convergence-quick: setup
+	$(BIN)/pytest benchmarks/tests/convergence -k "[action-gap] or [pendulum]"
+
 test-reliability: setup
 	$(PYTEST) $(CORE) -m "reliability and not exhaustive"
 
-test-deploy: setup
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(DEPLOY) -m "not exhaustive"
+test-deploy: test-deploy-files test-deploy-image test-deploy-cluster
+
+test-deploy-files: setup
+	$(BIN)/pytest $(DEPLOY) --ignore $(DEPLOY)/test_image.py --ignore $(DEPLOY)/cluster -m "not exhaustive"
+
+test-deploy-image: setup
+	$(BIN)/pytest $(DEPLOY)/test_image.py
+
+test-deploy-cluster: setup
 	$(BIN)/python -m tests.e2e.deploy.cluster -m "not exhaustive"
 
 test-all: setup
-	$(PYTEST) --ignore tests/e2e/deploy/cluster
+	$(PYTEST) --ignore $(DEPLOY)
+	$(BIN)/pytest $(DEPLOY) --ignore $(DEPLOY)/cluster
 	$(BIN)/python -m tests.e2e.deploy.cluster
 
 lint: setup

@@ -7,9 +7,7 @@ from PIL import Image
 
 from tests.stored.make import HERE
 
-CARTPOLE_POLICY = (
-    HERE / "format-1-suspended/data/artifacts/experiments/e71a8f73fe7b/policies/best.zip"
-)
+CARTPOLE_RUN = HERE / "format-1-suspended/data/artifacts/experiments/e71a8f73fe7b"
 
 
 def test_play_scores_a_zip_and_records_its_first_episode(site):

@@ -68,9 +68,8 @@ def test_a_full_redis_fails_only_the_run_that_filled_it(new_rig):
     with rig.slow_actors():
         rig.submit(rig.numbered_spec(20_000))
         rig.until_training()
-        greedy = ended(
-            client, client.submit(pictures([32, 32, 4], 50_000, blank_in_probe=True))["id"]
-        )
+        underestimated = pictures([32, 32, 4], 50_000, blank_in_probe=True)
+        greedy = ended(client, client.submit(underestimated)["id"])
         assert greedy["reason"] == "redis_full"
         assert "against an estimate of" in greedy["message"]
         rig.until_training()
