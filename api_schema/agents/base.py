@@ -144,7 +144,7 @@ class AgentOptions(SpecModel):
         return self
 
     def networks(self, parts: Parts) -> Networks:
-        """The size of each network that the algorithm builds. The default, a torso and one head,
-        stands in for a plug-in until the probe has measured it."""
+        """The size of each network that the algorithm builds, by its name in a checkpoint."""
+        # A torso and one head stand in for a plug-in, until the probe has measured it.
         torso = parts.torso()
         return with_target("torso", torso) | {"head": parts.head(torso.outputs, parts.actions)}

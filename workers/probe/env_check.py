@@ -1,4 +1,4 @@
-"""Does a spec's environment work, and does it fit the agent?"""
+"""Checks that a spec's environment works, and that it fits the agent."""
 
 import time
 from collections.abc import Callable
@@ -27,21 +27,21 @@ _SAMPLE_SECONDS = 3.0
 
 
 class EnvCheck:
-    """Takes random steps in the environment. Its `spec` has the defaults that follow."""
+    """Takes random steps, and gives the `environment`, the resolved `spec` and a step `sample`."""
 
     def __init__(
         self,
         spec: ExperimentSpec,
         env: gymnasium.Env,
         seed: Callable[[int], int],
-        note: Callable[[Noted], None],
+        warn: Callable[[Noted], None],
         is_timed: bool = True,
         resumed: EnvironmentSpec | None = None,
         activity: ActivityTracker | None = None,
     ) -> None:
         self._activity = activity
-        self._spec, self._env, self._seed, self._note = spec, env, seed, note
-        self._most_seconds = _SAMPLE_SECONDS if is_timed else np.inf
+        self._spec, self._env, self._seed, self._warn = spec, env, seed, warn
+        self._max_seconds = _SAMPLE_SECONDS if is_timed else np.inf
         self.environment = environment = EnvironmentSpec(
             observations=describe_observations(env.observation_space),
             actions=describe_actions(env.action_space),
@@ -49,12 +49,12 @@ class EnvCheck:
             rewards=reward_range([], []),
         )
         self._check_actions(environment)
-        self._warn_of_running_statistics()
+        self._warn_of_normalizing_wrappers()
         uses_masks = spec.agent.uses_action_masks and environment.actions.maskable
-        if resumed:  # its stored replay has masks or has none, whatever a search would find now
+        if resumed:  # keep to the stored replay, which has masks or not, whatever is found now
             environment.mask_source, environment.mask_name = resumed.mask_source, resumed.mask_name
-        self._seeks_mask = uses_masks and not resumed
-        if self._seeks_mask:
+        self._looks_for_mask = uses_masks and not resumed
+        if self._looks_for_mask:
             find_mask(env, environment, seed(0))
         self.sample = StepSample(spec, environment)
         environment.rewards = self._take_random_steps(environment, self.sample)
@@ -65,31 +65,25 @@ class EnvCheck:
         time_limit = env.spec.max_episode_steps if env.spec else None
         self.spec = resolve_for_environment(spec, environment, time_limit)
 
-    def _warn(self, reason: Reason, message: str) -> None:
-        self._note(Noted(level="warning", reason=reason, message=message))
-
     def _check_actions(self, environment: EnvironmentSpec) -> None:
         spec, kind = self._spec, environment.actions.kind
         if kind not in spec.agent.action_kinds:
             others = [name for name, options in AGENT_TYPES.items() if kind in options.action_kinds]
             raise EnvironmentMismatch(
                 f"{spec.agent.type} needs {' or '.join(spec.agent.action_kinds)} actions, but "
-                f"{spec.env.id} has {kind} ones, {self._env.action_space}; "
+                f"{spec.env.id} has {kind} actions, {self._env.action_space}; "
                 f"agents that fit: {', '.join(others)}"
             )
 
     def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
-        env = training_env(
-            self._env, environment, 0, self._spec.env.end_on_life_loss, self._activity
-        )
-        rng = np.random.default_rng(self._seed(1))
-        spec = self._spec
+        spec, rng = self._spec, np.random.default_rng(self._seed(1))
+        env = training_env(self._env, environment, 0, spec.env.end_on_life_loss, self._activity)
         clip = spec.agent.reward_clip or np.inf
         successes: list[bool | None] = []
-        ongoing: list[float] = []
+        ongoing: list[float] = []  # the rewards of steps that did not terminate
         terminal: list[float] = []
         time_step = env.reset(self._seed(0))
-        deadline = time.monotonic() + self._most_seconds
+        deadline = time.monotonic() + self._max_seconds
         for _ in range(_SAMPLE_STEPS):
             if not env.episode_steps:
                 sample.add(time_step, 0, 0)
@@ -99,7 +93,7 @@ class EnvCheck:
             (terminal if time_step.terminated else ongoing).append(
                 max(-clip, min(time_step.reward, clip))
             )
-            if self._seeks_mask and not environment.mask_source:
+            if self._looks_for_mask and not environment.mask_source:
                 refuse_late_mask(time_step.info)
             if time_step.ended:
                 if not env.game_goes_on:
@@ -111,7 +105,7 @@ class EnvCheck:
             raise EnvironmentMismatch(NO_SUCCESS)
         return reward_range(ongoing, terminal)
 
-    def _warn_of_running_statistics(self) -> None:
+    def _warn_of_normalizing_wrappers(self) -> None:
         env = self._env
         while isinstance(env, gymnasium.Wrapper):
             if isinstance(env, NormalizeObservation | NormalizeReward):
@@ -120,16 +114,17 @@ class EnvCheck:
                     "exported policy has none; use agent.network.normalize_observations or "
                     "agent.reward_scale"
                 )
-                self._warn(Reason.STATEFUL_WRAPPER, message)
+                self._warn(Noted(level="warning", reason=Reason.STATEFUL_WRAPPER, message=message))
             env = env.env
 
 
 def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:
-    """Without glitches, since one would set a distribution's support for the whole run."""
-    every, ends = np.array(ongoing + terminal), np.arange(len(ongoing + terminal)) >= len(ongoing)
-    is_real = ~wild_rewards(every, ends, usual_peak(every))
-    ongoing, terminal = every[is_real & ~ends].tolist(), every[is_real & ends].tolist()
-    rewards = np.array(ongoing or [0.0])
+    """Summarises rewards without outliers, since one would set the support for the whole run."""
+    rewards = np.array(ongoing + terminal)
+    is_terminal = np.arange(len(rewards)) >= len(ongoing)
+    is_kept = ~wild_rewards(rewards, is_terminal, usual_peak(rewards))
+    terminal = rewards[is_kept & is_terminal].tolist()
+    rewards = np.array(rewards[is_kept & ~is_terminal].tolist() or [0.0])
     return RewardRange(
         lowest=rewards.min(initial=0),
         highest=rewards.max(initial=0),

@@ -1,5 +1,8 @@
-"""What a run's networks take in each process at its peak. `benchmarks/speed/memory.py` measures
-the factors here, which count the copies that are alive at once."""
+"""Estimates the peak memory that a run's networks take in each process.
+
+The factors count the copies that are alive at once. `benchmarks/speed/memory.py` checks them
+against measured peaks.
+"""
 
 from typing import NamedTuple
 
@@ -12,21 +15,21 @@ from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.store import WindowShape
 
 _FLOAT = 4
-_SAVED_COPIES = 4  # of all variables: read, serialized, as bytes, and zipped
-_PIXEL_COPIES = 4  # as floats, outside XLA's scratch space
-_BATCH_COPIES = 5  # sampled, staged and in use, and sliced and stacked by the update
+_SAVED_COPIES = 4  # of each variable while it is saved: read, serialized, as bytes, zipped
+_PIXEL_COPIES = 4  # of each image as floats, outside XLA's scratch space
+_BATCH_COPIES = 5  # of each batch: sampled, staged, in use, and sliced and stacked by the update
 # TensorFlow pools blocks of this size and more. Batches in the pool split up the scratch space
 # that an update has freed, so that the next update takes a second one.
 _POOLED_BYTES = 2**18
 _SCRATCH_COPIES, _SCRATCH_COPIES_IF_POOLED = 1.25, 2.1
-_ROUNDING = 1.25  # allocators round up by as much
+REDIS_OVERHEAD = 1.25  # Redis's allocator rounds a size up by as much as a quarter
 
-# The trainer's, the exporter's, and those that are saved.
-LEAST_BYTES_PER_WEIGHT = _FLOAT * (2 + _SAVED_COPIES)
+# Every weight has a copy in the trainer, one in the exporter, and those made while saving.
+MIN_BYTES_PER_WEIGHT = _FLOAT * (2 + _SAVED_COPIES)
 
 
 class TooManyWeights(BaseException):
-    """Stops a build. Not an `Exception`, which Keras or a user's code would reword or swallow."""
+    """Stops a build. Not an `Exception`, which Keras or user code might reword or swallow."""
 
 
 class NetworkBytes(NamedTuple):
@@ -36,7 +39,8 @@ class NetworkBytes(NamedTuple):
     redis: int
 
 
-def described_networks(spec: ExperimentSpec, environment: EnvironmentSpec) -> Networks:
+def network_sizes_of(spec: ExperimentSpec, environment: EnvironmentSpec) -> Networks:
+    """The size of each network, counted from the spec without building it."""
     rows_per_step = 1 + spec.agent.n_step / spec.replay.sequence_length
     return spec.agent.networks(Parts(spec.agent.network, environment, rows_per_step))
 
@@ -52,12 +56,12 @@ def network_bytes(
     gradients = size.trained * (2 + 3 * (replicas > 1))
     exporter = size.weights + 2 * size.acting
     learner = (1 + _SAVED_COPIES) * variables + gradients + exporter
-    # An actor has them as Redis's reply, as arrays, and in LiteRT before and after packing.
+    # An actor holds the weights as Redis's reply, as arrays, and in LiteRT plain and packed.
     actor = 4.8 * size.acting + 2 * spec.actors.envs * size.widest
     # The evaluator has a snapshot zipped and unzipped, the best policy, and its own LiteRT.
     evaluator = 2 * snapshot + 5.5 * size.acting
     # Redis has the old weights, the new ones twice as they arrive, and a reply to each actor.
-    redis = (3 + spec.actors.count) * size.acting * _ROUNDING if spec.actors.count else 0
+    redis = (3 + spec.actors.count) * size.acting * REDIS_OVERHEAD if spec.actors.count else 0
     return NetworkBytes(
         learner=round(_FLOAT * learner + _update_bytes(spec, environment, size) / replicas),
         actor=round(_FLOAT * actor),
@@ -67,7 +71,7 @@ def network_bytes(
 
 
 def _update_bytes(spec: ExperimentSpec, environment: EnvironmentSpec, size: Size) -> float:
-    """Batches, and what an update computes from one."""
+    """The memory of the staged batches, and of what one update computes from its batch."""
     shape, leaves = WindowShape.of(spec), environment.observations
     frame = sum(leaf.size * np.dtype(leaf.dtype).itemsize for leaf in leaves)
     window = max(1, frame * (shape.rows + shape.frame_stack - 1))

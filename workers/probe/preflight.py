@@ -1,4 +1,4 @@
-"""All that is checked before a run trains. The probe and `validate` both go through it."""
+"""The checks that run before training. The probe and `validate` both use them."""
 
 import importlib
 from collections.abc import Callable, Mapping
@@ -15,23 +15,26 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Noted
 from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
 from replayforge.workers.probe.env_check import EnvCheck
 from replayforge.workers.probe.network_memory import (
-    LEAST_BYTES_PER_WEIGHT,
+    MIN_BYTES_PER_WEIGHT,
     NetworkBytes,
     TooManyWeights,
-    described_networks,
     network_bytes,
+    network_sizes_of,
 )
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import WorkerError
 
-# Resident, with a small network and an empty replay. An actor's is before its environment.
-_LEARNER_BYTES = 1120 * 2**20
-_ACTOR_BYTES = 90 * 2**20
-_GRAPH_SERVER_BYTES = 700 * 2**20  # TensorFlow beside an actor, where LiteRT cannot run the policy
+_MIB = 2**20
+# The resident memory of each process with a small network, an empty replay and no environment.
+_LEARNER_BYTES = 1120 * _MIB
+_ACTOR_BYTES = 90 * _MIB
+_TENSORFLOW_POLICY_BYTES = 700 * _MIB  # the process that runs a policy which LiteRT cannot
+_NEGLIGIBLE_ENV_BYTES = 32 * _MIB
 
 
 class NetworkTooLarge(WorkerError):
@@ -44,12 +47,12 @@ class Preflight:
     def __init__(
         self,
         spec: ExperimentSpec,
-        note: Callable[[Noted], None],
+        warn: Callable[[Noted], None],
         is_inline: bool = False,
         activity: ActivityTracker | None = None,
     ) -> None:
-        self.spec, self._note, self._is_inline = spec, note, is_inline
-        self._resident_before = psutil.Process().memory_info().rss
+        self.spec, self._warn, self._is_inline = spec, warn, is_inline
+        self._resident_before = _resident_bytes()
         self._activity = activity
         self.env = make_env(spec.env, 0, activity)
         self.networks: Networks = {}
@@ -60,37 +63,42 @@ class Preflight:
         self, seed: Callable[[int], int], resumed: EnvironmentSpec | None = None
     ) -> EnvironmentSpec:
         self._env_check = EnvCheck(
-            self.spec, self.env, seed, self._note, not self._is_inline, resumed, self._activity
+            self.spec, self.env, seed, self._warn, not self._is_inline, resumed, self._activity
         )
         self.spec = self._env_check.spec
-        self._env_bytes = max(0, psutil.Process().memory_info().rss - self._resident_before)
-        self.networks = described_networks(self.spec, self._env_check.environment)
+        self._env_bytes = max(0, _resident_bytes() - self._resident_before)
+        self._extra_envs_bytes = self._measure_extra_envs(seed(0))
+        self.networks = network_sizes_of(self.spec, self._env_check.environment)
         return self._env_check.environment
 
     def build_networks(self, machine_bytes: float) -> bool:
-        """Loads TensorFlow, and tries a user's code. False, with nothing large built, if one
-        learner would not fit the machine; `memory` then says so too."""
+        """Builds the networks in TensorFlow, and tries any user code.
+
+        Returns false, before building anything large, if one learner would not fit the machine.
+        """
         spec, environment = self.spec, self._env_check.environment
         if self._exceeds(machine_bytes):
             return False
+        # Imported here, since a probe without user code never loads TensorFlow.
         module: Any = importlib.import_module("replayforge.workers.learner.dry_run")
-        most = (machine_bytes - _LEARNER_BYTES) / LEAST_BYTES_PER_WEIGHT
+        max_weights = (machine_bytes - _LEARNER_BYTES) / MIN_BYTES_PER_WEIGHT
         try:
-            self._dry_run = dry_run = module.DryRun(spec, environment, most)
+            self._dry_run = dry_run = module.DryRun(spec, environment, max_weights)
         except TooManyWeights:
             allowed = ByteSize(machine_bytes).human_readable(separator=" ")
             raise NetworkTooLarge(
-                f"The networks are too large: with your own code they have over {most:,.0f} "
-                f"weights, targets included, but this machine allows {allowed}. Make "
+                f"The networks are too large: with your own code they have over {max_weights:,.0f} "
+                f"weights, target networks included, but this machine allows {allowed}. Make "
                 "agent.network smaller."
             ) from None
         self.spec = dry_run.spec
         if spec.agent.has_own_code:
+            # The dry run measures the layers, but not a distributional loss's temporaries.
             in_loss = Size(in_loss=sum(self.networks.values(), Size()).in_loss)
             self.networks = dry_run.weights()
             if self._exceeds(machine_bytes):
                 return False
-            dry_run.try_own_code(self._warn)
+            dry_run.try_own_code(self._warn_of)
             self.spec = dry_run.spec
             self.networks = dry_run.weights() | {"activations": dry_run.activations() + in_loss}
         return True
@@ -98,14 +106,14 @@ class Preflight:
     def check_datasets(self, artifacts_url: str) -> None:
         self._datasets = load_datasets(artifacts_url, self.spec, self._env_check.environment)
         for warning in self._datasets.warnings:
-            self._note(warning)
+            self._warn(warning)
 
     def check_dataset_shapes(self, summaries: Mapping[str, DatasetSummary]) -> None:
-        """What can be told without the files. `summaries` is by the datasets' ids."""
+        """Checks what needs no dataset's files. `summaries` is keyed by dataset id."""
         check_summaries(summaries, self.spec, self._env_check.environment)
 
     def check_initial_weights(self, artifacts_url: str) -> None:
-        """After `build_networks`. In a run the learner does it, as it takes them."""
+        """Needs `build_networks`. In a run, the learner checks the weights as it loads them."""
         self._dry_run.borrow(artifacts_url)
 
     def memory(self) -> MemoryEstimate:
@@ -113,17 +121,28 @@ class Preflight:
         replay = self._env_check.sample.estimate(self.spec, self._datasets)
         process = self._env_bytes + _ACTOR_BYTES * (not self._is_inline)
         if self._dry_run and self._dry_run.needs_tensorflow:
-            process += _GRAPH_SERVER_BYTES
+            process += _TENSORFLOW_POLICY_BYTES
         return MemoryEstimate(
             redis_bytes=replay.redis + networks.redis,
             learner_bytes=_LEARNER_BYTES + replay.learner + networks.learner,
-            actor_bytes=process + networks.actor,
+            actor_bytes=process + self._extra_envs_bytes + networks.actor,
             evaluator_bytes=process + networks.evaluator,
             network_bytes=networks.learner,
         )
 
     def close(self) -> None:
         self.env.close()
+
+    def _measure_extra_envs(self, seed: int) -> int:
+        """The memory of an actor's environments after its first, which also pays for imports."""
+        spec = self.spec
+        extra_envs = spec.actors.envs - 1 if spec.actors.count else 0
+        if extra_envs * self._env_bytes <= _NEGLIGIBLE_ENV_BYTES:
+            return 0
+        before = _resident_bytes()
+        with make_env(spec.env, 1, self._activity) as env:
+            CheckedEnv(env, self._env_check.environment, 1, self._activity).reset(seed)
+            return extra_envs * max(0, _resident_bytes() - before)
 
     def _network_bytes(self) -> NetworkBytes:
         spec, size = self.spec, sum(self.networks.values(), Size())
@@ -133,5 +152,9 @@ class Preflight:
     def _exceeds(self, machine_bytes: float) -> bool:
         return _LEARNER_BYTES + self._network_bytes().learner > machine_bytes
 
-    def _warn(self, reason: Reason, message: str) -> None:
-        self._note(Noted(level="warning", reason=reason, message=message))
+    def _warn_of(self, reason: Reason, message: str) -> None:
+        self._warn(Noted(level="warning", reason=reason, message=message))
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss

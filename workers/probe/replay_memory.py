@@ -1,4 +1,4 @@
-"""Estimates what replay and datasets take, from the row schema and a sample of steps."""
+"""Estimates the memory of replay and datasets, from the row schema and a sample of steps."""
 
 import math
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.graph import observation_input
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.offline.datasets import Datasets
+from replayforge.workers.probe.network_memory import REDIS_OVERHEAD
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
 
-_INDEX_BYTES_PER_ROW = 25  # in a learner: two links, and a share of the sum tree
+_INDEX_BYTES_PER_ROW = 25  # in a learner: links to neighbouring rows, and the sum tree
 _PRIORITY_BYTES_PER_ROW = 4
 _STREAM_BYTES_PER_CHUNK = 100
-_MOST_ROWS_PER_CHUNK = 256  # larger chunks compress no better
-_REDIS_MARGIN = 1.25  # its allocator rounds up by as much
+_MAX_ROWS_PER_CHUNK = 256  # larger chunks compress no better
 
 
 class ReplayBytes(NamedTuple):
@@ -27,12 +27,12 @@ class ReplayBytes(NamedTuple):
 
 
 class StepSample:
-    """Packs the probe's steps into chunks as an actor would, and keeps only their sizes."""
+    """Compresses the probe's steps into chunks as an actor would, and keeps only their sizes."""
 
     def __init__(self, spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
         schema = row_schema(environment, 0)
-        self._rows = allocate(schema, min(chunk_steps(spec), _MOST_ROWS_PER_CHUNK))
-        self._filled = self._row_count = self._step_count = self._packed_bytes = 0
+        self._rows = allocate(schema, min(chunk_steps(spec), _MAX_ROWS_PER_CHUNK))
+        self._filled = self._row_count = self._step_count = self._compressed_bytes = 0
 
     def add(self, time_step: TimeStep, position: int, action: np.ndarray | int) -> None:
         values = {"position": position, "action": action, "reward": time_step.reward}
@@ -46,30 +46,30 @@ class StepSample:
         self._row_count += 1
         self._step_count += position > 0
         if self._filled == len(self._rows["position"]):
-            self._pack()
+            self._compress()
 
     def estimate(self, spec: ExperimentSpec, datasets: Datasets) -> ReplayBytes:
-        self._pack()
+        self._compress()
         steps = min(spec.replay.capacity, spec.stop.env_steps or spec.replay.capacity)
         if not spec.actors.count:
             steps = 0
         rows = steps * self._row_count / self._step_count
         priorities = _PRIORITY_BYTES_PER_ROW * spec.learner.replicas
-        state = 4 * spec.agent.network.core_state_size  # float32, which hardly compresses
-        packed_row = self._packed_bytes / self._row_count + priorities + state
-        # A learner's ring has spare slots, all of which a long run comes to use.
+        state = 4 * spec.agent.network.core_state_size  # a recurrent state hardly compresses
+        redis_row = self._compressed_bytes / self._row_count + priorities + state
+        # A learner's ring buffer has an eighth more slots than steps, and a long run uses all.
         slots = max(rows, steps * 9 / 8) if steps == spec.replay.capacity else rows
         slots += sum(x.rows for x in (datasets.offline, datasets.demonstrations) if x)
         row = _INDEX_BYTES_PER_ROW + state + sum(column[0].nbytes for column in self._rows.values())
         return ReplayBytes(
-            redis=math.ceil(rows * packed_row * _REDIS_MARGIN),
+            redis=math.ceil(rows * redis_row * REDIS_OVERHEAD),
             learner=math.ceil(slots * row) + _size(datasets.examples),
         )
 
-    def _pack(self) -> None:
+    def _compress(self) -> None:
         if self._filled:
             chunk = Chunk({name: column[: self._filled] for name, column in self._rows.items()})
-            self._packed_bytes += len(chunk.encode()) + _STREAM_BYTES_PER_CHUNK
+            self._compressed_bytes += len(chunk.encode()) + _STREAM_BYTES_PER_CHUNK
             self._filled = 0
 
 

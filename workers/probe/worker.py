@@ -1,4 +1,4 @@
-"""The first worker of a run: it tries the environment, the user's code and the datasets."""
+"""The first worker of a run: checks the environment, the user's code and the datasets."""
 
 import logging
 import math

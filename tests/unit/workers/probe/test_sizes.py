@@ -13,7 +13,7 @@ from replayforge.workers.learner import network_sizes
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
-from replayforge.workers.probe.network_memory import described_networks
+from replayforge.workers.probe.network_memory import network_sizes_of
 
 DATASET = "0" * 12
 VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}
@@ -89,7 +89,7 @@ def read_by_acting(algorithm, window):
 def test_the_options_count_what_is_built(document, environment):
     spec, environment = ExperimentSpec.model_validate(document), EnvironmentSpec(**environment)
     spec = resolve_for_environment(spec, environment)
-    described = described_networks(spec, environment)
+    described = network_sizes_of(spec, environment)
 
     builder = AgentBuilder(spec, environment)
     algorithm = builder.build()
