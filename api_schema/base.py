@@ -25,11 +25,11 @@ class SpecModel(BaseModel):
     )
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with these fields changed."""
+        """A copy with these fields changed. Raises `KeyError` for an unknown field."""
+        is_changed, given = False, self.__pydantic_fields_set__
         for name, value in fields.items():
-            if self.__dict__[name] is not value or name not in self.__pydantic_fields_set__:
-                return self.model_copy(update=fields)
-        return self  # resolving a stored spec changes nothing, and should copy nothing
+            is_changed |= self.__dict__[name] is not value or name not in given
+        return self.model_copy(update=fields) if is_changed else self
 
     def replace_at(self, path: str, value: Any) -> Self:
         """A copy with one nested field changed, such as `agent.network.hidden`."""

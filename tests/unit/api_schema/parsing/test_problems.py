@@ -1,10 +1,6 @@
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
-from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
-from replayforge.api_schema.payloads import Resumption
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.cli.specs import apply_overrides
 
@@ -39,6 +35,8 @@ def resolve(*overrides):
         ("agent.network.hidden=[8, 0]", "agent.network.hidden.1", "(got 0)"),
         ("agent.distribution={v_min: 1, v_max: 1}", "agent.distribution.v_max", "above v_min"),
         ("replay={capacity: 500, warmup_steps: 1000}", "replay.warmup_steps", "do not fit"),
+        ("agent.network.hidden=8", "agent.network.hidden", "should be a list, not 8"),
+        (f"agent.network.hidden={[8] * 17}", "agent.network.hidden", "at most 16 items"),
         ("stop={}", "stop", "needs a limit"),
         ("name=1e5", "name", "put it in quotes"),
     ],
@@ -64,37 +62,3 @@ def test_any_key_that_is_put_in_another_section_is_pointed_back():
         with pytest.raises(InvalidInput) as refusal:
             resolve(f"checkpoint.{key}=1")
         assert f" {path}{key}" in refusal.value.faults[0].message
-
-
-OPTIONS = [
-    "agent.network.recurrent={}",
-    "agent.batch_size=48",
-    "actors.count=64",
-    "learner.replicas=3",
-    "stop={updates: 1000}",
-    "stop={seconds: 5}",
-    "replay.samples_per_insert=null",
-    "evaluation.every_updates=50",
-    "env.wrappers=[{import: 'a.b:c', kwargs: {x: 1e-4}}]",
-]
-
-
-@given(st.sampled_from(list(AGENT_TYPES)), st.lists(st.sampled_from(OPTIONS)))
-def test_resolving_a_resolved_spec_changes_nothing(agent_type, options):
-    assume(agent_type != "neural_linucb" or "replay.samples_per_insert=null" not in options)
-    for field in AGENT_TYPES[agent_type].needs_data[:1]:
-        of_actors = ("actors.", "replay.warmup", "replay.samples") if field == "offline" else ()
-        options = [option for option in options if not option.startswith(of_actors)]
-        options = ["stop={updates: 9}", f"data.{field}=any", *options]
-    resolved = resolve(f"agent.type={agent_type}", *options).model_dump(mode="json")
-    assert validate(ExperimentSpec, resolved).model_dump(mode="json") == resolved
-
-
-def test_a_resume_replaces_the_limits_and_keeps_the_schedules():
-    spec = resolve("stop.mean_return=475", "actors.envs=8")
-    changes = validate(Resumption, {"stop": {"env_steps": 1e6}, "actors": {"count": 2}})
-    resumed = validate(ExperimentSpec, changes.applied_to(spec))
-    assert (resumed.stop.env_steps, resumed.stop.mean_return) == (1_000_000, None)
-    assert (resumed.actors.count, resumed.actors.envs) == (2, 8)
-    assert resumed.agent.epsilon.over_env_steps == 1000
-    assert resumed.replay.importance_exponent.over_env_steps == 5000

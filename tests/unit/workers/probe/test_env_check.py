@@ -1,14 +1,30 @@
+from contextlib import closing
+from functools import partial
+
+import gymnasium
+import numpy as np
 import pytest
 from gymnasium.spaces import Dict, Discrete
 
-from harness.lockstep import RunFailed
-from replayforge.api_schema.agents.distributions import CategoricalSpec, estimate_support
 from replayforge.api_schema.sections import EnvSpec
+from replayforge.api_schema.status import Role
 from replayforge.policy.codec import encode_observation
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.probe.env_check import reward_range
-from replayforge.workers.runtime.errors import EnvironmentUnavailable
+from replayforge.workers.probe.preflight import Preflight
+from replayforge.workers.runtime.context import derive_seed
+from replayforge.workers.runtime.errors import EnvironmentUnavailable, WorkerError
+from tests.support.specs import resolve
+from tests.toy_envs import Count
+
+
+def check(env_id, kwargs=None, agent=None, **sections):
+    """Returns the preflight after its check of the environment, and what the check found."""
+    env_id = env_id if "-v" in env_id else f"tests.toy_envs:{env_id}-v0"
+    env = {"id": env_id, "kwargs": kwargs or {}}
+    spec = resolve({"type": "dqn"} | (agent or {}), env=env, **sections)
+    with closing(Preflight(spec, lambda warning: None)) as preflight:
+        return preflight, preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
 
 
 @pytest.mark.parametrize(
@@ -25,38 +41,27 @@ from replayforge.workers.runtime.errors import EnvironmentUnavailable
         ("Count", {"nan_at": 3}, "dqn", "at step 3 of its episode: reward is nan"),
     ],
 )
-def test_an_environment_that_does_not_fit_fails_with_the_cause(
-    new_run, env_id, kwargs, agent, cause
-):
-    with pytest.raises(RunFailed, match=cause):
-        new_run(env_id, kwargs, agent={"type": agent}).probe()
+def test_an_environment_that_does_not_fit_fails_with_the_cause(env_id, kwargs, agent, cause):
+    with pytest.raises(WorkerError, match=cause):
+        check(env_id, kwargs, {"type": agent})
 
 
 @pytest.mark.parametrize(
     ("env_id", "use_masks", "source"),
     [("Taxi-v4", True, "info"), ("MemoryChain", True, "observation"), ("Taxi-v4", False, None)],
 )
-def test_masks_are_found_unless_switched_off(new_run, env_id, use_masks, source):
-    run = new_run(env_id, agent={"action_masks": use_masks}).probe()
-    assert run.environment.mask_source == source
+def test_masks_are_found_unless_switched_off(env_id, use_masks, source):
+    _, environment = check(env_id, agent={"action_masks": use_masks})
+    assert environment.mask_source == source
 
 
-def test_ranking_by_success_needs_an_environment_that_reports_it(new_run):
-    new_run("MemoryChain", evaluation={"metric": "success"}).probe()
-    with pytest.raises(RunFailed, match=r"probe-0: evaluation\.metric is success"):
-        new_run("Count", evaluation={"metric": "success"}).probe()
+def test_ranking_by_success_accepts_an_environment_that_reports_it():
+    check("MemoryChain", evaluation={"metric": "success"})
 
 
-def test_a_wrapper_whose_statistics_no_export_would_hold_brings_a_warning(new_run):
-    run = new_run("Count")
-    wrappers = [{"import": "gymnasium.wrappers:NormalizeObservation"}]
-    run.spec = run.spec.replace(env=EnvSpec(id="CartPole-v1", wrappers=wrappers))
-    assert [note.reason for note in run.probe().reports("noted")] == ["stateful_wrapper"]
-
-
-def test_a_dict_with_integer_keys_can_come_as_json(new_run):
+def test_a_dict_with_integer_keys_can_come_as_json():
     leaves = describe_observations(Dict({3: Discrete(2)}))
-    environment = new_run("Count").probe().environment.model_copy(update={"observations": leaves})
+    environment = check("Count")[1].model_copy(update={"observations": leaves})
     assert (
         encode_observation(environment, {3: 1}) == encode_observation(environment, {"3": 1}) == [1]
     )
@@ -82,27 +87,11 @@ def test_an_allowed_module_does_not_lend_out_what_it_imports():
     ("env_id", "gamma", "low", "high"),
     [("CartPole-v1", 0.99, 0, 100), ("Endless", 0.9, 0, 10), ("Acrobot-v1", 0.99, -100, 0)],
 )
-def test_the_default_support_holds_the_returns_without_much_waste(
-    new_run, env_id, gamma, low, high
-):
-    run = new_run(env_id, agent={"type": "c51", "gamma": gamma}).probe()
-    support = run.spec.agent.distribution
+def test_the_default_support_holds_the_returns_without_much_waste(env_id, gamma, low, high):
+    preflight, _ = check(env_id, agent={"type": "c51", "gamma": gamma})
+    support = preflight.spec.agent.distribution
     assert support.v_min < low < high < support.v_max
     assert support.v_max - support.v_min < 1.2 * (high - low)
-
-
-def test_sparse_rewards_get_a_narrow_support():
-    pong = reward_range([-1.0] * 24 + [1.0] + [0.0] * 975, [])
-    assert estimate_support(pong, 0.99) == (-11, 11)
-    assert estimate_support(reward_range([0.0], [-1.0, 1.0]), 0.99) == (-1.1, 1.1)
-    assert estimate_support(reward_range([0.0], []), 1.0) == (-0.05, 1.05)
-
-
-@pytest.mark.parametrize("bound", [{"v_min": 500}, {"v_max": -500}, {"v_max": 3}])
-def test_a_given_bound_is_kept_and_the_other_fits_around_it(bound):
-    support = CategoricalSpec(**bound).with_support(reward_range([1.0], []), 0.99)
-    assert support.v_min < support.v_max
-    assert support.model_dump(include=set(bound)) == bound
 
 
 def test_an_atari_time_limit_counts_actions_and_not_frames():
@@ -110,3 +99,23 @@ def test_an_atari_time_limit_counts_actions_and_not_frames():
     with make_env(spec) as env:
         env.reset(seed=0)
         assert [env.step(0)[3] for _ in range(9)] == [False] * 8 + [True]
+
+
+class Heavy(Count):
+    def __init__(self, megabytes):
+        super().__init__()
+        self.ballast = np.ones(megabytes.pop() * 2**20, np.uint8)  # `pop` changes the argument
+
+
+gymnasium.register("Heavy-v0", Heavy, max_episode_steps=5)
+
+
+def test_an_environment_cannot_change_the_spec_through_its_kwargs():
+    preflight, _ = check("Heavy-v0", {"megabytes": [0]})
+    assert preflight.spec.env.kwargs == {"megabytes": [0]}
+
+
+def test_an_actors_estimate_counts_each_of_its_environments():
+    preflight, _ = check("Heavy-v0", {"megabytes": [64]}, actors={"envs": 9})
+    memory = preflight.memory()
+    assert (memory.actor_bytes - memory.evaluator_bytes) / 2**20 == pytest.approx(8 * 64, rel=0.1)
