@@ -1,6 +1,7 @@
-"""The public base class of plug-in algorithms. Importing it loads TensorFlow.
+"""The base class of every algorithm, built in or plug-in. Importing it loads TensorFlow.
 
-Later versions may add fields to the tuples, so read them by name.
+Later versions may add fields to the tuples, so read them by name. Fields marked "internal" serve
+the built-in algorithms, and may change in any release.
 """
 
 from abc import ABC, abstractmethod
@@ -21,37 +22,47 @@ class Noise(Protocol):
     def uniform(self, size: int) -> tf.Tensor:
         """`[N, size]`, in [0, 1)."""
 
+    def for_weights(self, size: int) -> tf.Tensor:
+        """Internal: normal noise for a noisy layer, `[size]` for all rows or `[N, size]`."""
+
 
 class Batch(NamedTuple):
     """N steps, flat whether or not the network is recurrent. "Next" is `n_step` steps on."""
 
     features: tf.Tensor  # [N, F], from the encoder and the recurrent core
     next_features: tf.Tensor
-    next_target_features: tf.Tensor  # from their target copies
+    next_target_features: tf.Tensor  # from the target copies of the encoder and the core
     action: tf.Tensor  # [N] int32; or [N, d], continuous and scaled to [-1, 1]
-    reward: tf.Tensor  # [N]: the discounted sum until then, clipped and scaled
+    reward: tf.Tensor  # [N]: the discounted sum of the `n_step` rewards, clipped and scaled
     discount: tf.Tensor  # [N]: the weight of the next value; 0 after termination
     mask: tf.Tensor | None  # [N, A]: the legal actions, at least one; None if continuous
     next_mask: tf.Tensor | None
     env_steps: tf.Tensor  # float32 scalars, for schedules
     updates: tf.Tensor
     noise: Noise
+    features_at: Any = None  # internal: from k in 0..n_step to the features k steps on
+    target_features_at: Any = None  # internal: the same from the target copies
+    window: Any = None  # internal: the `Window` of replay rows behind this batch
 
 
 class Loss(NamedTuple):
-    """Unreduced. The learner masks, weights and averages the steps."""
+    """A loss for each step, not reduced. The learner masks, weights and averages the steps."""
 
     steps: tf.Tensor  # [N]
-    errors: tf.Tensor | None = None  # [N]; their sizes become priorities
+    errors: tf.Tensor | None = None  # [N]; their absolute values become priorities
     metrics: Mapping[str, tf.Tensor] = {}  # each [N]; their means become curves
     features: tf.Tensor | None = None  # with `values`, the first objective's `AuxiliaryBatch`
     values: tf.Tensor | None = None
+    penalty: tf.Tensor | float = 0.0  # internal: a scalar, added once without importance weights
 
 
 class Objective(NamedTuple):
-    name: str  # of its curve
+    """A loss, and the networks that its gradient updates."""
+
+    name: str  # the name of the loss's curve
     loss: Callable[[Batch], Loss]
-    trains: Sequence[str]  # networks
+    trains: Sequence[str]  # names of networks; each has its own optimizer
+    when: Callable[[tf.Tensor], tf.Tensor] | None = None  # internal: is it due at this update?
 
 
 class Step(NamedTuple):
@@ -60,11 +71,16 @@ class Step(NamedTuple):
     features: tf.Tensor  # [N, F]
     mask: tf.Tensor | None  # [N, A]: the legal actions; None if continuous
     is_exploring: tf.Tensor  # [N]: false when the policy is evaluated or served
-    env_steps: tf.Tensor  # [N] float32; 0 unless it is exploring
+    env_steps: tf.Tensor  # [N] float32; 0 unless the policy is exploring
     noise: Noise
+    frames: Sequence[tf.Tensor] = ()  # internal: each observation leaf, [N, frame_stack, ...]
+    env_rank: tf.Tensor = 0.0  # internal, [N]: the environment's place in the run, from 0 to 1
+    episode_draw: tf.Tensor = 0.0  # internal, [N]: uniform in [0, 1), fixed for an episode
 
 
 class Choice(NamedTuple):
+    """The action for each of N environments, and the values that `/act` reports."""
+
     action: tf.Tensor  # [N] int32, or [N, d] in [-1, 1]
     values: tf.Tensor | None = None  # [N, A], in scaled reward
     state_value: tf.Tensor | None = None  # [N]
@@ -75,7 +91,7 @@ class Algorithm(ABC):
     instance, and sets the attributes below before it calls any method."""
 
     class Options(BaseModel):
-        """Replace it by a pydantic model of what `agent.options` may hold."""
+        """Override this class with a pydantic model of what `agent.options` may hold."""
 
     action_kinds: ClassVar[tuple[Literal["discrete", "continuous"], ...]] = ("discrete",)
 
@@ -88,12 +104,12 @@ class Algorithm(ABC):
 
     @abstractmethod
     def make_networks(self) -> Mapping[str, keras.Layer]:
-        """New layers, by name. It is called twice: for `networks`, and for `targets`."""
+        """New layers, by name. Called twice: for `networks`, and for `targets`."""
 
     @abstractmethod
     def objectives(self) -> Sequence[Objective]:
-        """Each update runs them in order. The first also trains the encoder and the core."""
+        """Each update runs the objectives in order. The first also trains the encoder and core."""
 
     @abstractmethod
     def act(self, step: Step) -> Choice:
-        """It is traced once, and then runs in the actors and in the exported policy."""
+        """Traced once, and then run in the actors and in the exported policy."""

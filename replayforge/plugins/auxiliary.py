@@ -10,7 +10,7 @@ class AuxiliaryBatch(NamedTuple):
     """N steps, flat whether or not the network is recurrent. Later versions may add fields."""
 
     features: tf.Tensor  # [N, F]: the online network's last hidden layer
-    values: tf.Tensor  # [N, A]: its action values, in scaled reward; qt_opt's one, [N, 1]
+    values: tf.Tensor  # [N, A]: the action values, in scaled reward; qt_opt's one, [N, 1]
     action: tf.Tensor  # [N, A], one-hot; or [N, d], continuous and scaled to [-1, 1]
     reward: tf.Tensor  # [N], for this one action, clipped and scaled
     observation: tf.Tensor  # [N, D]: flattened, with categories one-hot and pixels in [0, 1]
@@ -18,7 +18,7 @@ class AuxiliaryBatch(NamedTuple):
 
 
 class AuxiliaryLoss(keras.Layer):
-    """A loss that is added to a Q learner's. Its layers are trained and checkpointed with it."""
+    """A loss that is added to the TD loss. Its layers are trained and checkpointed too."""
 
     def call(self, batch: AuxiliaryBatch) -> tf.Tensor:
         """Returns `[N]`, a loss for each step. The learner masks, weights and averages them."""

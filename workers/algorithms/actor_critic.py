@@ -1,4 +1,4 @@
-"""What every learner of continuous actions with a policy network shares."""
+"""What the actor-critic learners of continuous actions share: twin critics and a policy."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -6,64 +6,53 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from replayforge.api_schema.agents.continuous import ActorCriticOptions
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.workers.algorithms.base import Algorithm, Loss, Objective, Stepping, TargetLink
+from replayforge.plugins.algorithm import Batch, Loss, Objective
+from replayforge.workers.algorithms.agent import Agent, OptimizerOverrides
+from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.networks.heads import Mlp, TwinCritics
-from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.losses import RegressionLoss, regression_loss
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Clock, Window
 
 
-class ActorCritic(Algorithm):
-    """The policy and the twin critics share one torso, which only the critics train."""
+class ActorCritic(BuiltIn):
+    """The policy and the twin critics share one torso, which only the critics train. The targets
+    move just after each update of the policy."""
 
     options: ActorCriticOptions
 
-    def __init__(
-        self, options: ActorCriticOptions, environment: EnvironmentSpec, width: int
-    ) -> None:
-        """`width`: the policy's outputs for each dimension of an action."""
-        super().__init__(options, environment)
-        hidden = options.network.hidden
-        self.targets: list[TargetLink] = []
-        self.torso, self.critics = self.new_torso(), TwinCritics(hidden)
-        self.target_torso, self.target_critics = self.new_torso(), TwinCritics(hidden)
-        self.policy = self.networks["policy"] = Mlp(hidden, width * environment.actions.size)
-        self.stepping["policy"] = Stepping(options.policy_learning_rate)
-        self.add_pair(
-            "critics",
-            Module(self.torso, self.critics),
-            Module(self.target_torso, self.target_critics),
-        )
+    def __init__(self, options: ActorCriticOptions, agent: Agent, width: int = 2) -> None:
+        """`width` is the number of the policy's outputs for each dimension of an action."""
+        super().__init__(options, agent, options.tau, options.policy_every_updates)
+        self.critics, self.target_critics = self.networks["critics"], self.targets["critics"]
+        self.policy = Mlp(self.hidden, width * self.action_size)
+        self.add_network("policy", self.policy)
+        agent.optimizer_overrides["policy"] = OptimizerOverrides(options.policy_learning_rate)
         self.trained_with_critics, self.trained_with_policy = ["critics"], ["policy"]
-        self.objectives: list[Objective] = [
+
+    def make_networks(self) -> dict[str, TwinCritics]:
+        return {"critics": TwinCritics(self.hidden)}
+
+    def objectives(self) -> list[Objective]:
+        return [
             Objective("loss", self.critic_loss, self.trained_with_critics),
-            Objective("policy_loss", self.policy_loss, self.trained_with_policy, self._is_due),
+            Objective(
+                "policy_loss", self.policy_loss, self.trained_with_policy, self._policy_is_due
+            ),
         ]
 
     @abstractmethod
-    def critic_loss(self, window: Window, noise: Noise) -> Loss: ...
+    def critic_loss(self, batch: Batch) -> Loss: ...
 
     @abstractmethod
-    def policy_loss(self, window: Window, noise: Noise) -> Loss: ...
+    def policy_loss(self, batch: Batch) -> Loss: ...
 
-    def add_pair(self, name: str, online: Module, target: Module) -> None:
-        """A network and its target. All targets move just after the policy does."""
-        options = self.options
-        self.networks |= {name: online, f"target_{name}": target}
-        self.targets.append(
-            TargetLink(name, f"target_{name}", options.tau, options.policy_every_updates)
-        )
-
-    def regress(self, values: Sequence[tf.Tensor], target: tf.Tensor, kind: RegressionLoss) -> Loss:
-        """Fits each `[N]` of `values` to the target."""
-        errors = tf.stop_gradient(target) - tf.stack(values)
+    def td_loss(self, q_tm1: Sequence[tf.Tensor], target: tf.Tensor, kind: RegressionLoss) -> Loss:
+        """The summed loss of several critics' `[N]` values against one target."""
+        errors = tf.stop_gradient(target) - tf.stack(q_tm1)
         return Loss(
             self.options.critic_loss_weight * tf.reduce_sum(regression_loss(errors, kind), axis=0),
             errors=tf.reduce_mean(tf.abs(errors), axis=0),
-            metrics={"value": tf.minimum(*values[:2]) / self.options.reward_scale},
+            metrics={"value": self.in_reward_units(tf.minimum(*q_tm1[:2]))},
         )
 
-    def _is_due(self, clock: Clock) -> tf.Tensor:
-        return tf.equal((clock.updates + 1) % self.options.policy_every_updates, 0)
+    def _policy_is_due(self, updates: tf.Tensor) -> tf.Tensor:
+        return tf.equal((updates + 1) % self.options.policy_every_updates, 0)

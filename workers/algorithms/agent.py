@@ -1,8 +1,9 @@
-"""What an algorithm declares. The learner does the rest, in the same way for every one."""
+"""An algorithm together with what Replayforge supplies to every one, built in or plug-in."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
@@ -10,106 +11,119 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.plugins.algorithm import Choice
+from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Noise, Objective, Step
 from replayforge.protocol.messages import Noted
-from replayforge.workers.networks.encoder import Encoder, OwnEncoder
+from replayforge.workers.algorithms import checks
+from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
+from replayforge.workers.networks.encoder import CustomEncoder, Encoder
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
-from replayforge.workers.networks.torso import PolicyInput, RecurrentTorso, Torso
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Clock, Window
+from replayforge.workers.networks.torso import Features, RecurrentTorso, Torso
+from replayforge.workers.ops.actions import at_least_one_legal
+from replayforge.workers.ops.window import Window
+from replayforge.workers.runtime.user_code import blaming
 
-NORMALIZER = "normalizer"
-
-
-class Loss(NamedTuple):
-    """Unweighted and unreduced: every tensor is `[N]`, a value for each trained step."""
-
-    steps: tf.Tensor
-    errors: tf.Tensor | None = None  # one objective gives these, and they become priorities
-    metrics: Mapping[str, tf.Tensor] = {}
-    penalty: tf.Tensor | float = 0.0  # a scalar that depends on no batch
+NORMALIZER, TORSO, AUXILIARY = "normalizer", "torso", "auxiliary"  # names of networks
 
 
-Condition = Callable[[Clock], tf.Tensor]
-
-
-class Objective(NamedTuple):
-    """Objectives run in order, each on the weights that the one before it left."""
-
-    name: str  # of its loss among the metrics
-    loss: Callable[[Window, Noise], Loss]
-    trains: Sequence[str]  # networks, each with an optimizer of its own
-    when: Condition | None = None  # at other updates its networks and optimizers rest
-
-
-class TargetLink(NamedTuple):
-    """Links move in order, after the objectives."""
+class TargetUpdate(NamedTuple):
+    """Every `period` updates, the network `target` moves towards `source` by `tau`."""
 
     source: str
     target: str
     tau: float
-    every_updates: int = 1
+    period: int = 1
 
 
-class Stepping(NamedTuple):
-    """Where one network's optimizer departs from the others."""
+class OptimizerOverrides(NamedTuple):
+    """Settings in which one network's optimizer differs from the others."""
 
     learning_rate: float | None = None
-    bounds: tuple[float, float] | None = None  # its weights are put back within them
+    bounds: tuple[float, float] | None = None  # the weights are clipped to these after each step
 
 
 class Statistic(Protocol):
     """State that is learnt by summing over batches, not by gradients."""
 
-    def measure(self, window: Window) -> tf.Tensor: ...
+    def batch_sums(self, window: Window) -> tf.Tensor: ...
 
-    def absorb(self, measured: tf.Tensor) -> None:
-        """Takes the sum of what every replica measured."""
+    def update(self, sums: tf.Tensor) -> None:
+        """Takes the total of every replica's `batch_sums`."""
 
 
-class Accumulation(NamedTuple):
-    """At updates when it is not due, the statistic absorbs zeros."""
-
+class StatisticUpdate(NamedTuple):
     statistic: Statistic
-    when: Condition | None = None
-    from_queue: bool = False  # sees each step exactly once, if the options say so too
+    when: Callable[[tf.Tensor], tf.Tensor] | None = None  # at other updates, the sums are zeros
+    from_queue: bool = False  # sees each step once; the options must set `reads_each_step_once`
 
 
-class Exploration(NamedTuple):
-    """Each `[B]`. All are 0, as is all noise, when a policy is evaluated or served."""
+class Diagnostics:
+    """What an algorithm reports beside the metrics of its losses. By default, nothing."""
 
-    enabled: tf.Tensor
-    env_steps: tf.Tensor
-    rank: tf.Tensor  # the environment's place among all of the run's, from 0 to 1
-    episode_draw: tf.Tensor  # uniform in [0, 1), and the same all through an episode
+    def gauges(self, env_steps: int) -> dict[str, float]:
+        """Metrics that come from the settings and not from a batch."""
+        return {}
+
+    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float | None:
+        """The chance of a random action, averaged over the environments; None if it has none."""
+        return None
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+        """Problems that recent metrics show. The run reports each reason once."""
+        return iter(())
 
 
-class Algorithm(ABC):
-    torso: Torso  # the one that acts, and whose state replay stores
-    objectives: Sequence[Objective]
-    targets: Sequence[TargetLink] = ()
-    hidden_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
+class Agent:
+    """Owns the torsos, the normalizer and the auxiliary losses, and turns replay windows into the
+    algorithm's batches. The trainer and the exporter call an algorithm only through its agent."""
 
-    def __init__(self, options: AgentOptions, environment: EnvironmentSpec) -> None:
+    torso: Torso  # gives `Batch.features`
+    target_torso: Torso
+
+    def __init__(
+        self,
+        options: AgentOptions,
+        environment: EnvironmentSpec,
+        make_algorithm: Callable[[Any, "Agent"], Algorithm],
+    ) -> None:
+        """`make_algorithm` takes the options and this agent, to which it adds its networks."""
         self.options = options
         self.environment = environment
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
-        self.stepping: dict[str, Stepping] = {}
-        self.accumulations: list[Accumulation] = []
+        self.target_updates: list[TargetUpdate] = []  # run in order, after the objectives
+        self.statistic_updates: list[StatisticUpdate] = []  # run before the objectives
+        self.optimizer_overrides: dict[str, OptimizerOverrides] = {}
+        self.diagnostics = Diagnostics()
+        self.hidden_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
+        self.acts_with_target = False
+        self.is_plugin = False  # if so, errors are the user's, and what it returns is checked
         self._normalizer: Normalizer | None = None
         has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
         if options.network.normalize_observations and has_vectors:
             self._normalizer = self.networks[NORMALIZER] = Normalizer(environment)
-            self.accumulations.append(Accumulation(self._normalizer))
+            self.statistic_updates.append(StatisticUpdate(self._normalizer))
+        self.algorithm = make_algorithm(options, self)
+        if auxiliary := getattr(options, "auxiliary", None):
+            self.networks[AUXILIARY] = self._auxiliary = AuxiliaryLosses(auxiliary)
+        with self._blaming():
+            objectives = list(self.algorithm.objectives())
+            checks.check_declarations(self.algorithm, objectives)
+        first, *others = objectives
+        shared = [name for name in (TORSO, AUXILIARY) if name in self.networks]
+        self.objectives = [first._replace(trains=[*first.trains, *shared]), *others]
+
+    def configure(self, algorithm: Algorithm, options: Any) -> None:
+        """Sets the attributes that an algorithm may read before it has networks."""
+        actions = self.environment.actions
+        algorithm.options, algorithm.hidden = options, list(self.options.network.hidden)
+        algorithm.action_kind, algorithm.action_size = actions.kind, actions.size
 
     def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:
         """A user's encoder expects the whole observation, so chosen `leaves` get the built-in."""
         network, every = self.options.network, range(len(self.environment.observations))
         seen = [index for index in every if index not in self.hidden_leaves]
         if network.encoder and not leaves:
-            return OwnEncoder(self.environment, seen, network.encoder, self._normalizer)
+            return CustomEncoder(self.environment, seen, network.encoder, self._normalizer)
         return Encoder(self.environment, leaves or seen, network.image_encoder, self._normalizer)
 
     def new_torso(self) -> Torso:
@@ -118,31 +132,101 @@ class Algorithm(ABC):
             return RecurrentTorso(encoder, network, self.environment)
         return Torso(encoder)
 
-    @abstractmethod
-    def choose(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> Choice:
-        """Acts on the torso's features."""
+    def add_target(self, source: str, target: Module, tau: float, period: int) -> None:
+        self.networks[f"target_{source}"] = target
+        self.target_updates.append(TargetUpdate(source, f"target_{source}", tau, period))
 
-    def resolve_spec(self, spec: ExperimentSpec) -> ExperimentSpec:
-        """`spec` with any defaults that only this algorithm's code knows."""
-        return spec
+    def initialize_targets(self) -> None:
+        """Copies each network to its targets. Call it once the losses have built the weights."""
+        networks = self.networks
+        # A target that no loss calls has no weights.
+        self.target_updates = [x for x in self.target_updates if networks[x.target].weights]
+        source_of = {update.target: update.source for update in self.target_updates}
+        for target, source in source_of.items():
+            while source in source_of:
+                source = source_of[source]
+            online, copies = networks[source].weights, networks[target].weights
+            checks.check_target_is_whole(self.options.type, source, online, copies)
+            for weight, copy in zip(online, copies, strict=True):
+                copy.assign(weight.numpy())
 
-    def gauges(self, env_steps: int) -> dict[str, float]:
-        """Metrics that come from the settings and not from a batch."""
-        return {}
+    @property
+    def acting_torso(self) -> Torso:
+        """The torso that the policy runs, and whose recurrent state replay stores."""
+        return self.target_torso if self.acts_with_target else self.torso
 
-    def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float | None:
-        """The chance of a random action, as a mean over the environments, if it takes any."""
-        return None
-
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
-        """What recent metrics say is wrong. The run shows each reason once."""
-        return iter(())
+    def layers(self) -> list[keras.Layer]:
+        return Module(*self.networks.values()).layers()
 
     def variables(self) -> dict[str, keras.Variable]:
+        """By their names in a checkpoint."""
         return {
             f"{name}/{index}": variable
             for name, network in self.networks.items()
             for index, variable in enumerate(network.weights)
         }
+
+    def batch(self, window: Window, noise: Noise) -> Batch:
+        batch = _LazyBatch(
+            features=None,
+            next_features=None,
+            next_target_features=None,
+            action=window.action,
+            reward=window.reward,
+            discount=window.discount,
+            mask=at_least_one_legal(self._full_mask(window.mask(), window.size)),
+            next_mask=at_least_one_legal(
+                self._full_mask(window.mask(window.shape.lookahead), window.size)
+            ),
+            env_steps=tf.cast(window.counts.env_steps, tf.float32),
+            updates=tf.cast(window.counts.updates, tf.float32),
+            noise=noise,
+            features_at=_lazily(lambda: self.torso.unroll(window)),
+            target_features_at=_lazily(lambda: self.target_torso.unroll(window)),
+            window=window,
+        )
+        # A plug-in is promised a plain tuple, and its checkpoints always hold both torsos.
+        return Batch(*(getattr(batch, x) for x in Batch._fields)) if self.is_plugin else batch
+
+    def loss(self, objective: Objective, window: Window, noise: Noise) -> Loss:
+        """The objective's loss. The first objective's includes the auxiliary losses."""
+        batch = self.batch(window, noise)
+        adds_auxiliary = objective is self.objectives[0] and AUXILIARY in self.networks
+        with self._blaming(objective.name):
+            loss = objective.loss(batch)
+            checks.check_loss(loss, window.size, adds_auxiliary)
+        return self._auxiliary.add_to(loss, window, self.torso.encoder) if adds_auxiliary else loss
+
+    def act(self, step: Step) -> Choice:
+        """The mask of `step` may be None where every action is legal."""
+        mask = self._full_mask(step.mask, tf.shape(step.features)[0])
+        if not self.is_plugin:  # the safeguards below would slow every actor's step
+            return self.algorithm.act(step._replace(mask=mask))
+        step = step._replace(mask=at_least_one_legal(mask))
+        with self._blaming("act"):
+            return checks.checked_choice(self.algorithm.act(step), step, self.algorithm)
+
+    def _full_mask(self, mask: tf.Tensor | None, rows: int | tf.Tensor) -> tf.Tensor | None:
+        if mask is None and self.environment.actions.maskable:
+            return tf.fill([rows, self.environment.actions.size], True)
+        return mask
+
+    def _blaming(self, method: str = "") -> AbstractContextManager[None]:
+        if not self.is_plugin:
+            return nullcontext()
+        return blaming(f"{self.options.type} ({method})" if method else self.options.type)
+
+
+class _LazyBatch(Batch):
+    """Runs a torso only if the loss reads its features."""
+
+    features = property(lambda self: self.features_at(0))
+    next_features = property(lambda self: self.features_at(self.window.shape.lookahead))
+    next_target_features = property(
+        lambda self: self.target_features_at(self.window.shape.lookahead)
+    )
+
+
+def _lazily(unroll: Callable[[], Features]) -> Features:
+    unrolled = cache(unroll)
+    return cache(lambda ahead: unrolled()(ahead))

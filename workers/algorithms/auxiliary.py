@@ -1,4 +1,4 @@
-"""Auxiliary losses: the built-in ones, and how any joins a TD loss."""
+"""Auxiliary losses: the built-in ones, and how they and a user's are added to the TD loss."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,11 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
+from replayforge.plugins.algorithm import Loss
 from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
-from replayforge.workers.algorithms.base import Loss
+from replayforge.workers.networks.encoder import Encoder
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Torso
+from replayforge.workers.ops.actions import as_network_input
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime import user_code
 
@@ -40,41 +41,34 @@ class AuxiliaryLosses(Module):
         self._specs = specs
         self._layers: dict[str, AuxiliaryLoss] = {}
 
-    def add_to(
-        self, loss: Loss, window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor
-    ) -> Loss:
-        """The errors, and so the priorities, stay those of the TD loss."""
-        if not self._specs:
-            return loss
-        batch = _batch(window, torso, features, values)
+    def add_to(self, loss: Loss, window: Window, encoder: Encoder) -> Loss:
+        """Adds each auxiliary loss. The errors, and so the priorities, stay the TD loss's."""
+        batch = _batch(window, encoder, loss.features, loss.values)
         steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
         for index, spec in enumerate(self._specs):
             with user_code.blaming(f"agent.auxiliary.{index} ({spec.name})"):
                 if spec.name not in self._layers:
-                    self._layers[spec.name] = self.own(_make(spec, batch))
+                    self._layers[spec.name] = self.add(_make(spec, batch))
                 layer = self._layers[spec.name]
                 extra, regularizer = layer(batch), tf.cast(layer.regularizer(), tf.float32)
                 if extra.shape != steps.shape or regularizer.shape.rank:
                     raise ValueError(
-                        f"it gave a loss of shape {extra.shape} and a regularizer of shape "
+                        f"the layer gave a loss of shape {extra.shape} and a regularizer of shape "
                         f"{regularizer.shape}, but must give one loss per step and a scalar"
                     )
             steps += spec.coefficient * extra
             penalty += spec.coefficient * regularizer
             metrics[f"aux_{spec.name}_loss"] = extra
             metrics[f"aux_{spec.name}_regularizer"] = tf.fill(steps.shape, regularizer)
-        return Loss(steps, loss.errors, metrics, penalty)
+        return loss._replace(steps=steps, metrics=metrics, penalty=penalty)
 
 
-def _batch(window: Window, torso: Torso, features: tf.Tensor, values: tf.Tensor) -> AuxiliaryBatch:
-    now, after = (
-        torso.encoder.flatten(window.frames(window.shape.burn_in + ahead, window.shape.length))
-        for ahead in range(2)
-    )
-    action = window.action
-    if action.dtype.is_integer:
-        action = tf.one_hot(action, values.shape[-1])
-    batch = AuxiliaryBatch(features, values, action, window.step_reward(), now, after)
+def _batch(
+    window: Window, encoder: Encoder, features: tf.Tensor, values: tf.Tensor
+) -> AuxiliaryBatch:
+    observations = [encoder.flatten(window.frames_at(ahead)) for ahead in (0, 1)]
+    action = as_network_input(window.action, values.shape[-1])
+    batch = AuxiliaryBatch(features, values, action, window.one_step_reward, *observations)
     if window.shape.length > 1:  # a loss may be NaN on a step that never happened
         batch = tf.nest.map_structure(window.without_padding, batch)
     return batch

@@ -7,59 +7,58 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.offline import CONSERVATISM_RANGE, CqlOptions
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.workers.algorithms.base import Loss, Stepping
+from replayforge.plugins.algorithm import Batch, Loss, Noise
+from replayforge.workers.algorithms.agent import Agent, OptimizerOverrides
 from replayforge.workers.algorithms.sac import SoftActorCritic
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.losses import gradient_only
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Window
 
 
 class ConservativeQLearning(SoftActorCritic):
     options: CqlOptions
 
-    def __init__(self, options: CqlOptions, environment: EnvironmentSpec) -> None:
-        super().__init__(options, environment)
+    def __init__(self, options: CqlOptions, agent: Agent) -> None:
+        super().__init__(options, agent)
         self.log_conservatism = keras.Variable(math.log(options.conservatism), dtype="float32")
-        if options.gap_budget is not None:
-            self.networks["conservatism"] = Module(self.log_conservatism)
+        if options.gap_budget is not None:  # the paper's Lagrange version
+            self.add_network("conservatism", Module(self.log_conservatism))
             self.trained_with_critics.append("conservatism")
-            # Clipped inside the loss instead, it would lose its gradient for good.
-            least, most = map(math.log, CONSERVATISM_RANGE)
-            self.stepping["conservatism"] = Stepping(
-                options.conservatism_learning_rate, (least, most)
+            # The optimizer clips the weight, since clipping in the loss would zero its gradient.
+            low, high = map(math.log, CONSERVATISM_RANGE)
+            agent.optimizer_overrides["conservatism"] = OptimizerOverrides(
+                options.conservatism_learning_rate, (low, high)
             )
 
-    def fit_critics(
-        self, copies: Sequence[tf.Tensor], window: Window, target: tf.Tensor, noise: Noise
+    def critic_loss_against(
+        self, target: tf.Tensor, features: Sequence[tf.Tensor], batch: Batch
     ) -> Loss:
-        loss = super().fit_critics(copies, window, target, noise)
-        gap, weight = self._gap(copies[0], window.action, noise), tf.exp(self.log_conservatism)
+        loss = super().critic_loss_against(target, features, batch)
+        gap = self._conservative_gap(features[0], batch.action, batch.noise)
+        weight = tf.exp(self.log_conservatism)
         steps = loss.steps + tf.stop_gradient(weight) * gap
         if (budget := self.options.gap_budget) is not None:
             steps += gradient_only(-weight * (tf.stop_gradient(gap) - budget))
-        metrics = {**loss.metrics, "gap": gap, "conservatism": tf.fill([window.size], weight)}
+        metrics = {**loss.metrics, "gap": gap, "conservatism": tf.fill(gap.shape, weight)}
         return Loss(steps, loss.errors, metrics)
 
-    def merit(
-        self, features: tf.Tensor, policy: SquashedGaussian, action: tf.Tensor, window: Window
+    def policy_objective(
+        self, features: tf.Tensor, pi: SquashedGaussian, action: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
-        value = super().merit(features, policy, action, window)
-        is_cloning = window.clock.updates < self.options.cloning_updates
-        return tf.where(is_cloning, policy.log_density(window.action), value)
+        q = super().policy_objective(features, pi, action, batch)
+        is_cloning = batch.window.counts.updates < self.options.cloning_updates
+        return tf.where(is_cloning, pi.log_prob(batch.action), q)
 
-    def _gap(self, features: tf.Tensor, taken: tf.Tensor, noise: Noise) -> tf.Tensor:
-        """How far a soft maximum over all actions, importance sampled, exceeds the taken one's."""
-        count, size = self.options.action_samples, self.environment.actions.size
-        hardness, shape = self.options.inverse_temperature, [-1, count, size]
-        policy = self.distribution(features, noise)
-        own, own_density = policy.at(tf.reshape(noise.normal(count * size), shape))
+    def _conservative_gap(self, features: tf.Tensor, a_tm1: tf.Tensor, noise: Noise) -> tf.Tensor:
+        """The log-sum-exp of Q over all actions, importance sampled, less Q of `a_tm1`."""
+        count, size = self.options.action_samples, self.action_size
+        beta, shape = self.options.inverse_temperature, [-1, count, size]
+        pi = self.distribution(features, noise)
+        sampled, sampled_log_prob = pi.reparameterize(tf.reshape(noise.normal(count * size), shape))
         uniform = 2 * tf.reshape(noise.uniform(count * size), shape) - 1
-        uniform_density = tf.fill(own_density.shape, -size * math.log(2))
-        actions = tf.stop_gradient(tf.concat([own, uniform], axis=1))  # [N, 2 x count, d]
-        log_densities = tf.stop_gradient(tf.concat([own_density, uniform_density], axis=1))
-        drawn = tf.stack(self.critics(features, actions))  # [2, N, 2 x count]
-        soft_maximum = tf.reduce_logsumexp(hardness * drawn - log_densities, axis=-1) / hardness
-        return tf.reduce_mean(soft_maximum - tf.stack(self.critics(features, taken)), axis=0)
+        uniform_log_prob = tf.fill(sampled_log_prob.shape, -size * math.log(2))
+        actions = tf.stop_gradient(tf.concat([sampled, uniform], axis=1))  # [N, 2 x count, d]
+        log_probs = tf.stop_gradient(tf.concat([sampled_log_prob, uniform_log_prob], axis=1))
+        q = tf.stack(self.critics(features, actions))  # [2, N, 2 x count]
+        soft_maximum = tf.reduce_logsumexp(beta * q - log_probs, axis=-1) / beta
+        return tf.reduce_mean(soft_maximum - tf.stack(self.critics(features, a_tm1)), axis=0)

@@ -1,104 +1,67 @@
-"""What every learner of discrete action values shares: networks, epsilon, auxiliary losses."""
+"""What the learners of discrete action values share: the Q network and epsilon-greedy acting."""
 
 from abc import abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.plugins.algorithm import Choice
-from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
-from replayforge.workers.algorithms.base import (
-    Algorithm,
-    Exploration,
-    Loss,
-    Objective,
-    TargetLink,
-)
+from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
+from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.networks.heads import ActionValueHead
-from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Features, PolicyInput
-from replayforge.workers.ops.actions import epsilon_greedy, mask_values, pick
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Window
+from replayforge.workers.ops.actions import batched_index, epsilon_greedy, mask_values
 
 
-class Passes(NamedTuple):
-    """The torsos, each unrolled once over a window."""
-
-    online: Features
-    target: Features
-    embedding: tf.Tensor  # [N, F]: the online head's last hidden layer at the trained steps
-
-
-class QLearner(Algorithm):
-    """A subclass gives the TD loss, and says how much it wants each action."""
+class QLearner(BuiltIn):
+    """A subclass gives the TD loss, and the scores by which actions are chosen."""
 
     options: QLearnerOptions
+    head: ActionValueHead
+    target_head: ActionValueHead
 
-    def __init__(self, options: QLearnerOptions, environment: EnvironmentSpec, width: int) -> None:
-        super().__init__(options, environment)
-        self.targets: list[TargetLink] = []
-        self._trained: list[str] = []
-        self.torso, self.head = self.new_torso(), self.new_head(width)
-        self.target_torso, self.target_head = self.new_torso(), self.new_head(width)
-        self.add_pair(
-            "q", Module(self.torso, self.head), Module(self.target_torso, self.target_head)
-        )
-        self._auxiliary = AuxiliaryLosses(options.auxiliary)
-        if options.auxiliary:
-            self.networks["auxiliary"] = self._auxiliary
-            self._trained.append("auxiliary")
-        self.objectives = [Objective("loss", self.loss, self._trained)]
+    def __init__(self, options: QLearnerOptions, agent: Agent, width: int = 1) -> None:
+        """`width` is the number of outputs for each action: atoms, quantiles or ensemble heads."""
+        self._width = width
+        super().__init__(options, agent, options.tau, options.target_every_updates)
+        self.head, self.target_head = self.networks["q"], self.targets["q"]
+
+    def make_networks(self) -> dict[str, ActionValueHead]:
+        return {"q": self.new_head()}
+
+    def objectives(self) -> list[Objective]:
+        return [Objective("loss", self.loss, trains=list(self.targets))]
+
+    def loss(self, batch: Batch) -> Loss:
+        embedding = self.head.embed(batch.features, batch.noise)
+        loss = self.td_loss(batch, embedding)
+        assert loss.values is not None
+        qa_tm1 = batched_index(loss.values[..., None], batch.action)[:, 0]
+        metrics = {"value": self.in_reward_units(qa_tm1), **loss.metrics}
+        return loss._replace(metrics=metrics, features=embedding)
 
     @abstractmethod
-    def td_loss(self, window: Window, passes: Passes, noise: Noise) -> tuple[Loss, tf.Tensor]:
-        """The loss, and the online `[N, A]` values at the trained steps."""
+    def td_loss(self, batch: Batch, embedding: tf.Tensor) -> Loss:
+        """The loss with its `values`. `embedding` is the online head's last hidden layer."""
 
-    @abstractmethod
-    def rate(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """`[B, A]` values, and `[B, A]` preferences, of which the highest legal one is taken."""
-
-    def new_head(self, width: int) -> ActionValueHead:
-        options, actions = self.options, self.environment.actions.size
-        sigma = options.noisy_sigma if options.noisy else None
-        return ActionValueHead(options.network.hidden, actions, width, options.dueling, sigma)
-
-    def add_pair(self, name: str, online: Module, target: Module) -> None:
-        """A network that the loss trains, and its target. All targets move together."""
-        options = self.options
-        self.networks |= {name: online, f"target_{name}": target}
-        self._trained.append(name)
-        self.targets.append(
-            TargetLink(name, f"target_{name}", options.tau, options.target_every_updates)
-        )
-
-    def loss(self, window: Window, noise: Noise) -> Loss:
-        online = self.torso.unroll(window)
-        passes = Passes(online, self.target_torso.unroll(window), self.head.embed(online(0), noise))
-        loss, values = self.td_loss(window, passes, noise)
-        taken = pick(values[..., None], window.action)[:, 0] / self.options.reward_scale
-        loss = loss._replace(metrics={"value": taken, **loss.metrics})
-        return self._auxiliary.add_to(loss, window, self.torso, passes.embedding, values)
-
-    def choose(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> Choice:
-        values, preferences = self.rate(features, policy_input, exploration, noise)
+    def act(self, step: Step) -> Choice:
+        values, scores = self.action_scores(step)
         if isinstance(setting := self.options.exploration, EpsilonLadder):
-            epsilon = tf.pow(setting.base, 1 + setting.exponent * exploration.rank)
+            epsilon = tf.pow(setting.base, 1 + setting.exponent * step.env_rank)
         else:
-            epsilon = setting.at(exploration.env_steps, tf.minimum)
-        action = epsilon_greedy(
-            preferences, policy_input.mask, exploration.enabled * epsilon, noise
-        )
-        return Choice(
-            action, values, tf.reduce_max(mask_values(values, policy_input.mask), axis=-1)
-        )
+            epsilon = setting.at(step.env_steps, tf.minimum)
+        epsilon = tf.where(step.is_exploring, epsilon, 0.0)
+        action = epsilon_greedy(scores, step.mask, epsilon, step.noise)
+        return Choice(action, values, tf.reduce_max(mask_values(values, step.mask), axis=-1))
+
+    @abstractmethod
+    def action_scores(self, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
+        """`[N, A]` Q values, and `[N, A]` scores. The greedy action has the highest legal score."""
+
+    def new_head(self) -> ActionValueHead:
+        options = self.options
+        sigma = options.noisy_sigma if options.noisy else None
+        return ActionValueHead(self.hidden, self.action_size, self._width, options.dueling, sigma)
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
         if isinstance(setting := self.options.exploration, EpsilonLadder):

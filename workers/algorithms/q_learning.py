@@ -5,46 +5,41 @@ from collections.abc import Iterator, Mapping
 import tensorflow as tf
 
 from replayforge.api_schema.agents.q_learning import QOptions
-from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.plugins.algorithm import Batch, Loss, Step
 from replayforge.protocol.messages import Noted
-from replayforge.workers.algorithms.base import Exploration, Loss
-from replayforge.workers.algorithms.q_base import Passes, QLearner
-from replayforge.workers.networks.torso import PolicyInput
-from replayforge.workers.ops.actions import greedy, pick
-from replayforge.workers.ops.noise import Noise
+from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.algorithms.q_base import QLearner
+from replayforge.workers.ops.actions import batched_index, greedy
 from replayforge.workers.ops.values import (
     RescaledScalar,
     Scalar,
     ValueRepresentation,
-    distribution,
+    distributional,
 )
-from replayforge.workers.ops.window import Window
 
 
 class QLearning(QLearner):
     options: QOptions
 
-    def __init__(self, options: QOptions, environment: EnvironmentSpec) -> None:
+    def __init__(self, options: QOptions, agent: Agent) -> None:
         self.returns: ValueRepresentation
         if options.distribution:
-            self.returns = distribution(options.distribution, options.reward_scale)
+            self.returns = distributional(options.distribution, options.reward_scale)
         else:
             self.returns = (RescaledScalar if options.value_rescaling else Scalar)(options.loss)
-        super().__init__(options, environment, self.returns.width)
+        super().__init__(options, agent, self.returns.width)
 
-    def td_loss(self, window: Window, passes: Passes, noise: Noise) -> tuple[Loss, tf.Tensor]:
-        n, returns = self.options.n_step, self.returns
-        q_now = self.head.read(passes.embedding, noise)  # [N, A, width]
-        q_later = self.target_head(passes.target(n), noise)
-        chooser = self.head(passes.online(n), noise) if self.options.double else q_later
-        best_later = pick(q_later, greedy(returns.mean(chooser), window.mask(n)))
-        fit = returns.fit(pick(q_now, window.action), window.reward, window.discount, best_later)
-        return Loss(*fit), returns.mean(q_now)
+    def td_loss(self, batch: Batch, embedding: tf.Tensor) -> Loss:
+        noise, returns = batch.noise, self.returns
+        q_tm1 = self.head.readout(embedding, noise)  # [N, A, width]
+        q_t = self.target_head(batch.next_target_features, noise)
+        q_t_selector = self.head(batch.next_features, noise) if self.options.double else q_t
+        qa_t = batched_index(q_t, greedy(returns.mean(q_t_selector), batch.next_mask))
+        td = returns.td_loss(batched_index(q_tm1, batch.action), batch.reward, batch.discount, qa_t)
+        return Loss(td.loss, td.error, td.metrics, values=returns.mean(q_tm1))
 
-    def rate(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        values = self.returns.mean(self.head(features, noise))
+    def action_scores(self, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
+        values = self.returns.mean(self.head(step.features, step.noise))
         return values, values
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:

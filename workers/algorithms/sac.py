@@ -7,107 +7,105 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.sac import SoftOptions
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.plugins.algorithm import Choice
+from replayforge.plugins.algorithm import Batch, Choice, Loss, Noise, Objective, Step
 from replayforge.workers.algorithms.actor_critic import ActorCritic
-from replayforge.workers.algorithms.base import Exploration, Loss, Objective
+from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.networks.heads import TwinCritics
 from replayforge.workers.networks.module import Module
-from replayforge.workers.networks.torso import Features, PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian
-from replayforge.workers.ops.images import shifted
-from replayforge.workers.ops.losses import gradient_only
-from replayforge.workers.ops.noise import Noise, even_normals
-from replayforge.workers.ops.window import Window
+from replayforge.workers.ops.augmentation import random_shift
+from replayforge.workers.ops.losses import gradient_only, td_target
+from replayforge.workers.ops.noise import normal_quantiles
 
 
 class SoftActorCritic(ActorCritic):
     options: SoftOptions
 
-    def __init__(self, options: SoftOptions, environment: EnvironmentSpec) -> None:
-        super().__init__(options, environment, width=2)
+    def __init__(self, options: SoftOptions, agent: Agent) -> None:
+        super().__init__(options, agent)
         self.log_temperature = keras.Variable(math.log(options.temperature), dtype="float32")
         if options.learn_temperature:
-            self.networks["temperature"] = Module(self.log_temperature)
+            self.add_network("temperature", Module(self.log_temperature))
             self.trained_with_policy.append("temperature")
         if options.entropy_free_critics:
-            self.plain_critics = TwinCritics(options.network.hidden)
-            self.target_plain_critics = TwinCritics(options.network.hidden)
-            self.add_pair("plain_critics", self.plain_critics, self.target_plain_critics)
-            self.objectives.append(Objective("plain_loss", self.plain_loss, ["plain_critics"]))
+            self.plain_critics = TwinCritics(self.hidden)
+            self.target_plain_critics = TwinCritics(self.hidden)
+            self.add_network("plain_critics", self.plain_critics, self.target_plain_critics)
 
-    def critic_loss(self, window: Window, noise: Noise) -> Loss:
-        if shift := self.options.shift:
-            views = [self._view(window, noise) for _ in range(shift.target_copies)]
-            targets = [self._target(view, self.torso.unroll(view), noise) for view in views]
-            views = [self._view(window, noise) for _ in range(shift.critic_copies)]
-            copies = [self.torso.unroll(view)(0) for view in views]
-        else:
-            features = self.torso.unroll(window)
-            targets, copies = [self._target(window, features, noise)], [features(0)]
-        return self.fit_critics(copies, window, sum(targets) / len(targets), noise)
+    def objectives(self) -> list[Objective]:
+        objectives = super().objectives()
+        if self.options.entropy_free_critics:
+            objectives.append(Objective("plain_loss", self.entropy_free_loss, ["plain_critics"]))
+        return objectives
 
-    def fit_critics(
-        self, copies: Sequence[tf.Tensor], window: Window, target: tf.Tensor, noise: Noise
+    def critic_loss(self, batch: Batch) -> Loss:
+        shift = self.options.shift
+        target_copies, copies = (shift.target_copies, shift.critic_copies) if shift else (1, 1)
+        targets = list(map(self._soft_target, [self._augment(batch) for _ in range(target_copies)]))
+        features = [self._augment(batch).features for _ in range(copies)]
+        return self.critic_loss_against(sum(targets) / len(targets), features, batch)
+
+    def critic_loss_against(
+        self, target: tf.Tensor, features: Sequence[tf.Tensor], batch: Batch
     ) -> Loss:
-        """`copies` are the features of the trained steps, under each shift."""
-        values = [value for features in copies for value in self.critics(features, window.action)]
-        return self.regress(values, target, self.options.loss)
+        """`features` has one tensor for each augmented copy of the batch."""
+        q_tm1 = [q for copy in features for q in self.critics(copy, batch.action)]
+        return self.td_loss(q_tm1, target, self.options.loss)
 
-    def policy_loss(self, window: Window, noise: Noise) -> Loss:
+    def policy_loss(self, batch: Batch) -> Loss:
         options = self.options
-        features = tf.stop_gradient(self.torso.unroll(self._view(window, noise))(0))
-        policy = self.distribution(features, noise)
-        action, log_density = policy.sample(noise)
+        features = tf.stop_gradient(self._augment(batch).features)
+        pi = self.distribution(features, batch.noise)
+        action, log_prob = pi.sample(batch.noise)
         temperature = tf.stop_gradient(tf.exp(self.log_temperature))
-        loss = temperature * log_density - self.merit(features, policy, action, window)
+        loss = temperature * log_prob - self.policy_objective(features, pi, action, batch)
         if options.target_entropy is not None:
-            surplus = tf.stop_gradient(-log_density - options.target_entropy)
+            excess_entropy = tf.stop_gradient(-log_prob - options.target_entropy)
             is_log = options.temperature_loss == "log"
             factor = self.log_temperature.value if is_log else tf.exp(self.log_temperature)
-            loss += gradient_only(factor * surplus)
-        metrics = {"entropy": -log_density, "temperature": tf.fill([window.size], temperature)}
+            loss += gradient_only(factor * excess_entropy)
+        metrics = {"entropy": -log_prob, "temperature": tf.fill(loss.shape, temperature)}
         return Loss(loss, metrics=metrics)
 
-    def merit(
-        self, features: tf.Tensor, policy: SquashedGaussian, action: tf.Tensor, window: Window
+    def policy_objective(
+        self, features: tf.Tensor, pi: SquashedGaussian, action: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
-        """What the policy maximises beside its entropy, given an action that it drew."""
+        """What the policy maximises beside its entropy, given an action that it sampled."""
         return tf.minimum(*self.critics(features, action))
 
-    def plain_loss(self, window: Window, noise: Noise) -> Loss:
-        n, features = self.options.n_step, self.torso.unroll(window)
-        action, _ = self.distribution(features(n), noise).sample(noise)
-        later = self.target_plain_critics(self.target_torso.unroll(window)(n), action)
-        values = self.plain_critics(tf.stop_gradient(features(0)), window.action)
-        loss = self.regress(values, window.bootstrapped(tf.minimum(*later)), self.options.loss)
+    def entropy_free_loss(self, batch: Batch) -> Loss:
+        """Trains the plain critics, which value the policy without its entropy bonus."""
+        a_t, _ = self.distribution(batch.next_features, batch.noise).sample(batch.noise)
+        q_t = tf.minimum(*self.target_plain_critics(batch.next_target_features, a_t))
+        q_tm1 = self.plain_critics(tf.stop_gradient(batch.features), batch.action)
+        loss = self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), self.options.loss)
         return Loss(loss.steps, metrics={"plain_value": loss.metrics["value"]})
 
-    def choose(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> Choice:
-        policy = self.distribution(features, noise)
-        action, _ = policy.sample(noise)
+    def act(self, step: Step) -> Choice:
+        pi = self.distribution(step.features, step.noise)
+        action, _ = pi.sample(step.noise)
         if not (plain := self.options.entropy_free_critics):
-            return Choice(action, state_value=tf.minimum(*self.critics(features, action)))
-        actions, _ = policy.at(even_normals(plain.samples, self.environment.actions.size)[None])
-        values = tf.minimum(*self.plain_critics(features, actions))  # [B, samples]
+            return Choice(action, state_value=tf.minimum(*self.critics(step.features, action)))
+        actions, _ = pi.reparameterize(normal_quantiles(plain.samples, self.action_size)[None])
+        values = tf.minimum(*self.plain_critics(step.features, actions))  # [N, samples]
         return Choice(action, state_value=tf.reduce_mean(values, axis=1))
 
     def distribution(self, features: tf.Tensor, noise: Noise) -> SquashedGaussian:
         return SquashedGaussian(self.policy(features, noise))
 
-    def _target(self, window: Window, features: Features, noise: Noise) -> tf.Tensor:
-        options, n = self.options, self.options.n_step
+    def _soft_target(self, batch: Batch) -> tf.Tensor:
+        options, noise = self.options, batch.noise
         temperature = tf.exp(self.log_temperature) if options.entropy_in_target else 0.0
-        action, log_density = self.distribution(features(n), noise).sample(noise)
-        later = tf.minimum(*self.target_critics(self.target_torso.unroll(window)(n), action))
-        target = window.bootstrapped(later - temperature * log_density)
-        for ahead in range(1, n):  # the steps in between earn their entropy bonus too
-            bonus = -temperature * self.distribution(features(ahead), noise).sample(noise)[1]
-            target += tf.where(window.acts(ahead), options.gamma**ahead * bonus, 0.0)
+        a_t, log_prob = self.distribution(batch.next_features, noise).sample(noise)
+        q_t = tf.minimum(*self.target_critics(batch.next_target_features, a_t))
+        target = td_target(batch.reward, batch.discount, q_t - temperature * log_prob)
+        for k in range(1, options.n_step):  # the steps in between earn their entropy bonus too
+            bonus = -temperature * self.distribution(batch.features_at(k), noise).sample(noise)[1]
+            target += tf.where(batch.window.valid(k), options.gamma**k * bonus, 0.0)
         return target
 
-    def _view(self, window: Window, noise: Noise) -> Window:
-        shift = self.options.shift
-        return shifted(window, self.environment, shift.pixels, noise) if shift else window
+    def _augment(self, batch: Batch) -> Batch:
+        if not (shift := self.options.shift):
+            return batch
+        window = random_shift(batch.window, self.agent.environment, shift.pixels, batch.noise)
+        return self.agent.batch(window, batch.noise)

@@ -1,68 +1,72 @@
 """Soft Q imitation learning (Reddy, Dragan and Levine, 2019), and its form for examples."""
 
-from collections.abc import Callable
-from functools import partial
-
 import tensorflow as tf
 
 from replayforge.api_schema.agents.munchausen import MunchausenOptions
 from replayforge.api_schema.agents.reward_free import SqilOptions
 from replayforge.api_schema.agents.sac import SacOptions
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.workers.algorithms.base import Algorithm, Loss
+from replayforge.plugins.algorithm import Batch, Loss
+from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.algorithms.classifier import Classifier, cross_entropy
 from replayforge.workers.algorithms.munchausen import Munchausen
 from replayforge.workers.algorithms.sac import SoftActorCritic
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Window
 from replayforge.workers.replay.chunk import DEMONSTRATION
 
+# With these options, Munchausen DQN is soft Q-learning.
 _SOFT_Q = {"alpha": 0, "sample_actions": True, "epsilon": 0, "target_every_updates": 1}
 
 
-def build(options: SqilOptions, environment: EnvironmentSpec) -> Algorithm:
+def build(options: SqilOptions, agent: Agent) -> BuiltIn:
     if options.source == "examples":
-        return ExampleSqil(options, environment)
-    learner: Algorithm
+        return ExampleSqil(options, agent)
     settings = options.model_dump(exclude={"type"}) | {"loss": "squared"}
-    if environment.actions.kind == "discrete":
+    if agent.environment.actions.kind == "discrete":
         known = {name: x for name, x in settings.items() if name in MunchausenOptions.model_fields}
-        learner = Munchausen(
-            MunchausenOptions(type="munchausen_dqn", **known | _SOFT_Q), environment
-        )
-    else:
-        known = {name: x for name, x in settings.items() if name in SacOptions.model_fields}
-        learner = SoftActorCritic(
-            SacOptions(type="sac", learn_temperature=False, **known), environment
-        )
-    learner.objectives = [
-        objective._replace(loss=partial(_on_imitation_rewards, objective.loss, options.gamma))
-        for objective in learner.objectives
-    ]
-    return learner
+        return DiscreteSqil(MunchausenOptions(type="munchausen_dqn", **known | _SOFT_Q), agent)
+    known = {name: x for name, x in settings.items() if name in SacOptions.model_fields}
+    return ContinuousSqil(SacOptions(type="sac", learn_temperature=False, **known), agent)
 
 
-def _on_imitation_rewards(
-    loss: Callable[[Window, Noise], Loss], gamma: float, window: Window, noise: Noise
-) -> Loss:
-    """A demonstration that terminates is paid as if it stayed there. Otherwise the agent would
-    earn more by lingering on the way than by finishing."""
-    earned = tf.where(window.rows["terminal"], 1 / (1 - gamma), 1.0)
-    reward = tf.where(window.rows[DEMONSTRATION][:, None], earned, 0.0)
-    return loss(window.replacing({"reward": reward}), noise)
+def _with_imitation_rewards(batch: Batch, agent: Agent) -> Batch:
+    """Demonstrations earn 1 a step, and the agent's own steps 0. A demonstration that terminates is
+    paid as if it stayed there, or the agent would earn more by lingering than by finishing."""
+    rows = batch.window.rows
+    earned = tf.where(rows["terminal"], 1 / (1 - agent.options.gamma), 1.0)
+    reward = tf.where(rows[DEMONSTRATION][:, None], earned, 0.0)
+    return agent.batch(batch.window.with_columns({"reward": reward}), batch.noise)
+
+
+class DiscreteSqil(Munchausen):
+    def loss(self, batch: Batch) -> Loss:
+        return super().loss(_with_imitation_rewards(batch, self.agent))
+
+
+class ContinuousSqil(SoftActorCritic):
+    def critic_loss(self, batch: Batch) -> Loss:
+        return super().critic_loss(_with_imitation_rewards(batch, self.agent))
+
+    def policy_loss(self, batch: Batch) -> Loss:
+        return super().policy_loss(_with_imitation_rewards(batch, self.agent))
 
 
 class ExampleSqil(Classifier):
     options: SqilOptions
 
-    def critic_loss(self, window: Window, noise: Noise) -> Loss:
-        own, target = self.torso.unroll(window), self.target_torso.unroll(window)
-        label = self.options.gamma * tf.reduce_min(self.foresee(own(1), target(1), noise), axis=0)
-        logits = self.critics(own(0), window.action)
-        examples = self.torso.unroll(window.at_examples())(0)
-        example_logits = self.critics(examples, tf.stop_gradient(self.sample(examples, noise)[0]))
+    def critic_loss(self, batch: Batch) -> Loss:
+        p_t = self.target_probability(
+            batch.features_at(1), batch.target_features_at(1), batch.noise
+        )
+        label = self.options.gamma * tf.reduce_min(p_t, axis=0)
+        logits = self.critics(batch.features, batch.action)
+        examples = self.example_features(batch)
+        action, _ = self.sample(examples, batch.noise)
+        example_logits = self.critics(examples, tf.stop_gradient(action))
         return Loss(
             (cross_entropy(logits, label) + cross_entropy(example_logits, 1.0)) / 2,
             errors=tf.reduce_mean(tf.abs(label - tf.sigmoid(tf.stack(logits))), axis=0),
-            metrics={"value": self.merit(logits), "example_value": self.merit(example_logits)},
+            metrics={
+                "value": self.policy_objective(logits),
+                "example_value": self.policy_objective(example_logits),
+            },
         )

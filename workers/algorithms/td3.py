@@ -3,43 +3,41 @@
 import tensorflow as tf
 
 from replayforge.api_schema.agents.td3 import Td3Options
-from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.plugins.algorithm import Choice
+from replayforge.plugins.algorithm import Batch, Choice, Loss, Step
 from replayforge.workers.algorithms.actor_critic import ActorCritic
-from replayforge.workers.algorithms.base import Exploration, Loss
+from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.networks.heads import Mlp
-from replayforge.workers.networks.torso import PolicyInput
-from replayforge.workers.ops.noise import Noise
-from replayforge.workers.ops.window import Window
+from replayforge.workers.ops.losses import td_target
 
 
 class Td3(ActorCritic):
     options: Td3Options
 
-    def __init__(self, options: Td3Options, environment: EnvironmentSpec) -> None:
-        super().__init__(options, environment, width=1)
-        self.target_policy = Mlp(options.network.hidden, environment.actions.size)
-        self.add_pair("policy", self.policy, self.target_policy)
+    def __init__(self, options: Td3Options, agent: Agent) -> None:
+        super().__init__(options, agent, width=1)
+        self.target_policy = Mlp(self.hidden, self.action_size)
+        self.add_network("policy", self.policy, self.target_policy)
 
-    def critic_loss(self, window: Window, noise: Noise) -> Loss:
-        options = self.options
-        later = self.target_torso.unroll(window)(options.n_step)
-        smoothing = options.target_noise * noise.normal(self.environment.actions.size)
-        smoothing = tf.clip_by_value(
-            smoothing, -options.target_noise_clip, options.target_noise_clip
+    def critic_loss(self, batch: Batch) -> Loss:
+        options, s_t, clip = (
+            self.options,
+            batch.next_target_features,
+            self.options.target_noise_clip,
         )
-        action = tf.clip_by_value(tf.tanh(self.target_policy(later, noise)) + smoothing, -1.0, 1.0)
-        target = window.bootstrapped(tf.minimum(*self.target_critics(later, action)))
-        values = self.critics(self.torso.unroll(window)(0), window.action)
-        return self.regress(values, target, options.loss)
+        smoothing = options.target_noise * batch.noise.normal(self.action_size)
+        a_t = tf.tanh(self.target_policy(s_t, batch.noise)) + tf.clip_by_value(
+            smoothing, -clip, clip
+        )
+        q_t = tf.minimum(*self.target_critics(s_t, tf.clip_by_value(a_t, -1.0, 1.0)))
+        q_tm1 = self.critics(batch.features, batch.action)
+        return self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), options.loss)
 
-    def policy_loss(self, window: Window, noise: Noise) -> Loss:
-        features = tf.stop_gradient(self.torso.unroll(window)(0))
-        return Loss(-self.critics.first(features, tf.tanh(self.policy(features, noise))))
+    def policy_loss(self, batch: Batch) -> Loss:
+        features = tf.stop_gradient(batch.features)
+        return Loss(-self.critics.first(features, tf.tanh(self.policy(features, batch.noise))))
 
-    def choose(
-        self, features: tf.Tensor, policy_input: PolicyInput, exploration: Exploration, noise: Noise
-    ) -> Choice:
-        jitter = self.options.exploration_noise * noise.normal(self.environment.actions.size)
-        action = tf.clip_by_value(tf.tanh(self.policy(features, noise)) + jitter, -1.0, 1.0)
-        return Choice(action, state_value=tf.minimum(*self.critics(features, action)))
+    def act(self, step: Step) -> Choice:
+        exploration = self.options.exploration_noise * step.noise.normal(self.action_size)
+        action = tf.tanh(self.policy(step.features, step.noise)) + exploration
+        action = tf.clip_by_value(action, -1.0, 1.0)
+        return Choice(action, state_value=tf.minimum(*self.critics(step.features, action)))

@@ -1,4 +1,4 @@
-"""Builds a spec's algorithm, and knows the shapes of what it trains on."""
+"""Builds a spec's agent, and knows the shapes of the batches that the agent trains on."""
 
 import importlib
 import math
@@ -11,19 +11,19 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.workers import algorithms
-from replayforge.workers.algorithms.base import Algorithm
+from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.learner import user_layers
-from replayforge.workers.networks.linear import Convolution, Dense, NoisyDense, cpu_product
+from replayforge.workers.networks.layers import Convolution, Dense, NoisyDense, cpu_matmul
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.noise import FedNoise
-from replayforge.workers.ops.window import Clock, Window
+from replayforge.workers.ops.window import StepCounts, Window
 from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.chunk import Columns, allocate, row_schema
 from replayforge.workers.replay.sampler import added_columns
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.runtime.context import derive_seed
 
-_MOST_PIXELS_AS_PATCHES = 2**21  # in a batch; their patches take up to 36 bytes for each
+_MAX_IM2COL_PIXELS = 2**21  # in a batch; their patches take up to 36 bytes for each
 
 
 class AgentBuilder:
@@ -38,69 +38,60 @@ class AgentBuilder:
         rows = RowStore(self.schema, capacity=1).windows(np.zeros(count, np.int64), self.shape)
         return rows | allocate(added_columns(self.spec, self.environment), count)
 
-    def window(self, rows: dict[str, tf.Tensor], clock: Clock | None = None) -> Window:
-        clock = clock or Clock(*tf.zeros(2, tf.int64))
-        return Window(rows, self.shape, self.spec.agent, clock)
+    def window(self, rows: dict[str, tf.Tensor], counts: StepCounts | None = None) -> Window:
+        return Window(rows, self.shape, self.spec.agent, counts)
 
     def blank_window(self) -> Window:
         return self.window(tf.nest.map_structure(tf.constant, self.blank_windows(1)))
 
-    def build(self) -> Algorithm:
-        """With its initial weights, which depend on the run's seed alone."""
+    def build(self) -> Agent:
+        """The agent with its initial weights, which depend only on the run's seed."""
         keras.utils.set_random_seed(derive_seed(self.spec.seed, Role.LEARNER))
         module, _, name = self.spec.agent.algorithm.partition(":")
-        make = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
-        algorithm: Algorithm = make(self.spec.agent, self.environment)
-        window, has_own_code = self.blank_window(), self.spec.agent.has_own_code
-        if has_own_code:
-            user_layers.adopt(algorithm)
-        for objective in algorithm.objectives:  # layers make their weights at their first call
-            objective.loss(window, FedNoise(window.size, {}))
-        if has_own_code:
-            user_layers.prepare(algorithm, window)
-        followed = {link.target: link.source for link in algorithm.targets}
-        for name, origin in followed.items():
-            while origin in followed:
-                origin = followed[origin]
-            source, target = algorithm.networks[origin], algorithm.networks[name]
-            for leader, follower in zip(source.weights, target.weights, strict=True):
-                follower.assign(leader.numpy())
-        return algorithm
+        make_algorithm = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
+        agent = Agent(self.spec.agent, self.environment, make_algorithm)
+        window, has_user_code = self.blank_window(), self.spec.agent.has_own_code
+        if has_user_code:
+            user_layers.patch_training_mode(agent)
+        for objective in agent.objectives:  # layers make their weights at their first call
+            agent.loss(objective, window, FedNoise(window.size, {}))
+        if has_user_code:
+            user_layers.finish_building(agent, window)
+        agent.initialize_targets()
+        return agent
 
-    def build_for_training(self) -> Algorithm:
-        """With the same weights, and the arithmetic that the spec and its devices call for."""
-        algorithm, learner = self.build(), self.spec.learner
-        products: tuple[type[keras.Layer], ...] = ()
-        if self.uses_xla(algorithm) and not tf.config.get_visible_devices("GPU"):
+    def build_for_training(self) -> Agent:
+        """Like `build`, with the precision and the matmuls that suit the spec and its devices."""
+        agent = self.build()
+        cpu_layers: tuple[type[keras.Layer], ...] = ()
+        if self.uses_xla(agent) and not tf.config.get_visible_devices("GPU"):
             pixels = self._pixels_per_step * self.shape.rows * self.spec.agent.batch_size
-            products = (Dense, NoisyDense, *[Convolution] * (pixels <= _MOST_PIXELS_AS_PATCHES))
-        for part in Module(*algorithm.networks.values()).walk():
-            if isinstance(part, Module) and learner.precision == "bfloat16":
-                for layer in part.hidden_layers:
+            cpu_layers = (Dense, NoisyDense, *[Convolution] * (pixels <= _MAX_IM2COL_PIXELS))
+        for part in Module(*agent.networks.values()).descendants():
+            if isinstance(part, Module) and self.spec.learner.precision == "bfloat16":
+                for layer in part.mixed_precision_layers:
                     layer.dtype_policy = "mixed_bfloat16"
-            if isinstance(part, products):
-                part.product = cpu_product
-        return algorithm
+            if isinstance(part, cpu_layers):
+                part.matmul = cpu_matmul
+        return agent
 
-    def uses_xla(self, algorithm: Algorithm) -> bool:
-        return self.spec.learner.jit_compile and not self.synchronizes(algorithm)
+    def uses_xla(self, agent: Agent) -> bool:
+        return self.spec.learner.jit_compile and not self.has_synchronized_layers(agent)
 
-    def synchronizes(self, algorithm: Algorithm) -> bool:
-        """Whether a layer sums over the replicas by itself, which no compiled piece can hold."""
-        layers = user_layers.layers_of(algorithm)
-        is_shared = tf.distribute.get_strategy().num_replicas_in_sync > 1
-        return is_shared and any(getattr(layer, "synchronized", False) for layer in layers)
+    def has_synchronized_layers(self, agent: Agent) -> bool:
+        """Whether a layer all-reduces over the replicas itself, which XLA cannot compile."""
+        has_replicas = tf.distribute.get_strategy().num_replicas_in_sync > 1
+        return has_replicas and any(getattr(x, "synchronized", False) for x in agent.layers())
 
-    def may_convolve(self, algorithm: Algorithm) -> bool:
-        """Whether its updates may hold convolutions that are not written as matrix products."""
-        layers = user_layers.layers_of(algorithm)
+    def may_convolve(self, agent: Agent) -> bool:
+        """Whether an update may hold convolutions that are not written as matmuls."""
         return bool(self.spec.agent.has_own_code and self._pixels_per_step) or any(
-            hasattr(layer, "kernel_size") and not getattr(layer, "product", None)
-            for layer in layers
+            hasattr(layer, "kernel_size") and not getattr(layer, "matmul", None)
+            for layer in agent.layers()
         )
 
-    def updates_per_call(self, algorithm: Algorithm) -> int:
-        trained = [algorithm.networks[name] for o in algorithm.objectives for name in o.trains]
+    def updates_per_call(self, agent: Agent) -> int:
+        trained = [agent.networks[name] for x in agent.objectives for name in x.trains]
         weights = sum(math.prod(v.shape) for network in trained for v in network.weights)
         window_bytes = sum(column.nbytes for column in self.blank_windows(1).values())
         return updates_per_call(self.spec, weights, self._pixels_per_step, window_bytes)

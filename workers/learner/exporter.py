@@ -1,4 +1,4 @@
-"""Turns an algorithm into the policy that actors, the evaluator and users all run."""
+"""Turns an agent into the policy that actors, the evaluator and users all run."""
 
 import re
 import tempfile
@@ -10,39 +10,42 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from replayforge.api_schema.actions import DiscreteActions
+from replayforge.plugins.algorithm import Step
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
 from replayforge.policy.graph import observation_input
 from replayforge.protocol.artifacts import MANIFEST, pack
 from replayforge.protocol.messages import Counters
-from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 
 Tensors = dict[str, tf.Tensor]
-Weights = Mapping[str, np.ndarray]  # by their names in `Algorithm.variables`
+Weights = Mapping[str, np.ndarray]  # by their names in `Agent.variables`
+
+_EXPLORATION_COLUMNS = 4  # of the input that `policy.graph` fills, and `Exporter._act` unpacks
 
 
 class Exporter:
-    """Converts the graphs once. After that a policy is only a matter of new weights."""
+    """Converts the graphs once. Each later policy needs only new weights."""
 
     def __init__(self, builder: AgentBuilder) -> None:
         self._spec = builder.spec
         self._environment = builder.environment
         self._noise_widths: dict[str, int] = {}
-        self.litert_refusal: str | None = None  # if so, a graph needs TensorFlow
-        with tf.device("CPU"):  # a copy of its own, untouched by replicas and GPUs
-            self._algorithm = builder.build()
-        serve = tf.function(self._serve, autograph=False).get_concrete_function(**self._served())
+        self.litert_error: str | None = None  # why LiteRT cannot run the policy, if so
+        with tf.device("CPU"):  # a separate copy, untouched by replicas and GPUs
+            self._agent = builder.build()
+        serve = tf.function(self._serve, autograph=False).get_concrete_function(
+            **self._serving_inputs()
+        )
         definition = serve.graph.as_graph_def()
         bodies = [definition.node, *(f.node_def for f in definition.library.function)]
         self.operations = {node.op for body in bodies for node in body}
         read = {id(variable) for variable in serve.variables}
-        variables = self._algorithm.variables()
-        self._acting = {name: v for name, v in variables.items() if id(v.value) in read}
-        self._root = tf.train.Checkpoint(weights=[v.value for v in self._acting.values()])
+        variables = self._agent.variables()
+        self._policy_variables = {name: v for name, v in variables.items() if id(v.value) in read}
+        self._root = tf.train.Checkpoint(weights=[v.value for v in self._policy_variables.values()])
         with tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
             self._saved_model = Path(folder, "saved_model.pb").read_bytes()
@@ -53,18 +56,17 @@ class Exporter:
     @property
     def weight_names(self) -> list[str]:
         """The variables that acting reads."""
-        return list(self._acting)
+        return list(self._policy_variables)
 
     def graph(self, batch_size: int) -> bytes:
         return self._single_graph if batch_size == 1 else self._convert(batch_size)
 
     def _convert(self, batch_size: int) -> bytes:
-        """To a LiteRT graph. With an open batch size, the converter can fold a product with a
-        constant 0 into a tensor of the wrong shape."""
-        environment, variables = self._environment, list(self._acting.values())
-        is_discrete = isinstance(environment.actions, DiscreteActions)
-        inputs = self._inputs(batch_size, is_discrete, [environment.frame_stack])
-        widths = {"exploration": len(Exploration._fields), **self._noise_widths}
+        """Converts to a LiteRT graph with a fixed batch size. With an unknown one, the converter
+        can fold a product with a constant 0 into a tensor of the wrong shape."""
+        environment, variables = self._environment, list(self._policy_variables.values())
+        inputs = self._inputs(batch_size, environment.actions.maskable, [environment.frame_stack])
+        widths = {"exploration": _EXPLORATION_COLUMNS, **self._noise_widths}
         inputs |= {name: tf.TensorSpec([batch_size, n]) for name, n in widths.items() if n}
         inputs |= {f"weight_{i}": tf.TensorSpec(v.shape, v.dtype) for i, v in enumerate(variables)}
 
@@ -82,13 +84,15 @@ class Exporter:
         except Exception as error:
             if not self._spec.agent.has_own_code:
                 raise
-            lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error)))))
-            self.litert_refusal = f"it lacks {lacking}" if lacking else str(error)[:300]
+            missing_ops = ", ".join(
+                sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error))))
+            )
+            self.litert_error = f"it lacks {missing_ops}" if missing_ops else str(error)[:300]
             return _zipped_saved_model(function)
         return model
 
     def encode(self, weights: Weights) -> bytes:
-        ordered = (weights[name] for name in self._acting)
+        ordered = (weights[name] for name in self._policy_variables)
         return safetensors.numpy.save({f"weight_{i}": value for i, value in enumerate(ordered)})
 
     def archive(self, weights: Weights, position: Counters) -> dict[str, bytes]:
@@ -102,7 +106,7 @@ class Exporter:
             archive.WEIGHTS: self.encode(weights),
             f"{archive.SAVED_MODEL}/saved_model.pb": self._saved_model,
         }
-        for name, variable in self._acting.items():
+        for name, variable in self._policy_variables.items():
             variable.assign(weights[name])
         with tempfile.TemporaryDirectory() as folder:  # a SavedModel's variables are a checkpoint
             self._root.write(f"{folder}/variables")
@@ -111,23 +115,21 @@ class Exporter:
         return files
 
     def _act(self, inputs: Tensors) -> Tensors:
-        algorithm, leaves = self._algorithm, range(len(self._environment.observations))
-        policy_input = PolicyInput(
-            [inputs[observation_input(index)] for index in leaves],
-            inputs.get("action_mask"),
-            inputs.get("previous_reward"),
-            inputs.get("state"),
+        torso, leaves = self._agent.acting_torso, range(len(self._environment.observations))
+        frames = [inputs[observation_input(index)] for index in leaves]
+        features, core_state = torso.step(
+            PolicyInput(frames, inputs.get("previous_reward"), inputs.get("state"))
         )
-        rows = tf.shape(policy_input.frames[0])[0]
-        settings = inputs.get("exploration", tf.zeros([rows, len(Exploration._fields)]))
-        noise = FedNoise(rows, inputs)
-        features, core_state = algorithm.torso.step(policy_input)
-        choice = algorithm.choose(
-            features, policy_input, Exploration(*tf.unstack(settings, axis=1)), noise
+        rows = tf.shape(frames[0])[0]
+        exploration = inputs.get("exploration", tf.zeros([rows, _EXPLORATION_COLUMNS]))
+        enabled, env_steps, env_rank, episode_draw = tf.unstack(exploration, axis=1)
+        mask, noise = inputs.get("action_mask"), FedNoise(rows, inputs)
+        choice = self._agent.act(
+            Step(features, mask, enabled > 0, env_steps, noise, frames, env_rank, episode_draw)
         )
         self._noise_widths = noise.used
         outputs = {"action": choice.action}
-        if (state := algorithm.torso.carry(core_state, choice.action)) is not None:
+        if (state := torso.next_state(core_state, choice.action)) is not None:
             outputs["state"] = state
         for name in ("values", "state_value"):
             if (value := getattr(choice, name)) is not None:
@@ -137,7 +139,7 @@ class Exporter:
     def _inputs(
         self, rows: int | None, with_mask: bool, stack: list[int]
     ) -> dict[str, tf.TensorSpec]:
-        environment, torso = self._environment, self._algorithm.torso
+        environment, torso = self._environment, self._agent.acting_torso
         inputs = {
             observation_input(index): tf.TensorSpec([rows, *stack, *leaf.shape], leaf.dtype)
             for index, leaf in enumerate(environment.observations)
@@ -150,7 +152,7 @@ class Exporter:
             inputs["state"] = tf.TensorSpec([rows, torso.state_size])
         return inputs
 
-    def _served(self) -> dict[str, tf.TensorSpec]:
+    def _serving_inputs(self) -> dict[str, tf.TensorSpec]:
         stack, masked = self._environment.frame_stack, bool(self._environment.mask_source)
         return self._inputs(None, masked, [stack] if stack > 1 else [])
 
@@ -159,11 +161,7 @@ class Exporter:
         if self._environment.frame_stack == 1:
             inputs |= {k: v[:, None] for k, v in inputs.items() if k.startswith("observation")}
         outputs, space = self._act(inputs), self._environment.actions
-        if isinstance(space, DiscreteActions):
-            return outputs | {"action": outputs["action"] + space.start}
-        low, high = tf.constant(space.low), tf.constant(space.high)
-        scaled = tf.clip_by_value(low + (outputs["action"] + 1) / 2 * (high - low), low, high)
-        return outputs | {"action": tf.reshape(scaled, [-1, *space.shape])}
+        return outputs | {"action": space.rescale(outputs["action"], keras.ops)}
 
 
 def _zipped_saved_model(function: tf.types.experimental.ConcreteFunction) -> bytes:

@@ -7,16 +7,17 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
 
 from replayforge.api_schema.agents.sizes import Networks, Size
-from replayforge.workers.algorithms.base import Algorithm, Objective
+from replayforge.plugins.algorithm import Objective
+from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.networks.private_apis import watching_eager_ops
 from replayforge.workers.ops.noise import SeededNoise
 from replayforge.workers.ops.window import Window
 from replayforge.workers.probe.network_memory import TooManyWeights
 
-_PRODUCTS = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv")
+_MATMUL_OPS = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv")
 
 
 @contextmanager
@@ -35,53 +36,48 @@ def weights_at_most(limit: float) -> Iterator[None]:
         yield
 
 
-def weights_of(algorithm: Algorithm, acting: Collection[str]) -> Networks:
-    """`acting`: the names of the variables that the policy reads."""
-    trained = {name for objective in algorithm.objectives for name in objective.trains}
-    read = {id(variable) for name, variable in algorithm.variables().items() if name in acting}
+def weights_of(agent: Agent, acting: Collection[str]) -> Networks:
+    """Each network's size. `acting` names the variables that the policy reads."""
+    trained = {name for objective in agent.objectives for name in objective.trains}
+    read = {id(variable) for name, variable in agent.variables().items() if name in acting}
     return {
         name: Size(
-            weights=_numbers(network.weights),
-            trained=_numbers([w for w in network.weights if w.trainable and name in trained]),
-            acting=_numbers([w for w in network.weights if id(w) in read]),
+            weights=_float32_count(network.weights),
+            trained=_float32_count([w for w in network.weights if w.trainable and name in trained]),
+            acting=_float32_count([w for w in network.weights if id(w) in read]),
         )
-        for name, network in algorithm.networks.items()
+        for name, network in agent.networks.items()
     }
 
 
-def activations_of(algorithm: Algorithm, builder: AgentBuilder) -> Size:
-    """For each trained step, in the objective that keeps the most."""
-    window = builder.window(tf.nest.map_structure(tf.constant, builder.blank_windows(1)))
-    sizes = (_activations(algorithm, objective, window) for objective in algorithm.objectives)
-    most = max(sizes, key=lambda size: size.activations)
-    return most.batched(1 / window.size)
+def activations_of(agent: Agent, builder: AgentBuilder) -> Size:
+    """The activations of one trained step, in the objective that keeps the most for backprop."""
+    window = builder.blank_window()
+    sizes = (_activations(agent, objective, window) for objective in agent.objectives)
+    largest = max(sizes, key=lambda size: size.activations)
+    return largest.batched(1 / window.size)
 
 
-def _activations(algorithm: Algorithm, objective: Objective, window: Window) -> Size:
-    """The outputs of the products and convolutions that the loss's gradient passes through."""
+def _activations(agent: Agent, objective: Objective, window: Window) -> Size:
+    """The outputs of the matmuls and convolutions that the loss's gradient passes through."""
     outputs: list[tf.Tensor] = []
 
-    def note(
-        operation: str | bytes, _inputs: Any, _attributes: Any, results: Any, *_: Any, **__: Any
-    ) -> None:
-        if tf.compat.as_str(operation).startswith(_PRODUCTS) and tf.executing_eagerly():
+    def record(op_type: str, results: Sequence[tf.Tensor]) -> None:
+        if op_type.startswith(_MATMUL_OPS):
             outputs.extend(results)
 
     noise = SeededNoise(tf.zeros(2, tf.int64), window.size, tf.constant(0), 1)
-    networks = [algorithm.networks[name] for name in objective.trains]
+    networks = [agent.networks[name] for name in objective.trains]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch([w.value for network in networks for w in network.weights if w.trainable])
-        op_callbacks.add_op_callback(note)
-        try:
-            loss = objective.loss(window, noise).steps
-        finally:
-            op_callbacks.remove_op_callback(note)
+        with watching_eager_ops(record):
+            loss = agent.loss(objective, window, noise).steps
     counts = [output.shape.num_elements() for output in outputs]
     gradients = tape.gradient(loss, outputs)
     kept = (count for count, x in zip(counts, gradients, strict=True) if x is not None)
     return Size(activations=sum(kept), widest=max(counts, default=0))
 
 
-def _numbers(weights: Sequence[keras.Variable]) -> int:
-    """In float32's four bytes."""
+def _float32_count(weights: Sequence[keras.Variable]) -> int:
+    """The weights' size, in units of one float32."""
     return sum(math.prod(w.shape) * tf.as_dtype(w.dtype).size for w in weights) // 4

@@ -1,4 +1,4 @@
-"""The compiled update, several times per call, on one device or many."""
+"""The training step: several updates in one compiled call, on one device or many."""
 
 import math
 import threading
@@ -12,14 +12,15 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.api_schema.status import Role
-from replayforge.workers.algorithms.base import Accumulation, Objective
+from replayforge.plugins.algorithm import Objective
+from replayforge.workers.algorithms.agent import StatisticUpdate
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.optimizer import Optimizer
 from replayforge.workers.learner.user_layers import TrainingPass
 from replayforge.workers.ops.losses import aggregate, window_priorities
 from replayforge.workers.ops.noise import SeededNoise
-from replayforge.workers.ops.window import Clock
+from replayforge.workers.ops.window import StepCounts
 from replayforge.workers.replay.chunk import Columns
 from replayforge.workers.replay.sampler import added_columns
 from replayforge.workers.runtime.context import derive_seed
@@ -27,29 +28,29 @@ from replayforge.workers.runtime.context import derive_seed
 Tensors = dict[str, tf.Tensor]
 Gradients = dict[str, list[tf.Tensor]]  # by network
 
-_LAYERS_STREAM = (0, 0)  # lengthens an objective's seed path, for the randomness of its layers
+_LAYERS_STREAM = (0, 0)  # appended to an objective's seed path, to seed a user's layers
 
 
 class Batches(NamedTuple):
     """This process's input to one call. Every array is `[updates_per_call, B, ...]`."""
 
     sampled: Columns | Tensors
-    weights: np.ndarray  # of the sampled windows
+    weights: np.ndarray  # the importance weights of the sampled windows
     queued: Columns  # empty unless the agent reads each step once
 
 
-class Part(NamedTuple):
-    """One device's part of one update."""
+class Shard(NamedTuple):
+    """One device's share of the batch of one update."""
 
     sampled: Tensors
     weights: tf.Tensor
     queued: Tensors
     replica: tf.Tensor
-    clock: Clock
+    counts: StepCounts
 
 
-class Contribution(NamedTuple):
-    """One device's share of one objective. The devices sum theirs."""
+class ReplicaSums(NamedTuple):
+    """What one device computes for one objective. An all-reduce sums these over the devices."""
 
     gradients: Gradients
     changes: list[tf.Tensor]  # to the state of layers, such as batch statistics
@@ -62,32 +63,32 @@ class Outcome(NamedTuple):
 
 
 class Trainer:
-    """On one device XLA compiles the whole loop. It cannot compile an all-reduce, so on several
-    it compiles the pieces between them. With convolutions it compiles one update at a time, since
-    on a CPU it runs them ten times slower inside a loop."""
+    """On one device XLA compiles the whole loop. XLA cannot compile an all-reduce, so on several
+    devices it compiles the pieces between the all-reduces. With convolutions it compiles one update
+    at a time, since on a CPU they run ten times slower inside an XLA loop."""
 
     def __init__(self, builder: AgentBuilder, devices: Devices) -> None:
         self._builder = builder
         self._devices = devices
         self._options = options = builder.spec.agent
         with devices.strategy.scope():
-            self.algorithm = algorithm = builder.build_for_training()
+            self.agent = agent = builder.build_for_training()
             self._optimizers = {
                 name: Optimizer(
-                    algorithm.networks[name].weights, options, algorithm.stepping.get(name)
+                    agent.networks[name].weights, options, agent.optimizer_overrides.get(name)
                 )
-                for objective in algorithm.objectives
+                for objective in agent.objectives
                 for name in objective.trains
             }
             window = builder.blank_window()
-            self._passes = [TrainingPass(algorithm, x, window) for x in algorithm.objectives]
-            uses_xla = builder.uses_xla(algorithm)
-            self._has_pieces = devices.count > 1 and not builder.synchronizes(algorithm)
-        self.updates_per_call = builder.updates_per_call(algorithm)
-        self.batch_size = options.batch_size // devices.share.processes  # this process's
+            self._passes = [TrainingPass(agent, x, window) for x in agent.objectives]
+            uses_xla = builder.uses_xla(agent)
+            self._compiles_pieces = devices.count > 1 and not builder.has_synchronized_layers(agent)
+        self.updates_per_call = builder.updates_per_call(agent)
+        self.batch_size = options.batch_size // devices.share.processes  # for this process
         self._metric_names: list[str] = []
         self.busy_seconds = 0.0  # spent inside compiled calls
-        self.is_launched = threading.Event()  # set as a call stops needing the interpreter
+        self.is_launched = threading.Event()  # set just before a call releases the GIL
         # Traced here for one set of shapes, so that no later call can trace or compile again.
         leading = (self.updates_per_call, self.batch_size)
         blank = {
@@ -97,30 +98,34 @@ class Trainer:
         rows = blank.keys() - added_columns(builder.spec, builder.environment)
         queued = {name: blank[name] for name in rows if options.reads_each_step_once}
         self._blank = Batches(blank, np.zeros(leading, np.float32), queued)
-        convolves = builder.may_convolve(algorithm)
-        is_alone = devices.count == 1
+        convolves = builder.may_convolve(agent)
+        is_single_device = devices.count == 1
         self._compiled = partial(tf.function, jit_compile=uses_xla, autograph=False)
-        self._one_update = self._compiled(self._update) if is_alone and convolves else self._update
-        loop = self._compiled(self._loop, jit_compile=uses_xla and is_alone and not convolves)
+        self._one_update = (
+            self._compiled(self._update) if is_single_device and convolves else self._update
+        )
+        loop = self._compiled(
+            self._loop, jit_compile=uses_xla and is_single_device and not convolves
+        )
         self._call = loop.get_concrete_function(
             tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), self._blank),
             tf.TensorSpec([3], tf.int64),
         )
 
     def variables(self) -> dict[str, keras.Variable]:
-        return self.algorithm.variables() | {
+        return self.agent.variables() | {
             f"optimizer/{name}/{index}": variable
             for name, optimizer in self._optimizers.items()
             for index, variable in enumerate(optimizer.state)
         }
 
     def compile(self, updates: int = 0) -> Outcome:
-        """A call on blank batches, which pays for compilation."""
+        """Trains on blank batches, so that later calls are already compiled."""
         return self.train(self._blank, 0, updates)
 
     def stage(self, sampled: Columns) -> Tensors:
-        """Copies windows to the device, which the call before theirs may still be using. They go
-        as they are stored, so pixels are bytes until the update scales them."""
+        """Prefetches windows to the device, while the previous call may still run. Windows keep
+        their stored dtypes, so pixels are bytes until the update scales them."""
         with tf.device(self._devices.staging):
             return {name: tf.constant(column) for name, column in sampled.items()}
 
@@ -142,16 +147,16 @@ class Trainer:
         rows_each = self.batch_size // local_count
 
         def update(index: tf.Tensor, priorities: tf.TensorArray, metrics: tf.TensorArray) -> tuple:
-            clock = Clock(span[0] + tf.cast(index, tf.int64), span[2])
+            counts = StepCounts(span[0] + tf.cast(index, tf.int64), span[2])
 
-            def part_for(context: tf.distribute.experimental.ValueContext) -> Part:
+            def shard_for(context: tf.distribute.experimental.ValueContext) -> Shard:
                 replica = context.replica_id_in_sync_group
                 start = replica % local_count * rows_each
-                mine = tf.nest.map_structure(lambda x: x[index][start : start + rows_each], batches)
-                return Part(mine.sampled, mine.weights, mine.queued, tf.constant(replica), clock)
+                rows = tf.nest.map_structure(lambda x: x[index][start : start + rows_each], batches)
+                return Shard(rows.sampled, rows.weights, rows.queued, tf.constant(replica), counts)
 
-            part = strategy.experimental_distribute_values_from_function(part_for)
-            local = strategy.experimental_local_results(strategy.run(self._one_update, (part,)))
+            shard = strategy.experimental_distribute_values_from_function(shard_for)
+            local = strategy.experimental_local_results(strategy.run(self._one_update, (shard,)))
             joined = tf.concat([each for each, _ in local], axis=0)
             return index + 1, priorities.write(index, joined), metrics.write(index, local[0][1])
 
@@ -164,61 +169,62 @@ class Trainer:
         )
         return [result.stack() for result in results]
 
-    def _update(self, part: Part) -> tuple[tf.Tensor, tf.Tensor]:
+    def _update(self, shard: Shard) -> tuple[tf.Tensor, tf.Tensor]:
         """One update on one device."""
-        for accumulation in self.algorithm.accumulations:
-            measured = self._piece(partial(self._measure, accumulation))(part)
-            self._piece(accumulation.statistic.absorb)(self._sum_over_devices(measured))
-        priorities = tf.ones_like(part.weights)
+        for statistic_update in self.agent.statistic_updates:
+            sums = self._piece(partial(self._batch_sums, statistic_update))(shard)
+            self._piece(statistic_update.statistic.update)(self._sum_over_devices(sums))
+        priorities = tf.ones_like(shard.weights)
         metrics: Tensors = {}
-        for index, objective in enumerate(self.algorithm.objectives):
-            shared, errors = self._piece(partial(self._gradients, index))(part)
-            gradients, changes, sums = self._sum_over_devices(shared)
-            metrics |= self._piece(partial(self._apply, index))(gradients, changes, part.clock)
+        for index, objective in enumerate(self.agent.objectives):
+            local, new_priorities = self._piece(partial(self._gradients, index))(shard)
+            gradients, changes, sums = self._sum_over_devices(local)
+            metrics |= self._piece(partial(self._apply, index))(gradients, changes, shard.counts)
             steps = sums.pop("steps")
             metrics[objective.name] = sums.pop(objective.name)
             metrics |= {name: total / steps for name, total in sums.items()}
-            priorities = priorities if errors is None else errors
-        self._piece(self._move_targets)(part.clock.updates + 1)
+            priorities = priorities if new_priorities is None else new_priorities
+        self._piece(self._update_targets)(shard.counts.updates + 1)
         self._metric_names = list(metrics)
         return priorities, tf.stack(list(metrics.values()))
 
-    def _measure(self, accumulation: Accumulation, part: Part) -> tf.Tensor:
-        rows = part.queued if accumulation.from_queue else part.sampled
-        measured = accumulation.statistic.measure(self._builder.window(rows, part.clock))
-        if accumulation.when is None:
-            return measured
-        return tf.where(accumulation.when(part.clock), measured, tf.zeros_like(measured))
+    def _batch_sums(self, statistic_update: StatisticUpdate, shard: Shard) -> tf.Tensor:
+        rows = shard.queued if statistic_update.from_queue else shard.sampled
+        sums = statistic_update.statistic.batch_sums(self._builder.window(rows, shard.counts))
+        if statistic_update.when is None:
+            return sums
+        return tf.where(statistic_update.when(shard.counts.updates), sums, tf.zeros_like(sums))
 
-    def _gradients(self, index: int, part: Part) -> tuple[Contribution, tf.Tensor | None]:
-        objective, training = self.algorithm.objectives[index], self._passes[index]
-        window = self._builder.window(part.sampled, part.clock)
-        noise = self._noise(part, window.size, index)
-        training.seed(self._noise(part, 1, index, *_LAYERS_STREAM).uniform)
+    def _gradients(self, index: int, shard: Shard) -> tuple[ReplicaSums, tf.Tensor | None]:
+        objective, training = self.agent.objectives[index], self._passes[index]
+        window = self._builder.window(shard.sampled, shard.counts)
+        noise = self._noise(shard, window.size, index)
+        training.seed(self._noise(shard, 1, index, *_LAYERS_STREAM).uniform)
         state = training.read_state()
         by_window = partial(tf.reshape, shape=[window.batch_size, window.shape.length])
-        valid = by_window(window.acts())
+        valid = by_window(window.valid())
         trained = {
             name: [w.value for w in self._optimizers[name].weights] for name in objective.trains
         }
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
             loss = training.loss(window, noise)
-            total = aggregate(by_window(loss.steps), valid, part.weights, self._options.batch_size)
+            total = aggregate(by_window(loss.steps), valid, shard.weights, self._options.batch_size)
             total += (loss.penalty + self._penalty(objective)) / self._devices.count
         gradients = tape.gradient(total, trained, unconnected_gradients="zero")
         per_step = {**loss.metrics, "steps": tf.ones(window.size)}
         sums = {
-            name: tf.reduce_sum(tf.where(window.acts(), x, 0.0)) for name, x in per_step.items()
+            name: tf.reduce_sum(tf.where(window.valid(), x, 0.0)) for name, x in per_step.items()
         }
-        errors = None if loss.errors is None else window_priorities(by_window(loss.errors), valid)
-        changes = [change / self._devices.count for change in training.take_back(state)]
-        return Contribution(gradients, changes, sums | {objective.name: total}), errors
+        errors = loss.errors
+        priorities = None if errors is None else window_priorities(by_window(errors), valid)
+        changes = [change / self._devices.count for change in training.revert_state(state)]
+        return ReplicaSums(gradients, changes, sums | {objective.name: total}), priorities
 
-    def _noise(self, part: Part, rows: int, *path: int) -> SeededNoise:
+    def _noise(self, shard: Shard, rows: int, *path: int) -> SeededNoise:
         stream = derive_seed(self._builder.spec.seed, Role.LEARNER, *path)
-        seed = tf.stack([tf.constant(stream, tf.int64), part.clock.updates])
-        return SeededNoise(seed, rows, part.replica, self._devices.count)
+        seed = tf.stack([tf.constant(stream, tf.int64), shard.counts.updates])
+        return SeededNoise(seed, rows, shard.replica, self._devices.count)
 
     def _penalty(self, objective: Objective) -> tf.Tensor | float:
         weights = [w for name in objective.trains for w in self._optimizers[name].weights]
@@ -229,28 +235,30 @@ class Trainer:
         return penalty
 
     def _apply(
-        self, index: int, gradients: Gradients, changes: list[tf.Tensor], clock: Clock
+        self, index: int, gradients: Gradients, changes: list[tf.Tensor], counts: StepCounts
     ) -> Tensors:
-        objective = self.algorithm.objectives[index]
-        is_due = objective.when(clock) if objective.when else True
+        objective = self.agent.objectives[index]
+        is_due = objective.when(counts.updates) if objective.when else True
         self._passes[index].apply(changes, is_due)
         return {
             f"{name}_gradient_norm": self._optimizers[name].apply(gradient, is_due)
             for name, gradient in gradients.items()
         }
 
-    def _move_targets(self, updates: tf.Tensor) -> None:
-        networks = self.algorithm.networks
-        for link in self.algorithm.targets:
-            is_due = tf.equal(updates % link.every_updates, 0)
-            pairs = zip(networks[link.source].weights, networks[link.target].weights, strict=True)
-            for leader, follower in pairs:
-                is_real = tf.as_dtype(leader.dtype).is_floating  # and not a layer's counter
-                moved = (1 - link.tau) * follower + link.tau * leader if is_real else leader
-                follower.assign(tf.where(is_due, moved, follower))
+    def _update_targets(self, updates: tf.Tensor) -> None:
+        networks = self.agent.networks
+        for update in self.agent.target_updates:
+            is_due = tf.equal(updates % update.period, 0)
+            pairs = zip(
+                networks[update.source].weights, networks[update.target].weights, strict=True
+            )
+            for online, target in pairs:
+                is_float = tf.as_dtype(online.dtype).is_floating  # integer counters are copied
+                moved = (1 - update.tau) * target + update.tau * online if is_float else online
+                target.assign(tf.where(is_due, moved, target))
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return self._compiled(function) if self._has_pieces else function
+        return self._compiled(function) if self._compiles_pieces else function
 
     def _sum_over_devices(self, nest: Any) -> Any:
         if self._devices.count == 1:
@@ -259,5 +267,5 @@ class Trainer:
         packed = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
         summed = tf.distribute.get_replica_context().all_reduce("SUM", packed)
         parts = tf.split(summed, [math.prod(tensor.shape) for tensor in tensors])
-        shaped = [tf.reshape(part, t.shape) for part, t in zip(parts, tensors, strict=True)]
+        shaped = [tf.reshape(x, t.shape) for x, t in zip(parts, tensors, strict=True)]
         return tf.nest.pack_sequence_as(nest, shaped)

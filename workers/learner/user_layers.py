@@ -1,40 +1,35 @@
-"""What training does to a user's Keras layers beside gradients: it seeds their randomness, adds
-their losses, and keeps the state that they update, such as batch statistics."""
+"""Trains a user's Keras layers as Keras would: seeds their dropout, adds their losses, and keeps
+the state that they update, such as batch statistics."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import global_state
 
-from replayforge.workers.algorithms.base import Algorithm, Loss, Objective
-from replayforge.workers.networks import mode
+from replayforge.plugins.algorithm import Loss, Noise, Objective
+from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.networks import training_mode
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.noise import FedNoise, Noise
+from replayforge.workers.networks.private_apis import global_seed_generator
+from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.ops.window import Window
 
-_UNSEEDED = "global_seed_generator"  # where Keras keeps the generator of draws with no `seed`
-_SEED_RANGE = 2**23  # what a uniform float32 tells apart
+_SEED_RANGE = 2**23  # the number of distinct values of a uniform float32
 
 
-def layers_of(algorithm: Algorithm) -> list[keras.Layer]:
-    return Module(*algorithm.networks.values()).layers()
+def patch_training_mode(agent: Agent) -> None:
+    for layer in agent.layers():
+        training_mode.patch(layer)
 
 
-def adopt(algorithm: Algorithm) -> None:
-    for layer in layers_of(algorithm):
-        mode.adopt(layer)
-
-
-def prepare(algorithm: Algorithm, blank: Window) -> None:
-    """Call it once the layers have run. Those that run only in training get their weights here."""
-    adopt(algorithm)  # a layer may make others as it is built
-    with keras.StatelessScope(), mode.training(layers_of(algorithm)):
-        for objective in algorithm.objectives:
-            objective.loss(blank, FedNoise(blank.size, {}))
-    adopt(algorithm)
-    for weight in algorithm.variables().values():  # or targets would start outside the constraint
+def finish_building(agent: Agent, blank: Window) -> None:
+    """After the first inference pass: builds training-only layers, and applies constraints."""
+    patch_training_mode(agent)  # a layer may make others as it is built
+    with keras.StatelessScope(), training_mode.training(agent.layers()):
+        for objective in agent.objectives:
+            agent.loss(objective, blank, FedNoise(blank.size, {}))
+    patch_training_mode(agent)
+    for weight in agent.variables().values():  # or targets would start outside the constraint
         if weight.trainable and weight.constraint:
             weight.assign(weight.constraint(weight))
 
@@ -42,26 +37,27 @@ def prepare(algorithm: Algorithm, blank: Window) -> None:
 class TrainingPass:
     """One objective's loss, with the networks that it trains in training mode."""
 
-    def __init__(self, algorithm: Algorithm, objective: Objective, blank: Window) -> None:
-        self._objective = objective
+    def __init__(self, agent: Agent, objective: Objective, blank: Window) -> None:
+        self._agent, self._objective = agent, objective
         self._layers: list[keras.Layer] = []
         self._seeds: list[keras.Variable] = []
         self._state: list[keras.Variable] = []  # the weights that a forward pass assigns
-        self._unseeded: keras.random.SeedGenerator | None = None
-        if not algorithm.options.has_own_code:
+        self._global_generator: keras.random.SeedGenerator | None = None
+        if not agent.options.has_own_code:
             return
-        self._layers = Module(*(algorithm.networks[name] for name in objective.trains)).layers()
-        self._unseeded = keras.random.SeedGenerator(0)
+        self._layers = Module(*(agent.networks[name] for name in objective.trains)).layers()
+        # Keras would make a global generator for each thread, which `seed` could not reach.
+        self._global_generator = keras.random.SeedGenerator(0)
         with keras.StatelessScope() as scope:
             self.loss(blank, FedNoise(blank.size, {}))
 
         def is_assigned(variable: keras.Variable) -> bool:
             return scope.get_current_value(variable) is not None
 
-        owned = {id(x): x for layer in layers_of(algorithm) for x in layer.variables}
-        assigned = list(filter(is_assigned, [*owned.values(), self._unseeded.state]))
-        self._seeds = [x for x in assigned if x.name == self._unseeded.state.name]
-        weights = filter(is_assigned, algorithm.variables().values())
+        variables = {id(x): x for layer in agent.layers() for x in layer.variables}
+        assigned = list(filter(is_assigned, [*variables.values(), self._global_generator.state]))
+        self._seeds = [x for x in assigned if x.name == self._global_generator.state.name]
+        weights = filter(is_assigned, agent.variables().values())
         self._state = [x for x in weights if tf.as_dtype(x.dtype).is_floating]
 
     def seed(self, uniform: Callable[[int], tf.Tensor]) -> None:
@@ -72,15 +68,19 @@ class TrainingPass:
                 state.assign(tf.cast(draw, state.dtype))
 
     def loss(self, window: Window, noise: Noise) -> Loss:
-        with mode.training(self._layers), mode.collecting_losses() as added, self._own_generator():
-            loss = self._objective.loss(window, noise)
+        with (
+            training_mode.training(self._layers),
+            training_mode.collecting_losses() as added,
+            global_seed_generator(self._global_generator),
+        ):
+            loss = self._agent.loss(self._objective, window, noise)
         return loss._replace(penalty=sum(added, loss.penalty))
 
     def read_state(self) -> list[tf.Tensor]:
         return [tf.identity(variable.value) for variable in self._state]
 
-    def take_back(self, before: list[tf.Tensor]) -> list[tf.Tensor]:
-        """Undoes what `loss` did to the state, and returns those changes."""
+    def revert_state(self, before: list[tf.Tensor]) -> list[tf.Tensor]:
+        """Undoes the changes that `loss` made to the state, and returns them to be averaged."""
         changes = []
         for variable, old in zip(self._state, before, strict=True):
             changes.append(tf.cast(variable - old, tf.float32))
@@ -88,18 +88,8 @@ class TrainingPass:
         return changes
 
     def apply(self, changes: list[tf.Tensor], is_due: tf.Tensor | bool) -> None:
-        """Nothing changes unless every change is finite, and due."""
+        """Applies the changes only if the objective is due and all of them are finite."""
         for change in changes:
             is_due &= tf.reduce_all(tf.math.is_finite(change))
         for variable, change in zip(self._state, changes, strict=True):
             variable.assign_add(tf.cast(tf.where(is_due, change, 0.0), variable.dtype))
-
-    @contextmanager
-    def _own_generator(self) -> Iterator[None]:
-        """Keras would make one for each thread, which nothing here could seed."""
-        before = global_state.get_global_attribute(_UNSEEDED)
-        global_state.set_global_attribute(_UNSEEDED, self._unseeded)
-        try:
-            yield
-        finally:
-            global_state.set_global_attribute(_UNSEEDED, before)

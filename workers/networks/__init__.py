@@ -1,1 +1,1 @@
-"""Network parts that algorithms put together."""
+"""Encoders, recurrent cores, heads and layers, from which algorithms build their networks."""

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from replayforge.api_schema.network import RecurrentSpec
-from replayforge.workers.networks import mode
+from replayforge.workers.networks import training_mode
 from replayforge.workers.networks.module import Module
 from replayforge.workers.runtime import user_code
 
@@ -33,16 +33,16 @@ class Cell(Module):
             states = tf.nest.flatten(states)
             given = [list(tensor.shape[1:]) for tensor in (output, *states)]
             if given != (wanted := [[size] for size in (self._units, *self._state_sizes)]):
-                raise ValueError(f"its output and states have widths {given}, and not {wanted}")
+                raise ValueError(f"the cell's output and states have widths {given}, not {wanted}")
         return output, tf.concat(states, axis=-1)
 
     @contextmanager
     def sequence(self, inputs: tf.Tensor, state: tf.Tensor) -> Iterator[None]:
-        """Around a loop over time. Keras's cells keep one dropout mask for a whole sequence, and
-        draw it at their first call, which must come before the loop."""
+        """Wraps a loop over time. Keras's cells keep one dropout mask for a whole sequence, and
+        draw the mask at their first call, which must come before the loop."""
         cells = [x for x in self.layers() if hasattr(x, "reset_dropout_mask")]
-        if any(mode.is_training(x) and (x.dropout or x.recurrent_dropout) for x in cells):
-            with mode.collecting_losses():
+        if any(training_mode.is_training(x) and (x.dropout or x.recurrent_dropout) for x in cells):
+            with training_mode.collecting_losses():
                 self(inputs, state)
         try:
             yield

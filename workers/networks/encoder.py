@@ -8,20 +8,20 @@ import tensorflow as tf
 
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.api_schema.network import EncoderSpec
-from replayforge.workers.networks.linear import Convolution
+from replayforge.workers.networks.layers import Convolution
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
 from replayforge.workers.runtime import user_code
 
 Frames = Sequence[tf.Tensor] | Mapping[int, tf.Tensor]  # by leaf, [N, frame_stack, ...]
 
-_LARGE_IMAGE_SIDE = 36  # the least that the large stack of convolutions can take
-_LARGE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride: DQN's
-_SMALL_CONVOLUTION = (16, 3)  # MinAtar's
+_NATURE_MIN_SIDE = 36  # the smallest image that the Nature DQN's convolutions can take
+_NATURE_CONVOLUTIONS = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel, stride
+_MINATAR_CONVOLUTION = (16, 3)  # filters, kernel
 _DRQ_CONVOLUTIONS = [(32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)]
-_DRQ_IMAGE_SIDE = 15  # smaller images are padded
+_DRQ_MIN_SIDE = 15  # smaller images are padded
 _DRQ_FEATURES = 50
-_OWN_FIELD = "agent.network.encoder"
+_CUSTOM_FIELD = "agent.network.encoder"
 
 
 class Encoder(Module):
@@ -36,19 +36,21 @@ class Encoder(Module):
         self._leaves = {index: environment.observations[index] for index in leaves}
         self._normalizer = normalizer
         self._image_layers = {
-            index: [self.own(layer) for layer in _image_layers(leaf, image_encoder)]
+            index: [self.add(layer) for layer in _image_layers(leaf, image_encoder)]
             for index, leaf in self._leaves.items()
             if leaf.kind == "image" and image_encoder
         }
         stacks = self._image_layers.values()
-        self.hidden_layers += [x for xs in stacks for x in xs if isinstance(x, keras.layers.Conv2D)]
+        self.mixed_precision_layers += [
+            x for xs in stacks for x in xs if isinstance(x, keras.layers.Conv2D)
+        ]
 
     def __call__(self, frames: Frames) -> tf.Tensor:
-        """`[N, F]`."""
+        """`[N, F]` features."""
         return self._encode(frames, self._image_layers)
 
     def flatten(self, frames: Frames) -> tf.Tensor:
-        """The same with raw pixels, so it depends on no learnt layer."""
+        """The observation as one vector with raw pixels, which depends on no learnt layer."""
         return self._encode(frames, {})
 
     def _encode(self, frames: Frames, image_layers: dict[int, list]) -> tf.Tensor:
@@ -72,8 +74,8 @@ class Encoder(Module):
         return tf.cast(stack, tf.float32) * leaf.scale
 
 
-class OwnEncoder(Encoder):
-    """A user's layer, which gets the observation nested as the environment gives it."""
+class CustomEncoder(Encoder):
+    """A user's encoder layer, which gets the observation nested as the environment gives it."""
 
     def __init__(
         self,
@@ -83,33 +85,34 @@ class OwnEncoder(Encoder):
         normalizer: Normalizer | None,
     ) -> None:
         super().__init__(environment, leaves, None, normalizer)
-        with user_code.blaming(_OWN_FIELD):
-            self._layer = self.own(user_code.make(spec.path, keras.Layer, **spec.kwargs))
+        with user_code.blaming(_CUSTOM_FIELD):
+            self._layer = self.add(user_code.make(spec.path, keras.Layer, **spec.kwargs))
 
     def __call__(self, frames: Frames) -> tf.Tensor:
-        parts = [(leaf.path, self._shaped(i, frames[i])) for i, leaf in self._leaves.items()]
-        with user_code.blaming(_OWN_FIELD):
+        parts = [(leaf.path, self._as_input(i, frames[i])) for i, leaf in self._leaves.items()]
+        with user_code.blaming(_CUSTOM_FIELD):
             features = self._layer(_nested(parts))
             shape = getattr(features, "shape", None)
             if shape is None or len(shape) != 2 or shape[1] is None:
-                raise ValueError(f"it must return one tensor [N, F], but gave {shape or features}")
+                raise ValueError(f"it must return one tensor [N, F], not {shape or features}")
         return tf.cast(features, tf.float32)
 
-    def _shaped(self, index: int, stack: tf.Tensor) -> tf.Tensor:
+    def _as_input(self, index: int, stack: tf.Tensor) -> tf.Tensor:
         leaf, floats = self._leaves[index], self._as_floats(index, stack)
         if leaf.kind == "image":
             return floats
         frames = [stack.shape[1]] if stack.shape[1] > 1 else []
-        own = leaf.shape if leaf.kind == "vector" else [sum(leaf.sizes)]
-        return tf.reshape(floats, [-1, *frames, *own])
+        shape = leaf.shape if leaf.kind == "vector" else [sum(leaf.sizes)]
+        return tf.reshape(floats, [-1, *frames, *shape])
 
 
 def _nested(parts: list[tuple[list[str | int], tf.Tensor]]) -> Any:
+    """Rebuilds the Dict and Tuple structure from each leaf's path."""
     if not parts[0][0]:
         return parts[0][1]
     keys = dict.fromkeys(path[0] for path, _ in parts)
-    below = {key: _nested([(p[1:], x) for p, x in parts if p[0] == key]) for key in keys}
-    return tuple(below.values()) if list(below) == list(range(len(below))) else below
+    children = {key: _nested([(p[1:], x) for p, x in parts if p[0] == key]) for key in keys}
+    return tuple(children.values()) if list(children) == list(range(len(children))) else children
 
 
 def channels_last(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:
@@ -123,11 +126,11 @@ def channels_last(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:
 
 def _image_layers(leaf: ObservationLeaf, kind: str) -> list[keras.Layer]:
     side, layers = min(leaf.shape[axis] for axis in leaf.side_axes), keras.layers
-    if kind == "dqn" and side < _LARGE_IMAGE_SIDE:
-        return [Convolution(*_SMALL_CONVOLUTION, activation="relu")]
+    if kind == "dqn" and side < _NATURE_MIN_SIDE:
+        return [Convolution(*_MINATAR_CONVOLUTION, activation="relu")]
     if kind == "dqn":  # the patches of large images would take too much memory
-        return [layers.Conv2D(*shape, activation="relu") for shape in _LARGE_CONVOLUTIONS]
-    padding = "valid" if side >= _DRQ_IMAGE_SIDE else "same"
+        return [layers.Conv2D(*shape, activation="relu") for shape in _NATURE_CONVOLUTIONS]
+    padding = "valid" if side >= _DRQ_MIN_SIDE else "same"
     return [
         *(layers.Conv2D(*shape, padding, activation="relu") for shape in _DRQ_CONVOLUTIONS),
         layers.Flatten(),
@@ -138,10 +141,10 @@ def _image_layers(leaf: ObservationLeaf, kind: str) -> list[keras.Layer]:
 
 
 def _one_hot(leaf: ObservationLeaf, stack: tf.Tensor) -> tf.Tensor:
-    owners = [element for element, size in enumerate(leaf.sizes) for _ in range(size)]
+    element_of_category = [element for element, size in enumerate(leaf.sizes) for _ in range(size)]
     spans = zip(leaf.starts, leaf.sizes, strict=True)
     values = [value for start, size in spans for value in range(start, start + size)]
     elements = tf.reshape(stack, [-1, stack.shape[1], leaf.size])
     if leaf.size > 1:
-        elements = tf.gather(elements, owners, axis=2)
+        elements = tf.gather(elements, element_of_category, axis=2)
     return tf.cast(tf.equal(elements, values), tf.float32)

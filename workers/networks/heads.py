@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
-from replayforge.workers.networks.linear import Dense, NoisyDense
+from replayforge.plugins.algorithm import Noise
+from replayforge.workers.networks.layers import Dense, NoisyDense
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.noise import Noise
 
 
 def _fan_in_uniform() -> keras.Initializer:
-    """Uniform within 1 / sqrt(fan-in), as in the papers' own code."""
+    """Uniform within 1 / sqrt(fan-in), as in PyTorch and the papers' code."""
     return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
 
 
@@ -36,18 +36,18 @@ class Mlp(Module):
             for index, width in enumerate(widths)
         ]
         super().__init__(*self._layers)
-        self.hidden_layers += self._layers[:-1]
+        self.mixed_precision_layers += self._layers[:-1]
 
     def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
-        return self.read(self.embed(features, noise), noise)
+        return self.readout(self.embed(features, noise), noise)
 
     def embed(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
-        """The last hidden layer."""
+        """The activations of the last hidden layer."""
         for layer in self._layers[:-1]:
             features = tf.nn.relu(_apply(layer, features, noise))
         return tf.cast(features, tf.float32)
 
-    def read(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+    def readout(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
         return _apply(self._layers[-1], embedding, noise)
 
 
@@ -73,8 +73,8 @@ class ActionValueHead(Mlp):
         self._shape = [-1, actions + dueling, width]
         self._dueling = dueling
 
-    def read(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
-        outputs = tf.reshape(super().read(embedding, noise), self._shape)
+    def readout(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+        outputs = tf.reshape(super().readout(embedding, noise), self._shape)
         if not self._dueling:
             return outputs
         value, advantages = outputs[:, :1], outputs[:, 1:]
@@ -82,39 +82,39 @@ class ActionValueHead(Mlp):
 
 
 class Critic(Module):
-    """The value of a continuous action, which joins the features after the core."""
+    """Q(s, a) for a continuous action, which is concatenated with the torso's features."""
 
     def __init__(self, hidden: Sequence[int]) -> None:
         self._layers = [
             Dense(width, kernel_initializer=_fan_in_uniform()) for width in [*hidden, 1]
         ]
         super().__init__(*self._layers)
-        self.hidden_layers += self._layers[:-1]
+        self.mixed_precision_layers += self._layers[:-1]
 
     def __call__(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """`[N]` for `[N, d]` actions, or `[N, K]` for `[N, K, d]`."""
         if action.shape.rank == 2:
-            return self.read(self.embed(features, action))
+            return self.readout(self.embed(features, action))
         first, width = self._layers[0], features.shape[-1]
         if not first.built:
             first.build((None, width + action.shape[-1]))
         # The features pass the first layer once, not once for each action.
         shared = tf.matmul(features, first.kernel[:width]) + first.bias
-        own = tf.matmul(tf.reshape(action, [-1, action.shape[-1]]), first.kernel[width:])
-        joined = shared[:, None] + tf.reshape(own, [-1, action.shape[1], first.units])
+        per_action = tf.matmul(tf.reshape(action, [-1, action.shape[-1]]), first.kernel[width:])
+        joined = shared[:, None] + tf.reshape(per_action, [-1, action.shape[1], first.units])
         outputs = tf.reshape(joined, [-1, first.units])
         for layer in self._layers[1:]:
             outputs = layer(tf.nn.relu(outputs))
         return tf.reshape(outputs, [-1, action.shape[1]])
 
     def embed(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        """The last hidden layer."""
+        """The activations of the last hidden layer."""
         outputs = tf.concat([features, action], axis=-1)
         for layer in self._layers[:-1]:
             outputs = tf.nn.relu(layer(outputs))
         return tf.cast(outputs, tf.float32)
 
-    def read(self, embedding: tf.Tensor) -> tf.Tensor:
+    def readout(self, embedding: tf.Tensor) -> tf.Tensor:
         return self._layers[-1](embedding)[:, 0]
 
 

@@ -5,31 +5,33 @@ from typing import Any
 
 import keras
 
+from replayforge.workers.networks.private_apis import flatten_layers
+
 
 class Module:
-    """Unlike a Keras layer, its methods may take windows and noise as well as tensors."""
+    """Like `tf.Module`, a plain container, so its methods may take windows and noise."""
 
     def __init__(self, *parts: "Module | keras.Layer | keras.Variable") -> None:
         self._parts = list(parts)
-        self.hidden_layers: list[keras.Layer] = []  # those of its own that may round to bfloat16
+        self.mixed_precision_layers: list[keras.Layer] = []  # its layers that may use bfloat16
 
-    def own(self, part: "Module | keras.Layer | keras.Variable") -> Any:
+    def add(self, part: "Module | keras.Layer | keras.Variable") -> Any:
         self._parts.append(part)
         return part
 
-    def walk(self) -> Iterator["Module | keras.Layer | keras.Variable"]:
-        """Itself, and every part below it."""
+    def descendants(self) -> Iterator["Module | keras.Layer | keras.Variable"]:
+        """This module, and every module, layer and variable in it, depth first."""
         yield self
         for part in self._parts:
-            yield from part.walk() if isinstance(part, Module) else [part]
+            yield from part.descendants() if isinstance(part, Module) else [part]
 
     def layers(self) -> list[keras.Layer]:
-        """Every Keras layer, however deep within another."""
-        outer = [part for part in self.walk() if isinstance(part, keras.Layer)]
-        return [layer for part in outer for layer in part._flatten_layers()]
+        """Every Keras layer, nested ones included."""
+        outer = [part for part in self.descendants() if isinstance(part, keras.Layer)]
+        return [layer for part in outer for layer in flatten_layers(part)]
 
     @property
     def weights(self) -> list[keras.Variable]:
-        """In a fixed order. A layer has none until its first call."""
+        """In the order that checkpoints number them. A layer has none until its first call."""
         nested = ([p] if isinstance(p, keras.Variable) else p.weights for p in self._parts)
         return [variable for weights in nested for variable in weights]

@@ -1,4 +1,4 @@
-"""Running statistics of vector observations. They are weights, so every export carries them."""
+"""Observation normalisation. The running statistics are weights, so every export has them."""
 
 import keras
 import tensorflow as tf
@@ -12,10 +12,10 @@ _VARIANCE_FLOOR = 1e-8
 
 
 class Normalizer(Module):
-    """One serves the online and target networks alike."""
+    """The running mean and variance of vector observations. Online and target networks share it."""
 
     def __init__(self, environment: EnvironmentSpec) -> None:
-        self._spans: dict[int, slice] = {}  # of each vector leaf among the statistics
+        self._spans: dict[int, slice] = {}  # each vector leaf's place in the statistics
         self.size = 0
         for index, leaf in enumerate(environment.observations):
             if leaf.kind == "vector":
@@ -32,18 +32,18 @@ class Normalizer(Module):
         mean, scale = (x[self._spans[index]] for x in (self._mean, self._scale))
         return tf.clip_by_value((_vectors(stack) - mean) * scale, -_CLIP, _CLIP)
 
-    def measure(self, window: Window) -> tf.Tensor:
-        """Outliers are left out, since sums would never forget one."""
-        frames = window.frames(window.shape.burn_in, window.shape.length)
+    def batch_sums(self, window: Window) -> tf.Tensor:
+        """Count, sum and sum of squares, without outliers, which sums would never forget."""
+        frames = window.frames_at(0)
         newest = [_vectors(frames[index])[:, -1] for index in self._spans]
         values = tf.cast(tf.concat(newest, axis=-1), tf.float64)
         powers = tf.stack([tf.ones_like(values), values, tf.square(values)], axis=1)
         outliers = tf.concat([window.outliers(index) for index in self._spans], axis=-1)
-        counts = window.acts()[:, None] & ~outliers
-        return tf.reduce_sum(powers * tf.cast(counts, tf.float64)[:, None], axis=0)
+        is_counted = window.valid()[:, None] & ~outliers
+        return tf.reduce_sum(powers * tf.cast(is_counted, tf.float64)[:, None], axis=0)
 
-    def absorb(self, measured: tf.Tensor) -> None:
-        moments = self._moments + measured
+    def update(self, sums: tf.Tensor) -> None:
+        moments = self._moments + sums
         count, total, squares = tf.unstack(moments)
         mean = tf.math.divide_no_nan(total, count)
         variance = tf.where(count > 0, squares / count - tf.square(mean), tf.ones_like(mean))

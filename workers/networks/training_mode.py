@@ -1,4 +1,4 @@
-"""Runs Keras layers in training mode while an objective trains them, and else for inference.
+"""Runs Keras layers in training mode while an objective trains them, and otherwise for inference.
 
 Plug-ins call their layers themselves, so the mode cannot be passed down as an argument.
 """
@@ -17,8 +17,8 @@ _training: ContextVar[frozenset[int]] = ContextVar("training", default=frozenset
 _losses: ContextVar[list[tf.Tensor] | None] = ContextVar("losses", default=None)
 
 
-def adopt(layer: keras.Layer) -> None:
-    """Makes one layer, and not those within it, follow the mode. Harmless to repeat."""
+def patch(layer: keras.Layer) -> None:
+    """Makes one layer, but not its sublayers, follow the training mode. Idempotent."""
     if hasattr(layer, "use_cudnn"):  # neither XLA nor LiteRT has cuDNN's LSTM and GRU kernels
         layer.use_cudnn = False
     if "add_loss" in vars(layer):
@@ -48,7 +48,7 @@ def add_loss(loss: Any) -> None:
 
 @contextmanager
 def training(layers: Iterable[keras.Layer]) -> Iterator[None]:
-    """Within it these layers train, and no others."""
+    """Puts these layers, and no others, in training mode."""
     token = _training.set(frozenset(map(id, layers)))
     try:
         yield
@@ -64,7 +64,7 @@ def inference() -> Iterator[None]:
 
 @contextmanager
 def collecting_losses() -> Iterator[list[tf.Tensor]]:
-    """The scalars that training layers add within it, activity regularizers among them."""
+    """Collects what layers in training mode pass to `add_loss`, activity regularizers included."""
     losses: list[tf.Tensor] = []
     token = _losses.set(losses)
     try:

@@ -1,16 +1,17 @@
-"""Augmenting the images of a window."""
+"""Image augmentation, as in DrQ."""
 
 import tensorflow as tf
 
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.workers.ops.noise import Noise
+from replayforge.plugins.algorithm import Noise
 from replayforge.workers.ops.window import Window
 
 
-def shifted(window: Window, environment: EnvironmentSpec, pixels: int, noise: Noise) -> Window:
-    """Moves each window's images by up to `pixels` each way, and repeats the edge in the gap.
-    All of a window's frames move alike, or stacks and memories would see motion that was not."""
-    moved = {}
+def random_shift(window: Window, environment: EnvironmentSpec, pixels: int, noise: Noise) -> Window:
+    """Shifts each window's images by up to `pixels` each way, padding with the edge pixels.
+    A window's frames share one shift, so that frame stacks and recurrent cells see no false motion.
+    """
+    shifted = {}
     for index, leaf in enumerate(environment.observations):
         if leaf.kind != "image":
             continue
@@ -21,5 +22,5 @@ def shifted(window: Window, environment: EnvironmentSpec, pixels: int, noise: No
             side = images.shape[axis]
             sources = tf.clip_by_value(tf.range(side) + offset[:, None], 0, side - 1)
             images = tf.gather(images, sources, axis=images.shape.rank + axis, batch_dims=1)
-        moved[index] = images
-    return window.showing(moved)
+        shifted[index] = images
+    return window.with_observations(shifted)

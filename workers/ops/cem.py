@@ -1,11 +1,11 @@
-"""Maximising a function of a continuous action, without gradients."""
+"""The cross-entropy method: maximises a function of a continuous action, without gradients."""
 
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
-_FIRST_DEVIATION = 0.6  # about that of a uniform action
+_INITIAL_STD = 0.6  # about the standard deviation of a uniform action
 _VARIANCE_FLOOR = 1e-4
 
 
@@ -16,22 +16,22 @@ def cross_entropy_search(
 
     `value_of` maps `[N, K, d]` to `[N, K]`. `draws` are standard normal, `[N or 1, rounds, K, d]`.
     """
-    mean, deviation = start[:, None], _FIRST_DEVIATION
+    mean, std = start[:, None], _INITIAL_STD
     for round_draws in tf.unstack(draws, axis=1):
-        actions = tf.clip_by_value(mean + deviation * round_draws, -1.0, 1.0)
+        actions = tf.clip_by_value(mean + std * round_draws, -1.0, 1.0)
         values = value_of(actions)
-        places = _places(values)[..., None]
-        shares = tf.cast(places < elites, tf.float32) / elites
-        mean = tf.reduce_sum(shares * actions, axis=1, keepdims=True)
-        variance = tf.reduce_sum(shares * tf.square(actions - mean), axis=1, keepdims=True)
-        deviation = tf.sqrt(tf.maximum(variance, _VARIANCE_FLOOR))
-    best = tf.reduce_sum(tf.cast(places < 1, tf.float32) * actions, axis=1)
+        ranks = _ranks(values)[..., None]
+        weights = tf.cast(ranks < elites, tf.float32) / elites
+        mean = tf.reduce_sum(weights * actions, axis=1, keepdims=True)
+        variance = tf.reduce_sum(weights * tf.square(actions - mean), axis=1, keepdims=True)
+        std = tf.sqrt(tf.maximum(variance, _VARIANCE_FLOOR))
+    best = tf.reduce_sum(tf.cast(ranks < 1, tf.float32) * actions, axis=1)
     return best, tf.reduce_max(values, axis=1)
 
 
-def _places(values: tf.Tensor) -> tf.Tensor:
-    """How many of its row come before each value; the earlier wins a tie. Faster than a sort."""
+def _ranks(values: tf.Tensor) -> tf.Tensor:
+    """Each value's rank in its row, 0 for the highest; the earlier wins a tie. Beats a sort."""
     is_earlier = np.tri(values.shape[1], k=-1, dtype=bool)
-    own, other = values[:, :, None], values[:, None, :]
-    comes_before = (other > own) | (tf.equal(other, own) & is_earlier)
+    this, other = values[:, :, None], values[:, None, :]
+    comes_before = (other > this) | (tf.equal(other, this) & is_earlier)
     return tf.reduce_sum(tf.cast(comes_before, tf.float32), axis=-1)

@@ -1,24 +1,16 @@
-"""Randomness for algorithms, which never draw their own."""
+"""The two sources of an algorithm's `Noise`: one for training, and one for acting."""
 
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
-from replayforge.plugins import algorithm
-
-_WEIGHT_DRAWS = 3072  # at a time, for several layers: each draw takes XLA long to compile
-
-
-class Noise(algorithm.Noise, Protocol):
-    def for_weights(self, size: int) -> tf.Tensor:
-        """Normal noise that perturbs a layer: `[size]` for all rows, or `[N, size]`."""
+_WEIGHT_NOISE_BLOCK = 3072  # drawn at once for several layers: XLA compiles each draw slowly
 
 
 class SeededNoise:
-    """For training. It depends on the seed, the update and the row of the global batch alone,
+    """Noise for training. It depends only on the seed, the update and the row of the global batch,
     so neither the number of replicas nor a restart changes it."""
 
     def __init__(self, seed: tf.Tensor, rows: int, replica: tf.Tensor, replicas: int) -> None:
@@ -37,7 +29,9 @@ class SeededNoise:
 
     def for_weights(self, size: int) -> tf.Tensor:
         if self._spare is None or self._spare.shape[0] < size:
-            self._spare = self._draw(tf.raw_ops.StatelessRandomNormalV2, max(size, _WEIGHT_DRAWS))
+            self._spare = self._draw(
+                tf.raw_ops.StatelessRandomNormalV2, max(size, _WEIGHT_NOISE_BLOCK)
+            )
         taken, self._spare = self._spare[:size], self._spare[size:]
         return taken
 
@@ -55,8 +49,8 @@ class SeededNoise:
 
 
 class FedNoise:
-    """For acting: slices of the graph's inputs. Without inputs it gives zeros, which is how a
-    policy is evaluated, and counts how wide the inputs have to be."""
+    """Noise for acting, sliced from inputs that the actor feeds to the graph. Without inputs it
+    gives zeros, as in evaluation. `used` counts how wide the inputs have to be."""
 
     def __init__(self, rows: tf.Tensor, pools: dict[str, tf.Tensor]) -> None:
         self._rows = rows
@@ -80,9 +74,9 @@ class FedNoise:
         return self._pools[pool][:, start : start + size]
 
 
-def even_normals(count: int, size: int, seed: int = 0) -> tf.Tensor:
-    """`[count, size]` constants that stand in for normal draws: its quantiles, shuffled in each
-    column. A count of 1 gives zeros."""
+def normal_quantiles(count: int, size: int, seed: int = 0) -> tf.Tensor:
+    """`[count, size]` constants in place of normal draws: the normal distribution's quantiles,
+    shuffled in each column. A count of 1 gives zeros."""
     quantiles = [NormalDist().inv_cdf((index + 0.5) / count) for index in range(count)]
     columns = np.random.default_rng(seed).permuted(np.tile(quantiles, (size, 1)), axis=1)
     return tf.constant(columns.T, tf.float32)

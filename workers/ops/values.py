@@ -1,4 +1,4 @@
-"""How a network's `width` outputs stand for a return, and how they are fitted to a target."""
+"""Scalar and distributional values: the mean of a network's `width` outputs, and their TD loss."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
@@ -8,16 +8,16 @@ import tensorflow as tf
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import Noted
-from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss
+from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss, td_target
 
-_MOST_CLIPPED_SHARE = 0.1
-_MOST_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here
-_RESCALING_SLOPE = 1e-3
+_MAX_CLIPPED_SHARE = 0.1
+_MAX_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here
+_RESCALING_EPSILON = 1e-3
 
 
-class Fit(NamedTuple):
+class TdLoss(NamedTuple):
     loss: tf.Tensor  # [N]
-    error: tf.Tensor  # [N], whose size is the priority
+    error: tf.Tensor  # [N], whose absolute value is the priority
     metrics: dict[str, tf.Tensor]  # each [N]
 
 
@@ -27,10 +27,10 @@ class ValueRepresentation(Protocol):
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
         """From `[..., width]` to `[...]`."""
 
-    def fit(
-        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
-    ) -> Fit:
-        """Fits `[N, width]` outputs to `reward + discount x later`, which gets no gradient."""
+    def td_loss(
+        self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
+    ) -> TdLoss:
+        """The loss of `[N, width]` outputs against `r_t + discount_t * q_t`, a fixed target."""
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]: ...
 
@@ -44,34 +44,34 @@ class Scalar:
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.squeeze(outputs, axis=-1)
 
-    def fit(
-        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
-    ) -> Fit:
-        target = reward + tf.math.multiply_no_nan(self.mean(later), discount)
-        error = tf.stop_gradient(target) - self.mean(outputs)
-        return Fit(regression_loss(error, self._loss), error, {})
+    def td_loss(
+        self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
+    ) -> TdLoss:
+        target = td_target(r_t, discount_t, self.mean(q_t))
+        error = tf.stop_gradient(target) - self.mean(q_tm1)
+        return TdLoss(regression_loss(error, self._loss), error, {})
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
         return iter(())
 
 
 class RescaledScalar(Scalar):
-    """The output is about the square root of the value (Pohlen et al., 2018)."""
+    """R2D2's value rescaling: the output is about the value's square root (Pohlen et al., 2018)."""
 
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
         squashed = tf.squeeze(outputs, axis=-1)
-        shifted = tf.abs(squashed) + 1 + _RESCALING_SLOPE
+        shifted = tf.abs(squashed) + 1 + _RESCALING_EPSILON
         # The usual form subtracts two numbers near 1, and loses half of float32's digits.
-        root = 2 * shifted / (tf.sqrt(1 + 4 * _RESCALING_SLOPE * shifted) + 1)
+        root = 2 * shifted / (tf.sqrt(1 + 4 * _RESCALING_EPSILON * shifted) + 1)
         return tf.sign(squashed) * (tf.square(root) - 1)
 
-    def fit(
-        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
-    ) -> Fit:
-        value = reward + tf.math.multiply_no_nan(self.mean(later), discount)
-        target = tf.sign(value) * (tf.sqrt(tf.abs(value) + 1) - 1) + _RESCALING_SLOPE * value
-        error = tf.stop_gradient(target) - tf.squeeze(outputs, axis=-1)
-        return Fit(regression_loss(error, self._loss), error, {})
+    def td_loss(
+        self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
+    ) -> TdLoss:
+        value = td_target(r_t, discount_t, self.mean(q_t))
+        target = tf.sign(value) * (tf.sqrt(tf.abs(value) + 1) - 1) + _RESCALING_EPSILON * value
+        error = tf.stop_gradient(target) - tf.squeeze(q_tm1, axis=-1)
+        return TdLoss(regression_loss(error, self._loss), error, {})
 
 
 class Quantiles:
@@ -87,16 +87,16 @@ class Quantiles:
     def variance(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.math.reduce_variance(outputs, axis=-1)
 
-    def fit(
-        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
-    ) -> Fit:
-        targets = reward[:, None] + tf.math.multiply_no_nan(later, discount[:, None])
-        errors = tf.stop_gradient(targets)[:, None, :] - outputs[:, :, None]  # [N, level, target]
+    def td_loss(
+        self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
+    ) -> TdLoss:
+        targets = td_target(r_t[:, None], discount_t[:, None], q_t)
+        errors = tf.stop_gradient(targets)[:, None, :] - q_tm1[:, :, None]  # [N, level, target]
         levels = (tf.range(self.width, dtype=tf.float32)[:, None] + 0.5) / self.width
-        sizes = huber(errors, self._threshold) if self._threshold else tf.abs(errors)
-        weighted = tf.where(errors < 0, 1 - levels, levels) * sizes
+        losses = huber(errors, self._threshold) if self._threshold else tf.abs(errors)
+        weighted = tf.where(errors < 0, 1 - levels, levels) * losses
         loss = tf.reduce_sum(weighted, axis=[1, 2]) / self.width
-        return Fit(loss, loss, {})
+        return TdLoss(loss, loss, {})
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
         return iter(())
@@ -121,31 +121,31 @@ class Categorical:
         return tf.reduce_sum(tf.nn.softmax(outputs) * tf.square(deviations), axis=-1)
 
     def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, dict]:
-        """Shares each return's mass between its two nearest atoms, and measures what it clips."""
-        places = (returns - self._low) / self._spacing  # [N, from], in atoms
-        inside = tf.clip_by_value(places, 0.0, self.width - 1.0)
+        """Splits each return's mass between its two nearest atoms, and measures the clipping."""
+        positions = (returns - self._low) / self._spacing  # [N, from], in atoms
+        inside = tf.clip_by_value(positions, 0.0, self.width - 1.0)
         distances = tf.abs(inside[:, :, None] - tf.range(self.width, dtype=tf.float32))
         projected = tf.reduce_sum(mass[:, :, None] * tf.maximum(1 - distances, 0.0), axis=1)
-        moved = tf.abs(places - inside)
+        moved = tf.abs(positions - inside)
         return projected, {
             "clipped_target_share": tf.reduce_sum(tf.where(moved > 1e-3, mass, 0.0), axis=-1),
             "clipped_target_distance": tf.reduce_sum(mass * moved, axis=-1) / (self.width - 1),
         }
 
-    def fit(
-        self, outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, later: tf.Tensor
-    ) -> Fit:
-        returns = reward[:, None] + discount[:, None] * tf.constant(self._atoms)
-        target, clipped = self.project(returns, tf.nn.softmax(later))
+    def td_loss(
+        self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
+    ) -> TdLoss:
+        returns = r_t[:, None] + discount_t[:, None] * tf.constant(self._atoms)
+        target, clipped = self.project(returns, tf.nn.softmax(q_t))
         target = tf.stop_gradient(target)
-        cross_entropy = -tf.reduce_sum(target * tf.nn.log_softmax(outputs), axis=-1)
+        cross_entropy = -tf.reduce_sum(target * tf.nn.log_softmax(q_tm1), axis=-1)
         # Unlike the cross-entropy, the divergence is 0 for a noisy return that has been learnt.
         divergence = cross_entropy + tf.reduce_sum(tf.math.xlogy(target, target), axis=-1)
-        return Fit(cross_entropy, divergence, clipped)
+        return TdLoss(cross_entropy, divergence, clipped)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
         share, distance = metrics["clipped_target_share"], metrics["clipped_target_distance"]
-        if share > _MOST_CLIPPED_SHARE or distance > _MOST_CLIPPED_DISTANCE:
+        if share > _MAX_CLIPPED_SHARE or distance > _MAX_CLIPPED_DISTANCE:
             yield Noted(
                 level="warning",
                 reason=Reason.SUPPORT_CLIPPED,
@@ -155,5 +155,5 @@ class Categorical:
             )
 
 
-def distribution(spec: CategoricalSpec | QuantileSpec, scale: float) -> Categorical | Quantiles:
+def distributional(spec: CategoricalSpec | QuantileSpec, scale: float) -> Categorical | Quantiles:
     return Categorical(spec, scale) if isinstance(spec, CategoricalSpec) else Quantiles(spec)

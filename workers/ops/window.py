@@ -1,4 +1,4 @@
-"""The one batch type. A transition is the shortest window."""
+"""Sampled replay rows as tensors: padding, frame stacks and n-step returns."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,26 +13,30 @@ from replayforge.workers.replay.chunk import GOAL_KIND, example_column, goal_col
 from replayforge.workers.replay.store import WindowShape
 
 
-class Clock(NamedTuple):
-    """Where the run stands, for schedules. Both are int64 scalars."""
+class StepCounts(NamedTuple):
+    """How far the run has come, for schedules. Both are int64 scalars."""
 
-    updates: tf.Tensor  # before this one
+    updates: tf.Tensor  # made before the current update
     env_steps: tf.Tensor
 
 
 class Window:
     """A view of `[B, T]` rows as N = B x length trained steps, so that a loss is written for a
-    flat batch whether or not the network is recurrent.
+    flat batch whether or not the network is recurrent. A transition is the shortest window.
 
-    Past an episode's edge the rows repeat the edge. Looking n steps ahead therefore lands on the
-    episode's true last observation, and `discount` counts only the steps that were taken.
+    Past an episode's end, the rows repeat its last row. Looking n steps ahead therefore lands on
+    the episode's true last observation, and `discount` counts only the steps that were taken.
     """
 
     def __init__(
-        self, rows: dict[str, tf.Tensor], shape: WindowShape, options: AgentOptions, clock: Clock
+        self,
+        rows: dict[str, tf.Tensor],
+        shape: WindowShape,
+        options: AgentOptions,
+        counts: StepCounts | None = None,
     ) -> None:
         self.rows = rows
-        self.clock = clock
+        self.counts = counts or StepCounts(*tf.zeros(2, tf.int64))
         self.shape = shape
         self.batch_size: int = rows["reward"].shape[0]
         self.size = self.batch_size * shape.length
@@ -42,16 +46,15 @@ class Window:
         while (name := observation_input(len(self.observations))) in rows:
             self.observations.append(rows[name])
 
-    def replacing(self, columns: Mapping[str, tf.Tensor]) -> "Window":
-        return Window({**self.rows, **columns}, self.shape, self._options, self.clock)
+    def with_columns(self, columns: Mapping[str, tf.Tensor]) -> "Window":
+        return Window({**self.rows, **columns}, self.shape, self._options, self.counts)
 
-    def showing(self, leaves: Mapping[int, tf.Tensor]) -> "Window":
-        """The same steps, with other observations."""
-        return self.replacing({observation_input(index): leaf for index, leaf in leaves.items()})
+    def with_observations(self, leaves: Mapping[int, tf.Tensor]) -> "Window":
+        return self.with_columns({observation_input(i): leaf for i, leaf in leaves.items()})
 
-    def at_examples(self) -> "Window":
-        """Each window with an example of success in place of its every observation."""
-        return self.showing(
+    def with_success_examples(self) -> "Window":
+        """A copy in which each window's observations are all one example of success."""
+        return self.with_observations(
             {
                 index: tf.broadcast_to(self.rows[example_column(index)][:, None], leaf.shape)
                 for index, leaf in enumerate(self.observations)
@@ -59,7 +62,7 @@ class Window:
         )
 
     def goals(self, leaves: Sequence[int]) -> dict[int, tf.Tensor]:
-        """The goals that replay gave the steps, as `[N, 1, ...]` stacks of one frame."""
+        """Each step's relabelled goal, by leaf, as `[N, 1, ...]` stacks of one frame."""
         return {index: _merge_leading(self.rows[goal_column(index)])[:, None] for index in leaves}
 
     @property
@@ -67,13 +70,8 @@ class Window:
         return _merge_leading(self.rows[GOAL_KIND])
 
     def outliers(self, leaf: int) -> tf.Tensor:
-        """`[N, size]`: the numbers of a vector observation that lie far from the rest of replay."""
+        """`[N, size]`: which elements of a vector observation lie far from the rest of replay."""
         return tf.reshape(self.rows[outlier_column(leaf)], [self.size, -1])
-
-    def trained(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
-        """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""
-        start = self.shape.burn_in + ahead
-        return _merge_leading(column[:, start : start + self.shape.length])
 
     def frames(self, start: int, count: int) -> list[tf.Tensor]:
         """Per leaf, `[B x count, frame_stack, ...]` for `count` rows from row `start`."""
@@ -87,38 +85,43 @@ class Window:
         indices = oldest[..., None] + tf.range(stack)
         return [_merge_leading(tf.gather(leaf, indices, batch_dims=1)) for leaf in leaves]
 
+    def frames_at(self, ahead: int) -> list[tf.Tensor]:
+        """Per leaf, `[N, frame_stack, ...]`: the observations `ahead` of each trained step."""
+        return self.frames(self.shape.burn_in + ahead, self.shape.length)
+
     def mask(self, ahead: int = 0) -> tf.Tensor | None:
-        """`[N, A]` legal actions; None if all always are."""
+        """`[N, A]` legal actions; None if the environment has no action mask."""
         if "action_mask" not in self.rows:
             return None
-        return self.trained(self.rows["action_mask"], ahead)
+        return self._per_step(self.rows["action_mask"], ahead)
 
-    def acts(self, ahead: int = 0) -> tf.Tensor:
-        """`[N]`: whether an action was taken there. False for padding and last observations."""
-        return self.trained(self.rows["advances"], ahead)
+    def valid(self, ahead: int = 0) -> tf.Tensor:
+        """`[N]`: whether an action was taken. False for padding and for last observations."""
+        return self._per_step(self.rows["advances"], ahead)
 
-    def terminates(self, ahead: int) -> tf.Tensor:
-        """`[N]`: whether the episode has terminated by then."""
-        return self.trained(self.rows["terminal"], ahead)
+    def terminated(self, ahead: int) -> tf.Tensor:
+        """`[N]`: whether the episode has terminated `ahead` steps on."""
+        return self._per_step(self.rows["terminal"], ahead)
 
     @property
     def action(self) -> tf.Tensor:
-        return self.trained(self.rows["action"], ahead=1)  # a row holds the action that led to it
+        return self._per_step(self.rows["action"], ahead=1)  # a row holds the action that led to it
 
-    def step_reward(self, ahead: int = 0) -> tf.Tensor:
-        """`[N]`: the reward for one action, clipped and scaled."""
-        return self.trained(self._rewards, ahead)
+    @property
+    def one_step_reward(self) -> tf.Tensor:
+        """`[N]`: the reward for each step's own action, clipped and scaled."""
+        return self._per_step(self._rewards)
 
     def without_padding(self, steps: tf.Tensor) -> tf.Tensor:
         """Puts each window's first step in place of its padding, in an `[N, ...]` tensor."""
         indices = tf.range(self.size)
         return tf.gather(
-            steps, tf.where(self.acts(), indices, indices - indices % self.shape.length)
+            steps, tf.where(self.valid(), indices, indices - indices % self.shape.length)
         )
 
-    def coin_flips(self, count: int, probability: float) -> tf.Tensor:
-        """`[N, count]` booleans that come out the same whenever a step is sampled."""
-        mixed = self.trained(self.rows["id"])[:, None] * count + tf.range(count, dtype=tf.int64)
+    def bootstrap_mask(self, heads: int, probability: float) -> tf.Tensor:
+        """`[N, heads]` random booleans that come out the same whenever a step is sampled."""
+        mixed = self._per_step(self.rows["id"])[:, None] * heads + tf.range(heads, dtype=tf.int64)
         for _ in range(3):  # an integer hash, kept to 32 bits
             mixed = tf.bitwise.bitwise_and(mixed, 2**32 - 1)
             mixed = tf.bitwise.bitwise_xor(mixed, tf.bitwise.right_shift(mixed, 16)) * 0x45D9F3B + 1
@@ -127,38 +130,39 @@ class Window:
     @cached_property
     def reward(self) -> tf.Tensor:
         """`[N]`: the discounted sum of the next n rewards."""
-        decays = [self._gamma**ahead for ahead in range(self.shape.lookahead)]
-        return tf.reduce_sum(self._coming(self._rewards) * decays, axis=1)
+        gammas = [self._gamma**ahead for ahead in range(self.shape.lookahead)]
+        return tf.reduce_sum(self._next_n(self._rewards) * gammas, axis=1)
 
     @cached_property
-    def decay(self) -> tf.Tensor:
+    def gamma_n(self) -> tf.Tensor:
         """`[N]`: gamma to the power of the steps taken, which are n or fewer."""
-        return tf.reduce_prod(tf.where(self._coming(self.rows["advances"]), self._gamma, 1.0), 1)
+        return tf.reduce_prod(tf.where(self._next_n(self.rows["advances"]), self._gamma, 1.0), 1)
 
     @cached_property
     def discount(self) -> tf.Tensor:
         """`[N]`: the weight of the value n steps on. 0 after termination, but not truncation."""
         n = self.shape.lookahead
-        ends = self.terminates(n)
+        ends = self.terminated(n)
         if (mask := self.mask(n)) is not None:
             ends |= ~tf.reduce_any(mask, axis=-1)  # no legal action, so no value to bootstrap
-        return tf.where(ends, 0.0, self.decay)
-
-    def bootstrapped(self, later: tf.Tensor) -> tf.Tensor:
-        """`[N]`: the n-step return, given the `[N]` values n steps on."""
-        return self.reward + tf.math.multiply_no_nan(later, self.discount)
+        return tf.where(ends, 0.0, self.gamma_n)
 
     @cached_property
     def _rewards(self) -> tf.Tensor:
-        """`[B, T - 1]`: for the action at each row, clipped and scaled."""
+        """`[B, T - 1]`: the reward for the action at each row, clipped and scaled."""
         rewards = self.rows["reward"][:, 1:]
         if limit := self._options.reward_clip:
             rewards = tf.clip_by_value(rewards, -limit, limit)
         return tf.where(self.rows["advances"], self._options.reward_scale * rewards, 0.0)
 
-    def _coming(self, column: tf.Tensor) -> tf.Tensor:
+    def _per_step(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
+        """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""
+        start = self.shape.burn_in + ahead
+        return _merge_leading(column[:, start : start + self.shape.length])
+
+    def _next_n(self, column: tf.Tensor) -> tf.Tensor:
         """From `[B, T]` to `[N, n]`: the n rows from each trained step on. One gather compiles
-        far sooner than n slices."""
+        much faster than n slices."""
         starts = self.shape.burn_in + np.arange(self.shape.length)[:, None]
         return _merge_leading(tf.gather(column, starts + np.arange(self.shape.lookahead), axis=1))
 

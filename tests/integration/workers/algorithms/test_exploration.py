@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.algorithms.agent import Exploration
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise

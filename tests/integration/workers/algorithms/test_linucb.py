@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness import CHECKOUT
 from replayforge.api_schema.status import Role
-from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.algorithms.agent import Exploration
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise

@@ -13,7 +13,7 @@ from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import UNSUPPORTED
 from replayforge.policy import codec
 from replayforge.policy.policy import answer_for
-from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.algorithms.agent import Exploration
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.networks.torso import PolicyInput

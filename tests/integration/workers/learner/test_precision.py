@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from replayforge.workers.envs.spaces import describe_observations
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
-from replayforge.workers.networks.linear import Convolution, cpu_product
+from replayforge.workers.networks.layers import Convolution, cpu_product
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}

@@ -17,9 +17,9 @@ from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.classifier import odds, recursive_loss
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.ops.cem import cross_entropy_search
 from replayforge.workers.ops.losses import aggregate
 from replayforge.workers.ops.noise import FedNoise
-from replayforge.workers.ops.search import cross_entropy_search
 from replayforge.workers.ops.window import Clock
 from replayforge.workers.probe.env_check import reward_range
 from replayforge.workers.replay.goals import GoalKind

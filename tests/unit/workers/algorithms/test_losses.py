@@ -11,11 +11,11 @@ from scipy import stats
 
 from harness import CHECKOUT
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
-from replayforge.workers.algorithms.base import Exploration
+from replayforge.workers.algorithms.agent import Exploration
 from replayforge.workers.algorithms.ids import information_ratios
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.heads import ActionValueHead
-from replayforge.workers.networks.linear import NoisyDense
+from replayforge.workers.networks.layers import NoisyDense
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.losses import aggregate, window_priorities
