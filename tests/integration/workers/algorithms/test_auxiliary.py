@@ -6,6 +6,7 @@ import tensorflow as tf
 import replayforge
 from harness.lockstep import RunFailed
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from tests.support.agents import loss_of
 from tests.support.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
@@ -80,7 +81,7 @@ def test_a_loss_sees_one_step_even_when_the_target_looks_further(new_run):
     run = warm_up(new_run("Count", agent=agent))
     builder = AgentBuilder(run.spec, run.environment)
     rows = follow(run).table.sample(np.random.default_rng(0), 1, 16).windows
-    builder.build().loss(window_from(builder, {name: x[0] for name, x in rows.items()}), None)
+    loss_of(builder.build(), window_from(builder, {name: x[0] for name, x in rows.items()}))
     batch = Watcher.seen
     assert (batch.next_observation - batch.observation).numpy().tolist() == [[0, 1]] * 16
     assert batch.reward.numpy().tolist() == [0.5] * 16
@@ -102,18 +103,17 @@ def test_the_prediction_error_falls_even_with_no_reward(new_run):
 
 
 def test_a_loss_shapes_the_q_network_and_never_sees_padding(new_run):
-    agent = {"type": "r2d2", "auxiliary": [imported("Direction")]}
-    run = warm_up(new_run("Count", agent=agent))
+    run = warm_up(new_run("Count", agent={"type": "r2d2", "auxiliary": [imported("Direction")]}))
     builder = AgentBuilder(run.spec, run.environment)
-    algorithm, rows = (
+    agent, rows = (
         builder.build(),
         follow(run).table.sample(np.random.default_rng(0), 1, 4).windows,
     )
     window = window_from(builder, {name: column[0] for name, column in rows.items()})
     with tf.GradientTape() as tape:
-        steps = algorithm.loss(window, None).metrics["aux_Direction_loss"]
-    slope = tape.gradient(steps, algorithm.head.weights[0].value).numpy()
-    assert not window.acts().numpy().all()
+        steps = loss_of(agent, window).metrics["aux_Direction_loss"]
+    slope = tape.gradient(steps, agent.algorithm.head.weights[0].value).numpy()
+    assert not window.valid().numpy().all()
     assert np.isfinite(slope).all()
     assert slope.any()
 

@@ -32,7 +32,7 @@ def history(trainer, batches, updates):
             network: np.hstack(
                 [x.ravel() for name, x in values.items() if name.startswith(f"{network}/")] or [0]
             )
-            for network in trainer.algorithm.networks
+            for network in trainer.agent.networks
         }
 
     return [flat(), *(trainer.train(batches, update, 1) and flat() for update in range(updates))]

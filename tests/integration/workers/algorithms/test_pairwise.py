@@ -5,7 +5,6 @@ import itertools
 import gymnasium
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from harness.datasets import store
 from replayforge import load_policy
@@ -13,18 +12,14 @@ from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import UNSUPPORTED
 from replayforge.policy import codec
 from replayforge.policy.policy import answer_for
-from replayforge.workers.algorithms.agent import Exploration
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
-from replayforge.workers.networks.torso import PolicyInput
-from replayforge.workers.ops.noise import FedNoise
+from tests.support.agents import act, windows_of
 from tests.support.exports import export, serve_as_tf_serving_does
 from tests.support.parts import (
-    chunk_of,
     items,
     new_experience,
-    new_table,
-    trained_algorithm,
+    trained_agent,
     two_devices,
     values_of,
     window_from,
@@ -122,10 +117,10 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
         assert bool({"entropy", "epsilon"} & curves) == (agent not in ("td3", "bc"))
     assert "update_skipped" not in [note.reason for note in run.reports("noted")]
 
-    initial, algorithm = AgentBuilder(run.spec, run.environment).build(), trained_algorithm(run)
-    before, after = values_of(initial), values_of(algorithm)
+    initial, trained = AgentBuilder(run.spec, run.environment).build(), trained_agent(run)
+    before, after = values_of(initial), values_of(trained)
     changed = {name.partition("/")[0] for name in before if (before[name] != after[name]).any()}
-    assert changed >= {name for objective in algorithm.objectives for name in objective.trains}
+    assert changed >= {name for objective in trained.objectives for name in objective.trains}
     assert "prior" not in changed
 
     experience = new_experience(run)
@@ -134,10 +129,10 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     assert (len(set(weights)) > 10) == ("priorities" in on)
 
     env = gymnasium.make("tests.toy_envs:Shapes-v0", **kwargs)
-    check_export(run, algorithm, env, tmp_path)
+    check_export(run, trained, env, tmp_path)
 
 
-def check_export(run, algorithm, env, folder):
+def check_export(run, agent, env, folder):
     """One episode through LiteRT, step by step; the SavedModel; and the learner's unroll."""
     policy, serve = load_policy(export(run, folder)), serve_as_tf_serving_does(folder)
     environment, stack = run.environment, run.environment.frame_stack
@@ -155,9 +150,9 @@ def check_export(run, algorithm, env, folder):
         if mask is not None:
             inputs["action_mask"], rows[-1]["action_mask"] = [mask], mask
             assert not answer.values or [x is not None for x in answer.values] == mask.tolist()
-        if size := algorithm.torso.state_size:
+        if size := agent.acting_torso.state_size:
             inputs["state"] = served.get("state", np.zeros((1, size)))
-        if algorithm.torso.sees_reward:
+        if agent.acting_torso.sees_reward:
             inputs["previous_reward"] = [reward]
         served = serve(**inputs)
         assert served["action"][0] == pytest.approx(answer.action, abs=1e-4)
@@ -171,14 +166,9 @@ def check_export(run, algorithm, env, folder):
         )
 
     builder = AgentBuilder(run.spec, environment)
-    table = new_table(100, builder.shape, schema=builder.schema)
-    table.insert(0, chunk_of(rows, builder.schema))
-    window = window_from(builder, table.store.windows(np.array([0]), builder.shape))
-    policy_input = PolicyInput(
-        window.frames(builder.shape.burn_in, STEPS), window.mask(), None, None
-    )
-    features, calm = algorithm.torso.unroll(window)(0), Exploration(*tf.zeros([4, STEPS]))
-    choice = algorithm.choose(features, policy_input, calm, FedNoise(STEPS, {}))
+    window = window_from(builder, windows_of(builder, rows, [0]))
+    features = agent.acting_torso.unroll(window)(0)
+    choice = act(agent, features, mask=window.mask(), frames=window.frames_at(0))
     assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
     values = [None] * STEPS if choice.state_value is None else choice.state_value.numpy().tolist()
     assert values == pytest.approx([answer.state_value for answer in answers], abs=1e-4)

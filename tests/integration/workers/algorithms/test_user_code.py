@@ -8,6 +8,7 @@ from replayforge import load_policy
 from replayforge.policy.policy import answer_for
 from replayforge.protocol.artifacts import unpack
 from tests.support import user_parts
+from tests.support.agents import install_plugins
 from tests.support.exports import export, serve_as_tf_serving_does
 
 PARTS = "tests.support.user_parts"
@@ -25,14 +26,8 @@ def reasons(run):
 
 @pytest.fixture
 def plugins(tmp_path, monkeypatch):
-    """As pip would leave them."""
-    info = tmp_path / "lab-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: lab\nVersion: 1\n")
     names = ("Ddpg", "Reduced", "Joined", "Endless", "Masking")
-    points = [f"lab.{name.lower()} = {PARTS}:{name}" for name in names]
-    (info / "entry_points.txt").write_text("\n".join(["[replayforge.algorithms]", *points]))
-    monkeypatch.syspath_prepend(tmp_path)
+    install_plugins(tmp_path, monkeypatch, **{name.lower(): f"{PARTS}:{name}" for name in names})
 
 
 @pytest.mark.parametrize(

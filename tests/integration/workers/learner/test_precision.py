@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from gymnasium.spaces import Box
 
-from replayforge.workers.envs.spaces import describe_observations
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
-from replayforge.workers.networks.layers import Convolution, cpu_product
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
@@ -58,7 +55,7 @@ def test_bfloat16_takes_nearly_the_steps_of_float32(new_run, case, devices):
     trainer = new_trainer(run, two_devices() if devices == 2 else None)
     first, rounded = changes_at_each_update(trainer, batches)
 
-    for network in {name for each in trainer.algorithm.objectives for name in each.trains}:
+    for network in {name for each in trainer.agent.objectives for name in each.trains}:
         names = [name for name in exact if name.startswith(f"{network}/")]
         wanted, got = (
             np.concatenate([x[name].ravel() for name in names]) for x in (exact, rounded)
@@ -81,58 +78,3 @@ def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
         for x in graphs
     ]
     assert types[0] == types[1]
-
-
-@pytest.mark.parametrize("units", [1, 2, 9])  # each takes another way
-def test_the_product_for_cpus_has_the_gradients_of_the_plain_one(units):
-    random = np.random.default_rng(0)
-    inputs, kernel = (  # whole numbers, whose sums are exact in any order
-        tf.constant(random.integers(-9, 10, shape), tf.float32) for shape in ([5, 4], [4, units])
-    )
-
-    def gradients(product):
-        with tf.GradientTape() as tape:
-            tape.watch([inputs, kernel])
-            loss = tf.reduce_sum(tf.square(product(inputs, kernel)))
-        return tape.gradient(loss, [inputs, kernel])
-
-    compiled = tf.function(lambda: gradients(cpu_product), jit_compile=True, autograph=False)
-    for ours, plain in zip(compiled(), gradients(tf.matmul), strict=True):
-        np.testing.assert_array_equal(ours, plain)
-
-
-def test_a_convolution_by_patches_has_the_values_and_gradients_of_keras():
-    images = tf.random.stateless_normal([3, 6, 7, 2], [0, 0])
-    layer = Convolution(4, (2, 3), bias_initializer="ones")
-    layer.build(images.shape)
-
-    def run():
-        with tf.GradientTape() as tape:
-            tape.watch(images)
-            outputs = layer(images)
-            loss = tf.reduce_sum(tf.sin(outputs))
-        return [outputs, *tape.gradient(loss, [images, *layer.weights])]
-
-    plain = run()
-    layer.product = cpu_product
-    for ours, wanted in zip(tf.function(run, jit_compile=True)(), plain, strict=True):
-        np.testing.assert_allclose(ours, wanted, atol=2e-5)
-
-
-@pytest.mark.parametrize(
-    ("side", "batch_size", "learner", "convolves"),
-    [
-        (10, 32, {}, False),
-        (10, 2**14, {}, True),  # too many patches to hold
-        (10, 32, {"jit_compile": False}, True),
-        (84, 32, {}, True),
-    ],
-)
-def test_only_small_images_in_small_batches_go_by_patches(
-    new_run, side, batch_size, learner, convolves
-):
-    run = new_run("Count", agent={"batch_size": batch_size}, learner=learner)
-    leaves = describe_observations(Box(0, 255, (side, side, 3), np.uint8))
-    environment = run.probe().environment.model_copy(update={"observations": leaves})
-    builder = AgentBuilder(run.spec, environment)
-    assert builder.may_convolve(builder.build_for_training()) == convolves

@@ -1,11 +1,8 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from harness.lockstep import RunFailed
-from replayforge.api_schema.agents.q_learning import DqnOptions
-from replayforge.workers.learner.optimizer import Optimizer
 from tests.support.parts import assign, fixed_batches, new_trainer, values_of, warm_up
 
 PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
@@ -15,26 +12,6 @@ def assert_same(first, second, tolerance=0.0):
     assert first.keys() == second.keys()
     for name in first:
         np.testing.assert_allclose(first[name], second[name], 0, tolerance, err_msg=name)
-
-
-@pytest.mark.parametrize(
-    ("name", "reference"),
-    [
-        ("adam", lambda: keras.optimizers.Adam(0.01, epsilon=1e-12, global_clipnorm=2.0)),
-        ("sgd", lambda: keras.optimizers.SGD(0.01, global_clipnorm=2.0)),
-    ],
-)
-def test_the_optimizers_agree_with_keras(name, reference):
-    rng = np.random.default_rng(0)
-    ours, theirs = ([keras.Variable(np.ones(size, "f")) for size in (2, 3)] for _ in range(2))
-    options = {"learning_rate": 0.01, "adam_epsilon": 1e-12, "max_gradient_norm": 2}
-    optimizer = Optimizer(ours, DqnOptions(type="dqn", optimizer=name, **options))
-    keras_optimizer = reference()
-    for _ in range(20):
-        gradients = [tf.constant(rng.normal(size=size), tf.float32) for size in (2, 3)]
-        optimizer.apply(gradients)
-        keras_optimizer.apply(gradients, theirs)
-    assert np.concatenate(ours) == pytest.approx(np.concatenate(theirs), abs=1e-5)
 
 
 def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty(new_run):

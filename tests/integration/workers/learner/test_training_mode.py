@@ -12,6 +12,7 @@ from replayforge.protocol.artifacts import unpack
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
 from tests.support import keras_parts
+from tests.support.agents import install_plugins
 from tests.support.parts import (
     assign,
     fixed_batches,
@@ -38,21 +39,17 @@ def warmed(new_run, env, agent, encoder=None, recurrent=None, **sections):
     return run
 
 
-def own_layer(torso):
+def user_layer(torso):
     return torso.encoder.layers()[0]
 
 
 def test_a_plugins_updates_are_those_of_keras_fit(new_run, tmp_path, monkeypatch):
-    info = tmp_path / "lab-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: lab\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(f"[replayforge.algorithms]\nlab.fit={PARTS}:Regression")
-    monkeypatch.syspath_prepend(tmp_path)
+    install_plugins(tmp_path, monkeypatch, fit=f"{PARTS}:Regression")
     run = warm_up(new_run("Shapes", agent=SGD | {"type": "lab.fit"}, **SHORT))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
     batches.weights[:] = 1
-    body = trainer.algorithm.networks["body"]
+    body = trainer.agent.networks["body"]
     observations = batches.sampled["observation_0"][:3, :, 0]
     model = keras_parts.everything()
     model(observations[0])
@@ -74,7 +71,7 @@ def test_a_plugins_updates_are_those_of_keras_fit(new_run, tmp_path, monkeypatch
 def test_dropout_follows_from_the_update_and_only_the_trained_steps_train(new_run):
     run = warmed(new_run, "Shapes", {"double": True, "target_every_updates": 3}, "Counters")
     trainer = new_trainer(run)
-    batches, layer = fixed_batches(run, trainer), own_layer(trainer.algorithm.torso)
+    batches, layer = fixed_batches(run, trainer), user_layer(trainer.agent.torso)
     trainer.train(batches, 0, 1)
     first, saved = values_of(trainer), values_of(trainer)
     assert set(layer.dropped.numpy()) == {0, np.float32(1 / 0.75)}
@@ -84,7 +81,7 @@ def test_dropout_follows_from_the_update_and_only_the_trained_steps_train(new_ru
     draws = layer.dropped.numpy(), layer.unseeded.numpy()
     trainer.train(batches, 1, 2)
     assert (layer.dropped.numpy() != draws[0]).mean() > 0.2 and layer.unseeded.numpy() != draws[1]
-    target = own_layer(trainer.algorithm.target_torso)
+    target = user_layer(trainer.agent.target_torso)
     assert [int(x.numpy()) for x in (layer.calls, target.calls, target.count)] == [3, 3, 3]
 
     expected = values_of(trainer)
@@ -107,11 +104,11 @@ def test_a_cell_trains_and_batch_statistics_see_no_padding(new_run):
     run = warmed(new_run, "Count", agent, "Counters", cell, replay=replay)
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
-    torso = trainer.algorithm.torso
+    torso = trainer.agent.torso
     first = trainer.train(batches, 0, 1)
     # Each window is a whole episode, of the rows 0 to 5, and then padding.
-    assert own_layer(torso).norm.moving_mean.numpy()[1] == pytest.approx(100 + 2.5)
-    assert own_layer(torso).calls.numpy() == 1
+    assert user_layer(torso).norm.moving_mean.numpy()[1] == pytest.approx(100 + 2.5)
+    assert user_layer(torso).calls.numpy() == 1
     [idle] = [x.idle for x in torso.layers() if isinstance(x, keras_parts.PenalisedCell)]
     assert idle.numpy() == pytest.approx(1 - 0.1 * 3)
     assign(trainer, start)
@@ -121,7 +118,7 @@ def test_a_cell_trains_and_batch_statistics_see_no_padding(new_run):
 def test_replicas_draw_apart_and_share_their_batch_statistics(new_run):
     run = warmed(new_run, "Shapes", {}, "Counters")
     trainer = new_trainer(run, two_devices())
-    batches, layer = fixed_batches(run, trainer), own_layer(trainer.algorithm.torso)
+    batches, layer = fixed_batches(run, trainer), user_layer(trainer.agent.torso)
     trainer.train(batches, 0, 1)
     for variable in trainer.variables().values():
         np.testing.assert_array_equal(*two_devices().experimental_local_results(variable.value))
@@ -147,7 +144,7 @@ def test_the_exported_policy_has_the_trained_statistics_and_constraints(new_run)
     run = new_run("Shapes", agent={"network": network}, **SHORT).start().finish()
     assert run.reports("noted") == []
     algorithm = trained_algorithm(run)
-    encoder = own_layer(algorithm.torso)
+    encoder = user_layer(algorithm.agent.torso)
     norm, constrained = encoder.layers[:2]
     assert np.abs(norm.moving_variance.numpy() - 1).min() > 0.1
     files = unpack(run.artifacts.read(run.artifacts.policy("latest")))

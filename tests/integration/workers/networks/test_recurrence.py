@@ -5,7 +5,7 @@ import tensorflow as tf
 from replayforge.api_schema.status import Role
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.losses import aggregate, window_priorities
-from replayforge.workers.ops.noise import FedNoise
+from tests.support.agents import loss_of
 from tests.support.parts import follow, items, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones
@@ -38,15 +38,15 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
     del run.workers[Role.LEARNER, 0]
     table = follow(run).table
     builder, store, ids = AgentBuilder(run.spec, run.environment), table.store, items(table)
-    algorithm = builder.build()
+    agent = builder.build()
     rows = store.windows(ids, builder.shape)
     window = window_from(builder, rows)
-    valid = window.acts().numpy().reshape(len(ids), 8)
+    valid = window.valid().numpy().reshape(len(ids), 8)
     assert {1, 3, 8} <= set(valid.sum(axis=1).tolist())  # short episodes train too
     assert not rows["state"][rows["first"][:, 0]].any()
 
     # The cell's output at a step leads the state that the actor stored with the next row.
-    features = algorithm.torso.unroll(window)
+    features = agent.torso.unroll(window)
     outputs = features(0).numpy().reshape(len(ids), 8, -1)[..., :8]
     following = ids
     for step in range(8):
@@ -56,12 +56,12 @@ def test_the_learners_unroll_retraces_the_actors_steps(new_run, cell, burn_in, f
         assert outputs[valid[:, step], step] == pytest.approx(stored, abs=1e-5)
 
     # Looking past an episode's end gives the features of its last observation.
-    ends_next = (window.acts() & ~window.acts(1)).numpy()
+    ends_next = (window.valid() & ~window.valid(1)).numpy()
     assert features(2).numpy()[ends_next] == pytest.approx(features(1).numpy()[ends_next])
 
     def loss_and_priorities(rows):
         window = window_from(builder, rows)
-        loss = algorithm.loss(window, FedNoise(window.size, {}))
+        loss = loss_of(agent, window)
         steps, errors = (tf.reshape(x, valid.shape) for x in (loss.steps, loss.errors))
         total = aggregate(steps, tf.constant(valid), tf.ones(len(ids)), len(ids))
         return [float(total), *window_priorities(errors, valid).numpy()]

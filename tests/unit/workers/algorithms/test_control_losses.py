@@ -8,21 +8,15 @@ import pytest
 import tensorflow as tf
 
 from harness import CHECKOUT
-from replayforge.api_schema.actions import ContinuousActions, DiscreteActions
 from replayforge.api_schema.environment import (
-    EnvironmentSpec,
     ObservationLeaf,
 )
-from replayforge.api_schema.resolution import resolve_for_environment
-from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.algorithms.classifier import odds, recursive_loss
-from replayforge.workers.learner.agent_builder import AgentBuilder
-from replayforge.workers.ops.cem import cross_entropy_search
 from replayforge.workers.ops.losses import aggregate
 from replayforge.workers.ops.noise import FedNoise
-from replayforge.workers.ops.window import Clock
-from replayforge.workers.probe.env_check import reward_range
+from replayforge.workers.ops.window import StepCounts
 from replayforge.workers.replay.goals import GoalKind
+from tests.support.agents import CONTINUOUS, DISCRETE, VECTOR, loss_of, new_builder
 
 GOLDEN = json.loads((CHECKOUT / "tests/golden/tf_agents_control.json").read_text())
 BATCH = {name: np.float32(values) for name, values in GOLDEN["batch"].items()}
@@ -50,26 +44,14 @@ class SameNoise:
 class Case:
     """An agent with the golden weights, and the golden batch as its window."""
 
-    def __init__(self, agent, policy="gaussian", discrete=False, leaves=None, **data):
-        document = {"env": {"id": "Any-v0", "frame_stack": 1}, "stop": {"updates": 9}, "data": data}
-        spec = ExperimentSpec.model_validate(
-            document | {"agent": {"network": {"hidden": [16]}} | agent}
-        )
-        box = ContinuousActions(shape=[2], dtype="float32", low=[-1, -1], high=[1, 1])
-        leaves = leaves or [ObservationLeaf(path=[], kind="vector", shape=[3], dtype="float32")]
-        environment = EnvironmentSpec(
-            observations=leaves,
-            actions=DiscreteActions(count=3) if discrete else box,
-            rewards=reward_range([], []),
-        )
-        spec = resolve_for_environment(spec, environment)
-        self.builder = AgentBuilder(spec, environment)
-        self.algorithm = self.builder.build()
+    def __init__(self, agent, policy="gaussian", discrete=False, leaves=(VECTOR,), **data):
+        self.builder = new_builder(agent, DISCRETE if discrete else CONTINUOUS, leaves, data=data)
+        self.agent = self.builder.build()
         weights = WEIGHTS | {
             "policy": WEIGHTS.get(policy),
             "target_policy": WEIGHTS["target_deterministic"],
         }
-        for name, network in self.algorithm.networks.items() if policy else ():
+        for name, network in self.agent.networks.items() if policy else ():
             for variable, value in zip(
                 network.weights, weights.get(name.replace("plain_", ""), []), strict=False
             ):
@@ -82,10 +64,9 @@ class Case:
             rows["observation_0"][:, 0], rows["observation_0"][:, 1:] = NOW, NEXT[:, None]
 
     def loss(self, name, updates=0, noise=None):
-        (objective,) = (each for each in self.algorithm.objectives if each.name == name)
-        clock = Clock(*tf.constant([updates, 0], tf.int64))
-        window = self.builder.window(tf.nest.map_structure(tf.constant, self.rows), clock)
-        return objective.loss(window, noise or SameNoise())
+        counts = StepCounts(*tf.constant([updates, 0], tf.int64))
+        window = self.builder.window(tf.nest.map_structure(tf.constant, self.rows), counts)
+        return loss_of(self.agent, window, name, noise or SameNoise())
 
     def total(self, name, **options):
         return float(self._aggregate(name, **options))
@@ -95,7 +76,7 @@ class Case:
         return aggregate(steps, tf.ones([ROWS, 1], tf.bool), tf.constant(weights), ROWS)
 
     def slopes(self, name, network, **options):
-        variables = [variable.value for variable in self.algorithm.networks[network].weights]
+        variables = [variable.value for variable in self.agent.networks[network].weights]
         with tf.GradientTape() as tape:
             total = self._aggregate(name, **options)
         return tape.gradient(total, variables, unconnected_gradients="zero")
@@ -111,7 +92,7 @@ def test_sac_agrees_with_tf_agents_in_both_forms_of_its_temperature_loss(form):
 
 def test_entropy_free_critics_are_sac_at_temperature_zero_with_targets_of_their_own():
     sac = Case(SOFT | {"type": "sac", "entropy_free_critics": {}})
-    for variable in sac.algorithm.networks["target_critics"].weights:
+    for variable in sac.agent.networks["target_critics"].weights:
         variable.assign(100 + variable)
     assert sac.total("plain_loss") == agrees("sac_without_entropy")
     assert sac.loss("plain_loss").errors is None
@@ -213,31 +194,20 @@ def reference_search(value_of, draws, elites):
     return best[0]
 
 
-def test_the_search_finds_the_higher_of_two_peaks_and_survives_ties():
-    def peaks(actions):
-        narrow, wide = (tf.square(actions[..., 0] - at) for at in (0.7, -0.3))
-        return tf.maximum(tf.exp(-20 * narrow), 0.5 * tf.exp(-5 * wide))
-
-    draws = np.float32(np.random.default_rng(0).normal(size=(200, 3, 32, 1)))
-    best, value = cross_entropy_search(peaks, tf.zeros([200, 1]), draws, 4)
-    assert np.mean(value > 0.5) > 0.95  # only the higher peak reaches that
-    assert value.numpy() == pytest.approx(peaks(best).numpy())
-    flat, _ = cross_entropy_search(lambda x: 0 * x[..., 0], tf.zeros([200, 1]), draws[:, :1], 4)
-    assert flat.numpy() == pytest.approx((0.6 * draws[:, 0, 0]).clip(-1, 1))
-
-
 def test_qt_opt_searches_its_target_and_values_by_the_lesser_of_two_older_copies():
     case = Case(SHARED | {"type": "qt_opt"}, policy=None)
     given = WEIGHTS["critics"] + WEIGHTS["target_critics"]
     q, target, *lagged = (given[i : i + 4] for i in range(0, 16, 4))
     names = ("q", "target_q", "lagged_q", "twice_lagged_q")
     for name, values in zip(names, (q, target, *lagged), strict=True):
-        for variable, value in zip(case.algorithm.networks[name].weights, values, strict=True):
+        for variable, value in zip(case.agent.networks[name].weights, values, strict=True):
             variable.assign(value)
     draws = np.float32(np.random.default_rng(0).normal(size=(ROWS, 3, 32, 2)))
     best = [
-        reference_search(lambda a, seen=seen: mlp(target, np.tile(seen, (32, 1)), a)[:, 0], own, 4)
-        for seen, own in zip(NEXT, draws, strict=True)
+        reference_search(
+            lambda a, seen=seen: mlp(target, np.tile(seen, (32, 1)), a)[:, 0], row_draws, 4
+        )
+        for seen, row_draws in zip(NEXT, draws, strict=True)
     ]
     later = np.min([mlp(copy, NEXT, best)[:, 0] for copy in lagged], axis=0)
     error = 2 * BATCH["reward"] + 0.9 * ~TERMINAL * later - mlp(q, NOW, BATCH["action"])[:, 0]
@@ -279,24 +249,24 @@ def example_loss():
 def test_rce_follows_its_formula_and_reads_no_reward(options):
     rce = Case({"type": "rce", "gamma": 0.9} | options, examples="a")
     rce.rows["example_0"][:], rce.rows["reward"][:] = EXAMPLES, np.nan
-    foreseen = sigmoid(twins("target_critics", NEXT, act(NEXT)))
+    p_t = sigmoid(twins("target_critics", NEXT, act(NEXT)))
     if options["n_step"] == 3:  # a third of the windows end after one step, and the rest after two
         rce.rows["advances"][:, 1], far = ~TERMINAL, np.where(TERMINAL[:, None], NEXT, -NOW)
         rce.rows["observation_0"][:, 2:] = far[:, None]
         decay = np.where(TERMINAL, 0.9, 0.81)
-        foreseen = (foreseen + decay * sigmoid(twins("target_critics", far, act(far)))) / 2
-    sure = foreseen.max(axis=0) * ~TERMINAL if "twins" in options else foreseen.min(axis=0)
+        p_t = (p_t + decay * sigmoid(twins("target_critics", far, act(far)))) / 2
+    sure = p_t.max(axis=0) * ~TERMINAL if "twins" in options else p_t.min(axis=0)
     ratio = 0.9 * sure / (1 - sure)
-    of_steps = (1 + ratio) * bce(twins("critics", NOW, BATCH["action"]), ratio / (1 + ratio))
+    replay_loss = (1 + ratio) * bce(twins("critics", NOW, BATCH["action"]), ratio / (1 + ratio))
     assert rce.loss("loss").steps.numpy() == pytest.approx(
-        (of_steps + 0.1 * example_loss()) / 2, rel=1e-4
+        (replay_loss + 0.1 * example_loss()) / 2, rel=1e-4
     )
     assert not any(np.any(slope) for slope in rce.slopes("loss", "target_critics"))
 
     loss, values = rce.loss("policy_loss"), sigmoid(twins("critics", NOW, act(NOW)))
-    merit = values.max(axis=0) if "twins" in options else values.min(axis=0)
-    bonus = rce.algorithm.options.entropy_weight * loss.metrics["entropy"].numpy()
-    assert loss.steps.numpy() == pytest.approx(-bonus - merit, abs=1e-6)
+    objective = values.max(axis=0) if "twins" in options else values.min(axis=0)
+    bonus = rce.agent.options.entropy_weight * loss.metrics["entropy"].numpy()
+    assert loss.steps.numpy() == pytest.approx(-bonus - objective, abs=1e-6)
 
 
 def test_sqil_from_examples_follows_its_formula():
@@ -346,7 +316,7 @@ def test_c_learning_labels_each_step_by_its_kind_and_never_sees_the_collected_go
     positive = np.where(kinds == GoalKind.NEXT, 0.1, 1) * bce(logits, 1)
     expected = np.where(is_random, (1 + ratio) * bce(logits, ratio / (1 + ratio)), positive)
     assert case.loss("loss").steps.numpy() == pytest.approx(expected, rel=1e-4)
-    merit = np.log(sigmoid(twins("critics", now, act(now)).min(axis=0)))
+    objective = np.log(sigmoid(twins("critics", now, act(now)).min(axis=0)))
     loss = case.loss("policy_loss")
-    bonus = case.algorithm.options.entropy_weight * loss.metrics["entropy"].numpy()
-    assert loss.steps.numpy() == pytest.approx(-bonus - merit, abs=1e-5)
+    bonus = case.agent.options.entropy_weight * loss.metrics["entropy"].numpy()
+    assert loss.steps.numpy() == pytest.approx(-bonus - objective, abs=1e-5)

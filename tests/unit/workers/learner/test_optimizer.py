@@ -1,0 +1,29 @@
+"""Adam and SGD, against Keras's."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from replayforge.api_schema.agents.q_learning import DqnOptions
+from replayforge.workers.learner.optimizer import Optimizer
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("adam", lambda: keras.optimizers.Adam(0.01, epsilon=1e-12, global_clipnorm=2.0)),
+        ("sgd", lambda: keras.optimizers.SGD(0.01, global_clipnorm=2.0)),
+    ],
+)
+def test_the_optimizers_agree_with_keras(name, reference):
+    rng = np.random.default_rng(0)
+    ours, theirs = ([keras.Variable(np.ones(size, "f")) for size in (2, 3)] for _ in range(2))
+    options = {"learning_rate": 0.01, "adam_epsilon": 1e-12, "max_gradient_norm": 2}
+    optimizer = Optimizer(ours, DqnOptions(type="dqn", optimizer=name, **options))
+    keras_optimizer = reference()
+    for _ in range(20):
+        gradients = [tf.constant(rng.normal(size=size), tf.float32) for size in (2, 3)]
+        optimizer.apply(gradients)
+        keras_optimizer.apply(gradients, theirs)
+    assert np.concatenate(ours) == pytest.approx(np.concatenate(theirs), abs=1e-5)

@@ -1,0 +1,49 @@
+"""Quantile and categorical values."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
+from replayforge.workers.ops.values import Categorical, Quantiles
+
+
+def test_the_quantile_loss_matches_a_worked_example():
+    values = Quantiles(QuantileSpec(quantiles=2))
+    fit = values.td_loss(tf.constant([[0.0, 1]]), tf.zeros(1), tf.ones(1), tf.constant([[0.5, 3]]))
+    assert float(fit.loss[0]) == 0.90625
+
+
+def test_the_projection_matches_a_worked_example():
+    values = Categorical(CategoricalSpec(atoms=3, v_min=-1, v_max=1), reward_scale=1)
+    projected, _ = values.project(tf.constant([[0, 0.5, 1]]), tf.constant([[0.2, 0.5, 0.3]]))
+    assert projected.numpy()[0] == pytest.approx([0, 0.45, 0.55])
+
+
+@pytest.mark.parametrize(("reward", "atom", "clipped"), [(0, 5, 0), (5, 10, 0), (100, 10, 1)])
+def test_a_return_on_an_atom_or_past_the_end_keeps_its_mass(reward, atom, clipped):
+    values = Categorical(CategoricalSpec(atoms=11, v_min=-5, v_max=5), reward_scale=1)
+    projected, metrics = values.project(tf.fill([1, 11], float(reward)), tf.fill([1, 11], 1 / 11))
+    assert projected.numpy()[0] == pytest.approx(np.eye(11)[atom])
+    assert float(metrics["clipped_target_share"][0]) == pytest.approx(clipped)
+    assert float(metrics["clipped_target_distance"][0]) == pytest.approx(9.5 * clipped)
+
+
+@pytest.mark.parametrize(("rare_reward", "warnings"), [(1.06, 0), (10, 1)])
+def test_a_rare_reward_far_past_the_support_is_worth_a_warning(rare_reward, warnings):
+    values = Categorical(CategoricalSpec(v_min=-0.05, v_max=1.05), reward_scale=1)
+    _, metrics = values.project(tf.constant([[0.0]] * 29 + [[rare_reward]]), tf.ones([30, 1]))
+    assert len(list(values.warnings({k: np.mean(v) for k, v in metrics.items()}))) == warnings
+
+
+@given(st.floats(-8, 8), st.floats(0, 1), st.integers(2, 51))
+def test_the_projection_keeps_the_mass_and_the_clipped_mean(reward, discount, atoms):
+    values = Categorical(CategoricalSpec(atoms=atoms, v_min=-5, v_max=5), reward_scale=1)
+    support = np.linspace(-5, 5, atoms)
+    mass = np.random.default_rng(atoms).dirichlet(np.ones(atoms))
+    returns = reward + discount * support
+    projected = values.project(*tf.constant(np.float32([[returns], [mass]])))[0].numpy()[0]
+    assert projected.sum() == pytest.approx(1, abs=1e-5)
+    assert projected @ support == pytest.approx(mass @ returns.clip(-5, 5), abs=1e-4)
