@@ -9,7 +9,7 @@ from replayforge.api_schema.base import Kwargs, PositiveCount, PositiveFraction
 class PluginOptions(AuxiliaryOptions):
     """An algorithm that a package registers in the entry-point group `replayforge.algorithms`."""
 
-    algorithm = "plugin:Plugin"
+    algorithm = "plugin:load"
     action_kinds = ("discrete", "continuous")  # the probe checks which the plug-in supports
     default_batch_size = 64
     default_env_steps_per_update = 2

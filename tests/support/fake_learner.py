@@ -14,12 +14,12 @@ class FakeTrainer:
     """Has the agent's real variables and compiles nothing. An update only shifts one of them."""
 
     def __init__(self, builder, devices):
-        self.algorithm = builder.build()
-        self.updates_per_call = builder.updates_per_call(self.algorithm)
+        self.agent = builder.build()
+        self.updates_per_call = builder.updates_per_call(self.agent)
         self.batch_size = builder.spec.agent.batch_size // devices.share.processes
         self.busy_seconds = 0.0
         self.is_launched = threading.Event()
-        self._variables = self.algorithm.variables()
+        self._variables = self.agent.variables()
 
     def variables(self):
         return self._variables

@@ -14,7 +14,7 @@ from replayforge.workers.learner.checkpoints import Checkpoint
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.trainer import Batches, Trainer
-from replayforge.workers.ops.window import Clock
+from replayforge.workers.ops.window import StepCounts
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Share
@@ -134,14 +134,18 @@ def assign(trainer, values):
         variable.assign(values[name])
 
 
-def trained_algorithm(run):
+def trained_agent(run):
     """With the weights of the run's last checkpoint."""
-    algorithm = AgentBuilder(run.spec, run.environment).build()
+    agent = AgentBuilder(run.spec, run.environment).build()
     files = unpack(run.artifacts.read(run.artifacts.checkpoints()[-1]))
-    assign(algorithm, safetensors.numpy.load(files["variables.safetensors"]))
-    return algorithm
+    assign(agent, safetensors.numpy.load(files["variables.safetensors"]))
+    return agent
+
+
+def trained_algorithm(run):
+    return trained_agent(run).algorithm
 
 
 def window_from(builder, rows, env_steps=0):
-    clock = Clock(*tf.constant([0, env_steps], tf.int64))
-    return builder.window(tf.nest.map_structure(tf.constant, rows), clock)
+    counts = StepCounts(*tf.constant([0, env_steps], tf.int64))
+    return builder.window(tf.nest.map_structure(tf.constant, rows), counts)

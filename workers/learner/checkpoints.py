@@ -19,7 +19,7 @@ from replayforge.protocol.artifacts import (
     pack,
 )
 from replayforge.protocol.messages import Counters
-from replayforge.workers.algorithms.base import NORMALIZER
+from replayforge.workers.algorithms.agent import NORMALIZER
 from replayforge.workers.learner.replay_files import Segment
 from replayforge.workers.replay.queue import BEFORE_ALL, Place
 from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged

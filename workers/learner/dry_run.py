@@ -51,11 +51,11 @@ class DryRun:
         with blaming("the networks cannot be trained"):
             return network_sizes.activations_of(self._agent, self._builder)
 
-    def borrow(self, artifacts_url: str) -> None:
+    def load_initial_weights(self, artifacts_url: str) -> None:
         if source := self.spec.initial_weights:
             checkpoints.load_initial_weights(artifacts_url, source, self._agent.variables())
 
-    def try_own_code(self, warn: Warn) -> None:
+    def try_user_code(self, warn: Warn) -> None:
         small = self.spec.replace_at("agent.batch_size", 2)
         with blaming("the networks cannot be exported"):
             exporter = Exporter(AgentBuilder(small, self._environment))

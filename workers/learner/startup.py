@@ -35,7 +35,7 @@ def load_start(context: Context, trainer: Trainer, sync: ReplicaSync, is_chief: 
     artifacts, link, source = context.artifacts, context.link, context.spec.initial_weights
     restored = checkpoints.restore(artifacts, trainer.variables())
     if source and not restored:
-        variables = trainer.algorithm.variables()
+        variables = trainer.agent.variables()
         networks = checkpoints.load_initial_weights(artifacts.url, source, variables)
         checksum = sum(float(x.sum()) for x in checkpoints.read_values(variables).values())
         if not sync.all_equal(checksum):

@@ -98,7 +98,7 @@ class Preflight:
             self.networks = dry_run.weights()
             if self._exceeds(machine_bytes):
                 return False
-            dry_run.try_own_code(self._warn_of)
+            dry_run.try_user_code(self._warn_of)
             self.spec = dry_run.spec
             self.networks = dry_run.weights() | {"activations": dry_run.activations() + in_loss}
         return True
@@ -114,7 +114,7 @@ class Preflight:
 
     def check_initial_weights(self, artifacts_url: str) -> None:
         """Needs `build_networks`. In a run, the learner checks the weights as it loads them."""
-        self._dry_run.borrow(artifacts_url)
+        self._dry_run.load_initial_weights(artifacts_url)
 
     def memory(self) -> MemoryEstimate:
         networks = self._network_bytes()

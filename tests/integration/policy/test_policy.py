@@ -36,7 +36,7 @@ def test_normalisation_and_noisy_layers_survive_export_to_a_clean_process(new_ru
 
     policy, algorithm = load_policy(path), trained_algorithm(run)
     values = np.array([answer_for(policy, x, None, None, None).values for x in observations])
-    features = algorithm.torso.encoder([tf.constant(observations[:, None])])
+    features = algorithm.agent.torso.encoder([tf.constant(observations[:, None])])
     trained = algorithm.head(features, FedNoise(7, {})).numpy()[..., 0] / 0.5
     assert values == pytest.approx(trained, abs=1e-4)
     serve = serve_as_tf_serving_does(tmp_path)

@@ -72,7 +72,7 @@ class RecordHook(Hook):
         series = {name: np.concatenate(parts) for name, parts in self._metrics.items()}
         values = {name: float(x.mean(dtype=np.float64)) for name, x in series.items() if len(x)}
         if values:
-            for warning in self._trainer.algorithm.warnings(values):
+            for warning in self._trainer.agent.diagnostics.warnings(values):
                 self._warn_once(warning)
         values |= self._replay_gauges(position) | self._agent_gauges(position)
         values |= self._speeds(position, state)
@@ -101,11 +101,11 @@ class RecordHook(Hook):
         return gauges
 
     def _agent_gauges(self, position: Counters) -> dict[str, float]:
-        spec, algorithm = self._context.spec, self._trainer.algorithm
-        gauges = dict(algorithm.gauges(spec.schedule_steps(position.env_steps, position.updates)))
+        spec, diagnostics = self._context.spec, self._trainer.agent.diagnostics
+        gauges = dict(diagnostics.gauges(spec.schedule_steps(position.env_steps, position.updates)))
         if envs := spec.actors.count * spec.actors.envs:
             ranks = np.linspace(0, 1, envs)
-            epsilon = algorithm.epsilon(position.env_steps, position.updates, ranks)
+            epsilon = diagnostics.epsilon(position.env_steps, position.updates, ranks)
             gauges |= {} if epsilon is None else {"epsilon": epsilon}
         return gauges
 

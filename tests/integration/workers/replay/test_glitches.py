@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from replayforge.workers.probe.env_check import reward_range
 from replayforge.workers.replay.outliers import fence_of
-from tests.support.parts import new_experience, trained_algorithm, warm_up
+from tests.support.parts import new_experience, trained_agent, warm_up
 
 
 class Glitchy(gymnasium.Env):
@@ -119,7 +119,7 @@ def test_glitches_spoil_neither_the_statistics_nor_the_choice_of_the_best_policy
     )
     run.start().finish()
     assert (np.abs(run.rows()["observation_0"][:, 0]) == 1e6).sum() == 8
-    mean, scale, _ = (x.numpy() for x in trained_algorithm(run).networks["normalizer"].weights)
+    mean, scale, _ = (x.numpy() for x in trained_agent(run).networks["normalizer"].weights)
     assert mean == pytest.approx([0, 1000, 7], abs=0.3)
     assert 1 / scale == pytest.approx([1, 3**-0.5, 0], abs=0.15)
     assert max(x.score.mean_return for x in run.reports("scored")) <= 20

@@ -13,11 +13,11 @@ from replayforge.api_schema.agents.base import Relabelling
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.envs.spaces import describe_observations
 from replayforge.workers.learner.agent_builder import AgentBuilder
-from replayforge.workers.ops.images import shifted
+from replayforge.workers.ops.augmentation import random_shift
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.replay.goals import GoalKind, pick_goals
 from replayforge.workers.replay.table import Share
-from tests.integration.workers.networks.test_pixels import LAYOUTS
+from tests.support.image_layouts import LAYOUTS
 from tests.support.parts import (
     add,
     chunk_of,
@@ -122,7 +122,9 @@ def test_a_shift_moves_height_and_width_alone_and_each_window_in_its_own_way(new
 
     corners = [(0, 4), (2, 2), (3, 1)]  # of each window's crop, in an image padded by 2
     draws = np.float32((np.repeat(corners, 2, axis=0) + 0.5) / 5)
-    window = shifted(window_from(builder, rows), environment, 2, FedNoise(6, {"uniform": draws}))
+    window = random_shift(
+        window_from(builder, rows), environment, 2, FedNoise(6, {"uniform": draws})
+    )
     padded = np.pad(pixels, [(0, 0)] * 3 + [(2, 2)] * 2 + [(0, 0)], mode="edge")
     expected = [
         [arrange(frame[:, top : top + 12, left : left + 9]) for frame in frames]

@@ -27,7 +27,7 @@ class Episode:
 
 def window_of(table, ids, shape, gamma=GAMMA):
     rows = tf.nest.map_structure(tf.constant, table.store.windows(ids, shape))
-    return Window(rows, shape, DqnOptions(type="dqn", gamma=gamma), clock=None)
+    return Window(rows, shape, DqnOptions(type="dqn", gamma=gamma))
 
 
 def play(events, table, capacity):
@@ -124,7 +124,7 @@ def test_windows_match_whole_episodes(events, shape, capacity, run_ends):
         "discount": window.discount,
     }
     columns = {name: column.numpy().tolist() for name, column in columns.items()}
-    valid = window.acts().numpy().tolist()
+    valid = window.valid().numpy().tolist()
     for index, name in enumerate(found):
         episode, start = expected[name]
         warming_from = episode.rows[max(0, start - shape.burn_in)]

@@ -8,12 +8,11 @@ from replayforge.api_schema.agents.sizes import Size
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.algorithms.base import Exploration
 from replayforge.workers.learner import network_sizes
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
-from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.probe.network_memory import network_sizes_of
+from tests.support.agents import act
 
 DATASET = "0" * 12
 VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}
@@ -73,16 +72,16 @@ CASES = [
 ]
 
 
-def read_by_acting(algorithm, window):
-    state = tf.zeros([1, algorithm.torso.state_size])
-    policy_input = PolicyInput(window.frames(0, 1), None, tf.zeros(1), state)
+def read_by_acting(agent, window):
+    state = tf.zeros([1, agent.acting_torso.state_size])
+    policy_input = PolicyInput(window.frames(0, 1), tf.zeros(1), state)
 
-    def act():
-        features, _ = algorithm.torso.step(policy_input)
-        algorithm.choose(features, policy_input, Exploration(*[tf.zeros(1)] * 4), FedNoise(1, {}))
+    def policy():
+        features, _ = agent.acting_torso.step(policy_input)
+        act(agent, features, frames=policy_input.frames)
 
-    read = {id(x) for x in tf.function(act, autograph=False).get_concrete_function().variables}
-    return [name for name, x in algorithm.variables().items() if id(x.value) in read]
+    read = {id(x) for x in tf.function(policy, autograph=False).get_concrete_function().variables}
+    return [name for name, x in agent.variables().items() if id(x.value) in read]
 
 
 @pytest.mark.parametrize(("document", "environment"), CASES)
@@ -92,14 +91,14 @@ def test_the_options_count_what_is_built(document, environment):
     described = network_sizes_of(spec, environment)
 
     builder = AgentBuilder(spec, environment)
-    algorithm = builder.build()
+    agent = builder.build()
     window = builder.window(tf.nest.map_structure(tf.constant, builder.blank_windows(1)))
-    built = network_sizes.weights_of(algorithm, read_by_acting(algorithm, window))
+    built = network_sizes.weights_of(agent, read_by_acting(agent, window))
 
     assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
         name: size for name, size in built.items() if size.weights
     }
-    kept = network_sizes.activations_of(algorithm, builder).activations
+    kept = network_sizes.activations_of(agent, builder).activations
     # The description adds up all objectives, which run one after another.
-    most = 1.05 if len(algorithm.objectives) == 1 else 1.6
+    most = 1.05 if len(agent.objectives) == 1 else 1.6
     assert 0.95 <= sum(described.values(), Size()).activations / kept <= most
