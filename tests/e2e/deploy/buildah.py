@@ -47,9 +47,9 @@ class Buildah:
         listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
         mirrors = output_of(*listing, f"Release: {_DEBIAN}").split()[:1]
         container = self("from", "scratch")
-        packages = "--include=python3,python3-venv,ca-certificates,passwd"
+        packages = "--include=python3,python3-venv,ca-certificates"
         root = self._folder / "debian"
-        options = ["--variant=essential", "--dpkgopt=force-unsafe-io", packages]
+        options = ["--variant=minbase", "--dpkgopt=force-unsafe-io", packages]
         output_of("mmdebstrap", *options, _DEBIAN, root, *mirrors)
         self("copy", container, root, "/")
         self("config", *[f"--env={pair}" for pair in self._variables()], container)
