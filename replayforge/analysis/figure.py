@@ -32,7 +32,7 @@ def draw(
     known = {name for run in all_runs for point in run.points for name in point.values}
     if curve not in known:
         choices = f"choose from {', '.join(sorted(known))}" if known else "try again later"
-        raise ValueError(f"nothing is recorded of the curve {curve!r}; {choices}")
+        raise ValueError(f"the curve {curve!r} has no points; {choices}")
     is_offline = any(run.experiment.spec.data.offline for run in all_runs)
     clock = clock or ("updates" if is_offline else "env_steps")
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from replayforge.client import Client, Document
 from replayforge.service.settings import Settings
 
 _SKIP_CAUSES = {
-    "no_next_observation": "each is the last of an episode that was cut, and the file has no "
+    "no_next_observation": "each is the last step of a truncated episode, and the file has no "
     "next_observations to say where it led",
     "autoreset": "a vector environment spent them on resets",
     "unfilled": "they are the zeros at the end of a buffer that was not full",

@@ -1,5 +1,6 @@
 """Runs a user's environment or network inside the command's own process."""
 
+import importlib
 import os
 import sys
 from collections.abc import Iterator
@@ -14,13 +15,25 @@ _STDOUT, _STDERR = 1, 2
 def running_user_code() -> Iterator[None]:
     """Sends whatever user code prints, even from C, to standard error, to keep stdout clean."""
     sys.stdout.flush()
-    saved_stdout = os.dup(_STDOUT)
-    os.dup2(_STDERR, _STDOUT)
     try:
-        with redirect_stdout(sys.stderr):
+        with _redirected(_STDOUT, to=_STDERR), redirect_stdout(sys.stderr):
             yield
     except WorkerError as error:
         raise ValueError(str(error)) from error
+
+
+def load_tensorflow_quietly() -> None:
+    """Hides TensorFlow's start-up banner, which it prints before it reads any log level."""
+    with open(os.devnull, "wb") as nowhere, _redirected(_STDERR, to=nowhere.fileno()):
+        importlib.import_module("replayforge.workers.learner")
+
+
+@contextmanager
+def _redirected(descriptor: int, to: int) -> Iterator[None]:
+    saved = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield
     finally:
-        os.dup2(saved_stdout, _STDOUT)
-        os.close(saved_stdout)
+        os.dup2(saved, descriptor)
+        os.close(saved)

@@ -14,7 +14,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.cli import display
 from replayforge.cli.connection import has_serving_controller
-from replayforge.cli.user_code import running_user_code
+from replayforge.cli.user_code import load_tensorflow_quietly, running_user_code
 from replayforge.client import Client, Document
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.machine import usable_memory
@@ -97,7 +97,7 @@ def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
         with Client() as client:
             summaries = {id_: DatasetSummary(**client.get_dataset(id_)) for id_ in ids.values()}
         preflight.check_dataset_shapes(summaries)
-        return [f"the datasets' values and memory, only their shapes: {_FILES_ELSEWHERE}"]
+        return [f"the datasets' values and memory, because {_FILES_ELSEWHERE}"]
     preflight.check_datasets(url)
     return []
 
@@ -111,12 +111,14 @@ def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
     if settings.memory_bytes or not (settings.url or settings.backend == "kubernetes"):
         room = MemoryCapacity(machine_bytes=machine_bytes, hosts_redis=not settings.redis_url)
         _require_fit(preflight, spec, room)
+        load_tensorflow_quietly()
         is_built = preflight.build_networks(machine_bytes)
         _require_fit(preflight, spec, room)  # again, now that the user's layers are measured
         has_other_redis = settings.url or settings.redis_url
         unchecked = ["whether the run fits Redis's maxmemory"] if has_other_redis else []
     else:
         is_built, unchecked = False, ["whether the run fits the memory of the workers and of Redis"]
+        load_tensorflow_quietly()
         with suppress(NetworkTooLarge):
             is_built = preflight.build_networks(machine_bytes)
     if not is_built:

@@ -120,7 +120,8 @@ if __name__ == "__main__":
     try:
         _unshare()
     except OSError as error:
-        print("its limit on them is reached" if error.errno == errno.ENOSPC else error.strerror)
+        is_at_limit = error.errno == errno.ENOSPC
+        print("the system's limit on namespaces is reached" if is_at_limit else error.strerror)
     else:
         print(_READY, end="", flush=True)
         sys.stdin.read()

@@ -48,7 +48,8 @@ def test_the_walkthrough_ends_in_a_plot_a_video_and_a_policy(site, shell):
     [spec], [script], [_, _, usage] = blocks("yaml"), blocks("python"), blocks("sh")
     short_spec = spec.replace("50000}", "200}") + "evaluation: {max_episode_steps: 20}\n"
     (site.root / "acrobot.yaml").write_text(short_spec)
-    printed = shell(usage)
+    printed = shell(f"exec 2>&1\n{usage}")
+    assert printed.startswith("The spec is valid")  # with no banner from TensorFlow
     assert "Trained weights" in printed and "Return over 10 episodes" in printed
     assert [Image.open(site.root / f"swing.{x}").format for x in ("png", "gif")] == ["PNG", "GIF"]
     subprocess.run([sys.executable, "-c", script], cwd=site.root, check=True)
