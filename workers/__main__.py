@@ -5,7 +5,7 @@ import signal
 import sys
 
 from replayforge.system import network_namespace
-from replayforge.system.imports import lasting_imports
+from replayforge.system.imports import imports_without_gc
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -16,7 +16,7 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     network_namespace.join_if_given()  # before any thread starts
     # Workers share the cores, and NumPy reads this as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with lasting_imports():
+    with imports_without_gc():
         import logging
 
         from replayforge.api_schema.status import Role

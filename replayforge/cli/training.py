@@ -20,7 +20,7 @@ from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_files import private_folder
 from replayforge.service.lifecycle.records import UNDER_WAY, now
 from replayforge.service.settings import Settings
-from replayforge.system.imports import lasting_imports
+from replayforge.system.imports import imports_without_gc
 
 if TYPE_CHECKING:
     from replayforge.service.controller import Controller
@@ -141,7 +141,7 @@ def _reserve_stdout() -> TextIO:
 
 def _start_controller(stack: ExitStack, settings: Settings) -> tuple[Client, Pause]:
     """Becomes the data folder's controller, or runs beside the one that another `run` started."""
-    with lasting_imports():
+    with imports_without_gc():
         from replayforge.service.api.server import serving_folder
         from replayforge.service.controller import FolderBusy, folder_controller, own_controller
 

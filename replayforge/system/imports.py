@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
+def imports_without_gc() -> Iterator[None]:
     """Pauses the garbage collector during imports, and then freezes the objects that they made.
 
     Collecting slows imports by a fifth. Later collections skip frozen objects, which would

@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-from replayforge.system.imports import lasting_imports
+from replayforge.system.imports import imports_without_gc
 
 # TensorFlow and Keras load these if they are installed, for features that no learner uses.
 _UNUSED_EXTRAS = ("matplotlib", "pandas", "scipy")
@@ -18,7 +18,7 @@ def _load_libraries() -> None:
     hidden = [name for name in _UNUSED_EXTRAS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        with lasting_imports():
+        with imports_without_gc():
             for name in ("tensorflow", "keras"):
                 importlib.import_module(name)
     finally:
