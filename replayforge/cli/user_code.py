@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 from replayforge.workers.runtime.errors import WorkerError
 
@@ -24,7 +25,7 @@ def running_user_code() -> Iterator[None]:
 
 def load_tensorflow_quietly() -> None:
     """Hides TensorFlow's start-up banner, which it prints before it reads any log level."""
-    with open(os.devnull, "wb") as nowhere, _redirected(_STDERR, to=nowhere.fileno()):
+    with Path(os.devnull).open("wb") as nowhere, _redirected(_STDERR, to=nowhere.fileno()):
         importlib.import_module("replayforge.workers.learner")
 
 
