@@ -13,6 +13,7 @@ from replayforge.api_schema.environment import (
     ObservationLeaf,
 )
 
+MAX_REWARD = 3e38  # just below the largest float32
 _FEW_NUMBERS = 64  # Python looks through these sooner than NumPy gets started
 _NOT_FINITE = "holds NaN, infinity, or a number too large for float32"
 
@@ -118,7 +119,18 @@ def observation_encoder(
             arrays.append(stored)
         return arrays
 
-    return encode
+    leaf, is_nested, dtype, shape, is_float, _ = plans[0]
+    if is_nested or not is_float or len(shape) != 1 or leaf.size > _FEW_NUMBERS:
+        return encode
+
+    def encode_small_vector(value: Any) -> list[np.ndarray]:
+        """A shortcut for the usual cheap environment, where these checks would slow the actor."""
+        is_as_stored = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
+        if is_as_stored and math.isfinite(sum(value.tolist())):
+            return [value.copy()]
+        return encode(value)
+
+    return encode_small_vector
 
 
 def encode_observation(environment: EnvironmentSpec, observation: Any) -> list[np.ndarray]:
@@ -142,6 +154,6 @@ def encode_reward(reward: Any) -> float:
         value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
     except (TypeError, ValueError, OverflowError):
         raise InputError("reward", f"should be one number, not {reprlib.repr(reward)}") from None
-    if not abs(value) < 3e38:  # false for NaN too
+    if not abs(value) < MAX_REWARD:  # false for NaN too
         raise InputError("reward", f"is {value}, but should be finite in float32")
     return value

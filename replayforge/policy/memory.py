@@ -12,6 +12,7 @@ class Memory:
             np.zeros((batch_size, environment.frame_stack, *leaf.shape), leaf.dtype)
             for leaf in environment.observations
         ]
+        self._newest_frames = [(index, stack[:, -1]) for index, stack in enumerate(self.frames)]
         self._is_stacked = environment.frame_stack > 1
         self.mask = np.ones((batch_size, environment.actions.size), bool)
         self.reward = np.zeros(batch_size, np.float32)
@@ -28,10 +29,11 @@ class Memory:
     def advance(
         self, row: int, observation: list[np.ndarray], mask: np.ndarray | None, reward: float
     ) -> None:
-        for index, stack in enumerate(self.frames):
-            if self._is_stacked:
+        if self._is_stacked:
+            for stack in self.frames:
                 stack[row, :-1] = stack[row, 1:]
-            stack[row, -1] = observation[index]
+        for index, newest in self._newest_frames:
+            newest[row] = observation[index]
         if mask is not None:  # an episode has masks throughout, or none
             self.mask[row] = mask
         self.reward[row] = reward

@@ -1,4 +1,4 @@
-"""Steps a batch of environments, and writes down what happens as replay rows."""
+"""Steps a batch of environments, and records their steps as replay rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
 from replayforge.policy.memory import Memory
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
-from replayforge.workers.replay.chunk import Chunk, Row, columns_of, row_schema
+from replayforge.workers.replay.chunk import Chunk, row_schema
 
 
 class Collector:
@@ -23,89 +23,72 @@ class Collector:
         core_state_size: int,
         rng: np.random.Generator,
     ) -> None:
-        self._environment = environment
+        self._action_space = space = environment.actions
         self._envs = envs
         self._rng = rng
-        self.episode_draws = np.zeros(len(envs), np.float32)
+        self.episode_draws = np.zeros(len(envs), np.float32)  # one uniform number per episode
         self._first_lane = first_lane
         self._core_state_size = core_state_size
         self._memory = Memory(environment, len(envs), core_state_size)
         self._schema = row_schema(environment, core_state_size)
-        action_shape, action_type = self._schema["action"]
-        self._no_action = np.zeros(action_shape, action_type).tolist()
+        self._no_action = np.zeros(space.encoded_shape, space.encoded_dtype).tolist()
         self._has_masks = bool(environment.mask_source)
-        self._every_action = np.ones(environment.actions.size, bool)
-        self._rows: list[Row] = []
+        self._all_legal = np.ones(space.size, bool)
+        # Row after row, in the schema's order. Appending here is far cheaper than writing arrays.
+        self._cells: list[Any] = []
         self._has_steps = False
         self._returns: list[float] = []
-        self._turns = 2 * list(range(len(envs)))
-        self._turn = 0  # the environment that steps next, so that part rounds favour none
-        self._start(seeds)
-
-    def step(
-        self,
-        graph: ActingGraph | None,
-        most_steps: int,
-        must_pause: Callable[[], bool],
-    ) -> int:
-        """Steps each environment once at most, at random without a graph. Returns how many."""
-        actions, states = self._decide(graph)
-        count = len(self._envs)
-        turns = self._turns[self._turn : self._turn + min(most_steps, count)]
-        done = self._step_each(turns, actions, states, must_pause)
-        self._turn, self._has_steps = (self._turn + done) % count, True
-        return done
-
-    def take_chunk(self) -> tuple[Chunk | None, list[float]]:
-        """The rows since the last call, and the returns of the episodes that ended in them."""
-        # First rows wait for a step. Alone they would change replay before a resumed learner's
-        # next update, by ending the episodes that were open.
-        if not self._has_steps:
-            return None, []
-        chunk, returns = self._pack(), self._returns
-        self._rows, self._returns, self._has_steps = [], [], False
-        return chunk, returns
-
-    def _start(self, seeds: Sequence[int]) -> None:
+        self._rotation = 2 * list(range(len(envs)))
+        self._next_env = 0  # a partial round goes on from here, so that no environment is favoured
         for index, seed in enumerate(seeds):
             self._begin_episode(index, seed)
 
-    def _pack(self) -> Chunk:
-        return Chunk.from_rows(columns_of(self._rows, self._schema))
-
-    def _step_each(
-        self,
-        turns: list[int],
-        actions: np.ndarray,
-        states: np.ndarray,
-        must_pause: Callable[[], bool],
+    def step(
+        self, graph: ActingGraph | None, max_steps: int, must_pause: Callable[[], bool]
     ) -> int:
-        memory, done = self._memory, 0
-        env_actions, stored_actions = self._environment.actions.decode(actions), actions.tolist()
-        for index in turns:
-            done += 1
-            time_step = self._envs[index].step(env_actions[index])
-            memory.advance(index, time_step.observation, time_step.mask, time_step.reward)
-            if states.size:
-                memory.state[index] = states[index]
-            self._record(index, time_step, stored_actions[index])
+        """Steps each environment at most once, at random without a graph. Returns the count."""
+        envs, memory, steps = self._envs, self._memory, 0
+        actions, next_states = self._select_actions(graph)
+        env_actions, stored_actions = self._action_space.decode(actions), actions.tolist()
+        has_state = next_states.size > 0
+        for index in self._rotation[self._next_env : self._next_env + min(max_steps, len(envs))]:
+            steps += 1
+            time_step = envs[index].step(env_actions[index])
+            if has_state:
+                memory.state[index] = next_states[index]
+            self._add_row(index, time_step, stored_actions[index])
             if time_step.ended:
                 self._end_episode(index)
+            else:
+                memory.advance(index, time_step.observation, time_step.mask, time_step.reward)
             if must_pause():
                 break
-        return done
+        self._next_env, self._has_steps = (self._next_env + steps) % len(envs), True
+        return steps
 
-    def _decide(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each environment's action, and its state after it."""
-        memory = self._memory
+    def take_chunk(self) -> tuple[Chunk | None, list[float]]:
+        """The rows since the last call, and the returns of the episodes that ended in them."""
+        # The episodes' first rows are held back until there is a step. Sent alone, they would
+        # close the open episodes in replay, and so change a resumed learner's next update.
+        if not self._has_steps:
+            return None, []
+        cells, returns = self._cells, self._returns
+        self._cells, self._returns, self._has_steps = [], [], False
+        columns = {
+            name: _column(cells[offset :: len(self._schema)], shape, dtype)
+            for offset, (name, (shape, dtype)) in enumerate(self._schema.items())
+        }
+        return Chunk.from_rows(columns), returns
+
+    def _select_actions(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each environment's encoded action, and the policy's state after that action."""
+        memory, count = self._memory, len(self._envs)
         if graph is None:
-            return self._environment.actions.sample(
-                self._rng, len(self._envs), memory.mask
-            ), memory.state
+            return self._action_space.sample(self._rng, count, memory.mask), memory.state
         if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
-            memory.state = np.zeros((len(self._envs), graph.state_size), np.float32)
+            memory.state = np.zeros((count, graph.state_size), np.float32)
         actions, states, _, _ = memory.decide(graph)
-        if not (is_finite(actions) and is_finite(states)):
+        if not (is_finite(actions) and (not states.size or is_finite(states))):
             raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
         return actions, states
 
@@ -118,15 +101,18 @@ class Collector:
         time_step = self._envs[index].reset(seed)
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
         self._memory.begin(index, time_step.observation, time_step.mask)
-        self._record(index, time_step, self._no_action)
+        self._add_row(index, time_step, self._no_action)
 
-    def _record(self, index: int, time_step: TimeStep, action: Any) -> None:
-        """Rows stay Python values until a chunk is packed: writing to arrays costs far more."""
-        lane, position = self._first_lane + index, self._envs[index].episode_steps
-        row = [lane, position, action, time_step.reward, time_step.terminated, time_step.ended]
-        row += time_step.observation
-        if self._has_masks:  # a terminal row may have none
-            row.append(self._every_action if time_step.mask is None else time_step.mask)
-        if self._core_state_size:  # the core's state leads the policy's
-            row.append(self._memory.state[index, : self._core_state_size].copy())
-        self._rows.append(row)
+    def _add_row(self, index: int, step: TimeStep, action: Any) -> None:
+        cells, lane = self._cells, self._first_lane + index
+        cells += lane, self._envs[index].episode_steps, action
+        cells += step.reward, step.terminated, step.ended
+        cells += step.observation
+        if self._has_masks:  # a terminal step may come without a mask
+            cells.append(self._all_legal if step.mask is None else step.mask)
+        if self._core_state_size:  # the policy's state begins with the recurrent core's
+            cells.append(self._memory.state[index, : self._core_state_size].copy())
+
+
+def _column(cells: list[Any], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    return np.array(cells, dtype) if shape else np.fromiter(cells, dtype, len(cells))

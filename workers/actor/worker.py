@@ -6,7 +6,6 @@ import numpy as np
 
 from replayforge.policy.graph import ActingGraph
 from replayforge.workers.actor.collector import Collector
-from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.replay.limiter import chunk_steps
@@ -39,14 +38,12 @@ class Actor:
         fitting_steps = max(count, _LARGEST_CHUNK_BYTES // max(1, step_bytes))
         self._chunk_steps = self._wanted_steps = min(chunk_steps(spec), fitting_steps)
         self._rng = np.random.default_rng(context.seed(0))
-        core_state_size = spec.agent.network.core_state_size
-        is_vector = VectorCollector.suits(environment, core_state_size) and not by_lives
-        self._collector = (VectorCollector if is_vector else Collector)(
+        self._collector = Collector(
             environment,
             self._envs,
             seeds=[context.seed(1, index) for index in range(count)],
             first_lane=first_lane,
-            core_state_size=core_state_size,
+            core_state_size=spec.agent.network.core_state_size,
             rng=self._rng,
         )
         self._writer = ExperienceWriter(context.link, spec)

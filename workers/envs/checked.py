@@ -49,8 +49,8 @@ class CheckedEnv:
         index: int,
         activity: ActivityTracker | None = None,
     ) -> None:
-        self.unchecked = env
-        self.activity = activity or ActivityTracker()
+        self._env = env
+        self._activity = activity or ActivityTracker()
         self._encode = codec.observation_encoder(environment)
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
         self._masks = MaskReader(env, environment) if environment.mask_source else None
@@ -66,36 +66,42 @@ class CheckedEnv:
 
     def reset(self, seed: int | None = None) -> TimeStep:
         self.episode_steps, self.episode_return = 0, 0.0
-        self.activity.enter_environment(self._index)
+        self._activity.enter_environment(self._index)
         try:
-            observation, info = read_reset(self.unchecked.reset(seed=seed))
-            return self._check(observation, 0.0, False, False, info)
+            raw, info = read_reset(self._env.reset(seed=seed))
+            observation = self._encode(raw)
+            if self._masks:
+                self._read_mask(self._masks, raw, info, False, False)
+            return TimeStep(observation, self._mask, 0.0, False, False, info, raw)
         except Exception as error:
             raise self._fault("on reset", error) from error
         finally:
-            self.activity.leave_environment()
+            self._activity.leave_environment()
 
     def step(self, action: Any) -> TimeStep:
         self.episode_steps += 1
-        self.activity.enter_environment(self._index)
+        self._activity.enter_environment(self._index)
         try:
-            time_step = self._check(*read_step(self.unchecked.step(action)))
+            raw, reward, terminated, truncated, info = read_step(self._env.step(action))
+            ended = terminated or truncated
+            observation = (
+                self._encode_last(raw, terminated, truncated) if ended else self._encode(raw)
+            )
+            if self._masks:
+                self._read_mask(self._masks, raw, info, terminated, ended)
         except Exception as error:
-            raise self.step_fault(self.episode_steps, error) from error
+            raise self._fault(f"at step {self.episode_steps} of its episode", error) from error
         finally:
-            self.activity.leave_environment()
-        self.episode_return += time_step.reward
-        return time_step
+            self._activity.leave_environment()
+        self.episode_return += reward
+        return TimeStep(observation, self._mask, reward, terminated, ended, info, raw)
 
     def close(self) -> None:
-        self.unchecked.close()
+        self._env.close()
 
-    def step_fault(self, step: int, error: Exception) -> EnvironmentFault:
-        return self._fault(f"at step {step} of its episode", error)
-
-    def encode(self, observation: Any, terminated: bool, truncated: bool) -> list[np.ndarray]:
+    def _encode_last(self, raw: Any, terminated: bool, truncated: bool) -> list[np.ndarray]:
         try:
-            return (self._encode_terminal if terminated else self._encode)(observation)
+            return (self._encode_terminal if terminated else self._encode)(raw)
         except codec.OutsideSpace as error:
             if not truncated:
                 raise
@@ -105,26 +111,18 @@ class CheckedEnv:
                 "return terminated if the task ends there)",
             ) from None
 
-    def _check(
-        self,
-        observation: Any,
-        reward: float,
-        terminated: bool,
-        truncated: bool,
-        info: Mapping[str, Any],
-    ) -> TimeStep:
-        ended, leaves = terminated or truncated, self.encode(observation, terminated, truncated)
-        if self._masks:
-            try:
-                self._mask = self._masks.read(observation, info)
-            except Exception:
-                # Nothing acts on a last observation, so many environments have no mask for it.
-                if not ended:
-                    raise
-                self._mask = None if terminated else self._mask
-            if self._mask is not None and not ended and not self._mask.any():
-                raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
-        return TimeStep(leaves, self._mask, reward, terminated, ended, info, observation)
+    def _read_mask(
+        self, masks: MaskReader, raw: Any, info: Mapping[str, Any], terminated: bool, ended: bool
+    ) -> None:
+        try:
+            self._mask = masks.read(raw, info)
+        except Exception:
+            # No action follows an episode's last observation, so it often comes without a mask.
+            if not ended:
+                raise
+            self._mask = None if terminated else self._mask
+        if self._mask is not None and not ended and not self._mask.any():
+            raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
         return EnvironmentFault(f"environment {self._index} failed {when}: {cause_of(error)}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.policy.codec import InputError, encode_reward
+from replayforge.policy.codec import MAX_REWARD, InputError, encode_reward
 from replayforge.workers.runtime import user_code
 
 _RETURNS = {
@@ -42,7 +42,9 @@ def read_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
         if not _is_info(info):
             raise InputError("info", f"is {_brief(info)}, but should be a dict, and come last")
         info = info or {}
-    return observation, encode_reward(reward), terminated, truncated, info
+    if type(reward) is not float or not -MAX_REWARD < reward < MAX_REWARD:
+        reward = encode_reward(reward)
+    return observation, reward, terminated, truncated, info
 
 
 def cause_of(error: Exception) -> str:
