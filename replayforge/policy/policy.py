@@ -12,9 +12,9 @@ import numpy as np
 
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import archive, codec
+from replayforge.policy.acting_state import Memory
 from replayforge.policy.codec import InputError
 from replayforge.policy.graph import ActingGraph
-from replayforge.policy.memory import Memory
 from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.policy.acting_state import Memory
 from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
-from replayforge.policy.memory import Memory
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
 from replayforge.workers.replay.chunk import Chunk, row_schema
 

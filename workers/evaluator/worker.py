@@ -7,8 +7,8 @@ from zipfile import BadZipFile
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.policy import archive
+from replayforge.policy.acting_state import Memory
 from replayforge.policy.graph import ActingGraph
-from replayforge.policy.memory import Memory
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
 from replayforge.protocol.messages import Concluded, Noted, RunState, Score, Scored
 from replayforge.workers.envs.build import make_env
