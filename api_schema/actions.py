@@ -121,7 +121,7 @@ class DiscreteActions(ActionSpace):
         return actions + self.start
 
     def decode(self, actions: "ndarray") -> list[Any]:
-        return (actions + self.start).tolist()
+        return (actions + self.start if self.start else actions).tolist()
 
     def add_noise(
         self, env_action: Any, mask: "ndarray | None", rng: "Generator", noise: float

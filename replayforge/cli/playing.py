@@ -16,7 +16,8 @@ from replayforge.client import PolicyChoice
 from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.settings import Settings
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.evaluator.player import Player, summarise
+from replayforge.workers.evaluator.episodes import summarise
+from replayforge.workers.evaluator.player import Player
 from replayforge.workers.runtime.user_code import blaming
 
 _MAX_FRAMES = 3000

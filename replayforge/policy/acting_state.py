@@ -3,41 +3,48 @@
 import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.policy.graph import ActingGraph, Decision
+from replayforge.policy.graph import ActingGraph, PolicyOutput
 
 
-class Memory:
+class ActingState:
+    """Row `i` of each attribute belongs to episode `i`. Observations come encoded, as bytes."""
+
     def __init__(self, environment: EnvironmentSpec, batch_size: int, state_size: int) -> None:
-        self.frames = [
-            np.zeros((batch_size, environment.frame_stack, *leaf.shape), leaf.dtype)
+        self._frame_stack = environment.frame_stack
+        self._layouts = [
+            ((batch_size, environment.frame_stack, *leaf.shape), np.dtype(leaf.dtype))
             for leaf in environment.observations
         ]
-        self._newest_frames = [(index, stack[:, -1]) for index, stack in enumerate(self.frames)]
-        self._is_stacked = environment.frame_stack > 1
+        self.frames: list[list[bytes]] = [[]] * batch_size  # each leaf's stack, oldest first
         self.mask = np.ones((batch_size, environment.actions.size), bool)
-        self.reward = np.zeros(batch_size, np.float32)
+        self.reward = [0.0] * batch_size
         self.state = np.zeros((batch_size, state_size), np.float32)
 
-    def begin(self, row: int, observation: list[np.ndarray], mask: np.ndarray | None) -> None:
-        """The first observation fills the whole stack."""
-        for stack, leaf in zip(self.frames, observation, strict=True):
-            stack[row] = leaf
+    def reset(self, row: int, observation: list[bytes], mask: np.ndarray | None) -> None:
+        """Begins an episode. Its first observation fills the whole frame stack."""
+        self.frames[row] = [frame * self._frame_stack for frame in observation]
         self.mask[row] = True if mask is None else mask
-        self.reward[row] = 0
+        self.reward[row] = 0.0
         self.state[row] = 0
 
-    def advance(
-        self, row: int, observation: list[np.ndarray], mask: np.ndarray | None, reward: float
+    def observe(
+        self, row: int, observation: list[bytes], mask: np.ndarray | None, reward: float
     ) -> None:
-        if self._is_stacked:
-            for stack in self.frames:
-                stack[row, :-1] = stack[row, 1:]
-        for index, newest in self._newest_frames:
-            newest[row] = observation[index]
+        if self._frame_stack > 1:
+            observation = list(map(_push_frame, self.frames[row], observation))
+        self.frames[row] = observation
         if mask is not None:  # an episode has masks throughout, or none
             self.mask[row] = mask
         self.reward[row] = reward
 
-    def decide(self, graph: ActingGraph) -> Decision:
-        """The caller copies `Decision.state` back for the rows that take their action."""
-        return graph(self.frames, self.mask, self.reward, self.state)
+    def run(self, graph: ActingGraph) -> PolicyOutput:
+        """The caller copies the output's `state` back, for the rows that take their action."""
+        frames = [
+            np.ndarray(shape, dtype, bytearray().join([row[leaf] for row in self.frames]))
+            for leaf, (shape, dtype) in enumerate(self._layouts)
+        ]
+        return graph(frames, self.mask, self.reward, self.state)
+
+
+def _push_frame(stack: bytes, frame: bytes) -> bytes:
+    return stack[len(frame) :] + frame

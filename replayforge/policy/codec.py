@@ -1,4 +1,4 @@
-"""Between an environment's terms and the arrays that networks and replay use."""
+"""Checks an environment's observations, masks and rewards, and converts them for storage."""
 
 import math
 import reprlib
@@ -7,15 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.api_schema.environment import (
-    MASK_KEY,
-    EnvironmentSpec,
-    ObservationLeaf,
-)
+from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec, ObservationLeaf
 
 MAX_REWARD = 3e38  # just below the largest float32
-_FEW_NUMBERS = 64  # Python looks through these sooner than NumPy gets started
-_NOT_FINITE = "holds NaN, infinity, or a number too large for float32"
+_SMALL_ARRAY_SIZE = 64  # up to this size, a Python loop is faster than a NumPy call
 
 
 class InputError(ValueError):
@@ -30,7 +25,103 @@ class OutsideSpace(InputError):
     pass
 
 
-def _numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
+def observation_encoder(
+    environment: EnvironmentSpec, is_terminal: bool = False
+) -> Callable[[Any], list[bytes]]:
+    """A function that checks an observation, and returns the bytes of each leaf as it is stored.
+
+    Bytes are the cheapest copy to make and to join, and an environment may reuse its buffers.
+    A terminal observation is never bootstrapped from, so it is clipped into its space.
+    """
+    plans = [
+        (leaf, np.dtype(leaf.dtype), tuple(leaf.shape), leaf.dtype == "float32")
+        for leaf in environment.observations
+    ]
+
+    def encode(observation: Any) -> list[bytes]:
+        encoded = []
+        for leaf, dtype, shape, is_float in plans:
+            value = _select(leaf, observation) if leaf.path else observation
+            if is_terminal and not is_float:
+                value = _clip_to_space(leaf, value)
+            if not (type(value) is np.ndarray and value.dtype is dtype and value.shape == shape):
+                value = _cast(leaf, value)
+            if is_float and not is_finite(value):
+                problem = "holds NaN, infinity, or a number too large for float32"
+                raise InputError(leaf.name, problem)
+            if leaf.sizes:
+                _check_categories(leaf, value)
+            encoded.append(value.tobytes())
+        return encoded
+
+    leaf, dtype, shape, is_float = plans[0]
+    if leaf.path or not is_float or leaf.size > _SMALL_ARRAY_SIZE or len(shape) != 1:
+        return encode
+
+    def encode_small_vector(value: Any) -> list[bytes]:
+        """A shortcut for the usual cheap environment, whose actor the general checks would slow."""
+        is_as_stored = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
+        if is_as_stored and math.isfinite(sum(value.tolist())):
+            return [value.tobytes()]
+        return encode(value)
+
+    return encode_small_vector
+
+
+def encode_observation(environment: EnvironmentSpec, observation: Any) -> list[np.ndarray]:
+    """One checked array for each leaf."""
+    return leaf_arrays(environment, observation_encoder(environment)(observation))
+
+
+def leaf_arrays(environment: EnvironmentSpec, encoded: list[bytes]) -> list[np.ndarray]:
+    """An encoded observation as read-only arrays."""
+    pairs = zip(environment.observations, encoded, strict=True)
+    return [np.ndarray(leaf.shape, leaf.dtype, content) for leaf, content in pairs]
+
+
+def encode_mask(environment: EnvironmentSpec, observation: Any, given: Any) -> np.ndarray | None:
+    """The legal actions as booleans, from `given` or else from the observation."""
+    if given is None and environment.mask_source == "observation":
+        given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
+    if given is None:
+        return None
+    mask = _as_numbers(given, MASK_KEY, [environment.actions.size])
+    # A mask that is added to logits has 0 where an action is legal, so it would be read in reverse.
+    if mask.dtype.kind in "if" and not mask.min() >= 0:
+        raise InputError(MASK_KEY, f"holds {mask.min()}, but should be 1 where legal, and else 0")
+    return mask != 0
+
+
+def encode_reward(reward: Any) -> float:
+    try:
+        value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("reward", f"should be one number, not {reprlib.repr(reward)}") from None
+    if not abs(value) < MAX_REWARD:  # true for NaN too
+        raise InputError("reward", f"is {value}, but should be finite in float32")
+    return value
+
+
+def is_finite(array: np.ndarray) -> bool:
+    """Only for float32 or integers, whose sum cannot overflow a Python float."""
+    if array.size <= _SMALL_ARRAY_SIZE:
+        return math.isfinite(sum(array.ravel().tolist()))
+    return bool(np.isfinite(array).all())
+
+
+def _select(leaf: ObservationLeaf, observation: Any) -> Any:
+    for key in leaf.path:
+        if isinstance(observation, Mapping) and key not in observation:
+            key = str(key)  # JSON turns integer keys into text
+        try:
+            observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            raise InputError(leaf.name, "is missing") from None
+    return observation
+
+
+def _as_numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
+    """A numeric array of `shape`. Axes of length 1 are added or dropped as needed."""
     try:
         array = np.asarray(value)
     except ValueError:
@@ -43,18 +134,11 @@ def _numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
         return array
     if array.squeeze().shape != tuple(size for size in shape if size != 1):
         raise InputError(field, f"has shape {array.shape}, but should have shape {tuple(shape)}")
-    return array.reshape(shape)  # an axis of 1 more or less
+    return array.reshape(shape)
 
 
-def is_finite(array: np.ndarray) -> bool:
-    """For float32 or integers, whose sum cannot overflow a Python float."""
-    if array.size <= _FEW_NUMBERS:
-        return math.isfinite(sum(array.ravel().tolist()))
-    return bool(np.isfinite(array).all())
-
-
-def _convert(leaf: ObservationLeaf, value: Any) -> np.ndarray:
-    array = _numbers(value, leaf.name, leaf.shape)
+def _cast(leaf: ObservationLeaf, value: Any) -> np.ndarray:
+    array = _as_numbers(value, leaf.name, leaf.shape)
     if np.can_cast(array.dtype, leaf.dtype):
         return array.astype(leaf.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -64,96 +148,16 @@ def _convert(leaf: ObservationLeaf, value: Any) -> np.ndarray:
     return stored
 
 
-def _find(leaf: ObservationLeaf, observation: Any) -> Any:
-    for key in leaf.path:
-        if isinstance(observation, Mapping) and key not in observation:
-            key = str(key)  # JSON has made an integer key text
-        try:
-            observation = observation[key]
-        except (KeyError, IndexError, TypeError):
-            raise InputError(leaf.name, "is missing") from None
-    return observation
-
-
 def _check_categories(leaf: ObservationLeaf, stored: np.ndarray) -> None:
     offsets = stored.ravel() - leaf.starts
     if ((offsets < 0) | (offsets >= leaf.sizes)).any():
         raise OutsideSpace(leaf.name, f"is {stored.tolist()}, which is outside its space")
 
 
-def _nearest_inside(leaf: ObservationLeaf, value: Any) -> np.ndarray:
-    """The nearest whole numbers that replay and the one-hot encoding can hold."""
-    array = _numbers(value, leaf.name, leaf.shape).astype(np.float64)
+def _clip_to_space(leaf: ObservationLeaf, value: Any) -> np.ndarray:
+    """The nearest values that a byte or a one-hot encoding can hold."""
+    array = _as_numbers(value, leaf.name, leaf.shape).astype(np.float64)
     if not leaf.sizes:
         return np.clip(array, 0, 255)
     starts = np.reshape(leaf.starts, leaf.shape)
     return np.clip(array, starts, starts + np.reshape(leaf.sizes, leaf.shape) - 1)
-
-
-def observation_encoder(
-    environment: EnvironmentSpec, is_terminal: bool = False
-) -> Callable[[Any], list[np.ndarray]]:
-    """Gives one checked array per leaf. It runs on every step, so all else is worked out here.
-
-    No value is taken from a terminal observation, so it may lie outside its space.
-    """
-    plans = [
-        (x, bool(x.path), np.dtype(x.dtype), tuple(x.shape), x.dtype == "float32", bool(x.sizes))
-        for x in environment.observations
-    ]
-
-    def encode(observation: Any) -> list[np.ndarray]:
-        arrays = []
-        for leaf, is_nested, dtype, shape, is_float, is_categorical in plans:
-            value = _find(leaf, observation) if is_nested else observation
-            if is_terminal and not is_float:
-                value = _nearest_inside(leaf, value)
-            if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
-                stored = value.copy()  # an environment may reuse its buffer
-            else:
-                stored = _convert(leaf, value)
-            if is_float and not is_finite(stored):
-                raise InputError(leaf.name, _NOT_FINITE)
-            if is_categorical:
-                _check_categories(leaf, stored)
-            arrays.append(stored)
-        return arrays
-
-    leaf, is_nested, dtype, shape, is_float, _ = plans[0]
-    if is_nested or not is_float or len(shape) != 1 or leaf.size > _FEW_NUMBERS:
-        return encode
-
-    def encode_small_vector(value: Any) -> list[np.ndarray]:
-        """A shortcut for the usual cheap environment, where these checks would slow the actor."""
-        is_as_stored = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
-        if is_as_stored and math.isfinite(sum(value.tolist())):
-            return [value.copy()]
-        return encode(value)
-
-    return encode_small_vector
-
-
-def encode_observation(environment: EnvironmentSpec, observation: Any) -> list[np.ndarray]:
-    return observation_encoder(environment)(observation)
-
-
-def encode_mask(environment: EnvironmentSpec, observation: Any, given: Any) -> np.ndarray | None:
-    """The legal actions: `given`, or else those in the observation."""
-    if given is None and environment.mask_source == "observation":
-        given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
-    if given is None:
-        return None
-    mask = _numbers(given, MASK_KEY, [environment.actions.size])
-    if mask.dtype.kind in "if" and not mask.min() >= 0:  # a mask to add to logits means the reverse
-        raise InputError(MASK_KEY, f"holds {mask.min()}, but should be 1 where legal, and else 0")
-    return mask != 0
-
-
-def encode_reward(reward: Any) -> float:
-    try:
-        value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
-    except (TypeError, ValueError, OverflowError):
-        raise InputError("reward", f"should be one number, not {reprlib.repr(reward)}") from None
-    if not abs(value) < MAX_REWARD:  # false for NaN too
-        raise InputError("reward", f"is {value}, but should be finite in float32")
-    return value

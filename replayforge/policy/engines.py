@@ -32,7 +32,7 @@ class LiteRt:
         self._inputs = {name: detail["index"] for name, detail in inputs.items()}
         self._outputs = {name: detail["index"] for name, detail in outputs.items()}
         interpreter.allocate_tensors()
-        self.blank_inputs = {name: np.zeros(d["shape"], d["dtype"]) for name, d in inputs.items()}
+        self.zero_inputs = {name: np.zeros(d["shape"], d["dtype"]) for name, d in inputs.items()}
 
     def feed(self, values: Arrays) -> None:
         for name, value in values.items():
@@ -52,10 +52,10 @@ class TensorFlowProcess:
         self._model = model
         self._fed: dict[str, np.ndarray] = {}
         self._unsent: set[str] = set()
-        self.blank_inputs = self._start()
+        self.zero_inputs = self._start()
 
     def feed(self, values: Arrays) -> None:
-        for name in values.keys() & self.blank_inputs.keys():
+        for name in values.keys() & self.zero_inputs.keys():
             self._fed[name] = np.array(values[name], order="C")
             self._unsent.add(name)
 

@@ -9,14 +9,15 @@ import safetensors.numpy
 from replayforge.policy.engines import LiteRt, TensorFlowProcess, needs_tensorflow
 
 
-class Decision(NamedTuple):
-    action: np.ndarray  # [B] indices, or [B, d] in [-1, 1]
+class PolicyOutput(NamedTuple):
+    action: np.ndarray  # encoded: [B] indices, or [B, d] in [-1, 1]
     state: np.ndarray  # [B, S]
     values: np.ndarray | None  # [B, A], for an agent that values each action
     state_value: np.ndarray | None  # [B]
 
 
 def observation_input(index: int) -> str:
+    """The name of an observation leaf, as a graph's input and as a replay column."""
     return f"observation_{index}"
 
 
@@ -25,17 +26,11 @@ class ActingGraph:
 
     def __init__(self, model: bytes) -> None:
         self._engine = TensorFlowProcess(model) if needs_tensorflow(model) else LiteRt(model)
-        blanks = self._engine.blank_inputs
-        self._shapes = {name: blank.shape for name, blank in blanks.items()}
-        self._engine.feed(blanks)  # zeros mean no exploration, until `explore` replaces them
-
-    @property
-    def state_size(self) -> int:
-        return self._shapes["state"][1] if "state" in self._shapes else 0
-
-    @property
-    def needs_reward(self) -> bool:
-        return "previous_reward" in self._shapes
+        zeros = self._engine.zero_inputs
+        self._shapes = {name: array.shape for name, array in zeros.items()}
+        self.state_size = self._shapes["state"][1] if "state" in self._shapes else 0
+        self.needs_reward = "previous_reward" in self._shapes
+        self._engine.feed(zeros)  # zeros mean no exploration, until `explore` replaces them
 
     def load_weights(self, weights: bytes) -> None:
         self._engine.feed(safetensors.numpy.load(weights))
@@ -44,8 +39,8 @@ class ActingGraph:
         self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray, episode_draws: np.ndarray
     ) -> None:
         """Draws noise for the next call. `ranks` places each row among all envs, in [0, 1]."""
-        exploration = np.empty((len(ranks), 4), np.float32)
-        exploration[:, :2] = 1, env_steps
+        exploration = np.empty((len(ranks), 4), np.float32)  # the columns of `Exploration`
+        exploration[:, 0], exploration[:, 1] = 1, env_steps
         exploration[:, 2], exploration[:, 3] = ranks, episode_draws
         noise = {"exploration": exploration}
         if "normal" in self._shapes:
@@ -58,12 +53,16 @@ class ActingGraph:
         self,
         frames: Sequence[np.ndarray],  # per leaf, [B, frame_stack, ...], oldest first
         mask: np.ndarray,  # [B, A]
-        previous_reward: np.ndarray,  # [B]
+        previous_reward: Sequence[float],  # [B]
         state: np.ndarray,  # [B, S], zeros at an episode's start
-    ) -> Decision:
-        self._engine.feed({observation_input(index): leaf for index, leaf in enumerate(frames)})
-        self._engine.feed({"action_mask": mask, "previous_reward": previous_reward, "state": state})
+    ) -> PolicyOutput:
+        inputs = {"action_mask": mask, "state": state}
+        for index, leaf in enumerate(frames):
+            inputs[observation_input(index)] = leaf
+        if self.needs_reward:
+            inputs["previous_reward"] = np.array(previous_reward, np.float32)
+        self._engine.feed(inputs)
         out = self._engine.run()
-        return Decision(
+        return PolicyOutput(
             out["action"], out.get("state", state), out.get("values"), out.get("state_value")
         )

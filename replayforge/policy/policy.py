@@ -12,13 +12,13 @@ import numpy as np
 
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import archive, codec
-from replayforge.policy.acting_state import Memory
+from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import InputError
-from replayforge.policy.graph import ActingGraph
+from replayforge.policy.graph import ActingGraph, PolicyOutput
 from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
 
 
-class Answer(NamedTuple):
+class ActResult(NamedTuple):
     action: Any  # an int, or an array of the action space's shape
     state: str
     values: list[float | None] | None  # None for a masked action
@@ -29,19 +29,8 @@ class Policy:
     """Acts without exploration. It holds no episode's state, so threads can share one."""
 
     def __init__(self, content: bytes) -> None:
-        try:
-            files = unpack(content)
-            version = Manifest.model_validate_json(files[MANIFEST]).format_version
-            if version > archive.FORMAT_VERSION:
-                raise ValueError(f"this policy has format {version}; upgrade Replayforge to use it")
-            model, weights = archive.graph_in(files), files[archive.WEIGHTS]
-        except (zipfile.BadZipFile, KeyError) as error:
-            raise ValueError(
-                f"not a whole Replayforge policy zip ({error}); export it again"
-            ) from error
-        self._environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
-        self._graph = ActingGraph(model)
-        self._graph.load_weights(weights)
+        _, self._environment, self._graph = open_policy_zip(content)
+        self._encode = codec.observation_encoder(self._environment)
         self._lock = threading.Lock()
 
     def act(
@@ -56,8 +45,8 @@ class Policy:
         `state` is None at an episode's start. `reward` is the one that came with `observation`,
         and is needed only if the network was trained with `sees_reward`.
         """
-        answer = answer_for(self, observation, state, action_mask, reward)
-        return answer.action, answer.state
+        result = answer_for(self, observation, state, action_mask, reward)
+        return result.action, result.state
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
@@ -68,16 +57,33 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise ValueError(f"{path}: {error}") from error
 
 
+def open_policy_zip(content: bytes) -> tuple[dict[str, bytes], EnvironmentSpec, ActingGraph]:
+    """The zip's files, its environment, and its graph with the weights loaded."""
+    try:
+        files = unpack(content)
+        version = Manifest.model_validate_json(files[MANIFEST]).format_version
+        if version > archive.FORMAT_VERSION:
+            raise ValueError(f"this policy has format {version}; upgrade Replayforge to use it")
+        model, weights = archive.graph_in(files), files[archive.WEIGHTS]
+    except (zipfile.BadZipFile, KeyError) as error:
+        message = f"not a whole Replayforge policy zip ({error}); export it again"
+        raise ValueError(message) from error
+    environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
+    graph = ActingGraph(model)
+    graph.load_weights(weights)
+    return files, environment, graph
+
+
 def environment_of(policy: Policy) -> EnvironmentSpec:
     return policy._environment
 
 
 def answer_for(
     policy: Policy, observation: Any, state: str | None, action_mask: Any, reward: float | None
-) -> Answer:
+) -> ActResult:
     """`Policy.act`, with the values that `/act` adds."""
     environment, graph = policy._environment, policy._graph
-    leaves = codec.encode_observation(environment, observation)
+    frames = policy._encode(observation)
     if action_mask is not None and not environment.actions.maskable:
         raise InputError(MASK_KEY, "means nothing to a policy with continuous actions")
     mask = codec.encode_mask(environment, observation, action_mask)
@@ -86,52 +92,57 @@ def answer_for(
     if mask is not None and not mask.any():
         raise InputError(MASK_KEY, "allows no action")
 
-    memory = Memory(environment, 1, graph.state_size)
-    if state is None:
-        memory.begin(0, leaves, mask)
-    else:
+    acting = ActingState(environment, 1, graph.state_size)
+    acting.reset(0, frames, mask)
+    if state is not None:
         if reward is None and graph.needs_reward:
             raise InputError("reward", "is required after an episode's first step")
-        _restore(memory, state)
-        memory.advance(0, leaves, mask, codec.encode_reward(0 if reward is None else reward))
+        earlier_frames, acting.state[0] = _decode_state(environment, state, graph.state_size)
+        acting.frames[0] = [old + new for old, new in zip(earlier_frames, frames, strict=True)]
+        acting.reward[0] = codec.encode_reward(0 if reward is None else reward)
     with policy._lock:
-        decision = memory.decide(graph)
-    if not all(np.isfinite(output).all() for output in decision if output is not None):
-        raise InputError("observation", "is so large that the network overflows")
-    memory.state = decision.state
+        output = acting.run(graph)
+    require_finite(output)
 
     values = None
-    if decision.values is not None:
-        pairs = zip(decision.values[0].tolist(), memory.mask[0], strict=True)
+    if output.values is not None:
+        pairs = zip(output.values[0].tolist(), acting.mask[0], strict=True)
         values = [value if legal else None for value, legal in pairs]
-    return Answer(
-        action=environment.actions.decode(decision.action)[0],
-        state=base64.b64encode(b"".join(part.tobytes() for part in _carried(memory))).decode(),
+    kept = [stack[len(frame) :] for stack, frame in zip(acting.frames[0], frames, strict=True)]
+    return ActResult(
+        action=environment.actions.decode(output.action)[0],
+        state=base64.b64encode(b"".join([*kept, output.state[0].tobytes()])).decode(),
         values=values,
-        state_value=None if decision.state_value is None else float(decision.state_value[0]),
+        state_value=None if output.state_value is None else float(output.state_value[0]),
     )
 
 
-def _carried(memory: Memory) -> list[np.ndarray]:
-    """Views of what the next step needs: all but the oldest frame, and the graph's state."""
-    return [*(stack[0, 1:] for stack in memory.frames), memory.state[0]]
+def require_finite(output: PolicyOutput) -> None:
+    if not all(np.isfinite(array).all() for array in output if array is not None):
+        raise InputError("observation", "is so large that the network overflows")
 
 
-def _restore(memory: Memory, state: str) -> None:
-    foreign = InputError("state", "did not come from this policy")
-    parts = _carried(memory)
-    size = sum(part.nbytes for part in parts)
+def _decode_state(
+    environment: EnvironmentSpec, state: str, state_size: int
+) -> tuple[list[bytes], np.ndarray]:
+    """The state is Base64 of each leaf's frames but the oldest, and then of the graph's state."""
+    invalid = InputError("state", "did not come from this policy")
+    kept = environment.frame_stack - 1
+    layout = [(np.dtype(leaf.dtype), kept * leaf.size) for leaf in environment.observations]
+    layout.append((np.dtype(np.float32), state_size))
+    size = sum(dtype.itemsize * count for dtype, count in layout)
     try:
         if len(state) > 4 * math.ceil(size / 3):
-            raise foreign
+            raise invalid
         content = base64.b64decode(state, validate=True)
     except (ValueError, TypeError):
-        raise foreign from None
+        raise invalid from None
     if len(content) != size:
-        raise foreign
-    offset = 0
-    for part in parts:
-        part[...] = np.frombuffer(content, part.dtype, part.size, offset).reshape(part.shape)
-        offset += part.nbytes
-        if not np.isfinite(part).all():
-            raise foreign
+        raise invalid
+    parts, offset = [], 0
+    for dtype, count in layout:
+        parts.append(np.frombuffer(content, dtype, count, offset))
+        offset += parts[-1].nbytes
+    if not all(np.isfinite(part).all() for part in parts):
+        raise invalid
+    return [part.tobytes() for part in parts[:-1]], parts[-1]

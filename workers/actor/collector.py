@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.policy.acting_state import Memory
+from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
@@ -29,7 +29,7 @@ class Collector:
         self.episode_draws = np.zeros(len(envs), np.float32)  # one uniform number per episode
         self._first_lane = first_lane
         self._core_state_size = core_state_size
-        self._memory = Memory(environment, len(envs), core_state_size)
+        self._acting = ActingState(environment, len(envs), core_state_size)
         self._schema = row_schema(environment, core_state_size)
         self._no_action = np.zeros(space.encoded_shape, space.encoded_dtype).tolist()
         self._has_masks = bool(environment.mask_source)
@@ -47,7 +47,7 @@ class Collector:
         self, graph: ActingGraph | None, max_steps: int, must_pause: Callable[[], bool]
     ) -> int:
         """Steps each environment at most once, at random without a graph. Returns the count."""
-        envs, memory, steps = self._envs, self._memory, 0
+        envs, acting, steps = self._envs, self._acting, 0
         actions, next_states = self._select_actions(graph)
         env_actions, stored_actions = self._action_space.decode(actions), actions.tolist()
         has_state = next_states.size > 0
@@ -55,12 +55,12 @@ class Collector:
             steps += 1
             time_step = envs[index].step(env_actions[index])
             if has_state:
-                memory.state[index] = next_states[index]
+                acting.state[index] = next_states[index]
             self._add_row(index, time_step, stored_actions[index])
             if time_step.ended:
                 self._end_episode(index)
             else:
-                memory.advance(index, time_step.observation, time_step.mask, time_step.reward)
+                acting.observe(index, time_step.observation, time_step.mask, time_step.reward)
             if must_pause():
                 break
         self._next_env, self._has_steps = (self._next_env + steps) % len(envs), True
@@ -82,14 +82,15 @@ class Collector:
 
     def _select_actions(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
         """Each environment's encoded action, and the policy's state after that action."""
-        memory, count = self._memory, len(self._envs)
+        acting, count = self._acting, len(self._envs)
         if graph is None:
-            return self._action_space.sample(self._rng, count, memory.mask), memory.state
-        if memory.state.shape[1] != graph.state_size:  # the first step after the warm-up
-            memory.state = np.zeros((count, graph.state_size), np.float32)
-        actions, states, _, _ = memory.decide(graph)
-        if not (is_finite(actions) and (not states.size or is_finite(states))):
-            raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
+            return self._action_space.sample(self._rng, count, acting.mask), acting.state
+        if acting.state.shape[1] != graph.state_size:  # the first step after the warm-up
+            acting.state = np.zeros((count, graph.state_size), np.float32)
+        actions, states, _, _ = acting.run(graph)
+        for output in (actions, states):
+            if output.size and output.dtype.kind == "f" and not is_finite(output):
+                raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
         return actions, states
 
     def _end_episode(self, index: int) -> None:
@@ -100,19 +101,27 @@ class Collector:
     def _begin_episode(self, index: int, seed: int | None) -> None:
         time_step = self._envs[index].reset(seed)
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
-        self._memory.begin(index, time_step.observation, time_step.mask)
+        self._acting.reset(index, time_step.observation, time_step.mask)
         self._add_row(index, time_step, self._no_action)
 
     def _add_row(self, index: int, step: TimeStep, action: Any) -> None:
-        cells, lane = self._cells, self._first_lane + index
-        cells += lane, self._envs[index].episode_steps, action
-        cells += step.reward, step.terminated, step.ended
+        cells, position = self._cells, self._envs[index].episode_steps
+        cells += (
+            self._first_lane + index,
+            position,
+            action,
+            step.reward,
+            step.terminated,
+            step.ended,
+        )
         cells += step.observation
         if self._has_masks:  # a terminal step may come without a mask
             cells.append(self._all_legal if step.mask is None else step.mask)
         if self._core_state_size:  # the policy's state begins with the recurrent core's
-            cells.append(self._memory.state[index, : self._core_state_size].copy())
+            cells.append(self._acting.state[index, : self._core_state_size].copy())
 
 
 def _column(cells: list[Any], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    if isinstance(cells[0], bytes):  # an observation leaf
+        return np.ndarray((len(cells), *shape), dtype, b"".join(cells))
     return np.array(cells, dtype) if shape else np.fromiter(cells, dtype, len(cells))

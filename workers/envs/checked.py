@@ -1,4 +1,4 @@
-"""An environment whose every output is checked and encoded before anything else sees it."""
+"""Wraps an environment, to check and encode all that its `reset` and `step` return."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ NO_SUCCESS = "evaluation.metric is success, but no episode's last info has is_su
 
 @dataclass(slots=True)
 class TimeStep:
-    """An observation, and what came with it."""
+    """The checked result of one `reset` or `step`."""
 
-    observation: list[np.ndarray]
+    observation: list[bytes]  # encoded: one entry for each leaf
     mask: np.ndarray | None
     reward: float
     terminated: bool
@@ -31,16 +31,12 @@ class TimeStep:
 
     @property
     def success(self) -> bool | None:
-        return success_in(self.info)
-
-
-def success_in(info: Mapping[str, Any]) -> bool | None:
-    reported = info.get("is_success", info.get("success"))
-    return None if reported is None else bool(reported)
+        reported = self.info.get("is_success", self.info.get("success"))
+        return None if reported is None else bool(reported)
 
 
 class CheckedEnv:
-    """It never resets by itself, so no step can join two episodes."""
+    """The caller resets after each episode. Without auto-reset, no step can join two episodes."""
 
     def __init__(
         self,
@@ -50,18 +46,19 @@ class CheckedEnv:
         activity: ActivityTracker | None = None,
     ) -> None:
         self._env = env
+        self.description = environment
         self._activity = activity or ActivityTracker()
         self._encode = codec.observation_encoder(environment)
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
         self._masks = MaskReader(env, environment) if environment.mask_source else None
-        self._mask: np.ndarray | None = None  # the latest
+        self._mask: np.ndarray | None = None  # the latest observation's
         self._index = index
         self.episode_steps = 0
         self.episode_return = 0.0
 
     @property
     def game_goes_on(self) -> bool:
-        """Whether the episode that has just ended was only a part of a game."""
+        """Whether the episode that just ended was one life of a game that continues."""
         return False
 
     def reset(self, seed: int | None = None) -> TimeStep:
@@ -99,7 +96,7 @@ class CheckedEnv:
     def close(self) -> None:
         self._env.close()
 
-    def _encode_last(self, raw: Any, terminated: bool, truncated: bool) -> list[np.ndarray]:
+    def _encode_last(self, raw: Any, terminated: bool, truncated: bool) -> list[bytes]:
         try:
             return (self._encode_terminal if terminated else self._encode)(raw)
         except codec.OutsideSpace as error:

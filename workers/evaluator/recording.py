@@ -1,8 +1,8 @@
 """Plays a trained policy, and writes its episodes as a Minari dataset."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from replayforge.api_schema.environment import MASK_KEY
+from replayforge.policy.graph import PolicyOutput
 from replayforge.workers.envs.build import make_env
+from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.evaluator.player import Player
 
 
@@ -32,7 +34,7 @@ class Recorder:
                 env.observation_space,
                 env.action_space,
                 _portable_spec(env),
-                jpeg_encoding=False,  # a clone must see what the policy saw
+                jpeg_encoding=False,  # JPEG is lossy, and imitation needs exact pixels
             )
             storage.update_episodes(self._play(env, rng, noise) for _ in range(episodes))
         storage.update_metadata(
@@ -46,22 +48,27 @@ class Recorder:
 
     def _play(self, env: gymnasium.Env, rng: np.random.Generator, noise: float) -> EpisodeBuffer:
         seed = int(rng.integers(2**31))
-        turns = list(
-            self._player.episode(
-                env, seed, partial(self._environment.actions.add_noise, rng=rng, noise=noise)
-            )
-        )
-        steps = [(x.action, x.reward, x.terminated, x.truncated) for x in turns[1:]]
-        actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
-        observations, masks = [x.observation for x in turns], [x.mask for x in turns]
+        space, actions = self._environment.actions, []
+
+        def select_action(output: PolicyOutput, time_step: TimeStep) -> Any:
+            greedy = self._player.greedy_action(output, time_step)
+            actions.append(space.add_noise(greedy, time_step.mask, rng, noise))
+            return copy.copy(actions[-1])  # an environment may change its argument
+
+        observations, masks, rewards = [], [], []
+        for time_step in self._player.episode(env, seed, select_action):
+            observations.append(copy.deepcopy(time_step.raw_observation))
+            masks.append(np.ones(space.size, bool) if time_step.mask is None else time_step.mask)
+            rewards.append(time_step.reward)
+        is_last = np.arange(len(actions)) == len(actions) - 1
         has_masks = self._environment.mask_source in ("info", "method")
         return EpisodeBuffer(
             seed=seed,
             observations=_stack(env.observation_space, observations),
-            actions=actions,
-            rewards=rewards,
-            terminations=terminations,
-            truncations=truncations,
+            actions=np.array(actions),
+            rewards=np.array(rewards[1:]),
+            terminations=is_last & time_step.terminated,
+            truncations=is_last & (not time_step.terminated),
             infos={MASK_KEY: np.array(masks, np.int8)} if has_masks else {},
         )
 

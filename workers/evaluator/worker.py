@@ -7,14 +7,13 @@ from zipfile import BadZipFile
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.policy import archive
-from replayforge.policy.acting_state import Memory
 from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
 from replayforge.protocol.messages import Concluded, Noted, RunState, Score, Scored
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
-from replayforge.workers.evaluator.player import Outcome, summarise
+from replayforge.workers.evaluator.episodes import Outcome, play_episode, summarise
 from replayforge.workers.runtime.context import Context, derive_seed
 from replayforge.workers.runtime.errors import (
     NO_CONTROLLER,
@@ -140,18 +139,11 @@ class Evaluator:
 
     def _play_episode(self, graph: ActingGraph, seed: int) -> Outcome:
         context, env = self._context, self._env
-        memory = Memory(context.environment, 1, graph.state_size)
-        time_step = env.reset(seed)
-        memory.begin(0, time_step.observation, time_step.mask)
-        while (
-            not time_step.ended and env.episode_steps != context.spec.evaluation.max_episode_steps
-        ):
-            if context.interrupted:
+        max_steps = context.spec.evaluation.max_episode_steps
+        for time_step in play_episode(env, graph, seed, max_steps):
+            if context.interrupted and not time_step.ended:
                 raise Interrupted(STOP_REQUESTED)
-            actions, memory.state, _, _ = memory.decide(graph)
-            time_step = env.step(context.environment.actions.decode(actions)[0])
-            memory.advance(0, time_step.observation, time_step.mask, time_step.reward)
-        return Outcome(env.episode_return, env.episode_steps, time_step.success)
+        return Outcome.of(env, time_step)
 
 
 def _has_wild_return(outcomes: list[Outcome]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy.codec import leaf_arrays
 from replayforge.policy.graph import observation_input
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.offline.datasets import Datasets
@@ -30,13 +31,15 @@ class StepSample:
     """Compresses the probe's steps into chunks as an actor would, and keeps only their sizes."""
 
     def __init__(self, spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
+        self._environment = environment
         schema = row_schema(environment, 0)
         self._rows = allocate(schema, min(chunk_steps(spec), _MAX_ROWS_PER_CHUNK))
         self._filled = self._row_count = self._step_count = self._compressed_bytes = 0
 
     def add(self, time_step: TimeStep, position: int, action: np.ndarray | int) -> None:
         values = {"position": position, "action": action, "reward": time_step.reward}
-        values |= {observation_input(i): leaf for i, leaf in enumerate(time_step.observation)}
+        leaves = leaf_arrays(self._environment, time_step.observation)
+        values |= {observation_input(i): leaf for i, leaf in enumerate(leaves)}
         values |= {"terminal": time_step.terminated, "last": time_step.ended}
         if time_step.mask is not None:
             values["action_mask"] = time_step.mask

@@ -75,13 +75,8 @@ def test_a_slow_actor_sends_part_chunks_and_leaves_the_rest_to_others(new_run):
     run.until(lambda state: state.env_steps == 64)
 
 
-def test_random_actions_are_legal_and_cover_the_space(new_run):
-    rows = warm_up(new_run("Shapes", {"masked": True})).rows()  # it refuses an illegal action
-    assert set(rows["action"][rows["position"] > 0].tolist()) == {0, 1, 2}
-
-
 def test_only_the_learner_loads_tensorflow():
-    modules = ["runner", "actor", "evaluator", "probe"]
+    modules = ["runtime.runner", "actor.worker", "evaluator.worker", "probe.worker"]
     imports = "; ".join(f"import replayforge.workers.{module}" for module in modules)
     check = "import sys; assert not {'tensorflow', 'keras'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

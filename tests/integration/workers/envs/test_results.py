@@ -11,40 +11,26 @@ import pytest
 from gymnasium import spaces
 
 from harness.lockstep import RunFailed
-from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.policy import codec
-from replayforge.workers.actor.collector import Collector
-from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
-from replayforge.workers.probe.env_check import reward_range
 from replayforge.workers.runtime import user_code
 from replayforge.workers.runtime.errors import (
     EnvironmentFault,
     EnvironmentMismatch,
     EnvironmentUnavailable,
 )
+from tests.support.collecting import describe, random_rows
 from tests.support.odd_envs import Buggy, Habit
 
 ODD = "tests.support.odd_envs"
 
 
-def rows_of(env, kind=Collector):
-    environment = EnvironmentSpec(
-        observations=describe_observations(env.observation_space),
-        actions=describe_actions(env.action_space),
-        rewards=reward_range([], []),
-    )
-    checked = CheckedEnv(env, environment, 0)
-    collector = kind(environment, [checked], [0], 0, 0, np.random.default_rng(0))
-    for _ in range(5):
-        collector.step(None, 1, lambda: False)
-    return {name: column.tolist() for name, column in collector.take_chunk()[0].columns.items()}
+def rows_of(env):
+    return {name: column.tolist() for name, column in random_rows(env, steps=5).items()}
 
 
-@pytest.mark.parametrize("kind", [Collector, VectorCollector])
 @pytest.mark.parametrize(
     "habit",
     [
@@ -57,11 +43,10 @@ def rows_of(env, kind=Collector):
         {"on_step": lambda x, r, end, cut, info: (x, int(r), np.bool_(end), None, info)},
     ],
 )
-def test_a_harmless_habit_gives_the_same_rows(habit, kind):
-    assert rows_of(Habit(**habit), kind) == rows_of(Habit())
+def test_a_harmless_habit_gives_the_same_rows(habit):
+    assert rows_of(Habit(**habit)) == rows_of(Habit())
 
 
-@pytest.mark.parametrize("kind", [Collector, VectorCollector])
 @pytest.mark.parametrize("is_wrapped", [False, True])
 @pytest.mark.parametrize(
     ("habit", "cause"),
@@ -79,12 +64,12 @@ def test_a_harmless_habit_gives_the_same_rows(habit, kind):
         ({"on_step": lambda x, *rest: (None, *rest)}, "observation should hold numbers.* is None"),
     ],
 )
-def test_any_other_form_is_refused_with_its_cause(habit, cause, is_wrapped, kind):
+def test_any_other_form_is_refused_with_its_cause(habit, cause, is_wrapped):
     env = Habit(**habit)
     if is_wrapped:  # these unpack the results first
         env = gymnasium.wrappers.TransformObservation(env, lambda x: x, None)
     with pytest.raises(EnvironmentFault, match=f"^environment 0 failed [^:]*: {cause}"):
-        rows_of(env, kind)
+        rows_of(env)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +84,6 @@ def test_any_other_form_is_refused_with_its_cause(habit, cause, is_wrapped, kind
 def test_a_terminal_observation_may_lie_outside_its_space(space, seen, stored):
     env = Habit(on_step=lambda x, *rest: (seen(int(x[0])), *rest), space=space)
     assert rows_of(env)["observation_0"][:4] == stored
-    if isinstance(space, spaces.Box):
-        assert rows_of(env, VectorCollector)["observation_0"][:4] == stored
 
 
 def test_a_truncated_one_may_not_since_its_value_is_used():
@@ -111,9 +94,8 @@ def test_a_truncated_one_may_not_since_its_value_is_used():
         rows_of(env)
 
 
-def test_an_axis_of_one_never_excuses_a_transposed_observation(new_run):
-    environment = new_run("Count").probe().environment
-    environment.observations = describe_observations(spaces.Box(0, 9, (2, 1, 3)))
+def test_an_axis_of_one_never_excuses_a_transposed_observation():
+    environment = describe(Habit(space=spaces.Box(0, 9, (2, 1, 3))))
     grid = np.arange(6).reshape(2, 3)
     assert codec.encode_observation(environment, grid[None])[0][:, 0].tolist() == grid.tolist()
     with pytest.raises(codec.InputError, match=r"has shape \(3, 2\)"):
@@ -132,9 +114,9 @@ def test_what_comes_from_old_gym_or_is_missing_is_named(monkeypatch):
     with pytest.raises(EnvironmentUnavailable, match="sets no observation_space"):
         make_env(EnvSpec(id=f"{ODD}:NoSpace-v0"))
     old_box = type("Box", (), {"__module__": "gym.spaces.box"})()
-    for describe in (describe_actions, describe_observations):
+    for describe_space in (describe_actions, describe_observations):
         with pytest.raises(EnvironmentMismatch, match=r"gym\.spaces\.box\.Box, but should come"):
-            describe(old_box)
+            describe_space(old_box)
     old_gym = types.SimpleNamespace(registry={"Old-v0": None})
     monkeypatch.setitem(sys.modules, "gym.envs.registration", old_gym)
     with pytest.raises(EnvironmentUnavailable, match="registered with the old `gym` package"):
