@@ -11,7 +11,7 @@ from replayforge.workers.learner.worker import Learner
 
 
 class FakeTrainer:
-    """Has the agent's real variables and compiles nothing. An update only shifts one of them."""
+    """Has the agent's real variables and compiles nothing. An update only shifts them."""
 
     def __init__(self, builder, devices):
         self.agent = builder.build()
@@ -32,8 +32,8 @@ class FakeTrainer:
 
     def train(self, batches, first, count, env_steps=0):
         self.is_launched.set()
-        variable = next(iter(self._variables.values()))
-        variable.assign(variable.numpy() + 1e-3 * count)
+        for variable in self._variables.values():
+            variable.assign(variable.numpy() + 1e-3 * count)
         priorities = np.tile(np.arange(1, self.batch_size + 1, dtype=np.float32), (count, 1))
         return Outcome(priorities, {"loss": np.ones(count, np.float32)})
 

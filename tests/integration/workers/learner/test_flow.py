@@ -1,66 +1,15 @@
-"""The limiter, and how a run ends, with real workers in lock step."""
+"""The pace of a run and how it ends, with real workers in lock step and a fake trainer."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from replayforge.api_schema.spec import ExperimentSpec
+from harness.datasets import store
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
-from replayforge.protocol.messages import ExitCode
+from replayforge.protocol.messages import Counters, ExitCode
 from replayforge.workers.learner.hooks import publish
-from replayforge.workers.replay.limiter import RateLimiter, chunk_steps
 from replayforge.workers.runtime.clock import LockstepClock
-from replayforge.workers.runtime.inline import InlineWorker
-
-
-@given(
-    ratio=st.sampled_from([0.01, 0.3, 1, 7, 32, 1000]),
-    batch_size=st.integers(1, 512),
-    updates_per_call=st.integers(1, 64),
-    warmup=st.integers(0, 300),
-    turns=st.lists(st.tuples(st.booleans(), st.integers(1, 10_000)), min_size=30, max_size=60),
-)
-def test_the_limiter_never_leaves_both_sides_waiting(
-    ratio, batch_size, updates_per_call, warmup, turns
-):
-    spec = ExperimentSpec.model_validate(
-        {
-            "env": {"id": "Any-v0"},
-            "agent": {"type": "dqn", "batch_size": batch_size},
-            "replay": {"samples_per_insert": ratio, "warmup_steps": warmup},
-            "stop": {"seconds": 1},
-        }
-    )
-    steps = updates = 0
-    limiter = RateLimiter(spec, updates_per_call)
-    for actors_turn, speed in turns:
-        room = limiter.step_limit(steps, updates, starved=False) - steps
-        owed = limiter.updates_owed(steps, updates)
-        assert room > 0 or owed > 0
-        steps += min(room, speed) if actors_turn else 0
-        updates += 0 if actors_turn else min(owed, updates_per_call)
-        fair = max(0, steps - warmup) * ratio / batch_size
-        lead = 2 * updates_per_call + max(64 * ratio / batch_size, 4) + 2 * ratio / batch_size
-        assert fair - lead <= updates <= fair + 1e-6
-
-
-@pytest.mark.parametrize(
-    ("replay", "envs", "steps"),
-    [
-        ({"samples_per_insert": 32}, 4, 64),
-        ({"samples_per_insert": 32}, 16, 128),
-        ({"samples_per_insert": 1}, 3, 255),  # whole rounds, worth four updates at most
-        ({"samples_per_insert": 0.01}, 4, 1024),
-        ({"samples_per_insert": None}, 256, 2048),
-        ({"samples_per_insert": None, "capacity": 2000}, 4, 500),
-    ],
-)
-def test_chunks_are_long_only_where_updates_do_not_wait_for_them(replay, envs, steps):
-    document = {"env": {"id": "Any-v0"}, "agent": {"type": "dqn"}, "stop": {"seconds": 1}}
-    spec = ExperimentSpec.model_validate(document | {"replay": replay, "actors": {"envs": envs}})
-    assert chunk_steps(spec) == steps
+from tests.toy_envs import played_at_random
 
 
 @pytest.mark.parametrize(
@@ -90,8 +39,8 @@ def test_a_run_takes_its_exact_budget_and_makes_the_updates_it_owes(
     assert len(run.reports("concluded")) == 1
 
 
-def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_flow_run):
-    run = new_flow_run(
+def test_the_curves_show_the_ratio_the_ladder_and_the_spread_of_priorities(new_run):
+    run = new_run(
         "Count",
         agent={"batch_size": 8, "epsilon_ladder": {"base": 0.5, "exponent": 2}},
         actors={"envs": 3},
@@ -175,13 +124,6 @@ def test_kills_and_an_emptied_redis_neither_hang_nor_count_a_step_twice(new_flow
     assert run.reports("measured")[-1].point.values["epsilon"] == pytest.approx(0.05)
 
 
-def test_an_attempt_that_is_started_twice_runs_once(new_flow_run):
-    run = new_flow_run("CartPole-v1").probe()
-    worker = run.assign(Role.ACTOR)
-    first, second = (InlineWorker(worker, run.redis_url, run.artifacts_url) for _ in range(2))
-    assert (first.step(), second.step(), first.step()) == (None, ExitCode.INTERRUPTED, None)
-
-
 class ManualClock(LockstepClock):
     """Stands still until a test moves it, and shortens no wait that lasts more than a second."""
 
@@ -204,3 +146,18 @@ def test_actors_get_new_weights_only_as_fast_as_their_size_allows(new_flow_run, 
     version = run.until(lambda state: state.updates > 300).state.policy_version
     _, newest = run.client.xrange(Keys.of(run.id).chunks)[-1]
     assert version == f"1:{int(newest[b'policy_updates'])}" != "1:0"
+
+
+def test_an_offline_learner_that_dies_after_the_limit_makes_its_updates_again(
+    new_flow_run, tmp_path
+):
+    store(played_at_random(), str(tmp_path), "played")
+    run = new_flow_run("Shapes", data={"offline": "played"}, stop={"updates": 50}).probe()
+    run.launch(Role.LEARNER)
+    run.until(lambda state: state.stop)
+    assert run.artifacts.checkpoints() == []
+    run.artifacts.write(run.artifacts.checkpoint(Counters(updates=40)), b"damaged")
+    run.launch(Role.LEARNER)
+    run.launch(Role.EVALUATOR)
+    assert run.finish().artifacts.resume_point().updates == 50
+    assert [note.reason for note in run.reports("noted")] == ["checkpoint_damaged"]

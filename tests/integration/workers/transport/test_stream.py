@@ -1,4 +1,4 @@
-"""Replay on a real Redis."""
+"""The experience stream, the step budget and the priority store, on a real Redis."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,13 @@ from scipy import stats
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
+from replayforge.protocol.messages import Counters
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
+from replayforge.workers.transport.step_budget import StepBudget
+from replayforge.workers.transport.weights import WeightPublisher, WeightSource
 from tests.support.parts import episode, follow, items, new_experience, schema_of
 
 
@@ -124,3 +127,29 @@ def test_policy_lag_is_a_mean_over_the_steps_that_arrive(run):
     buffer.read_stream(updates=100)
     assert buffer.take_policy_lag() == (1 * 100 + 10 * 60 + 30 * 10 + 9 * 0) / 50
     assert buffer.take_policy_lag() is None
+
+
+def test_actors_get_the_warm_up_and_then_only_what_the_learner_allows(run):
+    writer = new_writer(run)
+    budget = StepBudget(ControlLink(run.client, run.assign(Role.LEARNER)), run.spec)
+    assert send(run, writer, 90, wanted=50).steps == 10
+    assert send(run, writer, 10, wanted=50).steps == 0
+    budget.set_limit(130, Counters(updates=7), replay_size=100)
+    assert writer.exchange(None, [], 50).grant[:3] == (30, 100, False)
+    budget.stop("seconds")
+    budget.stop("updates")
+    assert writer.exchange(None, [], 50).grant[:3] == (0, 100, True)
+    assert (run.state.stop, run.state.updates) == ("seconds", 7)
+
+
+def test_an_actor_fetches_each_version_once_even_if_it_has_fewer_updates(run):
+    link = ControlLink(run.client, run.assign(Role.ACTOR))
+    writer, source = ExperienceWriter(link, run.spec), WeightSource(link)
+
+    def fetch():
+        return source.fetch_if_changed(writer.exchange(None, [], 0).policy_version)
+
+    assert fetch() is None
+    for updates, weights in ((90, b"newer"), (40, b"after a rollback")):
+        WeightPublisher(ControlLink(run.client, run.assign(Role.LEARNER))).publish(weights, updates)
+        assert (fetch(), fetch(), source.updates) == (weights, None, updates)

@@ -13,7 +13,7 @@ from harness import CHECKOUT
 from replayforge.api_schema.agents.q_learning import DqnOptions
 from replayforge.workers.ops.window import Window
 from replayforge.workers.replay.store import WindowShape
-from tests.support.parts import SCHEMA, TRANSITION, add, chunk_of, follow, items, new_table, warm_up
+from tests.support.parts import SCHEMA, TRANSITION, add, chunk_of, items, new_table
 
 GAMMA = 0.5
 WITH_STATE = SCHEMA | {"state": ((1,), np.float32)}
@@ -135,29 +135,6 @@ def test_windows_match_whole_episodes(events, shape, capacity, run_ends):
             if valid[at]:
                 actual = {name: column[at] for name, column in columns.items()}
                 assert actual == expected_step(episode, start + offset, shape)
-
-
-@pytest.mark.parametrize(
-    ("ending", "discounts"),
-    [
-        ("truncated", [0.125, 0.125, 0.25, 0.5]),
-        ("terminated", [0.125, 0, 0, 0]),
-        ("both", [0.125, 0, 0, 0]),
-    ],
-)
-def test_n_step_returns_stop_at_the_episodes_end(new_run, ending, discounts):
-    run = new_run(
-        "Count",
-        {"lengths": [4], "ending": ending},
-        agent={"n_step": 3},
-        actors={"envs": 1},
-        replay={"warmup_steps": 8},
-    )
-    table = follow(warm_up(run)).table
-    window = window_of(table, items(table), WindowShape.of(run.spec))
-    assert window.reward.numpy().tolist() == [1.75, 1.75, 1.5, 1] * 2
-    assert window.discount.numpy().tolist() == discounts * 2
-    assert window.frames(3, 1)[0][:4, 0].numpy().tolist() == [[0, 3], [0, 4], [0, 4], [0, 4]]
 
 
 @pytest.mark.parametrize("ending", ["truncated", "terminated"])

@@ -1,0 +1,40 @@
+"""Random shifts of images."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium.spaces import Box
+
+from replayforge.workers.envs.spaces import describe_observations
+from replayforge.workers.ops.augmentation import random_shift
+from replayforge.workers.ops.noise import FedNoise
+from tests.support.agents import CONTINUOUS, new_builder
+from tests.support.image_layouts import LAYOUTS
+from tests.support.parts import (
+    window_from,
+)
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, "grey"])
+def test_a_shift_moves_height_and_width_alone_and_each_window_in_its_own_way(layout):
+    arrange = LAYOUTS[layout][0] if layout in LAYOUTS else lambda x: x[0, ..., 0]
+    pixels = np.random.default_rng(0).integers(256, size=(3, 4, 4, 12, 9, 3), dtype=np.uint8)
+    (leaf,) = describe_observations(Box(0, 255, arrange(pixels[0, 0]).shape, np.uint8))
+    sections = {"env": {"id": "Any-v0", "frame_stack": 2}, "replay": {"sequence_length": 2}}
+    builder = new_builder({"type": "drq"}, CONTINUOUS, [leaf], **sections)
+    environment = builder.environment
+    rows = builder.blank_windows(3)
+    rows["observation_0"][:] = [[arrange(frame) for frame in window] for window in pixels]
+
+    corners = [(0, 4), (2, 2), (3, 1)]  # of each window's crop, in an image padded by 2
+    draws = np.float32((np.repeat(corners, 2, axis=0) + 0.5) / 5)
+    window = random_shift(
+        window_from(builder, rows), environment, 2, FedNoise(6, {"uniform": draws})
+    )
+    padded = np.pad(pixels, [(0, 0)] * 3 + [(2, 2)] * 2 + [(0, 0)], mode="edge")
+    expected = [
+        [arrange(frame[:, top : top + 12, left : left + 9]) for frame in frames]
+        for frames, (top, left) in zip(padded, corners, strict=True)
+    ]
+    assert window.observations[0].dtype == tf.uint8
+    np.testing.assert_array_equal(window.observations[0], expected)
