@@ -154,12 +154,12 @@ def test_n_step_targets_agree_with_rlax(ending):
     assert targets.numpy() == pytest.approx(golden["episode"][ending], abs=1e-5)
 
 
-def test_coin_flips_are_fair_independent_and_fixed_for_each_step():
+def test_bootstrap_masks_are_fair_independent_and_fixed_for_each_step():
     table = new_table(20_000)
     add(table, chunk_of([{"position": index} for index in range(20_001)]))
-    flips = window_of(table, items(table), TRANSITION).coin_flips(10, 0.3).numpy()
+    flips = window_of(table, items(table), TRANSITION).bootstrap_mask(10, 0.3).numpy()
     assert flips.mean(axis=0) == pytest.approx([0.3] * 10, abs=0.015)
     neighbours = np.hstack([flips[:-1], flips[1:]])
     assert np.corrcoef(neighbours.T) == pytest.approx(np.eye(20), abs=0.035)
-    again = window_of(table, np.array([7, 3]), TRANSITION).coin_flips(10, 0.3).numpy()
+    again = window_of(table, np.array([7, 3]), TRANSITION).bootstrap_mask(10, 0.3).numpy()
     assert again.tolist() == flips[[7, 3]].tolist()
