@@ -9,21 +9,21 @@ from replayforge.api_schema.actions import AnyActionSpace
 
 ActionKind = Literal["discrete", "continuous"]
 MASK_KEY = "action_mask"
-MASK_NAMES = (MASK_KEY, "action_masks")  # what environments call theirs
+MASK_NAMES = (MASK_KEY, "action_masks")  # the names that environments give a mask
 ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"
 
 
 class ObservationLeaf(BaseModel):
     """One array of a possibly nested observation."""
 
-    path: list[str | int] = Field(description="Dict keys and Tuple indices that lead to it.")
+    path: list[str | int] = Field(description="Dict keys and Tuple indices that lead to the array.")
     kind: Literal["vector", "image", "categorical"]
     shape: list[int]
-    dtype: Literal["float32", "uint8", "int32"] = Field(description="How it is stored.")
+    dtype: Literal["float32", "uint8", "int32"] = Field(description="The dtype in replay.")
     sizes: list[int] = Field([], description="Categorical: how many values each element takes.")
     starts: list[int] = Field([], description="Categorical: each element's lowest value.")
     channels_first: bool = Field(False, description="Image: the channel axis comes first.")
-    scale: float = Field(1.0, description="Brings bytes and pixels into [0, 1].")
+    scale: float = Field(1.0, description="The factor that brings bytes and pixels into [0, 1].")
 
     @property
     def name(self) -> str:
@@ -40,18 +40,18 @@ class ObservationLeaf(BaseModel):
 
 
 class RewardRange(BaseModel):
-    """Rewards, after any clipping, in a short random run. A figure is 0 if there was none."""
+    """Clipped rewards in a short random run. A field is 0 if the run had no such reward."""
 
-    lowest: float = Field(description="The lowest on a step that did not terminate.")
+    lowest: float = Field(description="The lowest reward on a step that did not terminate.")
     highest: float
-    mean_loss: float = Field(description="The mean of min(reward, 0) over those steps.")
+    mean_loss: float = Field(description="The mean of min(reward, 0) over non-terminal steps.")
     mean_gain: float
     lowest_terminal: float
     highest_terminal: float
 
 
 class EnvironmentSpec(BaseModel):
-    """The environment after its wrappers."""
+    """The spaces and rewards of the environment, with its wrappers applied."""
 
     observations: list[ObservationLeaf]
     actions: AnyActionSpace

@@ -1,1 +1,1 @@
-"""Uploaded datasets: how they are read, and the one form in which they are stored."""
+"""Reads uploaded datasets (`.npz`, HDF5, Minari), and stores them all in one format."""

@@ -1,4 +1,4 @@
-"""Converts one upload, in a process of its own: a crash or a hoard of memory ends only this."""
+"""Converts one upload in a child process, so that a crash or a memory leak spares the service."""
 
 import errno
 import resource
@@ -11,9 +11,9 @@ from replayforge.datasets.limits import BadDataset, DatasetTooLarge
 
 
 def convert(job: Job) -> Outcome:
-    # Declared sizes are checked first. This catches what declares none, such as HDF5's strings.
+    # The readers check declared sizes. This limit is for data without one, such as HDF5 strings.
     memory = 4 * job.max_bytes + 2 * 2**30
-    with suppress(ValueError, OverflowError):  # a lower limit holds already
+    with suppress(ValueError, OverflowError):  # the process already has a lower limit
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     try:
         return Outcome(summary=ingest(job.path, job.artifacts_url, job.dataset_id, job.max_bytes))
@@ -23,7 +23,7 @@ def convert(job: Job) -> Outcome:
         return Outcome(refusal="invalid", message=_text(error))
     except MemoryError:
         return Outcome(refusal="too_large", message="there is not enough memory to unpack the file")
-    except Exception as error:  # each file system has errors of its own
+    except Exception as error:  # each fsspec file system raises its own types
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return Outcome(refusal="disk_full")
         cause = f"{type(error).__name__}: {_text(error)}"

@@ -1,4 +1,4 @@
-"""Which of a file's arrays is which, under the names that the common tools give them."""
+"""Recognises a file's arrays by the names that common RL libraries give them."""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from replayforge.datasets.limits import BadDataset
-from replayforge.datasets.source import NUMBERS, SourceArray
+from replayforge.datasets.source import NUMERIC_KINDS, SourceArray
 from replayforge.datasets.stored import Arrays
 from replayforge.datasets.transitions import is_observation
 
-SPELLINGS = {
+ALIASES = {
     "observations": "obs",
     "next_observations": "next_obs new_obs obs_next obs2",
     "actions": "acts",
@@ -24,26 +24,28 @@ SPELLINGS = {
     "action_masks": "",
     "next_action_masks": "",
 }
-# Beside observations, these are a simulator's own state.
-_STATES = {"state": "observations", "nextstate": "next_observations"}
+# Used only if a file has no observations. Otherwise these names mean a simulator's internal state.
+_STATE_ALIASES = {"state": "observations", "nextstate": "next_observations"}
 
 
-def _stem(name: str) -> str:
-    """Without letter case, punctuation and a plural's s."""
+def _normalize(name: str) -> str:
+    """The name in lower case, without punctuation or a plural s."""
     return re.sub(r"[\W_]", "", name.lower()).removesuffix("s")
 
 
-_NAMES = {_stem(x): name for name, others in SPELLINGS.items() for x in [name, *others.split()]}
+_CANONICAL_NAMES = {
+    _normalize(x): name for name, others in ALIASES.items() for x in [name, *others.split()]
+}
 
 
-def read_named(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[SourceArray]]:
-    """The arrays that training can use, under the keys of `SPELLINGS`, and the others.
+def read_known_arrays(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[SourceArray]]:
+    """The arrays that training can use, under the keys of `ALIASES`, and the others.
 
-    Without actions there are no steps, and only the observations are of use.
+    A file without actions has no steps, so only its observations are read.
     """
-    names = [_name_of(array, _NAMES) for array in arrays]
+    names = [_canonical_name(array, _CANONICAL_NAMES) for array in arrays]
     if not any(map(is_observation, names)):
-        names = [_name_of(array, _NAMES | _STATES) for array in arrays]
+        names = [_canonical_name(array, _CANONICAL_NAMES | _STATE_ALIASES) for array in arrays]
     if not any(map(is_observation, names)):
         found = ", ".join(array.name for array in arrays[:20]) or "nothing"
         raise BadDataset(
@@ -53,7 +55,7 @@ def read_named(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[SourceArray]
         names = [name if is_observation(name) else "" for name in names]
     table: Arrays = {}
     known = set(names)
-    spelt: dict[str, str] = {}
+    source_names: dict[str, str] = {}
     unused = []
     for name, array in zip(names, arrays, strict=True):
         if not name or name.removeprefix("next_") not in known:
@@ -62,20 +64,20 @@ def read_named(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[SourceArray]
         values = _read(array)
         if name in table and not _same(table[name], values):
             raise BadDataset(
-                f"{spelt[name]} and {array.name} both stand for {name}, but they differ; keep the "
-                "right one"
+                f"{source_names[name]} and {array.name} both stand for {name}, but they "
+                "differ; keep the right one"
             )
-        table[name], spelt[name] = values, array.name
+        table[name], source_names[name] = values, array.name
     return table, unused
 
 
-def _name_of(array: SourceArray, names: dict[str, str]) -> str:
-    """Empty for an array of no use."""
+def _canonical_name(array: SourceArray, names: dict[str, str]) -> str:
+    """An empty string for an array that training cannot use."""
     head, _, key = array.name.partition("/")
-    if key and (name := names.get(_stem(head), "")).endswith("observations"):
-        is_usable = array.dtype.kind in NUMBERS and 0 not in array.shape[1:]  # by any environment
+    if key and (name := names.get(_normalize(head), "")).endswith("observations"):
+        is_usable = array.dtype.kind in NUMERIC_KINDS and 0 not in array.shape[1:]
         return f"{name}/{key}" if is_usable else ""
-    name = names.get(_stem(array.name), "")
+    name = names.get(_normalize(array.name), "")
     is_count = name == "episode_ids" and np.prod(array.shape) == 1
     return "" if is_count else name
 
@@ -87,10 +89,10 @@ def _read(array: SourceArray) -> np.ndarray:
             "loaded; save arrays of numbers, and a Dict's as observations/KEY"
         )
     values = array.read()
-    is_long = values.dtype.kind == "f" and values.dtype.itemsize > 8  # safetensors has none
-    return values.astype(np.float64 if is_long else values.dtype.newbyteorder("="), copy=False)
+    is_float128 = values.dtype.kind == "f" and values.dtype.itemsize > 8  # not in safetensors
+    return values.astype(np.float64 if is_float128 else values.dtype.newbyteorder("="), copy=False)
 
 
 def _same(left: np.ndarray, right: np.ndarray) -> bool:
-    are_numbers = left.dtype.kind in NUMBERS and right.dtype.kind in NUMBERS
+    are_numbers = left.dtype.kind in NUMERIC_KINDS and right.dtype.kind in NUMERIC_KINDS
     return np.array_equal(left.squeeze(), right.squeeze(), equal_nan=are_numbers)

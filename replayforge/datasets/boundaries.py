@@ -1,4 +1,4 @@
-"""Where episodes end, from whichever arrays say so."""
+"""Finds where episodes end, from whichever arrays of a file mark that."""
 
 import math
 import re
@@ -6,30 +6,35 @@ import re
 import numpy as np
 
 from replayforge.datasets.limits import BadDataset
-from replayforge.datasets.source import NUMBERS, SourceArray
+from replayforge.datasets.source import NUMERIC_KINDS, SourceArray
 from replayforge.datasets.stored import Arrays
-from replayforge.datasets.transitions import as_flag, has_next
+from replayforge.datasets.transitions import as_flag, has_next_observations
 
-_MARKS = ("dones", "episode_starts", "episode_ids")
-_ABOUT_ENDS = re.compile(
+_BOUNDARY_ARRAYS = ("dones", "episode_starts", "episode_ids")
+_BOUNDARY_NAME = re.compile(
     r"(?<![a-z])(done|term|trunc|time.?(out|limit)|reset|finish|episode|traj|step.?type|boundar"
     r"|(end|ended|last|first|start|over)s?(?![a-z]))",
     re.IGNORECASE,
 )
 
 
-def marks_every_end(table: Arrays) -> bool:
-    """Whether the arrays can show both ways in which an episode ends."""
+def has_complete_boundaries(table: Arrays) -> bool:
+    """Whether the arrays can show both terminations and truncations."""
     flags = {"terminations", "truncations"}
-    return has_next(table) or table.keys() >= flags or not table.keys().isdisjoint(_MARKS)
+    return (
+        has_next_observations(table)
+        or table.keys() >= flags
+        or not table.keys().isdisjoint(_BOUNDARY_ARRAYS)
+    )
 
 
-def merge_marks(table: Arrays, is_first: np.ndarray) -> None:
-    """Leaves `terminations`, if the file tells them, and `truncations` at all the other ends.
+def merge_boundaries(table: Arrays, is_first: np.ndarray) -> None:
+    """Replaces `dones`, `episode_starts` and `episode_ids` by `terminations` and `truncations`.
 
-    `is_first` flags the first step of each environment.
+    An end that is not known to be a termination is a truncation. `is_first` flags each
+    environment's first step.
     """
-    if table.keys().isdisjoint(_MARKS) and is_first.sum() == 1:
+    if table.keys().isdisjoint(_BOUNDARY_ARRAYS) and is_first.sum() == 1:
         return
     count = len(is_first)
     terminated, truncated = (as_flag(table, x, count) for x in ("terminations", "truncations"))
@@ -37,9 +42,9 @@ def merge_marks(table: Arrays, is_first: np.ndarray) -> None:
     if "dones" in table and "terminations" not in table:
         if "truncations" in table or not done.any():
             terminated = table["terminations"] = done & ~truncated
-    elif "truncations" in table and (odd := done & ~terminated & ~truncated).any():
+    elif "truncations" in table and (invalid := done & ~terminated & ~truncated).any():
         raise BadDataset(
-            f"dones ends an episode at entry {odd.argmax()}, where neither terminations nor "
+            f"dones ends an episode at entry {invalid.argmax()}, where neither terminations nor "
             "truncations does; correct them, or leave dones out"
         )
     ends = done
@@ -47,7 +52,7 @@ def merge_marks(table: Arrays, is_first: np.ndarray) -> None:
     if "episode_ids" in table:
         ids = table["episode_ids"].ravel()
         changes = ids[1:] != ids[:-1]
-        if not has_next(table) and len(np.unique(ids)) <= changes.sum():
+        if not has_next_observations(table) and len(np.unique(ids)) <= changes.sum():
             raise BadDataset(
                 "an id in episode_ids comes back after another, so it is unclear which step "
                 "follows which; give each episode its own id and keep its steps together, or add "
@@ -55,41 +60,49 @@ def merge_marks(table: Arrays, is_first: np.ndarray) -> None:
             )
         ends[:-1] |= changes
     table["truncations"] = truncated | (ends & ~terminated)
-    for name in _MARKS:
+    for name in _BOUNDARY_ARRAYS:
         table.pop(name, None)
 
 
-def refuse_terminal_timeouts(table: Arrays) -> None:
+def check_terminals_exclude_timeouts(table: Arrays) -> None:
     """D4RL's `terminals` and `timeouts` exclude each other. Old Gym's `done` covers both."""
     count = len(table["actions"])
     terminated, truncated = (as_flag(table, x, count) for x in ("terminations", "truncations"))
     if truncated.sum() > 1 and terminated[truncated].all():
         raise BadDataset(
             "terminals is set at every one of timeouts, so it may stand for either ending. Name it "
-            "dones if it does, or terminations if those episodes also ended for good"
+            "dones if it does, or terminations if those episodes truly terminated"
         )
 
 
-def refuse_unread_ends(
-    array: SourceArray, ends: np.ndarray, order: np.ndarray, entries: int, is_sure: bool
+def check_unused_array(
+    array: SourceArray, ends: np.ndarray, order: np.ndarray, entries: int, has_boundaries: bool
 ) -> None:
-    """Refuses an unknown array that looks as if it marks an end that `ends` lacks.
+    """Refuses an unrecognised array that seems to mark an episode end which `ends` lacks.
 
-    `order` has each step's place among the `entries` of the file. If `is_sure`, the known arrays
-    can show every end, and only a telling name casts doubt on them.
+    `order` gives each step's index among the file's `entries`. With `has_boundaries`, the known
+    arrays can show every end, so only an array with a name such as `was_reset` is examined.
     """
-    is_telling = bool(_ABOUT_ENDS.search(array.name))
-    is_set_aside = array.name.lower().startswith(("infos/", "metadata/"))
-    if is_set_aside or array.dtype.kind not in NUMBERS or (is_sure and not is_telling):
+    has_boundary_name = bool(_BOUNDARY_NAME.search(array.name))
+    is_metadata = array.name.lower().startswith(("infos/", "metadata/"))
+    if (
+        is_metadata
+        or array.dtype.kind not in NUMERIC_KINDS
+        or (has_boundaries and not has_boundary_name)
+    ):
         return
     size = math.prod(array.shape)
     if size == entries:
-        readings = _readings_per_step(array.read().ravel()[order], is_telling and not is_sure)
+        interpretations = _ends_from_steps(
+            array.read().ravel()[order], has_boundary_name and not has_boundaries
+        )
     elif len(array.shape) == 1 and 0 < size < entries == len(order):
-        readings = _readings_per_episode(array.read(), entries, is_telling and not is_sure)
+        interpretations = _ends_from_episodes(
+            array.read(), entries, has_boundary_name and not has_boundaries
+        )
     else:
         return
-    if readings and all((reading & ~ends[:-1]).any() for reading in readings):
+    if interpretations and all((marked & ~ends[:-1]).any() for marked in interpretations):
         raise BadDataset(
             f"{array.name} looks as if it marks episodes that no other array does. If so, save "
             "that as terminations, truncations or episode_ids, with an entry for each step; if "
@@ -97,30 +110,30 @@ def refuse_unread_ends(
         )
 
 
-def _readings_per_step(values: np.ndarray, is_suspect: bool) -> list[np.ndarray]:
-    """The ends that `values` could stand for, each as a flag for every step but the last."""
+def _ends_from_steps(values: np.ndarray, trust_name: bool) -> list[np.ndarray]:
+    """The ways to read a per-step array as episode ends. Each flags every step but the last."""
     if not _are_whole(values) or values.min() == values.max():
         return []
-    rises = np.diff(values.astype(np.float64))
+    changes = np.diff(values.astype(np.float64))
     if (values.min(), values.max()) == (0, 1):
         is_set = values != 0
-        return [is_set[:-1], ~is_set[:-1], is_set[1:], ~is_set[1:], rises != 0]
-    if ((rises == 1) | (values[1:] == values.min())).all():  # counts each episode's steps
-        return [rises != 1]
-    if is_suspect or ((rises >= 0).all() and (rises == 0).any()):  # numbers the episodes
-        return [rises != 0, rises < 0] if (rises < 0).any() else [rises != 0]
+        return [is_set[:-1], ~is_set[:-1], is_set[1:], ~is_set[1:], changes != 0]
+    if ((changes == 1) | (values[1:] == values.min())).all():  # a step counter
+        return [changes != 1]
+    if trust_name or ((changes >= 0).all() and (changes == 0).any()):  # episode ids
+        return [changes != 0, changes < 0] if (changes < 0).any() else [changes != 0]
     return []
 
 
-def _readings_per_episode(values: np.ndarray, steps: int, is_suspect: bool) -> list[np.ndarray]:
-    """The same, for lengths of episodes, or the steps at which they end or begin."""
+def _ends_from_episodes(values: np.ndarray, steps: int, trust_name: bool) -> list[np.ndarray]:
+    """The ways to read a per-episode array, of lengths or of offsets, as episode ends."""
     if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > steps:
         return []
     values, following = values.astype(np.int64), np.arange(1, steps)
     if values.sum() == steps:
         return [np.isin(following, values.cumsum())]
     spans_file = values[0] == 0 or values[-1] >= steps - 1
-    if len(values) > 1 and (np.diff(values) > 1).all() and (is_suspect or spans_file):
+    if len(values) > 1 and (np.diff(values) > 1).all() and (trust_name or spans_file):
         return [np.isin(following, values), np.isin(following, values + 1)]
     return []
 

@@ -5,15 +5,15 @@ import math
 import h5py
 from h5py import h5z
 
-from replayforge.datasets.limits import Allowance, BadDataset
+from replayforge.datasets.limits import BadDataset, ByteBudget
 
 _MAX_DEPTH = 32
-# HDF5 would look for a plug-in library to undo any other filter.
+# For any other compression filter, HDF5 would load a plug-in library.
 _FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF}
 
 
-def audit(file: h5py.File, allowance: Allowance) -> list[str]:
-    """Returns the names of its arrays."""
+def audit(file: h5py.File, budget: ByteBudget) -> list[str]:
+    """Returns the paths of the file's arrays. Raises `BadDataset` if the file is unsafe to read."""
     pending, visited, arrays = [(file, 0)], set(), []
     while pending:
         group, depth = pending.pop()
@@ -24,7 +24,7 @@ def audit(file: h5py.File, allowance: Allowance) -> list[str]:
                 raise BadDataset(f"{name} is an HDF5 link, and links are not followed")
             item = group[key]
             if isinstance(item, h5py.Dataset):
-                _audit_array(name, item, allowance)
+                _audit_array(name, item, budget)
                 arrays.append(path)
             elif isinstance(item, h5py.Group):
                 address = h5py.h5o.get_info(item.id).addr
@@ -35,7 +35,7 @@ def audit(file: h5py.File, allowance: Allowance) -> list[str]:
     return arrays
 
 
-def _audit_array(name: str, array: h5py.Dataset, allowance: Allowance) -> None:
+def _audit_array(name: str, array: h5py.Dataset, budget: ByteBudget) -> None:
     if array.external or array.is_virtual:
         raise BadDataset(f"{name} keeps its data in another file, which is not read")
     creation = array.id.get_create_plist()
@@ -43,4 +43,4 @@ def _audit_array(name: str, array: h5py.Dataset, allowance: Allowance) -> None:
         raise BadDataset(f"{name} is compressed with something other than gzip or LZF")
     # A compressed chunk is unpacked whole, however little of it the array uses.
     entries = max(math.prod(array.shape or ()), math.prod(array.chunks or ()))
-    allowance.charge(name, entries * array.dtype.itemsize)
+    budget.charge(name, entries * array.dtype.itemsize)

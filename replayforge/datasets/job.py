@@ -1,4 +1,4 @@
-"""What the controller asks of the process that converts an upload, and what it answers."""
+"""The request and the reply between the controller and the process that converts an upload."""
 
 from pathlib import Path
 from typing import Literal

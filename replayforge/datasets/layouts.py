@@ -1,15 +1,22 @@
-"""Turns the layouts that tools write into one entry for each step, in the order of play."""
+"""Converts the array layouts of other RL libraries to one entry per step, in time order."""
 
 import numpy as np
 
 from replayforge.datasets.limits import BadDataset
 from replayforge.datasets.stored import Arrays
-from replayforge.datasets.transitions import FLAGS, as_flag, breaks, has_next, is_observation
+from replayforge.datasets.transitions import (
+    FLAGS,
+    as_flag,
+    discontinuities,
+    has_next_observations,
+    is_observation,
+)
 
 
 def split_trajectories(table: Arrays, indices: np.ndarray) -> None:
-    """`imitation`'s: each episode has one observation more than actions, and one flag.
+    """Converts the `imitation` library's trajectories to transitions, in place.
 
+    Each episode has one observation more than actions, and one terminal flag.
     `indices` says at which step each episode but the first begins.
     """
     steps = len(table["actions"])
@@ -29,7 +36,7 @@ def split_trajectories(table: Arrays, indices: np.ndarray) -> None:
 
 
 def count_envs(table: Arrays) -> int:
-    """The length of the second axis, if all the arrays are `[steps, environments, ...]`."""
+    """The number of environments if all arrays are `[steps, environments, ...]`, and else 1."""
     leading = {array.shape[:2] for array in table.values()}
     has_scalars = table.keys() & {"rewards", *FLAGS}
     shape = leading.pop()
@@ -37,12 +44,12 @@ def count_envs(table: Arrays) -> int:
 
 
 def flattened(table: Arrays) -> Arrays:
-    """With the two leading axes as one."""
+    """The table with the two leading axes of each array merged."""
     return {name: a.reshape(len(a) * a.shape[1], *a.shape[2:]) for name, a in table.items()}
 
 
 def drop_unfilled(table: Arrays) -> int:
-    """A replay buffer that is not full ends in rows of zeros. Returns how many there were."""
+    """Drops the rows of zeros that end a partly filled replay buffer. Returns their number."""
     is_filled = np.any([array.any(axis=tuple(range(1, array.ndim))) for array in table.values()], 0)
     if unfilled := int(is_filled[::-1].argmax()):
         table.update({name: array[:-unfilled] for name, array in table.items()})
@@ -50,38 +57,40 @@ def drop_unfilled(table: Arrays) -> int:
 
 
 def join_envs(table: Arrays) -> None:
-    """From `[steps, environments, ...]` to all the steps of one environment after another's."""
+    """Reshapes `[steps, environments, ...]` in place, with each environment's steps together."""
     steps, envs = next(iter(table.values())).shape[:2]
-    fix = "join the episodes along the first axis, without padding, and flag their last steps"
-    if not has_next(table):
+    advice = "join the episodes along the first axis, without padding, and flag their last steps"
+    if not has_next_observations(table):
         raise BadDataset(
             f"the arrays have two leading axes, ({steps}, {envs}), and no next_observations to "
-            f"show which is time; add it, or {fix}"
+            f"show which is time; add it, or {advice}"
         )
-    across = breaks(flattened(table))
+    gaps_along_second_axis = discontinuities(flattened(table))
     for name, array in table.items():
         table[name] = array.swapaxes(0, 1).reshape(steps * envs, *array.shape[2:])
-    # Small discrete observations match by chance, so time has to be plainly the second axis.
-    if (~across).sum() > 2 * (~breaks(table)).sum() + envs:
-        raise BadDataset(f"the arrays have a row for each episode or environment; {fix}")
+    # Refuse only if time is clearly the second axis: small discrete observations match by chance.
+    if (~gaps_along_second_axis).sum() > 2 * (~discontinuities(table)).sum() + envs:
+        raise BadDataset(f"the arrays have a row for each episode or environment; {advice}")
 
 
-def reset_steps(table: Arrays, is_first: np.ndarray) -> np.ndarray:
+def autoreset_steps(table: Arrays, is_first: np.ndarray) -> np.ndarray:
     """Flags the steps that a Gymnasium vector environment spent on a reset.
 
-    One follows every end, leads from the final observation to the next episode's first, and has
-    no reward. `is_first` flags the first step of each environment.
+    Such a step follows every episode end, leads from the final observation to the next episode's
+    first, and has no reward. `is_first` flags the first step of each environment.
     """
     count = len(is_first)
     none = np.zeros(count, bool)
-    if not (has_next(table) and table.keys() >= {"rewards", "terminations", "truncations"}):
+    if not (
+        has_next_observations(table) and table.keys() >= {"rewards", "terminations", "truncations"}
+    ):
         return none
     ends = as_flag(table, "terminations", count) | as_flag(table, "truncations", count)
     after_end = np.append(False, ends[:-1]) & ~is_first
-    fits = np.append(False, ~breaks(table)) & (table["rewards"].ravel() == 0) & ~ends
+    fits = np.append(False, ~discontinuities(table)) & (table["rewards"].ravel() == 0) & ~ends
     if not (after_end.any() and fits[after_end].all() and table["rewards"].any()):
         return none
     # An episode may truly begin where the last one ended, but hardly at a new point each time.
-    seen = [table[name][after_end] for name in filter(is_observation, table)]
-    vary = any(values.dtype.kind == "f" and (values != values[0]).any() for values in seen)
+    observations = [table[name][after_end] for name in filter(is_observation, table)]
+    vary = any(values.dtype.kind == "f" and (values != values[0]).any() for values in observations)
     return after_end if vary or is_first.sum() > 1 else none

@@ -1,21 +1,21 @@
-"""What an upload may unpack to."""
+"""Limits on the unpacked size of an upload, and the errors for a refused one."""
 
 DEFAULT_MAX_BYTES = 4 * 2**30
 MAX_ENTRIES = 50_000_000  # along an array's first axis; each costs memory however small it is
 MAX_ARRAYS = 256
-MAX_LISTED = 1000  # names of unused arrays in a dataset's record
+MAX_UNUSED_NAMES = 1000  # listed in a dataset's record
 
 
 class BadDataset(ValueError):
-    """The file is at fault. The message says how."""
+    """The uploaded file is invalid. The message is shown to the user."""
 
 
 class DatasetTooLarge(BadDataset):
     pass
 
 
-class Allowance:
-    """Is charged the size that a file declares for a part, before the part is read."""
+class ByteBudget:
+    """Readers charge it an array's declared size before they read the array."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes

@@ -18,8 +18,8 @@ from PIL import Image
 
 from replayforge.api_schema.environment import MASK_NAMES
 from replayforge.datasets.hdf5_audit import audit
-from replayforge.datasets.limits import Allowance, BadDataset
-from replayforge.datasets.source import Findings
+from replayforge.datasets.limits import BadDataset, ByteBudget
+from replayforge.datasets.source import ReadReport
 from replayforge.datasets.stored import Arrays
 from replayforge.protocol.artifacts import require_room
 
@@ -29,11 +29,11 @@ _MAX_METADATA_BYTES = 64 * 2**20  # an image space lists two bounds for every pi
 
 
 def read_minari(
-    archive: zipfile.ZipFile, scratch: Path, max_bytes: int, findings: Findings
+    archive: zipfile.ZipFile, scratch: Path, max_bytes: int, report: ReadReport
 ) -> Iterator[Arrays]:
-    """A table of transitions for each episode."""
-    metadata = _extract(archive, scratch, Allowance(max_bytes))
-    # `MinariStorage.read` would build the environment that the file names, were a space missing.
+    """Yields a table of transitions for each episode."""
+    metadata = _extract(archive, scratch, ByteBudget(max_bytes))
+    # If a space is missing, `MinariStorage.read` builds the environment, and so runs its code.
     for key in ("observation_space", "action_space"):
         if not isinstance(metadata.get(key), str):
             raise BadDataset(f"{_METADATA} has no {key}; save the dataset with Minari 0.5 or later")
@@ -41,12 +41,12 @@ def read_minari(
     action_space = deserialize_space(metadata["action_space"])
     if action_space.shape is None or is_image_space(action_space):
         raise BadDataset(f"actions must be Discrete or Box, not {str(action_space)[:200]}")
-    allowance = Allowance(max_bytes)
+    budget = ByteBudget(max_bytes)
     with h5py.File(scratch / _MAIN, "r") as file:
-        paths = audit(file, allowance)
+        paths = audit(file, budget)
         episodes = range(sum(key.startswith("episode_") for key in file))
         has_jpeg = [
-            _audit_images(file[f"episode_{index}/observations"], observation_space, allowance)
+            _audit_images(file[f"episode_{index}/observations"], observation_space, budget)
             for index in episodes
         ]
     if metadata.get("total_episodes", len(episodes)) != len(episodes):
@@ -54,36 +54,36 @@ def read_minari(
             f"{_METADATA} counts {metadata['total_episodes']} episodes, but {_MAIN} holds "
             f"{len(episodes)}"
         )
-    checked = {key: metadata[key] for key in ("observation_space", "action_space")}
-    checked |= {"data_format": "hdf5", "jpeg_encoding": any(has_jpeg)}
-    (scratch / _METADATA).write_text(json.dumps(checked))
+    safe_metadata = {key: metadata[key] for key in ("observation_space", "action_space")}
+    safe_metadata |= {"data_format": "hdf5", "jpeg_encoding": any(has_jpeg)}
+    (scratch / _METADATA).write_text(json.dumps(safe_metadata))
     used: set[str] = set()
     for episode in MinariStorage.read(scratch).get_episodes(episodes):
         if len(episode["rewards"]):
             yield (table := _transitions(episode))
             used |= {f"infos/{_mask_key(episode)}" if x == "action_masks" else x for x in table}
     names = {re.sub(r"^episode_\d+/|(?<=/)_index_(?=\d)", "", path) for path in paths}
-    findings.unused_arrays |= {name for name in names if name not in used}
+    report.unused_arrays |= {name for name in names if name not in used}
 
 
-def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> dict[str, Any]:
-    """Copies the data to a name of our own, so a member's name never becomes a path."""
+def _extract(archive: zipfile.ZipFile, scratch: Path, budget: ByteBudget) -> dict[str, Any]:
+    """Extracts the HDF5 file, and returns the metadata. A member's name is never used as a path."""
     members = {PurePosixPath(item.filename.replace("\\", "/")): item for item in archive.infolist()}
     found = [path for path in members if path.name == _METADATA and "__MACOSX" not in path.parts]
-    whole = [path for path in found if path.with_name(_MAIN) in members]
-    if len(whole) > 1:
-        raise BadDataset(f"the zip holds {len(whole)} Minari datasets; upload one at a time")
-    if not whole:
+    complete = [path for path in found if path.with_name(_MAIN) in members]
+    if len(complete) > 1:
+        raise BadDataset(f"the zip holds {len(complete)} Minari datasets; upload one at a time")
+    if not complete:
         if any(path.suffix in (".arrow", ".parquet") for path in members):
             raise BadDataset("only Minari's hdf5 format is read, not arrow or parquet")
         raise BadDataset(
             f"the zip holds neither .npy arrays, nor a Minari dataset's {_METADATA} and {_MAIN} "
             "in one folder; upload any other HDF5 file as it is, without a zip"
         )
-    metadata, main = members[whole[0]], members[whole[0].with_name(_MAIN)]
+    metadata, main = members[complete[0]], members[complete[0].with_name(_MAIN)]
     if metadata.file_size > _MAX_METADATA_BYTES:
         raise BadDataset(f"{_METADATA} is larger than {_MAX_METADATA_BYTES} bytes")
-    allowance.charge(_MAIN, main.file_size)  # zipfile yields no more than a member declares
+    budget.charge(_MAIN, main.file_size)  # zipfile yields no more than a member declares
     require_room(scratch, main.file_size)
     with archive.open(main) as source, (scratch / _MAIN).open("wb") as target:
         shutil.copyfileobj(source, target)
@@ -91,16 +91,16 @@ def _extract(archive: zipfile.ZipFile, scratch: Path, allowance: Allowance) -> d
         return dict(json.loads(source.read(_MAX_METADATA_BYTES)))
 
 
-def _audit_images(item: Any, space: Any, allowance: Allowance) -> bool:
-    """Whether frames are JPEG files, which older datasets do not say. Checks their headers."""
+def _audit_images(item: Any, space: Any, budget: ByteBudget) -> bool:
+    """Whether frames are stored as JPEG, which older metadata omits. Checks each frame's size."""
     if isinstance(item, h5py.Group):
         parts = space.spaces
         if not isinstance(parts, Mapping):
             parts = {f"_index_{index}": part for index, part in enumerate(parts)}
-        return True in [_audit_images(item[key], parts[key], allowance) for key in item]
+        return True in [_audit_images(item[key], parts[key], budget) for key in item]
     if not is_image_space(space) or item.shape[1:] == space.shape:
         return False
-    allowance.charge(item.name.lstrip("/"), len(item) * math.prod(space.shape))
+    budget.charge(item.name.lstrip("/"), len(item) * math.prod(space.shape))
     for frame in item[()]:
         with Image.open(io.BytesIO(frame), formats=["JPEG"]) as image:
             if image.height * image.width * len(image.getbands()) != math.prod(space.shape):

@@ -1,4 +1,4 @@
-"""An uploaded file's arrays before they are read, and what reading it leaves out or in doubt."""
+"""An uploaded file's unread arrays, and the report of what a reader skipped."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from replayforge.datasets.stored import Doubts
+from replayforge.datasets.stored import Ambiguities
 
-NUMBERS = "biuf"  # NumPy's kinds of dtype
+NUMERIC_KINDS = "biuf"  # values of NumPy's `dtype.kind`
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,9 @@ class SourceArray:
 
 
 @dataclass
-class Findings:
+class ReadReport:
+    """Filled in by the readers, and stored in the dataset's manifest."""
+
     unused_arrays: set[str] = field(default_factory=set)
     skipped_steps: Counter[str] = field(default_factory=Counter)  # by cause
-    doubts: Doubts = field(default_factory=Doubts)
+    ambiguities: Ambiguities = field(default_factory=Ambiguities)

@@ -1,4 +1,4 @@
-"""The stored form: `manifest.json`, and parts that are tables of whole episodes.
+"""The stored format: `manifest.json`, and part files that are tables of whole episodes.
 
 An episode of n steps has n + 1 rows. A row holds an observation and its mask, the action and reward
 that led to it, its `position` in the episode, and whether it is `terminal`. An observation that
@@ -29,25 +29,25 @@ _MANIFEST = "manifest.json"
 _REMEDY = "restore it from a backup, or upload the dataset again and use the new id"
 
 
-class Doubts(BaseModel):
-    """What an upload left open, for a run to settle, since it knows the environment."""
+class Ambiguities(BaseModel):
+    """What only a run can settle about an upload, since only a run knows the environment."""
 
-    scaled_actions: bool = False  # they may be in [-1, 1], and not in the environment's units
-    unmarked_time_limits: bool = False  # no array could show where one cut an episode
+    scaled_actions: bool = False  # actions may be in [-1, 1], not the environment's units
+    unmarked_time_limits: bool = False  # no array shows where a time limit cut an episode
 
 
 class Manifest(BaseModel, extra="forbid"):
-    """The earliest have no checksums. Zstandard's own and the totals then show damage."""
+    """Early manifests have no checksums. Zstandard's checksums and the totals then show damage."""
 
     format_version: int = FORMAT_VERSION
     parts: int
     part_checksums: list[str] | None = None
     summary: DatasetSummary
-    doubts: Doubts = Doubts()
+    doubts: Ambiguities = Ambiguities()
     checksum: str | None = None  # of the other fields
 
 
-class Unreadable(ValueError):
+class UnreadableDataset(ValueError):
     """A stored file is missing, damaged or of a later format. The message names it."""
 
 
@@ -60,7 +60,7 @@ def _checksum_of(manifest: dict[str, Any]) -> str:
 
 
 class StoredDataset:
-    """It exists once its manifest does, which is written last and deleted first."""
+    """A dataset exists while its manifest does. The manifest is written last and deleted first."""
 
     def __init__(self, artifacts_url: str, dataset_id: str) -> None:
         self._fs, root = open_storage(artifacts_url)
@@ -80,7 +80,7 @@ class StoredDataset:
                 return Manifest.model_validate(document)
         except (ValueError, TypeError, KeyError) as error:
             raise self._damaged(_MANIFEST) from error
-        raise Unreadable(
+        raise UnreadableDataset(
             f"{self._folder}/{_MANIFEST} says that it is stored in format {version}, and this "
             f"version of Replayforge reads format {FORMAT_VERSION}"
         )
@@ -89,30 +89,30 @@ class StoredDataset:
         manifest = self.manifest()
         size = steps = 0
         for index in range(manifest.parts):
-            content = self._read(name := _part(index))
+            content = self._read(name := _part_name(index))
             if manifest.part_checksums and manifest.part_checksums[index] != checksum(content):
                 raise self._damaged(name)
-            try:  # as a stream, which allocates nothing on the word of a damaged header
-                table = zstandard.ZstdDecompressor().decompressobj()
-                rows = safetensors.numpy.load(table.decompress(content))
+            try:  # streaming, so that a damaged header cannot cause a huge allocation
+                stream = zstandard.ZstdDecompressor().decompressobj()
+                rows = safetensors.numpy.load(stream.decompress(content))
             except (zstandard.ZstdError, safetensors.SafetensorError) as error:
                 raise self._damaged(name) from error
-            if not table.eof or table.unused_data:
+            if not stream.eof or stream.unused_data:
                 raise self._damaged(name)
             size += len(content)
             steps += int(np.count_nonzero(rows["position"]))
             yield rows
         if (size, steps) != (manifest.summary.stored_bytes, manifest.summary.steps):
-            raise Unreadable(
+            raise UnreadableDataset(
                 f"{self._folder}/{_MANIFEST} does not match the parts beside it, so one of them is "
                 f"damaged; {_REMEDY}"
             )
 
     def write_part(self, index: int, rows: Arrays) -> bytes:
-        """Returns what it wrote."""
+        """Returns the bytes written."""
         table = safetensors.numpy.save({name: np.ascontiguousarray(rows[name]) for name in rows})
         content = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(table)
-        self._write(f"{self._root}/{_part(index)}", content)
+        self._write(f"{self._root}/{_part_name(index)}", content)
         return content
 
     def publish(self, manifest: Manifest) -> None:
@@ -132,10 +132,10 @@ class StoredDataset:
             return self._fs.cat_file(f"{self._root}/{name}")
         except FileNotFoundError:
             cause = f"files are missing from the artifacts: there is no {self._folder}/{name}"
-            raise Unreadable(f"{cause}; {_REMEDY}") from None
+            raise UnreadableDataset(f"{cause}; {_REMEDY}") from None
 
-    def _damaged(self, name: str) -> Unreadable:
-        return Unreadable(f"{self._folder}/{name} in the artifacts is damaged; {_REMEDY}")
+    def _damaged(self, name: str) -> UnreadableDataset:
+        return UnreadableDataset(f"{self._folder}/{name} in the artifacts is damaged; {_REMEDY}")
 
     def _write(self, path: str, content: bytes) -> None:
         if not isinstance(self._fs, LocalFileSystem):  # an object store has no folders to make
@@ -146,8 +146,8 @@ class StoredDataset:
         with self._fs.open(path, "wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())  # else a power cut could leave a manifest without its parts
+            os.fsync(file.fileno())  # a manifest must not survive a power cut without its parts
 
 
-def _part(index: int) -> str:
+def _part_name(index: int) -> str:
     return f"{index:05d}.safetensors.zst"

@@ -1,11 +1,11 @@
-"""From a table of transitions, which is how datasets come, to rows of episodes."""
+"""Checks a table of transitions, and converts it to the stored rows of episodes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from replayforge.datasets.limits import MAX_ARRAYS, MAX_ENTRIES, BadDataset, DatasetTooLarge
-from replayforge.datasets.source import NUMBERS
+from replayforge.datasets.source import NUMERIC_KINDS
 from replayforge.datasets.stored import Arrays
 
 FLAGS = ("terminations", "truncations", "dones", "episode_starts")
@@ -15,17 +15,17 @@ def is_observation(name: str) -> bool:
     return name.partition("/")[0] == "observations"
 
 
-def has_next(table: Arrays) -> bool:
+def has_next_observations(table: Arrays) -> bool:
     return any(name.startswith("next_observations") for name in table)
 
 
 def squeezed(shape: Sequence[int]) -> list[int]:
-    """Without its axes of 1, which mean nothing."""
+    """The shape without its axes of length 1."""
     return [length for length in shape if length != 1]
 
 
-def breaks(table: Arrays) -> np.ndarray:
-    """For every step but the last, whether the following step begins elsewhere."""
+def discontinuities(table: Arrays) -> np.ndarray:
+    """For each step but the last, whether the following step does not start where it ended."""
     names = filter(is_observation, table)
     return np.any([_differ(table[f"next_{name}"][:-1], table[name][1:]) for name in names], axis=0)
 
@@ -34,24 +34,24 @@ def episode_ends(table: Arrays) -> np.ndarray:
     count = len(table["actions"])
     ends = as_flag(table, "terminations", count) | as_flag(table, "truncations", count)
     ends[-1] = True
-    if has_next(table):
-        ends[:-1] |= breaks(table)
+    if has_next_observations(table):
+        ends[:-1] |= discontinuities(table)
     return ends
 
 
 def to_rows(table: Arrays) -> Arrays:
-    """The rows that `stored` describes."""
+    """The rows of the stored format, which `stored.py` describes."""
     count = check_table(table)
-    seen = [name for name in table if is_observation(name) or name == "action_masks"]
+    per_observation = [name for name in table if is_observation(name) or name == "action_masks"]
     if "actions" not in table:
-        alone = {"position": np.zeros(count, np.int64), "terminal": np.zeros(count, bool)}
-        return {name: table[name] for name in seen} | alone
+        no_steps = {"position": np.zeros(count, np.int64), "terminal": np.zeros(count, bool)}
+        return {name: table[name] for name in per_observation} | no_steps
 
     terminated, ends = as_flag(table, "terminations", count), episode_ends(table)
-    # A step counts if its outcome is known. What follows a termination does not matter.
-    counts = np.ones(count, bool) if has_next(table) else ~ends | terminated
-    closes = ends & counts  # these add their episode's final row
-    source = np.repeat(np.arange(count), 1 + closes)
+    # A step is kept if its next observation is known, or is not needed because it terminated.
+    is_kept = np.ones(count, bool) if has_next_observations(table) else ~ends | terminated
+    adds_final_row = ends & is_kept
+    source = np.repeat(np.arange(count), 1 + adds_final_row)  # each row's step
     final = np.diff(source, prepend=-1) == 0
     first = np.concatenate([[True], ends[:-1]])[source] & ~final
     index = np.arange(len(source))
@@ -60,51 +60,52 @@ def to_rows(table: Arrays) -> Arrays:
         "position": index - np.maximum.accumulate(np.where(first, index, 0)),
         "terminal": final & terminated[source],
     }
-    for name in seen:
+    for name in per_observation:
         values, following = table[name], table.get(f"next_{name}")
         if following is not None:
             rows[name] = values[source].astype(np.result_type(values, following), copy=False)
-            rows[name][final] = following[closes].reshape(-1, *values.shape[1:])
+            rows[name][final] = following[adds_final_row].reshape(-1, *values.shape[1:])
         else:
             rows[name] = values[source]
             if name == "action_masks":
                 rows[name][final] = 1
     for name in table.keys() & {"actions", "rewards"}:
-        rows[name] = table[name][source - ~final]  # what led to the row
+        rows[name] = table[name][source - ~final]  # of the step that led to the row
         rows[name][first] = 0
     return rows
 
 
 def check_table(table: Arrays) -> int:
-    """Returns the length that all the arrays share."""
+    """Raises `BadDataset` unless the arrays agree in length and shape. Returns the length."""
     observations = list(filter(is_observation, table))
     if not observations:
         raise BadDataset("the file has no array named observations or observations/KEY")
     if len(table) > MAX_ARRAYS:
         raise BadDataset(f"the file has {len(table)} arrays, and the limit is {MAX_ARRAYS}")
-    leader = observations[0]
+    reference = observations[0]
     for name, array in table.items():
-        if array.dtype.kind not in NUMBERS:
+        if array.dtype.kind not in NUMERIC_KINDS:
             raise BadDataset(f"{name} should hold numbers, but its dtype is {array.dtype}")
         if not array.ndim or not array.size:
             raise BadDataset(f"{name} has shape {array.shape}, so it holds no step")
-    count = len(table[leader])
+    count = len(table[reference])
     if count > MAX_ENTRIES:
-        raise DatasetTooLarge(f"{leader} has {count} entries, and the limit is {MAX_ENTRIES}")
+        raise DatasetTooLarge(f"{reference} has {count} entries, and the limit is {MAX_ENTRIES}")
     for name, array in table.items():
         if len(array) != count:
             raise BadDataset(
-                f"{name} has shape {array.shape}, but should have {count} entries, as {leader} has"
+                f"{name} has shape {array.shape}, but should have {count} entries, as "
+                f"{reference} has"
             )
         if name in ("rewards", "episode_ids", *FLAGS) and array.size != count:
             raise BadDataset(f"{name} has shape {array.shape}, but should have shape ({count},)")
-        partner = table.get(f"next_{name}", array)
-        if squeezed(partner.shape) != squeezed(array.shape):
+        next_array = table.get(f"next_{name}", array)
+        if squeezed(next_array.shape) != squeezed(array.shape):
             raise BadDataset(
-                f"next_{name} has shape {partner.shape}, but should have shape {array.shape}, as "
-                f"{name} has"
+                f"next_{name} has shape {next_array.shape}, but should have shape {array.shape}, "
+                f"as {name} has"
             )
-    if has_next(table):
+    if has_next_observations(table):
         for name in observations:
             if f"next_{name}" not in table:
                 raise BadDataset(f"next_{name} is missing; give it for every key, or for none")
@@ -115,15 +116,14 @@ def as_flag(table: Arrays, name: str, count: int) -> np.ndarray:
     if name not in table:
         return np.zeros(count, bool)
     values = table[name].reshape(count)
-    if (odd := (values != 0) & (values != 1)).any():
-        raise BadDataset(
-            f"{name} should hold 0 and 1 alone, but entry {odd.argmax()} is {values[odd.argmax()]}"
-        )
+    if (invalid := (values != 0) & (values != 1)).any():
+        index = invalid.argmax()
+        raise BadDataset(f"{name} should hold 0 and 1 alone, but entry {index} is {values[index]}")
     return values != 0
 
 
 def _differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if left.dtype != right.dtype:  # one may have been rounded; training rounds both
+    if left.dtype != right.dtype:  # compare as float32, since one side may have been rounded
         with np.errstate(over="ignore"):
             left, right = left.astype(np.float32), right.astype(np.float32)
     return (left.reshape(right.shape) != right).any(axis=tuple(range(1, right.ndim)))

@@ -1,20 +1,20 @@
-"""Stores tables of transitions in parts of bounded size, and sums up what they held."""
+"""Writes a dataset as part files of bounded size, and builds its summary."""
 
 import numpy as np
 
 from replayforge.api_schema.datasets import ArraySummary, DatasetSummary, ReturnSummary
-from replayforge.datasets.limits import MAX_LISTED, BadDataset
-from replayforge.datasets.source import Findings
+from replayforge.datasets.limits import MAX_UNUSED_NAMES, BadDataset
+from replayforge.datasets.source import ReadReport
 from replayforge.datasets.stored import Arrays, Manifest, StoredDataset, checksum
 
-PART_BYTES = 16 * 2**20  # a reader holds one at a time; a longer episode is a part of its own
+PART_BYTES = 16 * 2**20  # readers load one part at a time; an episode is never split
 
 
-class Writer:
-    def __init__(self, target: StoredDataset, source_format: str, findings: Findings) -> None:
+class DatasetWriter:
+    def __init__(self, target: StoredDataset, source_format: str, report: ReadReport) -> None:
         self._target = target
         self._format = source_format
-        self._findings = findings
+        self._report = report
         self._checksums: list[str] = []
         self._arrays: dict[str, ArraySummary] = {}
         self._returns: list[np.ndarray] = []
@@ -22,7 +22,7 @@ class Writer:
         self._pending_bytes = self._stored_bytes = self._steps = self._episodes = 0
 
     def add(self, table: Arrays, rows: Arrays) -> None:
-        """`rows` are those of `table`."""
+        """`rows` is `to_rows(table)`."""
         self._describe(table)
         position = rows["position"]
         starts = np.flatnonzero(position == 0)
@@ -30,7 +30,7 @@ class Writer:
         self._steps += int(np.count_nonzero(position))
         if "actions" in table:
             lost = len(table["actions"]) - int(np.count_nonzero(position))
-            self._findings.skipped_steps["no_next_observation"] += lost
+            self._report.skipped_steps["no_next_observation"] += lost
         self._episodes += int(has_steps.sum())
         if "rewards" in rows:
             with np.errstate(all="ignore"):
@@ -54,22 +54,22 @@ class Writer:
             episodes=self._episodes,
             returns=self._summarize_returns(),
             arrays=self._arrays,
-            unused_arrays=_listed(self._findings.unused_arrays),
-            skipped_steps=+self._findings.skipped_steps,
+            unused_arrays=_shortened(self._report.unused_arrays),
+            skipped_steps=+self._report.skipped_steps,
             stored_bytes=self._stored_bytes,
         )
         manifest = Manifest(
             parts=len(self._checksums),
             part_checksums=self._checksums,
             summary=summary,
-            doubts=self._findings.doubts,
+            doubts=self._report.ambiguities,
         )
         self._target.publish(manifest)
         return summary
 
     def _describe(self, table: Arrays) -> None:
-        if self._arrays and (odd := self._arrays.keys() ^ table.keys()):
-            raise BadDataset(f"{min(odd)} is in some episodes, but not in all")
+        if self._arrays and (uneven := self._arrays.keys() ^ table.keys()):
+            raise BadDataset(f"{min(uneven)} is in some episodes, but not in all")
         for name, array in table.items():
             empty = ArraySummary(shape=[0, *array.shape[1:]], dtype=array.dtype.name)
             known = self._arrays.setdefault(name, empty)
@@ -91,13 +91,15 @@ class Writer:
 
     def _summarize_returns(self) -> ReturnSummary | None:
         returns = np.concatenate([np.zeros(0), *self._returns])
-        if not returns.size or not (np.abs(returns) < 1e100).all():  # false for NaN too
+        if not returns.size or not (np.abs(returns) < 1e100).all():  # NaN fails the comparison too
             return None
         return ReturnSummary(
             mean=returns.mean(), std=returns.std(), min=returns.min(), max=returns.max()
         )
 
 
-def _listed(names: set[str]) -> list[str]:
-    listed = [name[:200].encode(errors="replace").decode() for name in sorted(names)[:MAX_LISTED]]
-    return listed + [f"and {len(names) - MAX_LISTED} more"] * (len(names) > MAX_LISTED)
+def _shortened(names: set[str]) -> list[str]:
+    listed = [
+        name[:200].encode(errors="replace").decode() for name in sorted(names)[:MAX_UNUSED_NAMES]
+    ]
+    return listed + [f"and {len(names) - MAX_UNUSED_NAMES} more"] * (len(names) > MAX_UNUSED_NAMES)

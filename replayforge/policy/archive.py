@@ -7,7 +7,7 @@ from replayforge.protocol.artifacts import Manifest
 
 FORMAT_VERSION = 1
 GRAPH = "policy.tflite"
-TENSORFLOW_GRAPH = "policy.savedmodel.zip"  # in its place, if LiteRT cannot convert the network
+TENSORFLOW_GRAPH = "policy.savedmodel.zip"  # replaces GRAPH if LiteRT cannot run the network
 WEIGHTS = "weights.safetensors"
 SPEC = "spec.json"
 SAVED_MODEL = "saved_model/1"  # TF Serving wants numbered versions below a model's folder

@@ -1,4 +1,4 @@
-"""What runs an acting graph: LiteRT, or TensorFlow for a network that LiteRT could not convert.
+"""Engines that run an acting graph: LiteRT, or TensorFlow if the network does not convert.
 
 An engine keeps each input until it is fed again, and ignores those that its graph lacks.
 """
@@ -19,7 +19,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def needs_tensorflow(model: bytes) -> bool:
-    """Such a model is a zipped SavedModel."""
+    """Whether the model is a zipped SavedModel, and not a LiteRT flatbuffer."""
     return model[4:8] != b"TFL3"
 
 
@@ -45,8 +45,10 @@ class LiteRt:
 
 
 class TensorFlowProcess:
-    """In a child, so that a controller neither holds TensorFlow nor dies with it. The child ends
-    with this object or this process, and one that has died is replaced at the next call."""
+    """Runs the graph in a child process, so that the caller never loads TensorFlow.
+
+    The child ends with this object or this process. If it dies, the next call starts another.
+    """
 
     def __init__(self, model: bytes) -> None:
         self._model = model
@@ -63,34 +65,34 @@ class TensorFlowProcess:
         if self._child.poll() is not None:
             self._start()
         unsent, self._unsent = self._unsent, set()
-        return self._ask(safetensors.numpy.save({name: self._fed[name] for name in unsent}))
+        return self._request(safetensors.numpy.save({name: self._fed[name] for name in unsent}))
 
     def _start(self) -> Arrays:
-        self._connection, theirs = Pipe()
+        self._connection, child_end = Pipe()
         variables = {k: v for k, v in os.environ.items() if not k.startswith("REPLAYFORGE_")}
-        with theirs:
+        with child_end:
             self._child = subprocess.Popen(
                 [
                     sys.executable,
                     "-P",
                     "-m",
                     "replayforge.policy.graph_server",
-                    str(theirs.fileno()),
+                    str(child_end.fileno()),
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 env={"TF_CPP_MIN_LOG_LEVEL": "2"} | variables | {"CUDA_VISIBLE_DEVICES": ""},
             )
-        self._end_child = weakref.finalize(self, _end, self._child)
+        self._end_child = weakref.finalize(self, _kill, self._child)
         self._unsent = set(self._fed)
-        return self._ask(self._model)
+        return self._request(self._model)
 
-    def _ask(self, request: bytes) -> Arrays:
+    def _request(self, request: bytes) -> Arrays:
         try:
             self._connection.send_bytes(request)
             return safetensors.numpy.load(self._connection.recv_bytes())
-        except BaseException as error:  # an answer that came late would meet the next request
+        except BaseException as error:  # a late reply would be taken for the next request's
             self._end_child()
             if isinstance(error, EOFError | OSError):
                 raise ChildProcessError(
@@ -99,6 +101,6 @@ class TensorFlowProcess:
             raise
 
 
-def _end(child: subprocess.Popen) -> None:
+def _kill(child: subprocess.Popen) -> None:
     child.kill()
     child.wait()

@@ -26,7 +26,7 @@ class ActResult(NamedTuple):
 
 
 class Policy:
-    """Acts without exploration. It holds no episode's state, so threads can share one."""
+    """Acts without exploration. A policy holds no episode's state, so threads can share it."""
 
     def __init__(self, content: bytes) -> None:
         _, self._environment, self._graph = open_policy_zip(content)
@@ -85,7 +85,7 @@ def answer_for(
     environment, graph = policy._environment, policy._graph
     frames = policy._encode(observation)
     if action_mask is not None and not environment.actions.maskable:
-        raise InputError(MASK_KEY, "means nothing to a policy with continuous actions")
+        raise InputError(MASK_KEY, "does not apply to a policy with continuous actions")
     mask = codec.encode_mask(environment, observation, action_mask)
     if mask is None and environment.mask_source:
         raise InputError(MASK_KEY, "is required, since this policy was trained with masks")

@@ -1,4 +1,4 @@
-"""From a spec to a Gymnasium environment."""
+"""Builds a Gymnasium environment from the `env` section of a spec."""
 
 import copy
 import importlib
@@ -24,8 +24,8 @@ _ROBOTICS = (
     "Adroit",
     "FrankaKitchen",
 )
-# An id's prefix: the module to import, the function in it to call, and the extra that has it.
-_FAMILIES = {
+# By id prefix: the module to import, its function that registers ids, and our extra to install.
+_SUITES = {
     "ALE/": ("ale_py", None, "atari"),
     "MinAtar/": ("minatar.gym", "register_envs", "minatar"),
     "popgym-": ("popgym", None, "popgym"),
@@ -41,15 +41,15 @@ def make_env(
     building = f"env.id {spec.id}"
     activity.enter_environment(index)
     try:
-        _register_family(spec.id)
+        _register_suite(spec.id)
         if spec.preprocessing == "atari" and ":" not in spec.id:
-            _register_family("ALE/")  # for the older ids too, such as PongNoFrameskip-v4
-        # Our own checks run on every step, and name the array at fault.
+            _register_suite("ALE/")  # for the older ids too, such as PongNoFrameskip-v4
+        # `CheckedEnv` replaces Gymnasium's checker: it runs on every step, and names the bad array.
         kwargs: dict[str, Any] = {"disable_env_checker": True}
         if spec.preprocessing == "atari":
-            kwargs["frameskip"] = 1  # the wrapper skips frames, and takes the brighter of two
+            kwargs["frameskip"] = 1  # AtariPreprocessing skips frames itself, and max-pools
         kwargs |= copy.deepcopy(spec.kwargs)
-        # Below the preprocessing, a limit would count frames.
+        # The time limit goes outside the preprocessing, where it counts steps and not frames.
         limit = kwargs.pop("max_episode_steps", None) if spec.preprocessing else None
         env = _make(spec.id, kwargs)
         if spec.preprocessing == "atari":
@@ -71,13 +71,13 @@ def make_env(
     return env
 
 
-def layers_of(env: gymnasium.Env) -> list[gymnasium.Env]:
-    """Its wrappers from the outermost in, and then the environment itself."""
-    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+def wrapper_chain(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """An environment's wrappers from the outermost in, and then the base environment."""
+    return [env, *wrapper_chain(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
-class _WithoutOptions(gymnasium.Wrapper):
-    """Gymnasium passes `options` to every `reset`, though Replayforge never sets any."""
+class _DropResetOptions(gymnasium.Wrapper):
+    """For an environment whose `reset` takes no `options`, which Gymnasium's wrappers pass."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         return self.env.reset(seed=seed)
@@ -94,26 +94,26 @@ def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
         old_gym = sys.modules.get("gym.envs.registration")
         if old_gym and env_id.rpartition(":")[2] in str(old_gym.registry):
             raise TypeError(
-                "it is registered with the old `gym` package; subclass gymnasium.Env, and use "
+                "the id is registered with the old `gym` package; subclass gymnasium.Env, and use "
                 "gymnasium.register"
             ) from error
         raise
-    for layer in layers_of(env):
+    for layer in wrapper_chain(env):
         if isinstance(layer, OrderEnforcing | TimeLimit):
             parameters = inspect.signature(layer.env.reset).parameters
             if list(parameters) == ["seed"]:
-                layer.env = _WithoutOptions(layer.env)
+                layer.env = _DropResetOptions(layer.env)
     return env
 
 
-def _register_family(env_id: str) -> None:
-    """Well-known suites need no module in front of their ids, and no entry in an allow-list."""
+def _register_suite(env_id: str) -> None:
+    """Imports a well-known suite, so that its ids need no module prefix or allow-list entry."""
     if ":" in env_id:  # a user's module, whatever its name begins with
         return
-    for prefix, (module, function, extra) in _FAMILIES.items():
+    for prefix, (module, function, extra) in _SUITES.items():
         if env_id.startswith(prefix) and not any(x.startswith(prefix) for x in gymnasium.registry):
             if importlib.util.find_spec(module.partition(".")[0]) is None:
-                raise ModuleNotFoundError(f"it needs Replayforge's `{extra}` extra")
+                raise ModuleNotFoundError(f"the environment needs Replayforge's `{extra}` extra")
             imported = importlib.import_module(module)
             if function:
                 getattr(imported, function)()

@@ -10,7 +10,7 @@ import numpy as np
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.masks import MaskReader
-from replayforge.workers.envs.results import cause_of, read_reset, read_step
+from replayforge.workers.envs.results import describe_failure, read_reset, read_step
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentFault
 
@@ -122,4 +122,6 @@ class CheckedEnv:
             raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
 
     def _fault(self, when: str, error: Exception) -> EnvironmentFault:
-        return EnvironmentFault(f"environment {self._index} failed {when}: {cause_of(error)}")
+        return EnvironmentFault(
+            f"environment {self._index} failed {when}: {describe_failure(error)}"
+        )

@@ -12,8 +12,8 @@ from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 
 class EpisodicLifeEnv(CheckedEnv):
-    """A lost life terminates the episode, and the next goes on with the same game from the same
-    observation. `episode_return` is that of the whole game."""
+    """A lost life terminates the episode. The next episode continues the same game, from the same
+    observation. `episode_return` counts the whole game."""
 
     _lives = 0
     _next_start: TimeStep | None = None
@@ -35,7 +35,7 @@ class EpisodicLifeEnv(CheckedEnv):
         if "lives" not in time_step.info:
             raise EnvironmentMismatch('env.end_on_life_loss needs info["lives"], as Atari gives it')
         before, self._lives = self._lives, time_step.info["lives"]
-        # Some games show no lives for a few frames before they end.
+        # The last life is left to the game, since some report 0 lives a few frames before the end.
         if not 0 < self._lives < before:
             return time_step
         if not time_step.ended:

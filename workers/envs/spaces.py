@@ -1,4 +1,4 @@
-"""Describes Gymnasium spaces in the project's own terms, or says why it cannot."""
+"""Converts Gymnasium spaces to their stored descriptions, or says why one is unsupported."""
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -8,7 +8,7 @@ from replayforge.api_schema.environment import ObservationLeaf
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SMALLEST_IMAGE_SIDE = 7
-_MAX_CATEGORIES = 100_000  # they are one-hot encoded
+_MAX_CATEGORIES = 100_000  # categories are one-hot encoded
 
 
 def describe_observations(space: Space) -> list[ObservationLeaf]:
@@ -37,7 +37,7 @@ def describe_actions(space: Space) -> AnyActionSpace:
 
 
 def _require_space(name: str, space: object) -> None:
-    if not isinstance(space, Space):  # such as one of old Gym's, whose names are the same
+    if not isinstance(space, Space):  # often an old Gym space, of the same name
         kind = f"{type(space).__module__}.{type(space).__name__}".removeprefix("builtins.")
         raise EnvironmentMismatch(f"{name} is a {kind}, but should come from gymnasium.spaces")
 

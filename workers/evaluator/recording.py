@@ -74,7 +74,7 @@ class Recorder:
 
 
 def _portable_spec(env: gymnasium.Env) -> EnvSpec | None:
-    """None for an environment that JSON cannot describe, such as one registered by its class."""
+    """The environment's Gymnasium spec, or None if it has no JSON form, as with a class."""
     with suppress(TypeError, ValueError):
         return EnvSpec.from_json(env.spec.to_json()) if env.spec else None
     return None

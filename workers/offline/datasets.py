@@ -9,26 +9,26 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
 from replayforge.protocol.messages import Noted
-from replayforge.workers.offline.rows import RowMaker
+from replayforge.workers.offline.rows import RowConverter
 from replayforge.workers.replay.chunk import Chunk
 
 
 class Episodes:
-    """Checked once when made. It holds no rows, so that a learner has the only copy in memory."""
+    """A dataset's episodes, checked once and then read on demand, so that memory holds no copy."""
 
-    def __init__(self, maker: RowMaker) -> None:
-        self._maker = maker
+    def __init__(self, converter: RowConverter) -> None:
+        self._converter = converter
         self.steps = self.rows = 0
         for chunk in self.chunks():
             self.steps += chunk.steps
             self.rows += chunk.rows
-        self.warnings = maker.warnings()
+        self.warnings = converter.warnings()
 
     def chunks(self) -> Iterator[Chunk]:
-        """Whole episodes, as an actor would have sent them from lane 0."""
-        for part in self._maker.parts():
+        """Chunks of whole episodes, as an actor would have sent them from its first environment."""
+        for part in self._converter.parts():
             if part["position"].any():
-                yield self._maker.chunk(part)
+                yield self._converter.chunk(part)
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ class Datasets:
 def load_datasets(
     artifacts_url: str, spec: ExperimentSpec, environment: EnvironmentSpec
 ) -> Datasets:
-    """Raises `DatasetMismatch` if one of them does not fit, or its files are damaged."""
+    """Raises `DatasetMismatch` if a dataset does not fit the environment, or is damaged."""
     episodes: dict[str, Episodes] = {}
     examples = None
     for field, dataset_id in spec.data.ids().items():
         stored = StoredDataset(artifacts_url, dataset_id)
-        maker = RowMaker(field, dataset_id, stored, spec, environment)
+        converter = RowConverter(field, dataset_id, stored, spec, environment)
         if field == "data.examples":
-            parts = map(maker.observations, maker.parts())
+            parts = map(converter.observations, converter.parts())
             examples = [np.concatenate(leaves) for leaves in zip(*parts, strict=True)]
         else:
-            maker.require_steps()
-            episodes[field] = Episodes(maker)
+            converter.require_steps()
+            episodes[field] = Episodes(converter)
     warnings = [warning for source in episodes.values() for warning in source.warnings]
     return Datasets(
         episodes.get("data.offline"), episodes.get("data.demonstrations"), examples, warnings

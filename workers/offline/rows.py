@@ -1,4 +1,4 @@
-"""Puts a stored dataset's values in the environment's terms, or says why they do not fit."""
+"""Converts a stored dataset to replay rows, or says why it does not fit the environment."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from replayforge.api_schema.environment import (
 )
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.datasets.stored import Arrays, StoredDataset, Unreadable
+from replayforge.datasets.stored import Arrays, StoredDataset, UnreadableDataset
 from replayforge.datasets.transitions import squeezed
 from replayforge.policy.graph import observation_input
 from replayforge.protocol.messages import Noted
@@ -18,7 +18,7 @@ from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.runtime.errors import DatasetMismatch
 
 
-class RowMaker:
+class RowConverter:
     def __init__(
         self,
         field: str,
@@ -34,14 +34,14 @@ class RowMaker:
         self._stored = stored
         try:
             manifest = stored.manifest()
-        except Unreadable as error:
+        except UnreadableDataset as error:
             raise self._mismatch(str(error)) from error
-        self._summary, self._doubts = manifest.summary, manifest.doubts
+        self._summary, self._ambiguities = manifest.summary, manifest.doubts
 
     def parts(self) -> Iterator[Arrays]:
         try:
             yield from self._stored.parts()
-        except Unreadable as error:
+        except UnreadableDataset as error:
             raise self._mismatch(str(error)) from error
 
     def require_steps(self) -> None:
@@ -51,12 +51,13 @@ class RowMaker:
             if "terminations" not in self._summary.arrays:
                 raise self._mismatch(
                     f"terminations is missing, and {self._spec.agent.type} must tell them from "
-                    "time limits, which dones or episode_starts alone do not. Upload it again with "
-                    "terminations, or with timeouts beside dones (all 0 if no episode was cut)"
+                    "time limits, which dones or episode_starts cannot. Upload the dataset again "
+                    "with terminations, or with timeouts beside dones (all 0 if no episode was cut)"
                 )
         if not self._summary.steps:
             raise self._mismatch(
-                "it has no step: without next_observations, a truncated episode loses its last"
+                "the dataset has no step: without next_observations, a truncated episode loses "
+                "its last step"
             )
 
     def require_observations(self) -> None:
@@ -64,12 +65,12 @@ class RowMaker:
             self._require(_array_name(leaf), leaf.shape)
 
     def observations(self, part: Arrays) -> list[np.ndarray]:
-        return [self._leaf(part, leaf) for leaf in self._environment.observations]
+        return [self._observation_leaf(part, leaf) for leaf in self._environment.observations]
 
     def chunk(self, part: Arrays) -> Chunk:
         last = np.append(part["position"][1:] == 0, True)
-        if (lone := last & (part["position"] == 0)).any():  # an observation without a step
-            part, last = {name: column[~lone] for name, column in part.items()}, last[~lone]
+        if (stepless := last & (part["position"] == 0)).any():  # an observation without a step
+            part, last = {name: column[~stepless] for name, column in part.items()}, last[~stepless]
         self._check_time_limit(int(part["position"].max()))
         environment, is_step = self._environment, part["position"] > 0
         schema = row_schema(environment, self._spec.agent.network.core_state_size)
@@ -77,16 +78,16 @@ class RowMaker:
         rows["position"][:], rows["terminal"][:] = part["position"], part["terminal"]
         rows["last"][:] = last
         for index, leaf in enumerate(environment.observations):
-            rows[observation_input(index)] = self._leaf(part, leaf, rows["terminal"])
+            rows[observation_input(index)] = self._observation_leaf(part, leaf, rows["terminal"])
         if "rewards" in part:
-            rows["reward"] = self._as(np.dtype("float32"), "rewards", part["rewards"].ravel())
+            rows["reward"] = self._cast(np.dtype("float32"), "rewards", part["rewards"].ravel())
         rows["action"][is_step] = self._actions(part["actions"][is_step])
         if environment.mask_source:
             rows["action_mask"] = self._masks(part, rows["action"], is_step)
         return Chunk(rows)
 
     def warnings(self) -> list[Noted]:
-        """About the chunks made so far."""
+        """Warnings about the chunks converted so far."""
         found = {}
         if self._clipped:
             found[Reason.DATASET_ACTIONS_CLIPPED] = (
@@ -105,24 +106,24 @@ class RowMaker:
 
     def _check_time_limit(self, steps: int) -> None:
         limit = self._spec.evaluation.max_episode_steps
-        matters = self._doubts.unmarked_time_limits and self._spec.agent.uses_rewards
-        if matters and limit and steps > limit:
+        is_ambiguous = self._ambiguities.unmarked_time_limits and self._spec.agent.uses_rewards
+        if is_ambiguous and limit and steps > limit:
             raise self._mismatch(
                 f"an episode has {steps} steps, but the time limit is {limit}, so it seems to run "
                 "across resets. Upload it again with truncations (all 0 if no episode was cut)"
             )
 
-    def _leaf(
+    def _observation_leaf(
         self, part: Arrays, leaf: ObservationLeaf, terminal: np.ndarray | bool = False
     ) -> np.ndarray:
         name = _array_name(leaf)
         self._require(name, leaf.shape)
-        values = self._as(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
+        values = self._cast(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
         if leaf.kind == "categorical":
             flat = values.reshape(len(values), -1)
             offsets = flat - np.array(leaf.starts)
             nearest = np.clip(offsets, 0, np.array(leaf.sizes) - 1)
-            # No value is taken from a terminal observation.
+            # A terminal observation is never bootstrapped from, so it may lie outside its space.
             if (outside := (offsets != nearest) & ~np.reshape(terminal, (-1, 1))).any():
                 raise self._mismatch(f"{name} holds {flat[outside][0]}, which is outside its space")
             values = (nearest + leaf.starts).astype(leaf.dtype).reshape(values.shape)
@@ -131,9 +132,9 @@ class RowMaker:
     def _actions(self, given: np.ndarray) -> np.ndarray:
         space = self._environment.actions
         wide_dtype = np.result_type(space.encoded_dtype, np.int64)  # int64 or float64
-        actions = self._as(wide_dtype, "actions", given).reshape(-1, *space.env_shape)
+        actions = self._cast(wide_dtype, "actions", given).reshape(-1, *space.env_shape)
         clipped = space.count_clipped(actions)
-        if self._doubts.scaled_actions and (clipped or space.exceeds_unit_range):
+        if self._ambiguities.scaled_actions and (clipped or space.exceeds_unit_range):
             raise self._mismatch(
                 "actions all lie in [-1, 1], as Stable-Baselines3 scales them in its buffer, but "
                 "the environment has other bounds. Upload it again with policy.unscale_action("
@@ -154,7 +155,7 @@ class RowMaker:
         if name not in part:
             return np.ones((len(actions), count), bool)
         self._require(name, [count])
-        masks = self._as(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
+        masks = self._cast(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
         steps = np.flatnonzero(is_step)
         is_legal = self._environment.actions.is_legal(actions[steps], masks[steps - 1])
         if (illegal := steps[~is_legal]).size:
@@ -178,14 +179,15 @@ class RowMaker:
                 f"{name} has shape {found}, but should have shape {wanted} for {self._spec.env.id}"
             )
 
-    def _as(self, dtype: np.dtype, name: str, values: np.ndarray) -> np.ndarray:
+    def _cast(self, dtype: np.dtype, name: str, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):
             converted = values.astype(dtype, copy=False)
         if not np.isfinite(converted if dtype.kind == "f" else values).all():
             raise self._mismatch(f"{name} holds NaN, infinity, or a number too large for {dtype}")
-        if dtype.kind != "f" and (odd := converted != values).any():
+        if dtype.kind != "f" and (invalid := converted != values).any():
             raise self._mismatch(
-                f"{name} holds {values[odd][0]}, but should hold whole numbers that fit in {dtype}"
+                f"{name} holds {values[invalid][0]}, but should hold whole numbers that fit in "
+                f"{dtype}"
             )
         return converted
 

@@ -1,4 +1,4 @@
-"""Checks the arrays and shapes of datasets whose files are out of reach."""
+"""Checks datasets by their summaries alone, for `validate` against a remote controller."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from replayforge.api_schema.datasets import DatasetSummary
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Manifest, StoredDataset
-from replayforge.workers.offline.rows import RowMaker
+from replayforge.workers.offline.rows import RowConverter
 
 
 class _SummaryOnly(StoredDataset):
@@ -20,9 +20,11 @@ class _SummaryOnly(StoredDataset):
 def check_summaries(
     summaries: Mapping[str, DatasetSummary], spec: ExperimentSpec, environment: EnvironmentSpec
 ) -> None:
-    """Raises `DatasetMismatch`, as `load_datasets` would."""
+    """Raises `DatasetMismatch` for a missing array or a wrong shape, as `load_datasets` would."""
     for field, dataset_id in spec.data.ids().items():
-        maker = RowMaker(field, dataset_id, _SummaryOnly(summaries[dataset_id]), spec, environment)
+        converter = RowConverter(
+            field, dataset_id, _SummaryOnly(summaries[dataset_id]), spec, environment
+        )
         if field != "data.examples":
-            maker.require_steps()
-        maker.require_observations()
+            converter.require_steps()
+        converter.require_observations()

@@ -8,7 +8,7 @@ import pytest
 
 from replayforge.datasets import writer
 from replayforge.datasets.ingest import ingest
-from replayforge.datasets.stored import StoredDataset, Unreadable
+from replayforge.datasets.stored import StoredDataset, UnreadableDataset
 from replayforge.workers.offline.datasets import load_datasets
 from replayforge.workers.runtime.errors import DatasetMismatch
 from tests.stored.make import HERE
@@ -61,7 +61,7 @@ def test_a_run_names_the_dataset_and_the_file_and_is_not_retried(tmp_path, folde
 def test_a_flipped_bit_is_found(folder, name):
     for damaged in flips((folder / name).read_bytes()):
         (folder / name).write_bytes(damaged)
-        with pytest.raises(Unreadable, match=name):
+        with pytest.raises(UnreadableDataset, match=name):
             read(folder)
 
 
@@ -71,12 +71,12 @@ def test_without_checksums_a_part_is_whole_or_named(old_folder):
         (old_folder / PARTS[0]).write_bytes(damaged)
         try:
             assert read(old_folder) == whole  # a frame has a few bits that mean nothing
-        except Unreadable as error:
+        except UnreadableDataset as error:
             assert PARTS[0] in str(error)
 
 
 def test_without_checksums_a_manifest_must_count_every_part(old_folder):
     manifest = old_folder / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"parts": 0}))
-    with pytest.raises(Unreadable, match=r"manifest\.json does not match the parts"):
+    with pytest.raises(UnreadableDataset, match=r"manifest\.json does not match the parts"):
         read(old_folder)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.cli import datasets
+from replayforge.datasets.array_names import ALIASES
 from replayforge.datasets.ingest import ingest
-from replayforge.datasets.names import SPELLINGS
 from replayforge.workers.runtime.errors import DatasetMismatch
 from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
 from tests.unit.datasets.test_bad_files import HDF5_TRICKS, refusal
@@ -73,7 +73,7 @@ def test_any_spelling_gives_the_same_rows(tmp_path_factory, data):
     styles = [str, str.upper, lambda x: x.title().replace("_", ""), lambda x: x.removesuffix("s")]
     table = {}
     for name, array in sample.table().items():
-        spelling = data.draw(st.sampled_from([name, *SPELLINGS[name].split()]))
+        spelling = data.draw(st.sampled_from([name, *ALIASES[name].split()]))
         table[data.draw(st.sampled_from(styles))(spelling)] = array
     assert_same_rows(rows_of(sample, npz(tmp_path_factory.mktemp("names"), table)), sample.rows)
 

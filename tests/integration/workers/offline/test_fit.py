@@ -51,7 +51,7 @@ def test_the_message_names_the_field_and_the_array(tmp_path, env_id, name, chang
 
 def test_a_dataset_needs_a_step(tmp_path):
     table = {"observations": np.zeros((1, 4)), "actions": [0], "rewards": [1], "terminals": [0]}
-    with pytest.raises(DatasetMismatch, match="it has no step"):
+    with pytest.raises(DatasetMismatch, match="the dataset has no step"):
         collect("CartPole-v1").load(npz(tmp_path, table))
 
 
