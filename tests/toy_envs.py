@@ -38,7 +38,7 @@ class Count(gymnasium.Env):
 
 
 class Endless(gymnasium.Env):
-    """One state and a reward of 1, for ever: only its time limit ends an episode."""
+    """One state and a reward of 1, forever: only its time limit ends an episode."""
 
     observation_space = spaces.Box(0, 1, (1,))
 
@@ -215,7 +215,7 @@ class Shapes(gymnasium.Env):
 
 
 def played_at_random(steps=150, **kwargs):
-    """The arrays of an .npz from `Shapes`."""
+    """The arrays of an `.npz` dataset, from random play in `Shapes`."""
 
     def flat(name, value):
         if not isinstance(value, dict | tuple):

@@ -3,10 +3,21 @@
 import numpy as np
 
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.actor.collector import Collector
+from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.envs.masks import find_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.probe.env_check import EnvCheck
+
+
+def check_env(agent=None, **env):
+    """The probe's check of the `env` section of a DQN spec."""
+    document = {"env": env, "agent": {"type": "dqn"} | (agent or {}), "stop": {"env_steps": 1000}}
+    spec = ExperimentSpec.model_validate(document)
+    with make_env(spec.env) as built:
+        return EnvCheck(spec, built, seed=int, warn=print, is_timed=False)
 
 
 def describe(env, frame_stack=1):
@@ -18,8 +29,8 @@ def describe(env, frame_stack=1):
     )
 
 
-def describe_with_mask(env, seed=0, frame_stack=1):
-    environment = describe(env, frame_stack)
+def describe_with_mask(env, seed=0):
+    environment = describe(env)
     find_mask(env, environment, seed)
     return environment
 

@@ -12,16 +12,12 @@ from minari.dataset.minari_storage import MinariStorage
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.ingest import ingest
-from replayforge.workers.actor.collector import Collector
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.envs.checked import CheckedEnv
-from replayforge.workers.envs.masks import find_mask
-from replayforge.workers.envs.spaces import describe_actions, describe_observations
 from replayforge.workers.offline.datasets import load_datasets
-from replayforge.workers.probe.env_check import reward_range
+from tests.support.collecting import describe_with_mask, random_rows
 
 
-class Diary(gymnasium.Wrapper):
+class EpisodeLog(gymnasium.Wrapper):
     def __init__(self, env):
         super().__init__(env)
         self.episodes = []
@@ -62,7 +58,7 @@ STEP_ARRAYS = ("actions", "rewards", "terminations", "truncations")
 class Sample:
     spec: ExperimentSpec
     environment: EnvironmentSpec
-    env: Diary
+    env: EpisodeLog
     rows: dict  # what the collector wrote
 
     def table(self):
@@ -108,20 +104,9 @@ def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
     spec = ExperimentSpec.model_validate(
         document | {"agent": {"type": "dqn", "network": network or {}}}
     )
-    env = Diary(make_env(spec.env))
-    environment = EnvironmentSpec(
-        observations=describe_observations(env.observation_space),
-        actions=describe_actions(env.action_space),
-        rewards=reward_range([], []),
-    )
-    find_mask(env.env, environment, seed)
-    state_size, rng = spec.agent.network.core_state_size, np.random.default_rng(seed)
-    collector = Collector(
-        environment, [CheckedEnv(env, environment, 0)], [seed], 0, state_size, rng
-    )
-    for _ in range(steps):
-        collector.step(None, 1, lambda: False)
-    rows = collector.take_chunk()[0].columns
+    env = EpisodeLog(make_env(spec.env))
+    environment = describe_with_mask(env.env, seed)
+    rows = random_rows(env, steps, environment, seed, spec.agent.network.core_state_size)
     if not env.episodes[-1]["steps"]:
         env.episodes.pop()
         rows = {name: column[:-1] for name, column in rows.items()}
@@ -152,3 +137,14 @@ def assert_same_rows(found, wanted):
     for name, column in wanted.items():
         assert (found[name].dtype, found[name].shape) == (column.dtype, column.shape), name
         np.testing.assert_allclose(found[name], column, atol=1e-6, rtol=0, err_msg=name)
+
+
+def without(table, *prefixes):
+    return {name: array for name, array in table.items() if not name.startswith(prefixes)}
+
+
+def steps_of(rows):
+    arrivals = np.flatnonzero(rows["position"])
+    columns = [rows["observation_0"][arrivals - 1]]
+    columns += [rows[name][arrivals] for name in ("action", "reward", "observation_0", "terminal")]
+    return sorted(np.column_stack(columns).tolist())

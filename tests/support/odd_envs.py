@@ -1,4 +1,4 @@
-"""Environments as people write them, with their habits and mistakes."""
+"""Environments with the quirks and mistakes that users' code has."""
 
 import gymnasium
 import numpy as np
@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 class Habit(gymnasium.Env):
-    """Counts to 3, and then terminates. Its functions rewrite what `reset` and `step` return."""
+    """Counts to 3, and then terminates. `on_reset` and `on_step` rewrite the results."""
 
     action_space = spaces.Discrete(2)
 
@@ -63,7 +63,7 @@ class Buggy(Habit):
 
 
 class Turns(gymnasium.Env):
-    """Four steps, each with one forbidden action, which is an error. `via` gives the mask."""
+    """Four steps, each with one forbidden action that raises. `via` is the mask's source."""
 
     action_space = spaces.Discrete(3)
 
@@ -81,7 +81,7 @@ class Turns(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         self.steps = 0
-        if self.via in ("action_masks", "action_mask"):  # there is none before the first reset
+        if self.via in ("action_masks", "action_mask"):  # no method until the first reset
             setattr(self, self.via, self.legal)
         return self.observe()
 
@@ -96,6 +96,9 @@ class Turns(gymnasium.Env):
         if self.via == "observation":
             return {"turn": self.steps, "action_masks": self.legal()}, {}
         return self.steps, {"action_masks": self.legal()} if self.via == "info" else {}
+
+
+TURNS_MASKS = [[False, True, True], [True, False, True], [True, True, False], [False, True, True]]
 
 
 class TurnsWithProperty(Turns):

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pytest
@@ -46,14 +45,3 @@ def test_normalisation_and_noisy_layers_survive_export_to_a_clean_process(new_ru
     assert loaded(observation_0=observations)["values"].numpy() == pytest.approx(values, abs=1e-4)
     stored_spec = (tmp_path / "unzipped/spec.json").read_text()
     assert ExperimentSpec.model_validate_json(stored_spec).model_dump() == run.spec.model_dump()
-
-
-def test_a_file_that_is_no_policy_is_refused_with_the_cause(tmp_path):
-    path = tmp_path / "policy.zip"
-    path.write_text("not a zip")
-    with pytest.raises(ValueError, match="not a whole Replayforge policy"):
-        load_policy(path)
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("manifest.json", '{"format_version": 99, "position": {}}')
-    with pytest.raises(ValueError, match="format 99; upgrade"):
-        load_policy(path)

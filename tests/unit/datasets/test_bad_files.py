@@ -11,18 +11,8 @@ import pytest
 from PIL import Image
 
 from replayforge.datasets.ingest import ingest
-from replayforge.datasets.limits import BadDataset
+from tests.support.bad_datasets import HDF5_TRICKS, LIMIT, refusal
 from tests.support.dataset_samples import collect, npz, zipped
-
-LIMIT = 2**20
-
-
-def refusal(path):
-    artifacts = path.parent / "artifacts"
-    with pytest.raises(BadDataset) as caught:
-        ingest(path, str(artifacts), "bad", LIMIT)
-    assert not (artifacts / "datasets" / "bad").exists()
-    return str(caught.value)
 
 
 @pytest.fixture
@@ -109,23 +99,6 @@ def test_an_env_spec_is_never_built(tmp_path, folder, monkeypatch):
     edit_metadata(folder, lambda metadata: {k: v for k, v in metadata.items() if "space" not in k})
     assert "has no observation_space" in refusal(zipped(folder))
     assert "named_by_upload" not in sys.modules
-
-
-def virtual(group, other):
-    layout = h5py.VirtualLayout((1,), "f8")
-    layout[:] = h5py.VirtualSource(other, "rewards", (1,))
-    group.create_virtual_dataset("odd", layout)
-
-
-HDF5_TRICKS = {
-    "is an HDF5 link": lambda g, other: g.update(odd=h5py.ExternalLink(other, "/")),
-    "links are not followed": lambda g, _: g.update(odd=h5py.SoftLink("/episode_0")),
-    "in another file": lambda g, other: g.create_dataset("odd", (1,), "u1", external=other),
-    "another file, which": virtual,
-    "repeats another HDF5 group": lambda g, _: g.update(odd=g.parent),
-    "unpacks to": lambda g, _: g.create_dataset("odd", (10**12,), "f8", compression="gzip"),
-    "the limit is": lambda g, _: g.create_dataset("odd", (1,), "f8", chunks=10**8, maxshape=[None]),
-}
 
 
 @pytest.mark.parametrize("cause", HDF5_TRICKS)

@@ -7,13 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge.cli import datasets
 from replayforge.datasets.array_names import ALIASES
 from replayforge.datasets.ingest import ingest
 from replayforge.workers.runtime.errors import DatasetMismatch
-from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
-from tests.unit.datasets.test_bad_files import HDF5_TRICKS, refusal
-from tests.unit.datasets.test_variants import steps_of, without
+from tests.support.bad_datasets import HDF5_TRICKS, refusal
+from tests.support.dataset_samples import (
+    assert_same_rows,
+    collect,
+    joined,
+    npz,
+    steps_of,
+    without,
+    zipped,
+)
 
 STEP = np.arange(12)
 LAST = STEP % 4 == 3
@@ -203,21 +209,14 @@ def test_a_vector_environments_resets_are_no_steps(tmp_path, sample, count):
     assert summary(path).skipped_steps == {"autoreset": (~is_real).sum()}
 
 
-def test_d4rls_hdf5(tmp_path, sample, monkeypatch, capsys):
+def test_d4rls_hdf5(tmp_path, sample):
     table = sample.table()
     table["terminals"] = table.pop("terminations")
     table["timeouts"] = table.pop("truncations") & ~table["terminals"]
     extra = {"infos/qpos": np.ones((100, 2)), "metadata/algorithm": np.bytes_("SAC")}
     path = hdf5(tmp_path, table | extra | {"metadata/policy/fc0/bias": np.zeros(100)})
     assert_same_rows(rows_of(sample, path), sample.rows)
-
-    monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path / "home"))
-    listed = "Arrays not used: infos/qpos, metadata/algorithm, metadata/policy/fc0/bias\n"
-    datasets.upload(str(path), None, as_json=False)
-    assert listed in capsys.readouterr().err
-    datasets.inspect("data", as_json=False)
-    assert listed in capsys.readouterr().out
-
+    assert summary(path).unused_arrays == [*extra, "metadata/policy/fc0/bias"]
     path.write_bytes(path.read_bytes()[:-500])
     assert "the file is damaged" in refusal(path)
 

@@ -10,17 +10,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.datasets import writer
-from tests.support.dataset_samples import assert_same_rows, collect, joined, npz, zipped
+from tests.support.dataset_samples import (
+    assert_same_rows,
+    collect,
+    joined,
+    npz,
+    steps_of,
+    without,
+    zipped,
+)
 
 
 def as_d4rl(table):
     flags = {"terminals": table["terminations"]}
     flags["timeouts"] = table["truncations"] * (table["terminations"] == 0)
     return without(table, "terminations", "truncations") | flags
-
-
-def without(table, *prefixes):
-    return {name: array for name, array in table.items() if not name.startswith(prefixes)}
 
 
 def changed(table, prefixes, change):
@@ -93,13 +97,6 @@ def test_without_next_observations_only_a_truncated_episode_loses_a_step(tmp_pat
     assert rows["last"].tolist() == [0, 0, 1, 0, 1, 0, 1]
 
 
-def steps_of(rows):
-    arrivals = np.flatnonzero(rows["position"])
-    columns = [rows["observation_0"][arrivals - 1]]
-    columns += [rows[name][arrivals] for name in ("action", "reward", "observation_0", "terminal")]
-    return sorted(np.column_stack(columns).tolist())
-
-
 def test_shuffled_transitions_stay_what_they_were(tmp_path):
     sample = collect("CartPole-v1", steps=100)
     order = np.random.default_rng(0).permutation(100)
@@ -127,13 +124,13 @@ def test_examples_come_from_bare_observations_or_from_whole_episodes(tmp_path):
 
 
 @pytest.mark.parametrize("inside", ["", "lab", "lab/cart-v0", "lab/cart-v0/data"])
-def test_a_minari_zip_may_have_any_folders_and_litter(tmp_path, inside):
+def test_a_minari_zip_may_have_any_folders_and_stray_files(tmp_path, inside):
     sample = collect("CartPole-v1")
     folder = sample.minari(tmp_path / "home" / "lab" / "cart-v0") / "data"
     path = zipped(folder, tmp_path / "home" / inside)
     with zipfile.ZipFile(path, "a") as archive:
-        for litter in ("__MACOSX/data/metadata.json", "__MACOSX/data/main_data.hdf5", ".DS_Store"):
-            archive.writestr(litter, b"\0\5\26\7")
+        for stray in ("__MACOSX/data/metadata.json", "__MACOSX/data/main_data.hdf5", ".DS_Store"):
+            archive.writestr(stray, b"\0\5\26\7")
         archive.writestr("namespace_metadata.json", "{}")
     assert_same_rows(joined(sample.load(path).demonstrations), sample.rows)
 

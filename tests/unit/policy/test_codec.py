@@ -1,4 +1,4 @@
-"""The shortcuts between an environment's step and a chunk give what the plain way gives."""
+"""The fast paths between an environment's step and a chunk give the same as the general ones."""
 
 import numpy as np
 import pytest

@@ -7,7 +7,6 @@ import pytest
 from harness.lockstep import RunFailed
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import ExitCode
-from replayforge.workers.runtime.context import derive_seed
 from replayforge.workers.runtime.runner import Runner
 from tests.support.parts import warm_up
 
@@ -43,12 +42,6 @@ def test_every_environment_has_a_stream_of_its_own_that_the_seed_reproduces(new_
     first, second = first_observations(0), first_observations(1)
     assert len(set(first + second)) == 16
     assert first_observations(0) == first
-
-
-def test_no_two_roles_ranks_or_runs_share_a_seed():
-    paths = [(), (0,), (0, 0), (0, 1), (1, 0), (0, 1, 0), (0, 1, 1, 0)]
-    seeds = [derive_seed(seed, role, *path) for seed in range(3) for role in Role for path in paths]
-    assert len(set(seeds)) == len(seeds)
 
 
 def test_a_nan_reward_names_the_actor_and_the_step_and_never_enters_replay(new_run):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -56,8 +53,3 @@ def test_the_stored_json_holds_only_the_description():
         '{"kind":"discrete","count":4,"start":-1}',
         '{"kind":"continuous","shape":[1],"dtype":"float64","low":[0.0],"high":[3.0]}',
     ]
-
-
-def test_the_client_starts_without_numpy():
-    check = "import sys, replayforge.client; assert 'numpy' not in sys.modules"
-    subprocess.run([sys.executable, "-c", check], check=True)

@@ -1,4 +1,4 @@
-"""What `reset` and `step` may return, and what users are told of the rest."""
+"""What `reset` and `step` may return, and the error messages for anything else."""
 
 import inspect
 import re
@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from harness.lockstep import RunFailed
 from replayforge.api_schema.sections import EnvSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.build import make_env
@@ -20,8 +19,9 @@ from replayforge.workers.runtime.errors import (
     EnvironmentFault,
     EnvironmentMismatch,
     EnvironmentUnavailable,
+    WorkerError,
 )
-from tests.support.collecting import describe, random_rows
+from tests.support.collecting import check_env, describe, random_rows
 from tests.support.odd_envs import Buggy, Habit
 
 ODD = "tests.support.odd_envs"
@@ -86,7 +86,7 @@ def test_a_terminal_observation_may_lie_outside_its_space(space, seen, stored):
     assert rows_of(env)["observation_0"][:4] == stored
 
 
-def test_a_truncated_one_may_not_since_its_value_is_used():
+def test_a_truncated_episodes_last_observation_must_lie_in_its_space():
     env = Habit(
         on_step=lambda x, r, end, _, info: (x, r, False, end, info), space=spaces.Discrete(3)
     )
@@ -103,11 +103,11 @@ def test_an_axis_of_one_never_excuses_a_transposed_observation():
 
 
 @pytest.mark.parametrize("agent", [{}, {"action_masks": False}])
-def test_reset_needs_a_seed_but_no_options(new_run, agent):
-    run = new_run(f"{ODD}:NoOptions-v0", {"max_episode_steps": 7}, agent=agent).probe()
-    assert run.spec.evaluation.max_episode_steps == 7
-    with pytest.raises(RunFailed, match=r"NoSeed\.reset takes no `seed`; define reset\(self, \*"):
-        new_run(f"{ODD}:NoSeed-v0", agent=agent).probe()
+def test_reset_needs_a_seed_but_no_options(agent):
+    check = check_env(agent, id=f"{ODD}:NoOptions-v0", kwargs={"max_episode_steps": 7})
+    assert check.spec.evaluation.max_episode_steps == 7
+    with pytest.raises(WorkerError, match=r"NoSeed\.reset takes no `seed`; define reset\(self, \*"):
+        check_env(agent, id=f"{ODD}:NoSeed-v0")
 
 
 def test_what_comes_from_old_gym_or_is_missing_is_named(monkeypatch):
@@ -124,11 +124,11 @@ def test_what_comes_from_old_gym_or_is_missing_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("where", ["init", "reset", "step", "mask"])
-def test_a_failure_names_the_users_file_and_line(new_run, where):
+def test_a_failure_names_the_users_file_and_line(where):
     lines, first = inspect.getsourcelines(Buggy.fail_in)
     place = f"{inspect.getfile(Buggy)}, line {first + len(lines) - 1}, in fail_in"
-    with pytest.raises(RunFailed, match=re.escape(place)):
-        new_run(f"{ODD}:Buggy-v0", {"where": where}).probe()
+    with pytest.raises(WorkerError, match=re.escape(place)):
+        check_env(id=f"{ODD}:Buggy-v0", kwargs={"where": where})
 
 
 @pytest.mark.parametrize("folder", ["project", "site-packages"])

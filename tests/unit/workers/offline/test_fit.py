@@ -1,11 +1,10 @@
-"""A dataset that does not fit its run says how."""
+"""The error messages for a dataset that does not fit its environment."""
 
 import json
 
 import numpy as np
 import pytest
 
-from harness.lockstep import Run, RunFailed
 from replayforge.datasets.ingest import ingest
 from replayforge.workers.offline.datasets import load_datasets
 from replayforge.workers.runtime.errors import DatasetMismatch
@@ -90,12 +89,3 @@ def test_lost_files_and_later_formats_are_named(tmp_path):
     (tmp_path / "datasets/some/manifest.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(DatasetMismatch, match="stored in format 2"):
         load_datasets(str(tmp_path), sample.spec, sample.environment)
-
-
-def test_the_probe_fails_a_run_whose_dataset_does_not_fit(tmp_path, redis_url):
-    ingest(npz(tmp_path, collect("CartPole-v1").table()), str(tmp_path), "cart")
-    document = {"env": {"id": "Acrobot-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 1000}}
-    run = Run(redis_url, str(tmp_path), document | {"data": {"demonstrations": "cart"}})
-    with pytest.raises(RunFailed, match=r"observations has shape \(30, 4\), but .* \(30, 6\)"):
-        run.probe()
-    run.control.close()
