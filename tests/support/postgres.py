@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
+import pytest
 
 from harness.site import until
 from replayforge.service.host import conda_forge
@@ -33,7 +34,7 @@ class Postgres:
         self._programs = _programs()
         self._folder = Path(tempfile.mkdtemp(prefix="replayforge-postgresql-"))
         self._as_user = {"cwd": self._folder, "stdout": subprocess.DEVNULL}
-        if os.getuid() == 0:  # which it refuses to run as
+        if os.getuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
             self._as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
@@ -42,6 +43,7 @@ class Postgres:
         subprocess.run([self._programs / "initdb", *options.split()], check=True, **self._as_user)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
+        self._reused = None
         self.start()
 
     def start(self):
@@ -67,8 +69,22 @@ class Postgres:
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def execute(self, statement):
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+    def empty_database(self):
+        """The same database each time, since emptying one is faster than creating one."""
+        self._reused = self._reused or self.new_database()
+        self.disconnect(self._reused)
+        self.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public", self._reused)
+        return self._reused
+
+    def disconnect(self, url):
+        """Ends every connection to the database, which frees its locks."""
+        self.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
+            f"WHERE datname = '{url.rpartition('/')[2]}'"
+        )
+
+    def execute(self, statement, url=None):
+        with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
     def _answers(self):
@@ -78,3 +94,18 @@ class Postgres:
         except psycopg.OperationalError:
             return False
         return True
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.reliability)])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgres").empty_database()

@@ -35,7 +35,8 @@ def folder(tmp_path_factory):
 def get(folder, path, token=None, **headers):
     if token is not None:
         headers["authorization"] = f"Bearer {token}".strip()
-    return httpx.get(folder.live_controller().url + path, headers=headers)
+    # Plain HTTP, so `verify` only spares each call the loading of certificates.
+    return httpx.get(folder.live_controller().url + path, headers=headers, verify=False)
 
 
 @pytest.mark.parametrize("accept", ["text/plain", "application/openmetrics-text; version=1.0.0"])

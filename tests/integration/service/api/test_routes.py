@@ -93,6 +93,18 @@ def test_yaml_is_accepted_as_curl_sends_it(http):
     assert repr(spec["stop"]["env_steps"]) == "1000000"
 
 
+def test_the_submitted_spec_is_kept_beside_the_resolved_one(client, context):
+    new_dataset(context.store, "expert")
+    agent = {"type": "dqn", "epsilon": 0.1}
+    document = SPEC | {"name": "kept", "agent": agent, "data": {"demonstrations": "expert"}}
+    experiment = client.submit(document)
+    assert experiment["submitted_spec"] == document != experiment["spec"]
+    put_in_state(context, experiment["id"], State.SUSPENDED)
+    resumed = client.resume(experiment["id"], stop={"env_steps": 9000})
+    assert (resumed["submitted_spec"], resumed["spec"]["stop"]["env_steps"]) == (document, 9000)
+    assert client.experiments(name="kept") == [resumed]
+
+
 def test_a_dry_run_resolves_and_stores_nothing(client):
     assert client.submit(SPEC | {"name": "dry"}, dry_run=True)["spec"]["agent"]["batch_size"] == 64
     assert client.experiments(name="dry") == []

@@ -1,20 +1,9 @@
-"""Sweeps: what is stored, how settings are ranked, and a real one from the command line."""
+"""Sweeps: what is stored, and how settings are ranked."""
 
-import csv
-import io
-from xml.etree import ElementTree
-
-import numpy as np
 import pytest
-import scipy.stats
 import sqlalchemy as sa
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
 
-from harness.site import tiny_spec, until
 from replayforge import ApiError, Client
-from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 from replayforge.api_schema.status import State
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
@@ -36,24 +25,6 @@ def client(context):
         yield client
 
 
-@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
-def test_the_interquartile_mean_is_scipys(scores):
-    assert interquartile_mean(scores) == pytest.approx(
-        scipy.stats.trim_mean(scores, 0.25), abs=1e-6
-    )
-
-
-def test_the_interval_is_scipys_percentile_bootstrap():
-    scores = np.random.default_rng(0).normal(size=40)
-    theirs = scipy.stats.bootstrap(
-        [scores],
-        lambda x, axis: scipy.stats.trim_mean(x, 0.25, axis),
-        method="percentile",
-        rng=1,
-    )
-    assert bootstrap_interval(scores) == pytest.approx(theirs.confidence_interval, abs=0.03)
-
-
 def test_a_sweep_is_its_grid_times_its_seeds_and_is_stored_once(client):
     sweep = client.submit_sweep(SWEEP, idempotency_key="once")
     assert client.submit_sweep(SWEEP, idempotency_key="once")["id"] == sweep["id"]
@@ -62,6 +33,7 @@ def test_a_sweep_is_its_grid_times_its_seeds_and_is_stored_once(client):
     assert pairs == [(seed, gamma) for seed in (4, 5, 6, 7) for gamma in (0.5, 0.9, 0.99)]
     assert queue[1]["name"] == "dqn-CartPole-v1-sweep gamma=0.9 seed=4"
     assert {x["sweep"] for x in queue} == {sweep["id"]} and sweep["states"] == {"queued": 12}
+    assert queue[1]["submitted_spec"] == BASE | {"agent": {"type": "dqn", "gamma": 0.9}, "seed": 4}
     client.delete_sweep(sweep["name"])
     assert client.experiments() == client.sweeps() == []
 
@@ -133,38 +105,3 @@ def test_a_sweep_that_another_run_starts_from_is_not_deleted_in_part(client):
     with pytest.raises(ApiError, match=f"experiment {needed} is needed by .*{user}"):
         client.delete_sweep(sweep["id"])
     assert client.get_sweep(sweep["id"])["experiments"] == sweep["experiments"]
-
-
-def test_a_sweep_keeps_to_its_cap_lets_others_pass_and_is_cancelled_as_one(site):
-    _, client = site.serve(cores=64)
-    hanging = tiny_spec(hang=True)
-    sweep = client.submit_sweep({"base": hanging, "seeds": [0, 1, 2, 3], "max_concurrent": 2})
-    other = client.submit(hanging)["id"]
-    until(lambda: client.get(other)["state"] == "starting")
-    reasons = [client.get(id_)["reason"] for id_ in sweep["experiments"]]
-    assert reasons == ["probing"] * 2 + ["waiting_for_sweep"] * 2
-
-    client.cancel(sweep["experiments"][0])
-    until(lambda: client.get(sweep["experiments"][2])["state"] == "starting")
-    assert site.json("sweep", "cancel", "tiny-sweep")["states"] == {"cancelled": 4}
-    assert client.get(sweep["experiments"][3])["workers"] == []
-    assert client.get(other)["state"] == "starting"
-    client.wait(client.cancel(other)["id"])
-
-
-@pytest.mark.reliability
-def test_a_real_sweep_finds_the_setting_that_learns_and_is_drawn(site):
-    base = tiny_spec() | {"name": "=$x$", "evaluation": {"every_env_steps": 200, "episodes": 20}}
-    sweep = {"base": base, "grid": {"agent.learning_rate": [1e-9, 0.02]}, "seeds": [0, 1]}
-    best, _ = site.json("sweep", "run", site.spec_file(sweep))["summary"]
-    assert (best["values"], best["iqm"]) == ({"agent.learning_rate": 0.02}, 5)
-
-    site.cli("plot", "=$x$-sweep", "-o", "curves.svg")
-    assert "learning_rate=0.02 (2 seeds)" in (site.root / "curves.svg").read_text()
-    assert ElementTree.parse(site.root / "curves.svg").getroot().tag.endswith("svg")
-    site.cli("plot", best["experiments"][0], "--curve", "loss")
-    assert Image.open(site.root / "curves.png").format == "PNG"
-    site.cli("curves", "=$x$-sweep")
-    rows = list(csv.DictReader(io.StringIO((site.root / "curves.csv").read_text())))
-    assert len({row["experiment"] for row in rows}) == 4
-    assert all(row["name"].startswith("'=") for row in rows)

@@ -3,26 +3,11 @@ import pytest
 from replayforge.service.settings import Settings
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    server = Postgres()
-    yield server
-    server.close()
-
-
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.reliability)])
-def database_url(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgres").new_database()
+from tests.support.postgres import database_url, postgres  # noqa: F401
 
 
 @pytest.fixture
-def engine(tmp_path, database_url):
+def engine(tmp_path, database_url):  # noqa: F811
     engine = open_database(Settings(data_dir=tmp_path, database_url=database_url))
     yield engine
     engine.dispose()

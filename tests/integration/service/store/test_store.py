@@ -1,4 +1,6 @@
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,8 +15,6 @@ from replayforge.service.settings import Settings
 from replayforge.service.store import tables
 from replayforge.service.store.database import open_database
 from replayforge.service.store.store import Store
-
-CART_POLE = {"env": {"id": "CartPole-v1"}}
 
 
 def new_record(store):
@@ -95,14 +95,20 @@ def test_the_default_database_works_in_any_folder(tmp_path):
 
 
 @pytest.mark.reliability
-def test_controllers_that_start_together_migrate_once(tmp_path, postgres, site):
-    site.environment["REPLAYFORGE_DATABASE_URL"] = postgres.new_database()
-    processes = []
-    for index in range(4):
-        site.environment["REPLAYFORGE_DATA_DIR"] = str(tmp_path / str(index))
-        processes.append(site.start("submit", site.spec_file(tiny_spec() | CART_POLE)))
-    ids = {site.finish(process).stdout.strip() for process in processes}
-    assert {experiment["id"] for experiment in site.json("list")["items"]} == ids
+def test_controllers_that_start_together_migrate_once(tmp_path, postgres):
+    database_url, barrier = postgres.empty_database(), threading.Barrier(4)
+
+    def start(index):
+        settings = Settings(data_dir=tmp_path / str(index), database_url=database_url)
+        barrier.wait()
+        store = Store(open_database(settings))
+        return store, new_record(store).id
+
+    with ThreadPoolExecutor(4) as pool:
+        stores, ids = zip(*pool.map(start, range(4)), strict=True)
+    assert {record.id for record in stores[0].unsettled()} == set(ids)
+    for store in stores:
+        store.close()
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.protocol.messages import Heartbeat, Left
-from tests.unit.service.lifecycle.test_notices import EVICTED, UNSCHEDULABLE, lose
-from tests.unit.service.lifecycle.test_transition import LIMITS, World
+from tests.unit.service.lifecycle.world import EVICTED, LIMITS, UNSCHEDULABLE, World, lose
 
 NAMES = ["actor-0", "learner-1", "evaluator-0"]
 

@@ -1,17 +1,20 @@
-"""What the reconciler makes of a backend's word on a worker."""
+"""How a backend's notices about a worker change its run."""
 
 import pytest
 
 from replayforge.protocol.messages import Failed, Heartbeat
 from replayforge.service.lifecycle.records import Notice
-from tests.unit.service.lifecycle.test_transition import LIMITS, World
-
-STARTING = Notice(kind="starting", reason="pod_starting", message="waits")
-UNSCHEDULABLE = Notice(kind="unschedulable", reason="unschedulable", message="no node")
-QUEUED = Notice(kind="queued", reason="waiting_for_admission", message="queued")
-UNSEEN = Notice(kind="unknown", reason="kubernetes_unavailable", message="no answer")
-EVICTED = Notice(kind="preempted", reason="evicted", message="drained")
-OOM = Notice(kind="killed", reason="oom_killed", message="too large")
+from tests.unit.service.lifecycle.world import (
+    EVICTED,
+    LIMITS,
+    OOM,
+    QUEUED,
+    STARTING,
+    UNSCHEDULABLE,
+    UNSEEN,
+    World,
+    lose,
+)
 
 
 def probed():
@@ -24,13 +27,6 @@ def probed():
 
 def silence(world, name, seconds):
     world.run.heartbeats[name] = Heartbeat(activity="starting", age_seconds=seconds)
-
-
-def lose(world, name, notice):
-    world.notices[name] = notice
-    world.crash(name)
-    world.tick()
-    del world.notices[name]
 
 
 @pytest.mark.parametrize(

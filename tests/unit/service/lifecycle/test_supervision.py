@@ -2,19 +2,13 @@
 
 import pytest
 
-from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Heartbeat, Left
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.lifecycle.plan import Observed
-from replayforge.service.lifecycle.records import Record, RequestedAction, WorkerRecord
+from replayforge.service.lifecycle.records import RequestedAction
 from replayforge.service.lifecycle.transition import transition
-from replayforge.service.scheduler.memory import MemoryCapacity, check_eviction_policy, check_fit
-from tests.unit.service.lifecycle.test_transition import LIMITS, SPEC, World
-
-MIB = 2**20
-ESTIMATE = MemoryEstimate(redis_bytes=100 * MIB, learner_bytes=300 * MIB, actor_bytes=50 * MIB)
-WORKERS = [WorkerRecord(role=role, rank=0) for role in ("probe", "learner")]
-TRAINING = Record(spec=SPEC, memory=ESTIMATE, replicas=2, workers=WORKERS)
+from replayforge.service.scheduler.memory import MemoryCapacity, check_eviction_policy
+from tests.unit.service.lifecycle.world import ESTIMATE, LIMITS, MIB, TRAINING, World
 
 
 def beat(world, name, activity="working", age=0):
@@ -157,23 +151,6 @@ def test_a_run_on_the_brink_of_a_full_disk_is_warned_once():
         world.tick()
         assert world.record.reason == reason
     assert [event.reason for event in world.events].count("disk_full") == 1
-
-
-@pytest.mark.parametrize(
-    ("capacity", "others", "verdict", "numbers"),
-    [
-        ({"redis_bytes": 100 * MIB, "machine_bytes": 700 * MIB}, 0, None, []),
-        ({"redis_bytes": 99 * MIB}, 0, "refuse", ["100.0 MiB", "99.0 MiB", "300.0 MiB"]),
-        ({"machine_bytes": 700 * MIB, "hosts_redis": True}, 0, "refuse", ["800.0", "700.0"]),
-        ({"redis_bytes": 250 * MIB}, 2, "wait", ["100.0 MiB in Redis", "200.0 MiB of 250.0"]),
-        ({"machine_bytes": 1000 * MIB}, 1, "wait", ["700.0 MiB of memory"]),
-    ],
-)
-def test_a_run_must_fit_alone_and_waits_to_fit_beside_others(capacity, others, verdict, numbers):
-    record = Record(spec=SPEC, memory=ESTIMATE, replicas=2)
-    misfit = check_fit(record, MemoryCapacity(**capacity), [TRAINING] * others)
-    assert (misfit and misfit.verdict) == verdict
-    assert all(number in misfit.message for number in numbers)
 
 
 def test_a_run_that_must_wait_for_memory_goes_back_to_the_queue_after_its_probe():

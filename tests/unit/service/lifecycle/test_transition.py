@@ -1,121 +1,12 @@
-"""The transition function, against a model of the world that it acts on."""
+"""The transition function, on a run's whole life."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.site import tiny_spec
-from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
-from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.protocol.messages import Failed, Probed, RunState
-from replayforge.service.backends.base import WorkerObservation
-from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
-from replayforge.service.lifecycle.records import ACTIVE, Record, RequestedAction
+from replayforge.service.lifecycle.plan import Observed
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.lifecycle.transition import transition
-from replayforge.service.scheduler.admission import Admission, Verdict
-
-LIMITS = Limits(
-    max_restarts=2,
-    probe_seconds=100,
-    suspend_seconds=60,
-    stall_seconds=20,
-    start_seconds=300,
-    max_evictions=5,
-)
-SPEC = ExperimentSpec.model_validate(tiny_spec() | {"learner": {"replicas": 2}})
-ENVIRONMENT = EnvironmentSpec(
-    observations=[],
-    actions={"kind": "discrete", "count": 2},
-    rewards=dict.fromkeys(RewardRange.model_fields, 0),
-)
-
-
-class World:
-    """Its workers ignore a polite stop. Each pass checks the rules that must always hold."""
-
-    def __init__(self, memory=None):
-        self.record, self.time, self.run, self.redis_error = Record(spec=SPEC), 0.0, None, None
-        self.alive, self.launched, self.reports, self.events = {}, [], [], []
-        self.notices = {}
-        self.memory, self.seen = memory, {"listening_seconds": 1e6}
-
-    def tick(self, seconds=1.0):
-        self.time += seconds
-        observations = {
-            name: WorkerObservation(
-                name in self.alive, notice=self.notices.get(name), exit_description="ended"
-            )
-            for name in (worker.name for worker in self.record.workers)
-        }
-        observed = Observed(
-            self.time, observations, admission=Admission(Verdict.ADMIT), **self.seen
-        )
-        observed.redis_error = self.redis_error
-        if self.run and not self.redis_error:
-            observed.run, observed.reports = self.run, [("1-0", r) for r in self.reports]
-            self.reports = []
-        before = self.record.model_copy(deep=True)
-        plan = transition(self.record, observed, LIMITS)
-        assert self.record == before
-        self.record = plan.record
-        self.events += plan.history.events
-        for action in plan.actions:
-            self.perform(action)
-        if self.record.state not in ACTIVE:
-            assert not self.alive and not self.run
-
-    def perform(self, action):
-        match action:
-            case OpenRun():
-                assert not self.alive
-                self.run, self.reports = RunState(), []
-            case CloseRun():
-                assert not self.alive and not self.reports
-                self.run = None
-            case Stop(worker, True):
-                del self.alive[worker.name]
-            case Launch(workers):
-                assert self.run and not self.record.requested_action
-                assert len(workers) == (2 if workers[0].role == "learner" else 1)
-                for worker in workers:
-                    assert worker not in self.launched and worker.name not in self.alive
-                    assert "probe-0" not in self.alive
-                    self.alive[worker.name] = worker
-                    self.launched.append(worker)
-                    self.run.finished.discard(worker.name)
-                    self.run.heartbeats.pop(worker.name, None)
-
-    def finish(self, name):
-        if self.alive.pop(name, None) and self.run:
-            self.run.finished.add(name)
-            if name == "probe-0":
-                self.reports.append(Probed(spec=SPEC, environment=ENVIRONMENT, memory=self.memory))
-
-    def crash(self, name, retry=None):
-        if (worker := self.alive.pop(name, None)) and retry is not None:
-            self.reports.append(
-                Failed(worker=name, attempt=worker.attempt, reason="r", message="why", retry=retry)
-            )
-
-    def ask(self, requested_action):
-        self.record.requested_action = requested_action
-
-    def empty_redis(self):
-        self.run = None
-
-    def start(self):
-        self.tick()
-        self.finish("probe-0")
-        self.tick()
-        self.run.policy_version = "1"
-        self.tick()
-        assert self.record.state == "running"
-        return self
-
-    def settle(self):
-        for _ in range(6):
-            self.tick(30)
-        return self.record
-
+from tests.unit.service.lifecycle.world import LIMITS, SPEC, World
 
 NAMES = st.sampled_from(["probe-0", "actor-0", "learner-0", "learner-1", "evaluator-0"])
 HAPPENINGS = st.one_of(
@@ -218,3 +109,18 @@ def test_the_message_says_when_the_whole_run_waits():
     assert world.settle().message is None
     world.run.waiting["actor-0"] = "room in Redis"
     assert "waits for" in world.settle().message
+
+
+def test_a_resume_queues_a_run_at_the_back_and_forgets_its_losses_of_redis():
+    record = Record(spec=SPEC, state="failed", requested_action="resume", redis_losses=3)
+    plan = transition(record, Observed(time=4e9), LIMITS)
+    queued = plan.record
+    assert (queued.state, queued.reason, queued.requested_action) == ("queued", "resumed", None)
+    assert (queued.queued_at.timestamp(), queued.redis_losses, plan.actions) == (4e9, 0, [])
+
+
+def test_an_error_in_the_controller_stops_the_workers_and_fails_the_run():
+    world = World().start()
+    world.record = transition(world.record, Observed(0, controller_error="oops"), LIMITS).record
+    failed = world.settle()
+    assert (failed.state, failed.reason, failed.message) == ("failed", "controller_error", "oops")
