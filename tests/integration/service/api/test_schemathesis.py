@@ -1,5 +1,6 @@
 """Requests generated from the OpenAPI document meet no 5xx, and no reply outside the schema."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -8,15 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.site import tiny_spec
 from replayforge import Client
 from replayforge.service.api.server import serving
 from replayforge.service.controller import folder_controller
 from replayforge.service.lifecycle.records import now
 from replayforge.service.settings import Settings
-from tests.support.dataset_samples import collect, npz
 
 TOKEN = "a-test-token"
+STORED = Path(__file__).parents[3] / "stored" / "format-1" / "data"
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",
@@ -30,8 +30,10 @@ CHECKS = [
 
 
 @pytest.fixture
-def url(site, redis_url):
+def url(request, site, redis_url):
     """A controller that reconciles, but admits nothing, so that no generated spec gets a worker."""
+    if data := getattr(request, "param", None):
+        shutil.copytree(data, site.data)
     settings = Settings(data_dir=site.data, redis_url=redis_url, allowed_modules="workers")
     is_over = threading.Event()
     with (
@@ -72,7 +74,7 @@ def fuzz(folder, url, *options, **parameters):
     ],
 )
 def test_every_route(tmp_path, site, url, phases):
-    # A following of logs lasts as long as its experiment is queued, which here is for ever.
+    # Following the logs of an experiment that stays queued would never end.
     fuzz(tmp_path, url, "--phases", phases, follow="false")
     with Client(url, TOKEN) as client:
         assert not any(experiment["workers"] for experiment in client.experiments())
@@ -81,10 +83,11 @@ def test_every_route(tmp_path, site, url, phases):
 
 @pytest.mark.reliability
 @pytest.mark.timeout(3600)
-def test_the_routes_that_need_a_policy_or_a_dataset(tmp_path, site, url):
-    experiment_id = site.json("run", site.spec_file(tiny_spec(200)), "--inline")["id"]
+@pytest.mark.parametrize("url", [STORED], ids=["stored"], indirect=True)
+def test_the_routes_that_need_a_policy_or_a_dataset(tmp_path, url):
     with Client(url, TOKEN) as client:
-        dataset = client.upload_dataset(npz(tmp_path, collect("CartPole-v1").table()))
+        experiment_id, [dataset] = client.get("stored")["id"], client.datasets()
+        assert client.export(experiment_id, tmp_path / "policy.zip")
     for paths, given in (("experiments/.id.($|/[^r])", experiment_id), ("datasets", dataset["id"])):
         options = "--include-path-regex", paths, "--exclude-method", "DELETE"
         fuzz(tmp_path, url, *options, "--phases", "examples,coverage,fuzzing", id=given)

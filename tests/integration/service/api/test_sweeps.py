@@ -45,9 +45,9 @@ def test_a_sweep_is_its_grid_times_its_seeds_and_is_stored_once(client):
         ({"grid": {"agent.gama": [0.9]}}, "grid.agent.gama", "did you mean gamma"),
         ({"grid": {"env.id": ["CartPole-v1", "os:A-v0"]}}, "grid.env.id", "os is not allowed"),
         ({"base": BASE | {"stop": {}}}, "base.stop", "gamma=0.5"),
-        ({"grid": {"seed": [1, 2]}}, "grid.seed", "list them in `seeds`"),
+        ({"grid": {"seed": [1, 2]}}, "grid.seed", "list seeds in `seeds`"),
         ({"seeds": [1, 1]}, "seeds", "twice"),
-        ({"grid": {f"env.kwargs.{k}": [0, 1] for k in range(60)}}, "grid", "over 1000"),
+        ({"grid": {f"env.kwargs.{k}": [0, 1] for k in range(60)}}, "grid", "more than 1000"),
     ],
 )
 def test_one_bad_setting_refuses_the_whole_sweep(client, changes, field, words):
