@@ -1,4 +1,4 @@
-"""Runs a spec's real workers in lock step on a real Redis, with no controller."""
+"""Runs a spec's real workers in turn, in one thread, on a real Redis and with no controller."""
 
 import uuid
 from collections.abc import Callable
@@ -54,7 +54,7 @@ class Run:
         return worker
 
     def launch(self, role: Role, rank: int = 0) -> InlineWorker:
-        """A second launch drops the first attempt as a kill would."""
+        """Starts a new attempt. An earlier one is dropped, as if it were killed."""
         worker = InlineWorker(
             self.assign(role, rank), self.redis_url, self.artifacts_url, self.factories.get(role)
         )
@@ -78,6 +78,7 @@ class Run:
         return self
 
     def round(self) -> None:
+        """Steps each worker once."""
         for key, worker in list(self.workers.items()):
             code = worker.step()
             if code is not None:
@@ -86,6 +87,7 @@ class Run:
                 raise RunFailed(self.reports("failed")[-1])
 
     def until(self, condition: Callable[[RunState], object]) -> Self:
+        """Runs rounds until `condition` holds, or every worker has exited."""
         idle, state = 0, self.state
         while self.workers and not condition(state):
             self.round()

@@ -11,7 +11,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
-    # Held until there is a handler: a container's first process would never get them.
+    # Block stop signals until they have a handler, or a container's first process would lose them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     network_namespace.join_if_given()  # before any thread starts
     # Workers share the cores, and NumPy reads this as it loads.
@@ -42,5 +42,5 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
 if __name__ == "__main__":
     exit_code = main(*sys.argv[1:])
     sys.stdout.flush()
-    # A thread of an environment, or one stuck on a dead replica, must not hold it.
+    # Exit without joining threads: an environment's, or one stuck on a dead replica, may never end.
     os._exit(exit_code)

@@ -1,4 +1,4 @@
-"""An experiment's files. Each is a zip with a `manifest.json`, and appears whole or not at all."""
+"""An experiment's files. Each is a zip with a `manifest.json`, and is written atomically."""
 
 import errno
 import io
@@ -26,11 +26,11 @@ SNAPSHOT_CHECKPOINT = "checkpoint.zip"  # inside a snapshot, beside its policy's
 BEST_CHECKPOINT = "best_checkpoint/best.zip"
 REBUILT_BEST = "snapshots/best.zip"  # a learner's replacement for a lost best policy
 PolicyChoice = Literal["best", "latest"]
-SPARED_BYTES = 32 * 2**20  # of a local disk, for the records and logs that may share it
+SPARED_BYTES = 32 * 2**20  # left free on a local disk, for the database and the logs
 
 
 class Manifest(BaseModel):
-    """The part that checkpoints and policies share."""
+    """The manifest's fields that checkpoints and policies share."""
 
     format_version: int
     position: Counters
@@ -38,7 +38,7 @@ class Manifest(BaseModel):
 
 
 def require_room(folder: Path, size: int) -> None:
-    """A file must not take the last of a disk from the records that may share it."""
+    """Raises ENOSPC if `size` bytes would leave less than `SPARED_BYTES` free."""
     if shutil.disk_usage(folder).free < size + SPARED_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
@@ -52,7 +52,7 @@ def pack(files: Mapping[str, bytes]) -> bytes:
 
 
 def unpack(content: bytes) -> dict[str, bytes]:
-    """Any damage is a `BadZipFile`."""
+    """Raises `BadZipFile` for any kind of damage."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
@@ -61,7 +61,7 @@ def unpack(content: bytes) -> dict[str, bytes]:
     # zipfile takes a damaged directory for a shorter one. The last record counts the files.
     count_at = content.rfind(b"PK\x05\x06") + 10
     if len(files) != int.from_bytes(content[count_at : count_at + 2], "little"):
-        raise zipfile.BadZipFile("its directory is incomplete")
+        raise zipfile.BadZipFile("the zip's directory is incomplete")
     return files
 
 
@@ -77,8 +77,8 @@ def unpack_stored(content: bytes, name: str) -> dict[str, bytes]:
 
 
 class Artifacts:
-    """Names are relative to the experiment's folder. A missing one is a `FileNotFoundError`, and
-    a damaged one a `BadZipFile`. Only `read` leaves a file unchecked."""
+    """Names are relative to the experiment's folder. A missing file raises `FileNotFoundError`,
+    and a damaged one `BadZipFile`. Only `read` does not check for damage."""
 
     def __init__(self, url: str, experiment_id: str) -> None:
         self.url = url
@@ -109,18 +109,18 @@ class Artifacts:
         return self._list("replay", ".zip")
 
     def newest_checkpoint(self) -> str | None:
-        """One that was damaged after it was written is passed over."""
+        """The name of the newest checkpoint that is not damaged."""
         return next(filter(self.is_whole, reversed(self.checkpoints())), None)
 
     def best_checkpoint(self) -> str | None:
-        """If the best policy's own is lost, one from the same update has the same variables."""
+        """The name of the best policy's checkpoint or, if that is lost, one of the same update."""
         if self.is_whole(BEST_CHECKPOINT):
             return BEST_CHECKPOINT
         if (best := self.whole_manifest(self.policy("best"))) is None:
             return None
         prefix = self.checkpoint(best.position).partition("-")[0]
-        twins = (name for name in self.checkpoints() if name.startswith(prefix))
-        return next(filter(self.is_whole, twins), None)
+        same_update = (name for name in self.checkpoints() if name.startswith(prefix))
+        return next(filter(self.is_whole, same_update), None)
 
     def resume_point(self) -> Counters:
         """The newest checkpoint's counters, or zeros."""
@@ -150,7 +150,7 @@ class Artifacts:
         return self._fs.cat_file(self._path(name))
 
     def fingerprint(self, name: str) -> str:
-        """Changes whenever the file is replaced."""
+        """A value that changes whenever the file is replaced."""
         return self._fs.ukey(self._path(name))
 
     def write(self, name: str, content: bytes) -> None:
@@ -172,7 +172,7 @@ class Artifacts:
                 self.delete(partial)
 
     def delete_all_partial(self) -> None:
-        """After this, no write that an earlier attempt began can be completed on a local disk."""
+        """Deletes all partial files, so that no write of an earlier attempt can still finish."""
         if isinstance(self._fs, LocalFileSystem):
             for partial in Path(self._root).rglob("*.partial"):
                 partial.unlink(missing_ok=True)
@@ -192,8 +192,8 @@ class Artifacts:
             with partial.open("wb") as file:
                 file.write(content)
                 file.flush()
-                os.fsync(file.fileno())  # else a power cut could publish it empty
-            # A writer that freezes past this check loses its partial file to its successor.
+                os.fsync(file.fileno())  # or a power cut could leave an empty file
+            # If a writer freezes after this check, its successor deletes the partial file.
             self._check_may_change()
             partial.replace(path)
         finally:

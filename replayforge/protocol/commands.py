@@ -1,6 +1,6 @@
-"""Several Redis commands as one atomic step, which a full Redis runs too, unlike a transaction.
+"""Runs several Redis commands atomically in Lua. Unlike a transaction, this works on a full Redis.
 
-All that goes this way is small or replaces what was there. Only chunks wait for room.
+Use it only for writes that are small or that replace a value. Chunks of steps must wait for room.
 """
 
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 Argument = bytes | str | int | float
 Command = Sequence[Argument]
 
-# A full Redis refuses a script only at its first write, and never a write that frees memory.
+# Lets the rest of a script run on a full Redis, which checks only a script's first write, and never
+# refuses an UNLINK.
 EVEN_IF_FULL = "redis.call('UNLINK', KEYS[1] .. ':none')\n"
 
-# It needs a key, and a local `at`: the place in ARGV from which `words_of` fills it.
+# The script needs at least one key, and a local `at`: where in ARGV the `words_of` commands start.
 RUN_COMMANDS = f"""
 {EVEN_IF_FULL}
 while at <= #ARGV do

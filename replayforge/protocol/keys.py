@@ -19,12 +19,12 @@ _IS_REPLICA = "the server is a replica; the address must lead to the primary"
 
 @dataclass(frozen=True)
 class Keys:
-    state: str  # hash: the fields of RunState, and the limiter's
+    state: str  # hash: the fields of RunState, and those of the step budget
     fences: str  # hash: worker name to the one attempt that may write
     assignments: str  # hash: worker name to its Assignment
     lease: str  # string that expires unless a controller renews it
     reports: str  # stream of reports, to the controller
-    chunks: str  # stream of steps, to the learner
+    chunks: str  # stream of chunks of steps, to the learner
     priorities: str  # hash of pages of priorities
     policy: str  # hash: the acting graph and its newest weights
     wake: str  # stream of length 1, on which paused actors block
@@ -43,8 +43,8 @@ class Keys:
 
 
 class _RetryOnPrimary(Retry):
-    """Takes a primary that has become a replica for a lost connection, so that the client connects
-    again to wherever the address now leads."""
+    """Treats a primary that has become a replica as a lost connection, so that the client
+    reconnects to wherever the address now leads."""
 
     def call_with_retry(self, do: Callable[[], Any], *arguments: Any, **options: Any) -> Any:
         def call() -> Any:
@@ -52,7 +52,7 @@ class _RetryOnPrimary(Retry):
                 return do()
             except redis.ResponseError as error:
                 is_demoted = isinstance(error, ReadOnlyError | MasterDownError)
-                if is_demoted or str(error).startswith("UNBLOCKED"):  # a read that was waiting
+                if is_demoted or str(error).startswith("UNBLOCKED"):  # from a blocking read
                     raise redis.ConnectionError(_IS_REPLICA) from error
                 raise
 
@@ -65,7 +65,7 @@ def connect(
     """Connects only to a primary. Blocking reads must stay well below the socket timeout, and each
     retry waits up to 2 s."""
 
-    def greet(connection: Any) -> None:
+    def check_primary(connection: Any) -> None:
         connection.on_connect()
         connection.send_command("INFO", "replication")
         if b"role:master" not in connection.read_response():
@@ -80,12 +80,12 @@ def connect(
         socket_timeout=10,
         socket_connect_timeout=5,
         retry=_RetryOnPrimary(ExponentialBackoff(cap=2, base=0.05), retries),
-        redis_connect_func=greet,
+        redis_connect_func=check_primary,
     )
 
 
 def require_primary(client: redis.Redis) -> None:
-    """A write that changes nothing. A read would not show that the server is now a replica."""
+    """Raises if the server has become a replica. It makes an empty write, as reads would pass."""
     client.unlink(Keys.of("none").lease)
 
 

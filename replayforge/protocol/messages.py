@@ -12,14 +12,14 @@ from replayforge.api_schema.status import CurvePoint, LearnerDevice, MemoryEstim
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
 BlockedBy = Literal["redis_full", "disk_full", "artifacts_unavailable"]
 Activity = Literal["starting", "working", "environment_slow", "unwatched"] | BlockedBy
-OWN_WORK_FACTOR = 10  # compiling or saving may take this many times as long as a step may
-SLOW_SECONDS = 5  # from here on, a silent worker or a call of an environment shows as a wait
+OWN_WORK_FACTOR = 10  # compiling or saving may take this many times `stall_seconds`
+SLOW_SECONDS = 5  # a worker or environment that is silent for this long is shown as slow
 
 
 class ExitCode(IntEnum):
     FINISHED = 0  # its part of the run is done
-    CRASHED = 1  # another attempt may fare better
-    UNRECOVERABLE = 65  # another attempt would fail alike
+    CRASHED = 1  # another attempt may succeed
+    UNRECOVERABLE = 65  # another attempt would fail in the same way
     INTERRUPTED = 75  # told to stop, replaced, or left without a controller; work remains
 
 
@@ -36,12 +36,14 @@ class WorkerId(NamedTuple):
         return f"{self.role}-{self.rank}"
 
     def arguments(self, rank: str | None = None) -> list[str]:
-        """What follows `python` to run it. `-P` keeps the working folder off the import path."""
+        """The worker's arguments to `python`. `-P` keeps the working folder off `sys.path`."""
         words = (self.experiment_id, self.role, rank or self.rank, self.attempt)
         return ["-P", "-m", "replayforge.workers", *map(str, words)]
 
 
 class Assignment(BaseModel):
+    """What the controller gives one attempt of a worker to start from."""
+
     spec: ExperimentSpec
     environment: EnvironmentSpec | None = None  # None for the probe alone
     stall_seconds: float | None = None  # how long one call of an environment may take
@@ -52,7 +54,7 @@ class Counters(Position):
     """The counters that a checkpoint carries over to a resumed run."""
 
     episodes: int = 0
-    rows: int = 0  # of replay, ever: the id of the next one
+    rows: int = 0  # ever added to replay, and so the id of the next row
 
 
 class Heartbeat(BaseModel):
@@ -67,14 +69,14 @@ class RunState(Counters):
 
     replay_size: int = 0
     return_sum: float = 0.0  # over the episodes that ended since the run was opened
-    actors_waited_seconds: float = 0.0  # for the learner, summed likewise
+    actors_waited_seconds: float = 0.0  # for the learner, over all actors since then
     policy_version: str = ""  # empty until the learner is ready
     snapshots_saved: int = 0
     stop: StopLimit | None = None  # the first limit that was met
     finished: set[str] = Field(default_factory=set)  # workers that have done their part
     waiting: dict[str, str] = Field(default_factory=dict)  # worker to what it waits for
     heartbeats: dict[str, Heartbeat] = Field(default_factory=dict)  # by worker
-    server: str = ""  # the Redis process in which the run was opened
+    server: str = ""  # the `run_id` of the Redis process in which the run was opened
     has_controller: bool = True
 
 
@@ -96,13 +98,15 @@ class Probed(BaseModel):
 
 
 class DeviceChosen(BaseModel):
-    """Each learner replica sends it as it starts, before it waits for the others."""
+    """Sent by each learner replica as it starts, before it waits for the others."""
 
     kind: Literal["device_chosen"] = "device_chosen"
     device: LearnerDevice
 
 
 class Measured(BaseModel):
+    """A point of the training curves."""
+
     kind: Literal["measured"] = "measured"
     point: CurvePoint
 
@@ -114,7 +118,7 @@ class Scored(BaseModel):
     position: Position
     score: Score
     is_best: bool
-    best: Score | None = None  # of the best policy until now, whose own report Redis may have lost
+    best: Score | None = None  # the best score before this one, in case its report was lost
 
 
 class Concluded(BaseModel):
@@ -126,6 +130,8 @@ class Concluded(BaseModel):
 
 
 class Noted(BaseModel):
+    """An event or a warning to show to the user."""
+
     kind: Literal["noted"] = "noted"
     level: Literal["info", "warning"]
     reason: str
@@ -140,7 +146,7 @@ class Failed(BaseModel):
     attempt: int
     reason: str
     message: str
-    retry: bool  # False if another attempt would fail alike
+    retry: bool  # False if another attempt would fail in the same way
 
 
 class Left(BaseModel):

@@ -1,4 +1,4 @@
-"""Opens the file system of the artifacts, and tells an outage of S3 from an error that lasts."""
+"""Opens the file system of the artifacts, and retries during outages of S3."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -57,19 +57,19 @@ def open_storage(url: str) -> tuple[Any, str]:
     # The retries of s3fs and botocore multiply, and would hide an outage for minutes.
     fs.retries = 1
     fs.config_kwargs = fs.config_kwargs | {"retries": {"total_max_attempts": 1}}
-    return _Retried(fs, _policy.get()), root
+    return _RetryingFileSystem(fs, _policy.get()), root
 
 
 def check_access(url: str) -> None:
-    """Raises S3's own words for wrong keys or a missing bucket, which pass for no files."""
+    """Raises S3's error for wrong keys or a missing bucket, which else look like an empty store."""
     if url.startswith(_S3_SCHEMES):
         fs, root = open_storage(url)
         bucket, _, prefix = f"{root}/".partition("/")
         fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
 
 
-class _Retried:
-    """Calls a file system's methods by a policy. Use whole files: an open one is not covered."""
+class _RetryingFileSystem:
+    """Retries a file system's methods by a policy. Calls on an open file are not retried."""
 
     def __init__(self, target: Any, policy: RetryPolicy) -> None:
         self._target, self._policy = target, policy

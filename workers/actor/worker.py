@@ -15,27 +15,26 @@ from replayforge.workers.transport.experience_writer import ExchangeReply, Exper
 from replayforge.workers.transport.step_budget import Grant
 from replayforge.workers.transport.weights import WeightSource
 
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS = 1.0  # a chunk is sent after this long, even if it is short
 _FULL_RETRY_SECONDS = 0.5
-_LARGEST_CHUNK_BYTES = 2**25  # before compression
+_MAX_CHUNK_BYTES = 2**25  # before compression
 
 
 class Actor:
     def __init__(self, context: Context) -> None:
         spec, environment, count = context.spec, context.environment, context.spec.actors.envs
         self._context = context
-        by_lives = spec.env.end_on_life_loss
+        activity, per_life = context.activity, spec.env.end_on_life_loss
         self._envs = [
-            training_env(
-                make_env(spec.env, i, context.activity), environment, i, by_lives, context.activity
-            )
+            training_env(make_env(spec.env, i, activity), environment, i, per_life, activity)
             for i in range(count)
         ]
+        # A lane is an environment's index in the whole run, and its rank is that scaled to [0, 1].
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
         step_bytes = sum(x.size * np.dtype(x.dtype).itemsize for x in environment.observations)
-        fitting_steps = max(count, _LARGEST_CHUNK_BYTES // max(1, step_bytes))
+        fitting_steps = max(count, _MAX_CHUNK_BYTES // max(1, step_bytes))
         self._chunk_steps = self._wanted_steps = min(chunk_steps(spec), fitting_steps)
         self._rng = np.random.default_rng(context.seed(0))
         self._collector = Collector(
@@ -108,13 +107,13 @@ class Actor:
 
         done = 0
         while done < grant.steps and not must_pause():
-            env_steps, most = grant.first_step + done, grant.steps - done
+            env_steps, max_steps = grant.first_step + done, grant.steps - done
             graph = self._graph
             if (warmup_left := context.spec.replay.warmup_steps - env_steps) > 0:
-                graph, most = None, min(most, warmup_left)
+                graph, max_steps = None, min(max_steps, warmup_left)
             elif graph:
                 graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)
-            done += self._collector.step(graph, most, must_pause)
+            done += self._collector.step(graph, max_steps, must_pause)
         if seconds := now() - started:  # a slow actor must not reserve steps that others could take
             affordable = done * _FLUSH_SECONDS / seconds
             self._wanted_steps = min(self._chunk_steps, max(1, int(affordable)))

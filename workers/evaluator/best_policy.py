@@ -17,7 +17,7 @@ from replayforge.protocol.artifacts import (
 from replayforge.protocol.messages import Score
 from replayforge.workers.runtime.context import Context
 
-AWAITS_REBUILD = "the learner to rebuild the best policy"  # what the evaluator then waits for
+AWAITS_REBUILD = "the learner to rebuild the best policy"  # the learner reacts to this wait
 
 
 class BestPolicy:
@@ -32,7 +32,7 @@ class BestPolicy:
             self.files = self._artifacts.files(self._name)
         if self.files:
             self.score = Manifest.model_validate_json(self.files[MANIFEST]).score
-            self._mend_checkpoint()
+            self._repair_checkpoint()
 
     def awaits_rebuild(self, snapshots: Collection[str]) -> bool:
         """Whether the policy is lost, and only its checkpoint still has its weights."""
@@ -41,18 +41,20 @@ class BestPolicy:
         return self._artifacts.snapshot(saved.position) not in snapshots
 
     def replace(self, snapshot: dict[str, bytes], score: Score) -> None:
+        """Makes a snapshot the best. The checkpoint goes first, as it can rebuild the policy."""
         self._artifacts.write(BEST_CHECKPOINT, snapshot.pop(SNAPSHOT_CHECKPOINT))
         self._write(snapshot, score)
 
-    def take_back(self, rebuilt: Mapping[str, bytes], score: Score) -> None:
+    def restore(self, rebuilt: Mapping[str, bytes], score: Score) -> None:
+        """Takes the policy that the learner has exported again from the best checkpoint."""
         self._write(rebuilt, score)
-        self._note_rebuilt(self._name, BEST_CHECKPOINT)
+        self._report_rebuilt(self._name, BEST_CHECKPOINT)
 
-    def mend(self) -> None:
-        """Writes the policy again, if its file was harmed since it was read or written."""
+    def repair(self) -> None:
+        """Writes the policy again, if its file was damaged since it was read or written."""
         if self.files and not self._artifacts.is_whole(self._name):
             self._artifacts.write(self._name, pack(self.files))
-            self._note_rebuilt(self._name, "the evaluator's copy")
+            self._report_rebuilt(self._name, "the evaluator's copy")
 
     def _write(self, files: Mapping[str, bytes], score: Score) -> None:
         manifest = PolicyManifest.model_validate_json(files[MANIFEST])
@@ -60,8 +62,8 @@ class BestPolicy:
         self.files = {**files, MANIFEST: manifest.model_dump_json(indent=2).encode()}
         self._artifacts.write(self._name, pack(self.files))
 
-    def _mend_checkpoint(self) -> None:
-        """A policy lacks the targets, critics and optimizer, so it cannot stand in."""
+    def _repair_checkpoint(self) -> None:
+        """Only another checkpoint can replace it: a policy lacks targets, critics and optimizer."""
         source = self._artifacts.best_checkpoint()
         if source is None:
             message = (
@@ -73,8 +75,8 @@ class BestPolicy:
             files = self._artifacts.files(source)
             without_replay = {name: files[name] for name in (MANIFEST, VARIABLES)}
             self._artifacts.write(BEST_CHECKPOINT, pack(without_replay))
-            self._note_rebuilt(BEST_CHECKPOINT, source)
+            self._report_rebuilt(BEST_CHECKPOINT, source)
 
-    def _note_rebuilt(self, name: str, source: str) -> None:
+    def _report_rebuilt(self, name: str, source: str) -> None:
         message = f"{name} was damaged or missing, and is rebuilt from {source}."
         self._link.inform(Reason.FILE_REBUILT, message)

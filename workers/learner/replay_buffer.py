@@ -10,7 +10,7 @@ from replayforge.workers.learner.checkpoints import Checkpoint, ReplayState
 from replayforge.workers.learner.replay_files import Segment, read_segment, readable_tail
 from replayforge.workers.offline.datasets import Episodes, load_datasets
 from replayforge.workers.replay.chunk import Chunk, Columns, row_schema
-from replayforge.workers.replay.outliers import Outliers
+from replayforge.workers.replay.outliers import OutlierFilter
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.sampler import Sampler
 from replayforge.workers.replay.store import RowStore, WindowShape
@@ -51,7 +51,7 @@ class ReplayBuffer:
             tables.append(self._table_of(datasets.demonstrations))
         self._has_warned_of_outlier = False
         self._outliers = [
-            Outliers(table.store, spec, environment, self._warn_of_outlier) for table in tables
+            OutlierFilter(table.store, spec, environment, self._warn_of_outlier) for table in tables
         ]
         self.sampler = Sampler(
             spec, environment, tables, self._outliers, datasets.examples, batch_shape

@@ -1,1 +1,1 @@
-"""Prioritized replay over Redis, in NumPy."""
+"""The replay buffer's data structures, in NumPy. `transport` fills them from Redis."""

@@ -40,9 +40,9 @@ def goal_column(leaf: int) -> str:
 def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
     actions = environment.actions
     schema: Schema = {
-        "lane": ((), np.int32),  # which environment of the run
+        "lane": ((), np.int32),  # the index of its environment among all of the run's
         "position": ((), np.int64),  # steps since the episode began
-        "action": (actions.encoded_shape, np.dtype(actions.encoded_dtype)),  # that led here
+        "action": (actions.encoded_shape, np.dtype(actions.encoded_dtype)),  # led to this row
         "reward": ((), np.float32),
         "terminal": ((), np.bool_),
         "last": ((), np.bool_),  # terminal or truncated
@@ -67,7 +67,7 @@ def columns_of(rows: Sequence[Row], schema: Schema) -> Columns:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Rows are grouped by lane, in time order within each."""
+    """Rows are grouped by lane (environment), and in time order within each lane."""
 
     columns: Columns
 

@@ -8,7 +8,7 @@ from replayforge.workers.replay.store import RowStore, WindowShape
 
 
 class CompleteWindows:
-    """Watches the windows that start every `stride` steps, of those that `wants` picks."""
+    """Tracks the windows that start every `stride` steps. `wants` may pick among their ids."""
 
     def __init__(
         self,
@@ -24,18 +24,18 @@ class CompleteWindows:
         self._incomplete = np.empty(0, np.int64)
 
     def after(self, new_rows: np.ndarray) -> np.ndarray:
-        """The starts of the windows that have become whole, in order. Each is returned once."""
+        """The starts of the windows that `new_rows` complete, in order. Each is returned once."""
         store = self._store
         new = new_rows[store.get("position", new_rows) % self._stride == 0]
         starts = np.concatenate([self._incomplete, new[self._wants(new)] if self._wants else new])
         starts = starts[starts >= store.oldest]
-        starts = ends = starts[~store.get("last", starts)]  # no step leaves a last row
+        starts = ends = starts[~store.get("last", starts)]  # an episode's last row starts no step
         for _ in range(self._shape.rows_after):
             ends = store.get("next", ends)
         reach = store.get("position", ends) - store.get("position", starts)
-        whole = (reach == self._shape.rows_after) | store.get("last", ends)
-        self._incomplete = starts[~whole]
-        starts = earlier = starts[whole]
+        complete = (reach == self._shape.rows_after) | store.get("last", ends)
+        self._incomplete = starts[~complete]
+        starts = earlier = starts[complete]
         for _ in range(self._shape.rows_before):
             earlier = store.get("previous", earlier)
             starts, earlier = starts[earlier >= store.oldest], earlier[earlier >= store.oldest]

@@ -1,4 +1,4 @@
-"""Gives each sampled step a goal: a state that replay holds, in place of the one it was after."""
+"""Goal relabelling: gives each sampled step a state from replay as its goal."""
 
 from enum import IntEnum
 
@@ -11,9 +11,9 @@ _RANDOM_SHARE = 0.5
 
 
 class GoalKind(IntEnum):
-    """It travels with each step, so that splitting a batch among devices cannot change it."""
+    """Stored with each step, so that splitting a batch among devices cannot change it."""
 
-    RANDOM = 0  # where any step of the sample led
+    RANDOM = 0  # the next state of any step in the sample
     NEXT = 1
     FUTURE = 2
 
@@ -28,17 +28,17 @@ def pick_goals(
     is_random, is_future = kinds == GoalKind.RANDOM, kinds == GoalKind.FUTURE
     goals[is_random] = rng.choice(goals[goals != steps], np.count_nonzero(is_random))
     if is_future.any():
-        goals[is_future] = _later_rows(store, steps[is_future], plan, rng)
+        goals[is_future] = _future_rows(store, steps[is_future], plan, rng)
     return goals, kinds
 
 
-def _later_rows(
+def _future_rows(
     store: RowStore, steps: np.ndarray, plan: Relabelling, rng: np.random.Generator
 ) -> np.ndarray:
-    """The row j >= 1 steps on has weight gamma ** j, as far as the episode has arrived."""
+    """Draws the row j >= 1 steps ahead with weight gamma ** j, among those that have arrived."""
     rows = picked = store.get("next", steps)
     total = 1.0
-    for ahead in range(1, plan.future_steps):  # a weighted reservoir of one
+    for ahead in range(1, plan.future_steps):  # weighted reservoir sampling
         before, rows, weight = rows, store.get("next", rows), plan.gamma**ahead
         total += weight
         picked = np.where((rows != before) & (rng.random(len(rows)) < weight / total), rows, picked)

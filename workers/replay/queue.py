@@ -1,4 +1,4 @@
-"""Hands out every step exactly once, over all replicas, and across restarts that keep replay."""
+"""A queue that yields every step exactly once, over all replicas and across restarts."""
 
 from collections import deque
 
@@ -9,8 +9,8 @@ from replayforge.workers.replay.complete_windows import CompleteWindows
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import Share
 
-# The run's steps and the stream's end when a window became whole, and then the window's own id.
-# Every learner finds the same places, and a replay that starts afresh has later ones.
+# A window's place in the queue: the run's steps and the stream's end when it became complete, and
+# its own id. Every learner computes the same places, and they only grow, even if replay is lost.
 Place = tuple[int, int, int]
 BEFORE_ALL: Place = (-1, -1, -1)
 

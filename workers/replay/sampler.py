@@ -1,5 +1,4 @@
-"""Makes batches: windows from replay or a dataset, a share of demonstrations, and what an agent
-needs beside them."""
+"""Samples batches of windows from replay or a dataset, with demonstrations, examples and goals."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,7 +18,7 @@ from replayforge.workers.replay.chunk import (
     outlier_column,
 )
 from replayforge.workers.replay.goals import pick_goals
-from replayforge.workers.replay.outliers import Outliers
+from replayforge.workers.replay.outliers import OutlierFilter
 from replayforge.workers.replay.store import WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, Sample, importance_weights
 
@@ -50,7 +49,7 @@ class Sampler:
         spec: ExperimentSpec,
         environment: EnvironmentSpec,
         tables: Sequence[PrioritizedTable],  # the agent's own steps, then any demonstrations
-        outliers: Sequence[Outliers],  # of each table
+        outliers: Sequence[OutlierFilter],  # of each table
         examples: list[np.ndarray] | None,
         shape: tuple[int, int],  # updates per call, and this process's batch size
     ) -> None:
@@ -64,8 +63,8 @@ class Sampler:
         self._updates, size = shape
         self._sizes = [size]
         if share := spec.data.demonstration_share:
-            shown = min(max(1, round(share * size)), size - 1)
-            self._sizes = [size - shown, shown]
+            demonstrations = min(max(1, round(share * size)), size - 1)
+            self._sizes = [size - demonstrations, demonstrations]
         self._columns = [slice(*edges) for edges in pairwise([0, *self._sizes[:-1], None])]
 
     def sample(self, rng: np.random.Generator) -> Sample:
@@ -87,16 +86,17 @@ class Sampler:
         return sample
 
     def by_table(self, values: np.ndarray) -> list[np.ndarray]:
-        """Splits `[updates, B]`. Slices cost far less than `np.hsplit`."""
+        """Splits `[updates, B]` into each table's part. Slices cost far less than `np.hsplit`."""
         return [values[:, columns] for columns in self._columns]
 
     def min_probabilities(self, sample: Sample | None) -> np.ndarray:
-        """For each table and update, flat. The replicas agree on the least of theirs."""
+        """The least probability for each table and update, flat. Replicas take the least of all."""
         if sample is None:
             return np.ones(len(self._tables) * self._updates)
         return np.concatenate([part.min(axis=1) for part in self.by_table(sample.probabilities)])
 
     def weights(self, sample: Sample, least: np.ndarray, exponent: float) -> np.ndarray:
+        """Importance weights. `least` is `min_probabilities`, over all replicas."""
         by_table = least.reshape(len(self._tables), -1)
         pairs = zip(self.by_table(sample.probabilities), by_table, strict=True)
         return np.concatenate([importance_weights(x, low, exponent) for x, low in pairs], axis=1)

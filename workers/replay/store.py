@@ -9,12 +9,12 @@ import numpy as np
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.replay.chunk import Chunk, Columns, Schema, allocate
 
-_UNKNOWN = -1  # the row before was trimmed from the stream
+_UNKNOWN = -1  # in `previous`, if that row was trimmed from the stream
 
 
 @dataclass(frozen=True)
 class WindowShape:
-    burn_in: int
+    burn_in: int  # steps that only warm up a recurrent state
     length: int  # trained steps
     lookahead: int  # how far past a trained step its target looks
     frame_stack: int
@@ -51,9 +51,9 @@ class RowStore:
         self._capacity = capacity
         self._chunks: deque[tuple[int, int]] = deque()  # rows and steps of each
         self._open_episodes: dict[int, int] = {}  # lane to its newest row
-        self.size = slots or capacity + capacity // 8 + 1  # first rows are not steps
+        self.size = slots or capacity + capacity // 8 + 1  # with room for episodes' first rows
         self._columns = allocate(self._schema, self.size)
-        self.oldest = self.end = 0  # the live ids
+        self.oldest = self.end = 0  # the live ids are `range(oldest, end)`
         self.steps = 0
 
     def get(self, column: str, ids: np.ndarray) -> np.ndarray:
@@ -131,7 +131,7 @@ class RowStore:
         first_id, edges = int(ids[0]), [0, *((~same_lane).nonzero()[0] + 1).tolist(), len(ids)]
         for start, stop in pairwise(edges):
             lane = lanes.item(start)
-            if is_first[start]:  # in an open lane, it means that its actor died and was restarted
+            if is_first[start]:  # if the lane is still open, its actor died and was restarted
                 self._close(lane, None)
             else:
                 previous[start] = self._close(lane, first_id + start)
@@ -140,7 +140,7 @@ class RowStore:
         return {"previous": previous, "next": following}
 
     def _close(self, lane: int, successor: int | None) -> int:
-        """Links the lane's newest row to `successor`, or makes it a truncation, and returns it."""
+        """Links the lane's newest row to `successor`, or marks it as truncated. Returns its id."""
         tail = self._open_episodes.pop(lane, _UNKNOWN)
         if tail >= self.oldest:
             if successor is None:

@@ -1,9 +1,9 @@
-"""Sampling in proportion to weights that keep changing."""
+"""A sum tree, for sampling in proportion to weights that keep changing."""
 
 import numpy as np
 
 _FAN_OUT = 16  # wide and shallow: each level costs a handful of NumPy calls
-_WIDEST_TOP = 8192  # a running sum of this many costs less than one more level
+_MAX_TOP_SIZE = 8192  # a running sum of this many costs less than one more level
 
 
 class SumTree:
@@ -12,7 +12,7 @@ class SumTree:
 
     def __init__(self, size: int) -> None:
         self._levels: list[np.ndarray] = []  # leaves first; each [parents, _FAN_OUT]
-        while size > _WIDEST_TOP or not self._levels:
+        while size > _MAX_TOP_SIZE or not self._levels:
             size = -(-size // _FAN_OUT)
             self._levels.append(np.zeros((size, _FAN_OUT)))
         self._top = np.zeros(size)

@@ -14,13 +14,13 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Share(NamedTuple):
-    """Which of the learner's processes this is."""
+    """Which of the learner's processes this is, and so which items it samples."""
 
     rank: int = 0
     processes: int = 1
 
     def owns(self, ids: np.ndarray) -> np.ndarray:
-        # Hashed, since items can fall on every second id alone.
+        # Hashed, since a plain modulo is uneven if, say, all items have even ids.
         hashes = ids.astype(np.uint64) * _GOLDEN_RATIO >> np.uint64(32)
         return hashes % self.processes == self.rank
 
@@ -36,7 +36,7 @@ class PrioritizedTable:
 
     def __init__(self, store: RowStore, shape: WindowShape, exponent: float, share: Share) -> None:
         self.store = store
-        self.dropped_priorities = 0  # they came after eviction, or were not valid
+        self.dropped_priorities = 0  # invalid, or for an item that was already evicted
         self._shape = shape
         self._exponent = exponent
         self._share = share
@@ -59,11 +59,11 @@ class PrioritizedTable:
             older, weights = np.arange(store.oldest, first_id), self._tree.leaves
             self._tree = SumTree(store.size)
             self._tree.set(older % store.size, weights[older % size])
-        self._admit(ids)
+        self._add_items(ids)
 
     def truncate_open_episodes(self) -> None:
         self.store.truncate_open_episodes()
-        self._admit(np.empty(0, np.int64))
+        self._add_items(np.empty(0, np.int64))
 
     def sample(self, rng: np.random.Generator, updates: int, batch_size: int) -> Sample:
         """Each batch is stratified: one draw from each equal slice of the total weight."""
@@ -84,7 +84,7 @@ class PrioritizedTable:
             self.dropped_priorities += dropped
             ids, priorities = ids[usable], priorities[usable]
         floored = np.maximum(priorities, PRIORITY_FLOOR, dtype=np.float64)
-        self._set(ids, (floored**self._exponent).astype(np.float32))  # as it is saved
+        self._set(ids, (floored**self._exponent).astype(np.float32))  # float32 is what is saved
         return ids
 
     def weights(self, ids: np.ndarray) -> np.ndarray:
@@ -100,8 +100,8 @@ class PrioritizedTable:
         self._tree.set(ids % self.store.size, weights)
         self.largest_weight = float(weights.max(initial=self.largest_weight))
 
-    def _admit(self, new_rows: np.ndarray) -> None:
-        """Items whose windows are now whole get the largest weight seen."""
+    def _add_items(self, new_rows: np.ndarray) -> None:
+        """Items whose windows are now complete get the largest weight seen."""
         self._tree.set(self._items.after(new_rows) % self.store.size, self.largest_weight)
 
     def _evict(self, ids: np.ndarray) -> None:

@@ -39,6 +39,8 @@ def _import_worker(context: Context) -> Worker:
 
 
 class Runner:
+    """Builds its worker at the first step, with `make_worker` or else by the worker's role."""
+
     clock: Clock = RealClock()
     shares_process = False
 
@@ -138,7 +140,7 @@ class Runner:
         return ExitCode.INTERRUPTED
 
     def _abort(self, error: WorkerError) -> None:
-        """For another thread, when the worker's own will never return."""
+        """Reports the error and ends the process. The heartbeat calls it when the worker hangs."""
         os._exit(self._fail(error))
 
     def _fail(self, error: Exception) -> ExitCode:

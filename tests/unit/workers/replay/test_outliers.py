@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replayforge.workers.probe.env_check import reward_range
-from replayforge.workers.replay.outliers import fence_of
+from replayforge.workers.replay.outliers import typical_range
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -16,20 +16,20 @@ from replayforge.workers.replay.outliers import fence_of
     scale=st.floats(1e-2, 1e4),
     glitch=st.floats(50, 1e30) | st.floats(-1e30, -50),
 )
-def test_a_fence_keeps_all_but_the_glitch_in_any_units(rows, centre, scale, glitch):
+def test_the_typical_range_keeps_all_but_the_glitch_in_any_units(rows, centre, scale, glitch):
     values = np.random.default_rng(rows).normal(size=(rows, 3))
     values[:, 1] = values[:, 1] > 0
     values[:, 2] = 0
     values[17] = glitch
     values = centre + scale * values
-    low, high = fence_of(values)
+    low, high = typical_range(values)
     assert np.argwhere((values < low) | (values > high)).tolist() == [[17, 0], [17, 1], [17, 2]]
 
 
 def test_a_rare_feature_is_no_glitch():
     values = np.zeros((4000, 1))
     values[::200, 0] = np.linspace(1, 5, 20)
-    low, high = fence_of(values)
+    low, high = typical_range(values)
     assert low <= 0 and high >= 5
 
 
