@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from numpy.random import Generator
 
+ActionKind = Literal["discrete", "continuous"]
 _BOUND_TOLERANCE = 1e-6  # relative: float32 and float64 round a bound differently
 
 

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 
 from replayforge.api_schema.actions import AnyActionSpace
 
-ActionKind = Literal["discrete", "continuous"]
 MASK_KEY = "action_mask"
 MASK_NAMES = (MASK_KEY, "action_masks")  # the names that environments give a mask
 ACHIEVED_GOAL, DESIRED_GOAL = "achieved_goal", "desired_goal"

@@ -4,8 +4,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.base import Real, SpecModel
-from replayforge.api_schema.environment import ActionKind
 from replayforge.api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Position

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field
 
+from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.sizes import Networks, Parts, with_target
 from replayforge.api_schema.base import (
     Bounds,
@@ -14,7 +15,7 @@ from replayforge.api_schema.base import (
     conflict,
     derived,
 )
-from replayforge.api_schema.environment import ActionKind, EnvironmentSpec
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
 from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec

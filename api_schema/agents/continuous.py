@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import Bounds, Positive, PositiveCount, PositiveFraction
-from replayforge.api_schema.environment import ActionKind
 
 Samples = Annotated[int, Bounds(ge=1, le=256)]
 

@@ -94,10 +94,10 @@ class SimulatedActor:
         self._position = 0
 
     def send(self) -> None:
-        rows = []
+        cells: list[object] = []
         for observations in self._rounds:
             position, is_last = self._position, self._position == EPISODE_STEPS
             for lane, observation in zip(self._lanes, observations, strict=True):
-                rows.append([lane, position, 1, 1.0, False, is_last, observation.copy()])
+                cells += lane, position, 1, 1.0, False, is_last, observation.tobytes()
             self._position = 0 if is_last else position + 1
-        self._writer.exchange(Chunk.from_rows(columns_of(rows, self._schema)), [], self._steps)
+        self._writer.exchange(Chunk.from_rows(columns_of(cells, self._schema)), [], self._steps)

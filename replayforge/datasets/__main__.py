@@ -6,28 +6,32 @@ import sys
 from contextlib import redirect_stdout, suppress
 
 from replayforge.datasets.ingest import ingest
-from replayforge.datasets.job import Job, Outcome
+from replayforge.datasets.job import IngestJob, IngestResult
 from replayforge.datasets.limits import BadDataset, DatasetTooLarge
 
 
-def convert(job: Job) -> Outcome:
+def convert(job: IngestJob) -> IngestResult:
     # The readers check declared sizes. This limit is for data without one, such as HDF5 strings.
     memory = 4 * job.max_bytes + 2 * 2**30
     with suppress(ValueError, OverflowError):  # the process already has a lower limit
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     try:
-        return Outcome(summary=ingest(job.path, job.artifacts_url, job.dataset_id, job.max_bytes))
+        return IngestResult(
+            summary=ingest(job.path, job.artifacts_url, job.dataset_id, job.max_bytes)
+        )
     except DatasetTooLarge as error:
-        return Outcome(refusal="too_large", message=_text(error))
+        return IngestResult(refusal="too_large", message=_text(error))
     except BadDataset as error:
-        return Outcome(refusal="invalid", message=_text(error))
+        return IngestResult(refusal="invalid", message=_text(error))
     except MemoryError:
-        return Outcome(refusal="too_large", message="there is not enough memory to unpack the file")
+        return IngestResult(
+            refusal="too_large", message="there is not enough memory to unpack the file"
+        )
     except Exception as error:  # each fsspec file system raises its own types
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            return Outcome(refusal="disk_full")
+            return IngestResult(refusal="disk_full")
         cause = f"{type(error).__name__}: {_text(error)}"
-        return Outcome(refusal="not_stored", message=cause.replace(job.artifacts_url, "…"))
+        return IngestResult(refusal="not_stored", message=cause.replace(job.artifacts_url, "…"))
 
 
 def _text(error: Exception) -> str:
@@ -36,5 +40,5 @@ def _text(error: Exception) -> str:
 
 if __name__ == "__main__":
     with redirect_stdout(sys.stderr):
-        outcome = convert(Job.model_validate_json(sys.stdin.buffer.read()))
-    sys.stdout.buffer.write(outcome.model_dump_json().encode())
+        result = convert(IngestJob.model_validate_json(sys.stdin.buffer.read()))
+    sys.stdout.buffer.write(result.model_dump_json().encode())

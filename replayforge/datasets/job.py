@@ -8,14 +8,14 @@ from pydantic import BaseModel
 from replayforge.api_schema.datasets import DatasetSummary
 
 
-class Job(BaseModel):
+class IngestJob(BaseModel):
     path: Path
     artifacts_url: str  # may hold a secret, so a job goes through standard input
     dataset_id: str
     max_bytes: int
 
 
-class Outcome(BaseModel):
+class IngestResult(BaseModel):
     summary: DatasetSummary | None = None
     refusal: Literal["invalid", "too_large", "disk_full", "not_stored"] | None = None
     message: str = ""

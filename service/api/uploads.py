@@ -16,7 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from replayforge.api_schema.base import composed
 from replayforge.api_schema.datasets import Dataset, DatasetSummary
 from replayforge.api_schema.parsing.problems import invalid
-from replayforge.datasets.job import Job, Outcome
+from replayforge.datasets.job import IngestJob, IngestResult
 from replayforge.protocol.artifacts import require_room
 from replayforge.service.api.context import Context
 from replayforge.service.host.private_files import private_folder
@@ -68,7 +68,7 @@ class Uploads:
             await asyncio.to_thread(shutil.rmtree, path.parent, ignore_errors=True)
 
     async def _convert(self, path: Path, dataset_id: str) -> DatasetSummary:
-        job = Job(
+        job = IngestJob(
             path=path,
             artifacts_url=self._settings.artifacts_location,
             dataset_id=dataset_id,
@@ -96,7 +96,7 @@ class Uploads:
                 f"the file's reader died with status {process.returncode}; it is damaged, or too "
                 "large for the controller's memory",
             )
-        return _summary_of(Outcome.model_validate_json(answer))
+        return _summary_of(IngestResult.model_validate_json(answer))
 
     def _erase(self, dataset_id: str) -> None:
         from replayforge.datasets.stored import StoredDataset  # loads NumPy, which is slow
@@ -112,7 +112,7 @@ class Uploads:
         return self._settings.data_dir / "uploads" / dataset_id
 
 
-def _summary_of(outcome: Outcome) -> DatasetSummary:
+def _summary_of(outcome: IngestResult) -> DatasetSummary:
     if outcome.summary:
         return outcome.summary
     match outcome.refusal:

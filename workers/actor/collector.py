@@ -10,7 +10,7 @@ from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
-from replayforge.workers.replay.chunk import Chunk, row_schema
+from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 
 
 class Collector:
@@ -74,11 +74,7 @@ class Collector:
             return None, []
         cells, returns = self._cells, self._returns
         self._cells, self._returns, self._has_steps = [], [], False
-        columns = {
-            name: _column(cells[offset :: len(self._schema)], shape, dtype)
-            for offset, (name, (shape, dtype)) in enumerate(self._schema.items())
-        }
-        return Chunk.from_rows(columns), returns
+        return Chunk.from_rows(columns_of(cells, self._schema)), returns
 
     def _select_actions(self, graph: ActingGraph | None) -> tuple[np.ndarray, np.ndarray]:
         """Each environment's encoded action, and the policy's state after that action."""
@@ -119,9 +115,3 @@ class Collector:
             cells.append(self._all_legal if step.mask is None else step.mask)
         if self._core_state_size:  # the policy's state begins with the recurrent core's
             cells.append(self._acting.state[index, : self._core_state_size].copy())
-
-
-def _column(cells: list[Any], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    if isinstance(cells[0], bytes):  # an observation leaf
-        return np.ndarray((len(cells), *shape), dtype, b"".join(cells))
-    return np.array(cells, dtype) if shape else np.fromiter(cells, dtype, len(cells))

@@ -17,7 +17,6 @@ from replayforge.policy.graph import observation_input
 
 Columns = dict[str, np.ndarray]
 Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype
-Row = Sequence[Any]  # a value for each column of a schema, in its order
 
 
 # Columns that the sampler adds to windows
@@ -60,9 +59,16 @@ def allocate(schema: Schema, rows: int) -> Columns:
     return {name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in schema.items()}
 
 
-def columns_of(rows: Sequence[Row], schema: Schema) -> Columns:
-    pairs = zip(schema.items(), zip(*rows, strict=True), strict=True)
-    return {name: np.array(values, dtype) for (name, (_, dtype)), values in pairs}
+def columns_of(cells: Sequence[Any], schema: Schema) -> Columns:
+    """`cells` holds row after row, each in the schema's order. An array may come as its bytes."""
+    columns = {}
+    for offset, (name, (shape, dtype)) in enumerate(schema.items()):
+        values = cells[offset :: len(schema)]
+        if isinstance(values[0], bytes):
+            columns[name] = np.ndarray((len(values), *shape), dtype, b"".join(values))
+        else:
+            columns[name] = np.array(values, dtype) if shape else np.fromiter(values, dtype)
+    return columns
 
 
 @dataclass(frozen=True)

@@ -59,4 +59,6 @@ def test_packing_rows_equals_writing_them_into_arrays(shape):
         for _ in range(20)
     ]
     plain = chunk_of([dict(zip(schema, row, strict=True)) for row in rows], schema)
-    assert Chunk.from_rows(columns_of(rows, schema)).encode() == plain.encode()
+    cells = [cell for row in rows for cell in row]
+    for given in (cells, [cell.tobytes() for cell in cells]):
+        assert Chunk.from_rows(columns_of(given, schema)).encode() == plain.encode()
