@@ -110,6 +110,11 @@ class AgentOptions(SpecModel):
         return False
 
     @property
+    def augmented_copies(self) -> int:
+        """How many versions of each image one update makes."""
+        return 1
+
+    @property
     def relabelling(self) -> Relabelling | None:
         return None
 

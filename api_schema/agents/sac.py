@@ -107,6 +107,10 @@ class SoftOptions(ActorCriticOptions):
         return parts.twin_critics(features).in_policy(not self.entropy_free_critics)
 
     @property
+    def augmented_copies(self) -> int:
+        return self.shift.critic_copies + self.shift.target_copies if self.shift else 1
+
+    @property
     def critic_passes(self) -> int:
         return self.shift.critic_copies if self.shift else 1
 

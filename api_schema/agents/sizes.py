@@ -20,11 +20,13 @@ _BIASES_PER_GATE = {"lstm": 1, "gru": 2}
 
 @dataclass(frozen=True)
 class Size:
-    """A network's size, in float32s. From `activations` on, per trained step of a batch."""
+    """A network's size, counted in float32s."""
 
     weights: int = 0
     trained: int = 0  # the weights that have a gradient and optimizer state
     acting: int = 0  # the weights that the exported policy reads
+    largest_layer: int = 0  # the most weights in one layer
+    # The rest are for one trained step of a batch.
     activations: float = 0  # layer outputs kept for the backward pass
     widest: float = 0  # the largest tensor, even a temporary one
     outputs: int = 0
@@ -36,6 +38,7 @@ class Size:
             self.weights + after.weights,
             self.trained + after.trained,
             self.acting + after.acting,
+            max(self.largest_layer, after.largest_layer),
             self.activations + after.activations,
             max(self.widest, after.widest),
             after.outputs,
@@ -63,6 +66,11 @@ Networks = dict[str, Size]  # by their names in a checkpoint
 SCALAR = Size(weights=1, trained=1)
 
 
+def trainable(weights: int, activations: float = 0, widest: float = 0, outputs: int = 0) -> Size:
+    """The size of one trainable layer."""
+    return Size(weights, weights, 0, weights, activations, widest, outputs)
+
+
 def with_target(name: str, size: Size) -> Networks:
     return {name: size, f"target_{name}": size.frozen()}
 
@@ -71,7 +79,8 @@ def mlp(widths: Sequence[int], noisy: bool = False, output_bias: bool = True) ->
     """`widths` runs from the inputs to the outputs. Noisy layers have twice the weights."""
     layers = [(inputs + 1) * units for inputs, units in pairwise(widths)]
     weights = sum(layers) + noisy * sum(layers[-2:]) - (not output_bias) * widths[-1]
-    return Size(weights, weights, 0, sum(widths[1:]), max(widths), widths[-1])
+    size = trainable(weights, activations=sum(widths[1:]), widest=max(widths), outputs=widths[-1])
+    return replace(size, largest_layer=max(layers))
 
 
 @dataclass(frozen=True)
@@ -124,7 +133,7 @@ class Parts:
             if core.cell:
                 gates = _GATES[core.cell] * units
                 weights = (2 * units + _BIASES_PER_GATE[core.cell]) * gates
-                size += Size(weights, weights, activations=2 * gates, widest=gates)
+                size += trainable(weights, activations=2 * gates, widest=gates)
             size = replace(size, outputs=2 * units).batched(self.rows_per_step)
         return size.in_policy()
 
@@ -138,10 +147,10 @@ class Parts:
             reach = 1 if is_drq and side < DRQ_IMAGE_SIDE else kernel
             sides = [(length - reach) // stride + 1 for length in sides]
             weights, outputs = (kernel**2 * channels + 1) * filters, math.prod(sides) * filters
-            size += Size(weights, weights, 0, outputs, outputs, outputs)
+            size += trainable(weights, activations=outputs, widest=outputs, outputs=outputs)
             channels = filters
         if is_drq:
-            normalization = Size(2 * DRQ_FEATURES, 2 * DRQ_FEATURES, outputs=DRQ_FEATURES)
+            normalization = trainable(2 * DRQ_FEATURES, outputs=DRQ_FEATURES)
             size += mlp([size.outputs, DRQ_FEATURES]) + normalization
         return size
 

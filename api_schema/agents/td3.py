@@ -36,7 +36,9 @@ class Td3Options(ActorCriticOptions):
     )
 
     def networks(self, parts: Parts) -> Networks:
-        policy = parts.head(parts.torso().outputs, parts.actions).in_policy()
+        # The policy loss runs after the critic loss and uses one critic, so the policy's
+        # activations reuse the memory of the second critic's.
+        policy = parts.head(parts.torso().outputs, parts.actions).in_policy().repeated(0)
         return super().networks(parts) | with_target("policy", policy)
 
     def critics(self, parts: Parts, features: int) -> Size:

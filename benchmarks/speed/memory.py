@@ -20,13 +20,13 @@ from replayforge.service.host.private_redis import PrivateRedis
 RESULTS = Path(__file__).parents[1] / ".results" / "memory"
 PARTS = ("learner", "actor", "evaluator", "redis")
 _MIB = 2**20
-_MOST_RATIO = 1.3
-_IDLE_REDIS_BYTES = 3 * _MIB  # the server's own, which is no run's
+_MAX_RATIO = 1.3
+_IDLE_REDIS_BYTES = 3 * _MIB  # what an empty Redis uses, which no estimate counts
 _MISSED = ": **missed**"
 
 
 def measure(spec: dict[str, Any]) -> dict[str, Any]:
-    """The experiment, and each part's peak in bytes."""
+    """Runs a spec. Returns the experiment, and the peak bytes of each kind of process."""
     peaks = dict.fromkeys(PARTS, 0)
 
     def watch(_: dict[str, float], data: Path) -> None:
@@ -41,7 +41,7 @@ def measure(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def _peak_resident_bytes(pid: int) -> int:
-    """The kernel's own record, which misses nothing between two looks."""
+    """The kernel's high-water mark, which cannot miss a peak between two samples."""
     with suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             return 1024 * int(found[1])
@@ -69,7 +69,7 @@ def main() -> int:
 def _cell(result: dict[str, Any], part: str) -> str:
     estimate, peak = result["experiment"]["memory"][f"{part}_bytes"], result["peaks"][part]
     slack = _IDLE_REDIS_BYTES * (part == "redis")
-    holds = peak - slack <= estimate <= _MOST_RATIO * peak + slack
+    holds = peak - slack <= estimate <= _MAX_RATIO * peak + slack
     return f"{estimate / _MIB:,.0f} / {peak / _MIB:,.0f}{'' if holds else _MISSED}"
 
 

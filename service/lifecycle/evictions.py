@@ -30,7 +30,7 @@ def backoff_seconds(worker: WorkerRecord) -> float:
 
 def _progress(plan: Plan, role: Role) -> int:
     """Steps plus updates. For a learner only the warm-up's steps count: actors need none."""
-    progress, warmup = plan.record.progress, plan.record.spec.replay.warmup_steps or 0
+    progress, warmup = plan.record.progress, plan.record.spec.replay.warmup_steps
     steps = min(progress.env_steps, warmup) if role == Role.LEARNER else progress.env_steps
     return progress.updates + steps
 

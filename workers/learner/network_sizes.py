@@ -44,6 +44,7 @@ def weights_of(agent: Agent, acting: Collection[str]) -> Networks:
         name: Size(
             weights=_float32_count(network.weights),
             trained=_float32_count([w for w in network.weights if w.trainable and name in trained]),
+            largest_layer=max((_float32_count([w]) for w in network.weights), default=0),
             acting=_float32_count([w for w in network.weights if id(w) in read]),
         )
         for name, network in agent.networks.items()

@@ -56,8 +56,9 @@ def network_bytes(
     gradients = size.trained * (2 + 3 * (replicas > 1))
     exporter = size.weights + 2 * size.acting
     learner = (1 + _SAVED_COPIES) * variables + gradients + exporter
-    # An actor holds the weights as Redis's reply, as arrays, and in LiteRT plain and packed.
-    actor = 4.8 * size.acting + 2 * spec.actors.envs * size.widest
+    # An actor holds the weights as Redis's reply, as arrays, and twice in LiteRT, which also needs
+    # room to transpose one layer. The extra tenth is a margin.
+    actor = 4.1 * size.acting + size.largest_layer + 2 * spec.actors.envs * size.widest
     # The evaluator has a snapshot zipped and unzipped, the best policy, and its own LiteRT.
     evaluator = 2 * snapshot + 5.5 * size.acting
     # Redis has the old weights, the new ones twice as they arrive, and a reply to each actor.
@@ -80,5 +81,5 @@ def _update_bytes(spec: ExperimentSpec, environment: EnvironmentSpec, size: Size
     # XLA keeps each activation and its gradient, and transposes one layer at a time.
     scratch = 2 * size.activations + 2 * size.widest + size.in_loss
     scratch *= _SCRATCH_COPIES_IF_POOLED if batch >= _POOLED_BYTES else _SCRATCH_COPIES
-    per_step = _FLOAT * (scratch + _PIXEL_COPIES * pixels)
+    per_step = _FLOAT * (scratch + _PIXEL_COPIES * spec.agent.augmented_copies * pixels)
     return _BATCH_COPIES * staged + spec.steps_per_batch * per_step

@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-from harness.memory_cases import CASES
 from replayforge import Client
 from replayforge.cli import validation
 from replayforge.service.api.server import serving
@@ -15,7 +14,6 @@ from replayforge.service.settings import Settings
 from tests.stored.make import HERE, SPEC
 from tests.support.dataset_samples import collect, npz
 
-MIB = 2**20
 HUGE = [8192] * 16
 ENCODER = "harness.memory_cases:encoder"
 TOKEN = "a-test-token"
@@ -81,13 +79,6 @@ def test_a_users_own_layers_count_as_much_as_ours(validate):
     assert own["weights"] == ours["weights"] == {"q": 5 * 96 + 97 * 64 + 65 * 32 + 33 * 2}
     for part in ("network_bytes", "learner_bytes", "redis_bytes"):
         assert own["memory"][part] == ours["memory"][part]
-
-
-def test_the_estimate_is_above_a_measured_peak_by_less_than_a_third(validate):
-    """The peaks are those of docs/benchmarks.md."""
-    memory = validate(CASES["wide"], memory_bytes="8GiB")["memory"]
-    for part, peak in {"learner": 2204, "actor": 288, "evaluator": 1010, "redis": 225}.items():
-        assert 1 <= memory[f"{part}_bytes"] / (peak * MIB) <= 1.3, part
 
 
 def test_datasets_are_judged_by_their_files_or_else_by_their_shapes(validate, tmp_path):

@@ -96,7 +96,7 @@ def test_the_options_count_what_is_built(document, environment):
     built = network_sizes.weights_of(agent, read_by_acting(agent, window))
 
     assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
-        name: size for name, size in built.items() if size.weights
+        name: Size(x.weights, x.trained, x.acting) for name, x in built.items() if x.weights
     }
     kept = network_sizes.activations_of(agent, builder).activations
     # The description adds up all objectives, which run one after another.
