@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
 import psutil
@@ -140,7 +141,7 @@ class Preflight:
         if extra_envs * self._env_bytes <= _NEGLIGIBLE_ENV_BYTES:
             return 0
         before = _resident_bytes()
-        with make_env(spec.env, 1, self._activity) as env:
+        with closing(make_env(spec.env, 1, self._activity)) as env:
             CheckedEnv(env, self._env_check.environment, 1, self._activity).reset(seed)
             return extra_envs * max(0, _resident_bytes() - before)
 
