@@ -24,7 +24,9 @@ def has_steps(experiment):
 
 
 def scrape(site):
-    return httpx.get(f"{DataFolder(site.data).live_controller().url}/metrics").text
+    folder = DataFolder(site.data)
+    headers = {"Authorization": f"Bearer {folder.metrics_token_file.read_text()}"}
+    return httpx.get(f"{folder.live_controller().url}/metrics", headers=headers).text
 
 
 def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
