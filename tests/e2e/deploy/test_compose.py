@@ -26,7 +26,7 @@ from replayforge.service.reconciler.redis_status import RedisStatus
 from replayforge.service.settings import Settings
 from tests.e2e.deploy.programs import program
 from tests.e2e.deploy.prometheus import program as debian_program
-from tests.e2e.reliability.test_failover import Idle
+from tests.support.idle_backend import Idle
 
 
 def resolve(*files, **variables):

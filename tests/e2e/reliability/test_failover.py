@@ -1,4 +1,4 @@
-"""A failover in which the old primary lives on as a replica, with its connections open."""
+"""A Redis failover in which the old primary becomes a replica and keeps its connections."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,20 +13,19 @@ from replayforge.protocol.control import RunControl
 from replayforge.protocol.keys import Keys, connect
 from replayforge.protocol.messages import Assignment, WorkerId
 from replayforge.service.api.server import serving
-from replayforge.service.backends.base import WorkerObservation
-from replayforge.service.backends.local import LocalBackend
 from replayforge.service.controller import own_controller
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.connection import connect_worker
 from replayforge.workers.transport.control_link import ControlLink
-from tests.e2e.reliability.test_parts import NOTE, SPEC, open_run
+from tests.support.idle_backend import Idle
+from tests.support.redis_runs import NOTE, SPEC, open_run
 
 pytestmark = pytest.mark.reliability
 
 
-class Pair:
+class RedisPair:
     """A primary and its replica, behind one address."""
 
     def __init__(self, old, new, proxy):
@@ -44,27 +43,10 @@ class Pair:
         self._proxy.target_port = self.new.port
 
 
-class Idle(LocalBackend):
-    """Its workers do nothing until they are stopped."""
-
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self._alive = set()
-
-    def launch(self, record, workers):
-        self._alive.update(workers)
-
-    def observe(self, worker):
-        return WorkerObservation(is_alive=worker in self._alive)
-
-    def stop(self, worker, force):
-        self._alive.discard(worker)
-
-
 @pytest.fixture
 def pair(own_redis, tmp_path):
     with closing(RedisServer(tmp_path / "new")) as new, closing(Proxy(own_redis.port)) as proxy:
-        yield Pair(own_redis, new, proxy)
+        yield RedisPair(own_redis, new, proxy)
 
 
 def test_the_controller_waits_for_the_new_primary_and_starts_the_run_again_there(pair, tmp_path):
@@ -109,7 +91,7 @@ def test_an_open_connection_leaves_a_replica_that_has_no_primary(pair, serves_st
     with connect(pair.url, retries=1) as client:
         client.config_set("replica-serve-stale-data", serves_stale_data)
         pair.new.promote()
-        client.replicaof(LOOPBACK, pair.old.port)  # itself, so it never gets in step
+        client.replicaof(LOOPBACK, pair.old.port)  # of itself, so it never syncs
         pair.move_address()
         with client.pipeline(transaction=False) as pipeline:
             pipeline.get("key").set("key", "new").execute()

@@ -11,7 +11,7 @@ import pytest
 from replayforge.api_schema.status import Role
 from replayforge.protocol.control import START_OF_REPORTS
 from replayforge.protocol.messages import Assignment, ExitCode, WorkerId
-from tests.e2e.reliability.test_parts import SPEC, open_run
+from tests.support.redis_runs import SPEC, open_run
 
 pytestmark = pytest.mark.reliability
 NAMESPACE = ["unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]

@@ -23,8 +23,8 @@ from replayforge.service.settings import Settings
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.outages import OutageWaiter
-from tests.e2e.reliability.test_failover import Idle
-from tests.e2e.reliability.test_parts import SPEC, new_link, open_run
+from tests.support.idle_backend import Idle
+from tests.support.redis_runs import SPEC, new_link, open_run
 
 pytestmark = [pytest.mark.reliability, pytest.mark.timeout(1200)]
 WAITS = "artifacts_unavailable"
