@@ -1,4 +1,4 @@
-"""Deals random faults to CartPole runs on a real controller: `python -m benchmarks.chaos`.
+"""Injects random faults into CartPole runs on a real controller: `python -m benchmarks.chaos`.
 
 Each run has an undisturbed twin of the same seed. Each result is saved under its plan, so an
 interrupted benchmark carries on. Delete `benchmarks/.results` after a change to the code.
@@ -61,11 +61,11 @@ FAULTS: dict[str, Callable[[Rig, int], object]] = {
 class Plan(NamedTuple):
     seed: int
     replicas: int
-    faults: list[tuple[int, str, int]]  # the step at which each is due, its kind, and its victim
+    faults: list[tuple[int, str, int]]  # each fault's step, kind, and draw of a worker
 
 
 def make_plans(seed: int, runs: int, faults: int) -> list[Plan]:
-    """Kinds are dealt from shuffled decks, so that none is left out."""
+    """Draws the kinds of fault in shuffled rounds, so that none is left out."""
     rng = random.Random(seed)
     kinds: list[str] = []
     while len(kinds) < faults:
@@ -96,7 +96,7 @@ def _run(plan: Plan) -> Result:
         rig = Rig(Site(Path(folder, "site")), output=output, **settings)
         try:
             _follow(rig, plan, result)
-        except AssertionError as error:  # it failed, or stood still for minutes
+        except AssertionError as error:  # the run failed, or stalled for minutes
             result["problems"].append(str(error)[-4000:])
         finally:
             result["problems"] += [f"left behind: {command}" for command in rig.close()]
@@ -120,36 +120,36 @@ def _follow(rig: Rig, plan: Plan, result: Result) -> None:
     started = time.monotonic()
     rig.submit(spec)
     rig.reach(lambda e: e["progress"]["env_steps"] >= WARMUP_STEPS)
-    with rig.slow_actors():  # as in a recovery
+    with rig.slow_actors():  # to compare fairly with a recovery
         rig.until_training()
     result["cold_start_seconds"] = time.monotonic() - started
     for step, kind, draw in plan.faults:
         rig.reach(lambda experiment, step=step: experiment["progress"]["env_steps"] >= step)
         with rig.slow_actors():
-            result["faults"].append(_inflict(rig, kind, draw))
+            result["faults"].append(_inject(rig, kind, draw))
         print(f"seed {plan.seed}: {result['faults'][-1]}", flush=True)
     done = rig.reach(lambda experiment: experiment["state"] == "succeeded")
     result |= audit(rig)._asdict() | {"is_lost": False} | done["progress"]
 
 
-def _inflict(rig: Rig, kind: str, draw: int) -> Result:
+def _inject(rig: Rig, kind: str, draw: int) -> Result:
     rig.until_training()
     learner, rig.most_updates = rig.pids()["learner-0"], 0
     started = time.monotonic()
     FAULTS[kind](rig, draw)
     redone = 0
-    if rig.pids()["learner-0"] != learner:  # the new one is still loading TensorFlow
+    if rig.pids()["learner-0"] != learner:  # the new learner is still loading TensorFlow
         redone = max(0, rig.most_updates - rig.checkpointed_updates())
     rig.until_training()
     return {"kind": kind, "seconds": round(time.monotonic() - started, 1), "redone": redone}
 
 
-def _report(plans: list[Plan], calm: list[Result], disturbed: list[Result]) -> bool:
-    everything = calm + disturbed
+def _report(plans: list[Plan], undisturbed: list[Result], disturbed: list[Result]) -> bool:
+    everything = undisturbed + disturbed
     problems = [problem for result in everything for problem in result["problems"]]
     print("", *problems, sep="\n")
     print("| Seed | Replicas | Faults | Final return | Undisturbed |\n|---|---|---|---|---|")
-    for plan, *pair in zip(plans, disturbed, calm, strict=True):
+    for plan, *pair in zip(plans, disturbed, undisturbed, strict=True):
         scores = ["lost" if x["is_lost"] else f"{x['final_return']:.0f}" for x in pair]
         print(
             f"| {plan.seed} | {plan.replicas} | {len(pair[0]['faults'])} | {' | '.join(scores)} |"
@@ -192,8 +192,8 @@ def main() -> int:
     RESULTS.mkdir(exist_ok=True)
     plans = make_plans(arguments.seed, arguments.runs, arguments.faults)
     disturbed = [result_of(plan) for plan in plans]
-    calm = [result_of(plan._replace(faults=[])) for plan in plans]
-    return 0 if _report(plans, calm, disturbed) else 1
+    undisturbed = [result_of(plan._replace(faults=[])) for plan in plans]
+    return 0 if _report(plans, undisturbed, disturbed) else 1
 
 
 if __name__ == "__main__":

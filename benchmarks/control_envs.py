@@ -38,7 +38,7 @@ class Point(gymnasium.Env):
 
 
 class GoalPoint(Point):
-    """The same, with a random goal that it must end within 0.1 of."""
+    """`Point` with a random goal. Success is to end within 0.1 of the goal."""
 
     observation_space = spaces.Dict(observation=_PLANE, achieved_goal=_PLANE, desired_goal=_PLANE)
     radius = 0.1

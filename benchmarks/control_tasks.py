@@ -62,7 +62,7 @@ def two_peaks(seed: int) -> dict[str, Spec]:
 
 
 def dots(seed: int) -> dict[str, Spec]:
-    """The baseline differs in its shifts alone."""
+    """DrQ, and as its baseline the same agent without image shifts."""
     env = {"kwargs": {"layout_seed": seed}}
     return {
         "drq": example("drq", env=env),
@@ -95,7 +95,7 @@ def cliff(seed: int) -> dict[str, Spec]:
 
 
 def point(seed: int) -> dict[str, Spec]:
-    """Every reward is 0."""
+    """Agents that learn from examples or demonstrations, where every reward is 0."""
     demonstrations = example("sqil", stop={"env_steps": 6000}) | {
         "data": {"demonstrations": "point-demonstrations"}
     }

@@ -19,6 +19,7 @@ def cartpole_expert(rng: np.random.Generator) -> Arrays:
 
 
 def cliff_cautious(rng: np.random.Generator) -> Arrays:
+    """200 episodes of small actions, none of which falls off the cliff."""
     return play(
         "benchmarks.control_envs:Cliff-v0", [lambda _: rng.uniform(-0.3, 0.3, 1)] * 200, rng
     )

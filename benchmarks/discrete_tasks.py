@@ -113,7 +113,7 @@ def taxi(seed: int) -> dict[str, Spec]:
 
 
 def wheel(rim: float) -> Task:
-    """The first phase is short, so that it leaves something to explore."""
+    """The wheel bandit. The encoder's training is short, so that LinUCB still has to explore."""
     bounded = example(
         "neural_linucb",
         env=_env("Wheel", rim=rim),
@@ -130,7 +130,7 @@ def wheel(rim: float) -> Task:
 
 
 def previous_context(seed: int) -> dict[str, Spec]:
-    """It is scored once, at the end, so the score is LinUCB's and not its first phase's."""
+    """Scored once, at the end, so that the score is LinUCB's and not the encoder phase's."""
     agent = {"type": "neural_linucb", "batch_size": 64, "encoder_updates": 300, "reward_scale": 19}
     shared = {
         "env": _env("PreviousContext"),

@@ -36,7 +36,7 @@ def sac_flops(observations: int, actions: int, hidden: Sequence[int], batch_size
 
 
 def _trained(layers: Sequence[int]) -> int:
-    """Forward, to the kernels, and back to every layer's input but the first's."""
+    """The forward pass, the kernels' gradients, and the input gradients after the first layer."""
     return 3 * sum(layers) - layers[0]
 
 

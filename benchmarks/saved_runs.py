@@ -1,6 +1,6 @@
 """Runs specs in lock step, side by side, and saves each result under its resolved spec.
 
-So an interrupted benchmark carries on. Delete `benchmarks/.results` after a change to the code.
+An interrupted benchmark resumes from them. Delete `benchmarks/.results` after changing the code.
 """
 
 import argparse

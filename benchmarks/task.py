@@ -1,4 +1,4 @@
-"""A task shows what an agent exists for, beside a baseline that lacks it, and has a mark."""
+"""A learning task compares an agent with a baseline, and has a mark that the agent must meet."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ Scores = dict[str, list[float]]  # by arm, in the order of the seeds
 
 
 class Task(NamedTuple):
-    arms: Callable[[int], dict[str, Spec]]  # from a seed
+    arms: Callable[[int], dict[str, Spec]]  # the specs to compare, for a seed
     measure: Callable[[Run], float]
     mark: str
     is_met: Callable[[Scores], bool]

@@ -23,7 +23,7 @@ _COLUMNS = (
 
 
 def play(env_id: str, controllers: Iterable[Controller], rng: np.random.Generator) -> Arrays:
-    """An episode with each controller."""
+    """Plays one episode with each controller, and returns the steps as the arrays of an .npz."""
     env, steps = gymnasium.make(env_id), []
     for controller in controllers:
         (observation, _), ended = env.reset(seed=int(rng.integers(2**31))), False
@@ -35,7 +35,7 @@ def play(env_id: str, controllers: Iterable[Controller], rng: np.random.Generato
 
 
 def swing_up(seen: np.ndarray) -> np.ndarray:
-    """Pumps energy in, and balances near the top. It returns about -150."""
+    """A Pendulum controller that pumps energy in, and balances at the top. Returns about -150."""
     cosine, sine, speed = seen
     if cosine > 0.85:
         return np.clip([-10 * np.arctan2(sine, cosine) - 2 * speed], -2, 2)

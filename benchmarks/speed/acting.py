@@ -55,7 +55,7 @@ def measure() -> Outcome:
 
 
 def _bare_round(seed: int) -> Callable[[], None]:
-    """The cheapest way to step them at random: a plain loop, with actions drawn beforehand."""
+    """Steps the environments as cheaply as possible: a plain loop, with actions drawn ahead."""
     rng, envs = np.random.default_rng(seed), [_new_env() for _ in range(_ENVS)]
     for env in envs:
         env.reset(seed=int(rng.integers(2**31)))

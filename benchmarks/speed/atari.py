@@ -16,7 +16,7 @@ from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.weights import WeightPublisher
 
-_STEPS = 5000  # they fill replay
+_STEPS = 5000  # also replay's capacity
 _FRAME_BYTES = 84 * 84
 
 
@@ -53,12 +53,12 @@ def measure() -> Outcome:
 
 
 def _sizes(run: Run) -> dict[str, float]:
-    """All of the run's keys, and all that the learner's replay allocates."""
+    """Bytes per step: of all the run's Redis keys, and of all that replay allocates."""
     tracemalloc.start()
     learner = LearnerSide(run)
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    learner.keep_house()
+    learner.housekeep()
     stored = sum(run.client.memory_usage(key, samples=0) or 0 for key in Keys.of(run.id).all())
     steps = learner.experience.table.store.steps
     return {"redis_bytes": stored / steps, "learner_bytes": allocated / steps}
@@ -93,7 +93,7 @@ def _redis_costs(run: Run) -> dict[str, float]:
 
 
 def _redis_microseconds(run: Run, call: Callable[[], object], count: int) -> float:
-    """The server's processor time, in the kernel too."""
+    """The Redis server's CPU time for one call, user and system."""
 
     def used_seconds() -> float:
         used = run.client.info("cpu")

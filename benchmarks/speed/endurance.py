@@ -14,7 +14,7 @@ from replayforge.service.host.private_redis import PrivateRedis
 
 _SECONDS = 30 * 60
 _CAPACITY = 20_000
-_COMPARED_SHARE = 0.1  # of the time with a full replay: its second tenth against its last
+_COMPARED_SHARE = 0.1  # the second tenth of the samples is compared with the last
 _MOST_GROWTH = 1.02
 _NOISE_MEGABYTES = 0.5  # a small process may move by more than 2%
 
@@ -25,7 +25,7 @@ def measure(seconds: float = _SECONDS) -> Outcome:
 
     def watch(resident: dict[str, float], data: Path) -> None:
         url = PrivateRedis(data / "redis").url
-        with suppress(redis.RedisError), connect(url) as client:  # as it starts and ends
+        with suppress(redis.RedisError), connect(url) as client:  # Redis may be down
             states = [read_state(client, Keys.of(id_)) for id_ in Keys.experiments_in(client)]
             if any(state and state.env_steps >= _CAPACITY and not state.stop for state in states):
                 samples.append(resident | {"Redis's data": client.info()["used_memory"] / 1e6})

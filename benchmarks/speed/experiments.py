@@ -28,11 +28,11 @@ Watcher = Callable[[dict[str, float], Path], None]  # resident MB by process, an
 class Result(NamedTuple):
     experiment: dict[str, Any]
     curve: list[dict[str, Any]]
-    wall_seconds: float  # of the whole command
+    wall_seconds: float  # the whole command's
 
     @property
     def steady_points(self) -> list[dict[str, Any]]:
-        """The learner's, from its first update to the run's time limit."""
+        """The learner's curve points, from its first update to the run's time limit."""
         limit = self.experiment["spec"]["stop"]["seconds"]
         trained = (point for point in self.curve if "updates_per_second" in point["values"])
         return [point for point in trained if point["updates"] and point["seconds"] <= limit]
@@ -43,7 +43,7 @@ class Result(NamedTuple):
 
 
 def forget_settings() -> None:
-    """So that no benchmark reaches the user's own controller, database or Redis."""
+    """Unsets every setting, so that no benchmark reaches the user's controller or servers."""
     for name in [name for name in os.environ if name.startswith(PREFIX)]:
         del os.environ[name]
 
@@ -71,7 +71,7 @@ def run_experiment(
                         watch(_resident_megabytes(psutil.Process(process.pid)), data)
                     time.sleep(watch_every_seconds)
                 process.wait()
-            finally:  # it ends its workers, which are detached
+            finally:  # SIGTERM makes the command stop its detached workers
                 process.send_signal(signal.SIGTERM)
                 process.wait()
             wall_seconds = time.monotonic() - started

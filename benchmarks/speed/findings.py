@@ -1,4 +1,4 @@
-"""What a row of the benchmark finds, and how it is shown."""
+"""The results of a benchmark row, and their Markdown table."""
 
 import math
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ class Outcome:
 
 
 def figure(value: float) -> str:
-    """To three significant digits."""
+    """Formats a number to three significant digits."""
     if not math.isfinite(value) or not value:
         return f"{value:g}"
     decimals = 2 - math.floor(math.log10(abs(value)))

@@ -37,7 +37,7 @@ class Peer(NamedTuple):
         stamp.write_text(wanted)
 
     def run(self, script: str, settings: dict[str, Any], most_seconds: float | None = None) -> Any:
-        """A script takes JSON as its argument, and prints JSON last."""
+        """Runs a script with JSON `settings`, and returns the JSON on its last line of output."""
         python = [self._folder / "bin/python", "-P"]
         command = [*self.launcher, *python, _SCRIPTS / script, json.dumps(settings)]
         process = subprocess.run(command, capture_output=True, text=True, timeout=most_seconds)
@@ -56,5 +56,5 @@ REVERB = Peer(
     "Reverb",
     "reverb",
     ("dm-reverb==0.14.0 tensorflow-cpu==2.15.1 numpy==1.26.4",),
-    launcher=("unshare", "--map-root-user", "--net"),  # it would listen on every interface
+    launcher=("unshare", "--map-root-user", "--net"),  # Reverb listens on every interface
 )

@@ -1,4 +1,4 @@
-"""What ten times the stored experiments cost a request."""
+"""How much slower API requests get with ten times as many stored experiments."""
 
 import secrets
 import tempfile
@@ -44,7 +44,7 @@ def measure() -> Outcome:
 
 
 def _time(*requests: Request) -> list[float]:
-    """Each one's median milliseconds, when they take turns."""
+    """The median milliseconds of each request, with the requests made in turn."""
     times: list[list[float]] = [[] for _ in requests]
     for _ in range(_CALLS):
         for request, own in zip(requests, times, strict=True):

@@ -1,4 +1,4 @@
-"""Replay against Reverb, and what a tenfold replay or crowd of actors costs."""
+"""Replay against Reverb, and how it scales to ten times the capacity or the actors."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ _CAPACITY = 1_000_000
 _BATCH_SIZE = 256
 _PRIORITY_EXPONENT = 0.6
 _SECONDS = 2.0
-_SHORT_CHUNK_RATIO = 32  # under which actors send 64 steps at a time
+_SHORT_CHUNK_RATIO = 32  # the replay ratio at which actors send 64 steps at a time
 _CHUNKS_PER_READ = 10
 
 
@@ -92,7 +92,7 @@ def _full_replay(capacity: int, actors: int = 1, ratio: float | None = None) -> 
         replay, inserted = Filled(LearnerSide(run), itertools.cycle(crowd)), 0
         while inserted < 1.2 * capacity:  # until every slot of the ring has been written
             inserted += replay.insert()
-        replay.learner.keep_house()
+        replay.learner.housekeep()
         yield replay
 
 

@@ -41,7 +41,7 @@ def new_link(run: Run, role: Role, rank: int = 0) -> ControlLink:
 
 
 class LearnerSide:
-    """All that a learner does with replay, one batch at a time, and no training."""
+    """Does a learner's work on replay, one batch at a time, with no training."""
 
     def __init__(self, run: Run) -> None:
         self._link = new_link(run, Role.LEARNER)
@@ -51,7 +51,7 @@ class LearnerSide:
         self._rng = np.random.default_rng(0)
 
     def read(self) -> int:
-        """Returns the steps that came."""
+        """Reads new chunks, and returns the number of steps in them."""
         before = self.experience.steps_read
         self._link.state()
         self.experience.read_stream()
@@ -66,16 +66,16 @@ class LearnerSide:
         )
         return sample.ids.size
 
-    def keep_house(self) -> None:
+    def housekeep(self) -> None:
         self.experience.save_priorities()
         self.experience.trim(self.experience.table.store.oldest)
 
     def per_second(self, work: Callable[[], int], seconds: float) -> float:
-        """With the housekeeping that a learner does every two seconds."""
+        """The rate of `work`, counting the housekeeping that a learner does every two seconds."""
         done, started = 0, time.perf_counter()
         while time.perf_counter() - started < seconds:
             done += work()
-        self.keep_house()
+        self.housekeep()
         return done / (time.perf_counter() - started)
 
 

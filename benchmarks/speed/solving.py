@@ -40,13 +40,13 @@ def measure() -> Outcome:
 
 
 def _past_median(times: list[float]) -> float | None:
-    """A run that takes longer than this cannot change the median, and need not finish."""
+    """The time after which a run cannot change the median, and so need not finish."""
     middle = len(_SEEDS) // 2
     return times[middle] if len(times) > middle else None
 
 
 def _time_peer(settings: dict[str, Any], most_seconds: float | None) -> dict[str, Any]:
-    """A run that never solves it counts with the time that it took, which favours the peer."""
+    """Times the peer. An unsolved run counts with the time that it took, which favours it."""
     started = time.monotonic()
     try:
         run = STABLE_BASELINES3.run("solve_cartpole.py", settings, most_seconds)

@@ -12,7 +12,7 @@ _TIMED_SECONDS = 5
 
 
 class Work(NamedTuple):
-    """What both sides are given."""
+    """The training settings that Replayforge and its peers share."""
 
     agent: str
     env_id: str
@@ -47,7 +47,7 @@ class Work(NamedTuple):
 class Rival(NamedTuple):
     peer: Peer
     mark: float
-    bursts: tuple[int, ...]  # steps between its calls to train, of which it gets the fastest
+    bursts: tuple[int, ...]  # steps between the peer's training calls; the fastest one counts
 
 
 class Tuning(NamedTuple):
@@ -72,7 +72,7 @@ class Contest(NamedTuple):
         results: list[Result] = []
         rounds: dict[Rival, list[Rates]] = {rival: [] for rival in self.rivals}
         peaks = []
-        for seed in range(REPEATS):  # in turn, so that a drifting machine touches every side
+        for seed in range(REPEATS):  # interleaved, so that drift in speed affects all alike
             results.append(run_experiment(self.work.spec(seed)))
             peaks.append(peak_flops_per_second())
             for rival in self.rivals:

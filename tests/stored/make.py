@@ -1,4 +1,4 @@
-"""Writes a data folder in today's formats: `python -m tests.stored.make NAME`."""
+"""Writes a data folder with a finished run: `python -m tests.stored.make NAME`."""
 
 import json
 import shutil

@@ -1,6 +1,6 @@
-"""Writes a data folder with suspended runs: `python -P tests/stored/make_suspended.py NAME`.
+"""Writes a data folder with suspended runs: `python -m tests.stored.make_suspended NAME`.
 
-It uses only what is public, so the Python of any release can run it, and store that release's data.
+This file uses only the public API, so an earlier release's Python can also run it, as a script.
 """
 
 import json

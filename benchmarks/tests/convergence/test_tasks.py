@@ -1,4 +1,4 @@
-"""One seed of the benchmark tasks that one seed can settle."""
+"""Runs one seed of each learning task whose mark does not depend on several seeds."""
 
 import pytest
 
