@@ -1,5 +1,7 @@
 """Builds agents and their inputs from descriptions, with no environment and no server."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -9,8 +11,10 @@ from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf,
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.learner.devices import Devices
+from replayforge.workers.learner.trainer import Batches, Trainer
 from replayforge.workers.ops.noise import FedNoise
-from tests.support.parts import chunk_of, new_table
+from tests.support.parts import WHOLE, chunk_of, new_table
 
 VECTOR = ObservationLeaf(path=[], kind="vector", shape=[3], dtype="float32")
 DISCRETE = DiscreteActions(count=3)
@@ -18,6 +22,7 @@ CONTINUOUS = ContinuousActions(shape=[2], dtype="float32", low=[-1, -1], high=[1
 _REWARDS = RewardRange(
     lowest=-1, highest=1, mean_loss=-0.4, mean_gain=0.4, lowest_terminal=-1, highest_terminal=1
 )
+NO_XLA = {"jit_compile": False}  # a `learner` section for tests in which compiling is not the point
 
 
 def new_builder(agent, actions=DISCRETE, leaves=(VECTOR,), masked=False, **sections):
@@ -78,3 +83,13 @@ def install_plugins(folder, monkeypatch, **entry_points):
     lines = [f"lab.{name} = {path}" for name, path in entry_points.items()]
     (info / "entry_points.txt").write_text("\n".join(["[replayforge.algorithms]", *lines]))
     monkeypatch.syspath_prepend(folder)
+
+
+def trainer_and_batches(builder, strategy=None):
+    """A trainer, and `random_windows` with uneven importance weights for one of its calls."""
+    trainer = Trainer(builder, Devices(strategy or tf.distribute.get_strategy(), WHOLE))
+    leading = (trainer.updates_per_call, trainer.batch_size)
+    windows = random_windows(builder, math.prod(leading))
+    sampled = {name: x.reshape(*leading, *x.shape[1:]) for name, x in windows.items()}
+    weights = np.random.default_rng(0).uniform(0.1, 1, leading).astype(np.float32)
+    return trainer, Batches(sampled, weights, {})

@@ -5,8 +5,9 @@ import tensorflow as tf
 
 import replayforge
 from harness.lockstep import RunFailed
+from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
 from replayforge.workers.learner.agent_builder import AgentBuilder
-from tests.support.agents import loss_of
+from tests.support.agents import NO_XLA, loss_of, new_builder, trainer_and_batches
 from tests.support.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
@@ -50,16 +51,21 @@ def imported(name, **rest):
     return {"import": f"{__name__}:{name}", **rest}
 
 
-def test_a_users_loss_is_weighted_like_the_td_loss_and_stays_out_of_priorities(new_run):
+def builder_with(run, loss):
+    """Adds the loss after the probe, which would spend seconds on trying a user's code."""
+    spec = run.spec.replace_at("agent.auxiliary", (AuxiliarySpec.model_validate(loss),))
+    return AgentBuilder(spec, run.environment)
+
+
+def test_a_users_loss_is_weighted_like_the_td_loss_and_stays_out_of_priorities():
     results = []
     extras = [
         imported("Constant", kwargs={"size": 3}, coefficient=0.5),
         {"type": "reward", "coefficient": 0},
     ]
     for auxiliary in ([], extras):
-        run = warm_up(new_run("Shapes", agent=SGD | {"auxiliary": auxiliary}))
-        trainer = new_trainer(run)
-        batches = fixed_batches(run, trainer)
+        builder = new_builder(SGD | {"auxiliary": auxiliary}, learner=NO_XLA)
+        trainer, batches = trainer_and_batches(builder)
         results.append((trainer.train(batches, 0, 1), values_of(trainer)))
     (plain, plain_weights), (extended, weights) = results
     assert extended.priorities == pytest.approx(plain.priorities)
@@ -72,14 +78,9 @@ def test_a_users_loss_is_weighted_like_the_td_loss_and_stays_out_of_priorities(n
 
 
 def test_a_loss_sees_one_step_even_when_the_target_looks_further(new_run):
-    agent = {
-        "n_step": 3,
-        "reward_scale": 2,
-        "reward_clip": 0.25,
-        "auxiliary": [imported("Watcher")],
-    }
+    agent = {"n_step": 3, "reward_scale": 2, "reward_clip": 0.25}
     run = warm_up(new_run("Count", agent=agent))
-    builder = AgentBuilder(run.spec, run.environment)
+    builder = builder_with(run, imported("Watcher"))
     rows = follow(run).table.sample(np.random.default_rng(0), 1, 16).windows
     loss_of(builder.build(), window_from(builder, {name: x[0] for name, x in rows.items()}))
     batch = Watcher.seen
@@ -91,7 +92,7 @@ def test_a_loss_sees_one_step_even_when_the_target_looks_further(new_run):
 
 def test_the_prediction_error_falls_even_with_no_reward(new_run):
     agent = {"learning_rate": 3e-3, "auxiliary": [{"type": "observation_change"}]}
-    run = warm_up(new_run("CartPole-v1", agent=agent))
+    run = warm_up(new_run("CartPole-v1", agent=agent, learner=NO_XLA))
     trainer = new_trainer(run)
     batches = fixed_batches(run, trainer)
     batches.sampled["reward"][:] = 0
@@ -103,12 +104,10 @@ def test_the_prediction_error_falls_even_with_no_reward(new_run):
 
 
 def test_a_loss_shapes_the_q_network_and_never_sees_padding(new_run):
-    run = warm_up(new_run("Count", agent={"type": "r2d2", "auxiliary": [imported("Direction")]}))
-    builder = AgentBuilder(run.spec, run.environment)
-    agent, rows = (
-        builder.build(),
-        follow(run).table.sample(np.random.default_rng(0), 1, 4).windows,
-    )
+    run = warm_up(new_run("Count", agent={"type": "r2d2"}))
+    builder = builder_with(run, imported("Direction"))
+    agent = builder.build()
+    rows = follow(run).table.sample(np.random.default_rng(0), 1, 4).windows
     window = window_from(builder, {name: column[0] for name, column in rows.items()})
     with tf.GradientTape() as tape:
         steps = loss_of(agent, window).metrics["aux_Direction_loss"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.support.agents import NO_XLA
 from tests.support.parts import trained_algorithm
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30, "batch_size": 4}
@@ -19,6 +20,7 @@ def test_the_ladder_spans_the_environments_of_all_actors(new_run):
     run = new_run(
         "Endless",
         agent=FROZEN | {"type": "ape_x", "epsilon_ladder": {"base": 0.5, "exponent": 3}},
+        learner=NO_XLA,
         actors={"count": 2, "envs": 2},
         replay={"warmup_steps": 0, "samples_per_insert": 0.01},
         stop={"env_steps": 16_000},
@@ -31,6 +33,7 @@ def test_an_actor_follows_one_head_for_a_whole_episode(new_run):
     run = new_run(
         "Endless",
         agent=FROZEN | {"type": "bootstrapped_dqn", "heads": 20},
+        learner=NO_XLA,
         actors={"envs": 2},
         replay={"warmup_steps": 0, "samples_per_insert": 0.1},
         stop={"env_steps": 4000},

@@ -1,4 +1,5 @@
 from replayforge.api_schema.status import Role
+from tests.support.agents import NO_XLA
 from tests.support.parts import (
     trained_agent,
     trained_algorithm,
@@ -15,6 +16,7 @@ def test_a_killed_learner_still_counts_every_step_exactly_once(new_run):
         agent=LINEAR | {"batch_size": 8},
         replay={"warmup_steps": 50, "capacity": 700, "sequence_length": 2},
         checkpoint={"every_seconds": 1e6},
+        learner=NO_XLA,
         stop={"env_steps": 1501},
     ).start()
     run.until(lambda state: state.env_steps > 900)

@@ -1,4 +1,7 @@
-"""Every agent with every feature on and off, and every two features in all four ways."""
+"""Every agent with every feature on and off, and every two features in all four ways.
+
+The quick tier runs one case for each agent, without XLA. The exhaustive tier compiles them all.
+"""
 
 import itertools
 
@@ -26,7 +29,6 @@ from tests.support.parts import (
 )
 from tests.toy_envs import played_at_random
 
-# Without "images", observations are a Dict of every kind of leaf.
 FEATURES = [
     "recurrence",
     "priorities",
@@ -39,10 +41,33 @@ FEATURES = [
     "offline",
     "demonstrations",
 ]
-STEPS = 4
-IN_THE_QUICK_SUITE = {
-    ("c51_ids", "recurrence"),
+# Recurrence, images and replicas take the most time, so few cases have them. Without "images",
+# observations are a vector, or with "dict" a Dict of every kind of leaf.
+QUICK_CASES = {
+    "dqn": "recurrence priorities images replicas n_step auxiliary_losses offline",
+    "c51": "priorities action_masks images frame_stack demonstrations",
+    "qr_dqn": "priorities action_masks n_step frame_stack",
+    "rainbow": "action_masks images frame_stack offline demonstrations",
+    "ape_x": "action_masks replicas n_step auxiliary_losses frame_stack demonstrations",
+    "r2d2": "recurrence priorities action_masks auxiliary_losses frame_stack demonstrations",
+    "munchausen_dqn": "action_masks auxiliary_losses frame_stack demonstrations",
+    "momentum_dqn": "n_step offline demonstrations",
+    "bootstrapped_dqn": "priorities frame_stack",
+    "dqn_ids": "demonstrations dict",
+    "c51_ids": "priorities n_step auxiliary_losses frame_stack demonstrations",
+    "qr_dqn_ids": "priorities n_step",
+    "neural_linucb": "action_masks",
+    "sac": "priorities dict",
+    "td3": "recurrence frame_stack demonstrations",
+    "drq": "images n_step demonstrations",
+    "qt_opt": "priorities n_step frame_stack demonstrations",
+    "cql": "frame_stack offline",
+    "bc": "action_masks replicas frame_stack offline demonstrations",
+    "rce": "n_step frame_stack dict",
+    "sqil": "priorities frame_stack",
+    "c_learning": "demonstrations",
 }
+STEPS = 4
 
 
 def cases():
@@ -65,18 +90,25 @@ def test_the_cases_cover_every_pair():
         assert len({(first in on, second in on) for _, on in cases()}) == 4
 
 
+def test_the_quick_cases_cover_every_agent_and_every_pair():
+    assert QUICK_CASES.keys() == AGENT_TYPES.keys()
+    for first, second in itertools.combinations(FEATURES, 2):
+        assert len({(first in on, second in on) for on in QUICK_CASES.values()}) == 4
+
+
 def parameters():
+    for agent, features in QUICK_CASES.items():
+        yield pytest.param(agent, features.split(), False, id="-".join([agent, *features.split()]))
     for agent, on in cases():
-        is_quick = any((agent, feature) in IN_THE_QUICK_SUITE for feature in on)
-        marks = () if is_quick else pytest.mark.exhaustive
-        yield pytest.param(agent, on, id="-".join([agent, *on]), marks=marks)
+        name = "-".join([agent, *on, "xla"])
+        yield pytest.param(agent, [*on, "dict"], True, id=name, marks=pytest.mark.exhaustive)
 
 
-@pytest.mark.parametrize(("agent", "on"), list(parameters()))
-def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, agent, on):
+@pytest.mark.parametrize(("agent", "on", "xla"), list(parameters()))
+def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, agent, on, xla):
     kind = AGENT_TYPES[agent]
     kwargs = {
-        "observations": "image" if "images" in on else "nested",
+        "observations": "image" if "images" in on else "nested" if "dict" in on else "vector",
         "actions": "discrete" if "action_masks" in on else kind.action_kinds[-1 * (agent == "bc")],
         "masked": "action_masks" in on,
         "goals": agent == "c_learning",
@@ -102,9 +134,11 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
         "priority_exponent": 0.5 * ("priorities" in on),
     }
     frame_stack = 1 + ("frame_stack" in on)
-    run = new_run(
-        "Shapes", kwargs, frame_stack, agent=options, replay=replay, data=data, stop={"updates": 40}
-    )
+    sections = {"replay": replay, "data": data, "learner": {"jit_compile": xla}}
+    if not xla and "offline" not in data:  # the actors then share the exported policy's graph
+        sections["actors"] = {"envs": 1}
+    stop = {"updates": 40 if xla else 12}
+    run = new_run("Shapes", kwargs, frame_stack, agent=options, stop=stop, **sections)
     run.start().finish()
 
     losses = [r.point.values["loss"] for r in run.reports("measured") if "loss" in r.point.values]

@@ -8,7 +8,7 @@ from replayforge import load_policy
 from replayforge.policy.policy import answer_for
 from replayforge.protocol.artifacts import unpack
 from tests.support import user_parts
-from tests.support.agents import install_plugins
+from tests.support.agents import NO_XLA, install_plugins
 from tests.support.exports import export, serve_as_tf_serving_does
 
 PARTS = "tests.support.user_parts"
@@ -43,7 +43,9 @@ def plugins(tmp_path, monkeypatch):
 )
 def test_an_encoder_gets_the_observation_in_its_own_structure(new_run, frame_stack, shapes):
     user_parts.SEEN.clear()
-    run = new_run("Shapes", {"observations": "nested"}, frame_stack, agent=network("Joined"))
+    run = new_run(
+        "Shapes", {"observations": "nested"}, frame_stack, agent=network("Joined"), learner=NO_XLA
+    )
     assert reasons(run.probe()) == []
     assert user_parts.SEEN and all(seen == shapes for seen in user_parts.SEEN)
 
@@ -75,7 +77,8 @@ def test_an_own_encoder_and_cell_work_in_each_family(new_run, agent):
 def test_what_litert_lacks_runs_in_a_tensorflow_process(new_run, tmp_path):
     agent = network("Joined", operation="beyond_litert") | {"learning_rate": 0.01}
     agent["network"]["normalize_observations"] = True
-    run = new_run("FarFromZero", agent=agent, evaluation={"episodes": 50}).start().finish()
+    run = new_run("FarFromZero", agent=agent, evaluation={"episodes": 50}, learner=NO_XLA)
+    run.start().finish()
     [warning] = run.reports("noted")
     assert warning.reason == "needs_tensorflow" and "it lacks Asinh" in warning.message
     assert run.final_return >= 0.9
@@ -130,15 +133,7 @@ def test_a_plugin_meets_only_the_actions_that_it_takes(new_run, plugins):
         new_run("Endless", agent={"type": "lab.ddpg"}).probe()
 
 
-def test_a_plugin_bootstraps_through_time_limits_to_the_true_value(new_run, plugins):
-    agent = {"type": "lab.ddpg", "gamma": 0.8, "n_step": 2, "learning_rate": 0.01}
-    run = new_run("Endless", {"continuous": True}, agent=agent | {"target_every_updates": 10})
-    answer = answer_for(run.start().finish().policy("latest"), [1], None, None, None)
-    assert answer.state_value == pytest.approx(1 / (1 - 0.8), abs=0.1)
-    assert np.abs(run.rows()["action"]).max() == 1  # its noise goes further
-
-
 def test_a_plugins_masked_values_do_not_spoil_its_policy(new_run, plugins):
-    run = new_run("Trap", agent={"type": "lab.masking"}, **SHORT).start().finish()
+    run = new_run("Trap", agent={"type": "lab.masking"}, learner=NO_XLA, **SHORT).start().finish()
     answer = answer_for(run.policy(), 1, None, [1, 0], None)
     assert answer.action == 0 and answer.values[1] is None

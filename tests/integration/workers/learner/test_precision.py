@@ -1,4 +1,4 @@
-"""The other arithmetic of training, bfloat16 and the products for CPUs, against the plain one."""
+"""Training in bfloat16 against training in float32."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
+from tests.support.agents import NO_XLA
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
@@ -23,9 +24,10 @@ CASES = {
 }
 
 
-def coarse(run):
-    learner = run.spec.learner.model_copy(update={"precision": "bfloat16"})
-    return run.spec.model_copy(update={"learner": learner})
+def in_bfloat16(run):
+    return run.spec.replace(
+        learner=run.spec.learner.replace(precision="bfloat16", jit_compile=True)
+    )
 
 
 def changes_at_each_update(trainer, batches):
@@ -47,11 +49,11 @@ def changes_at_each_update(trainer, batches):
     ],
 )
 def test_bfloat16_takes_nearly_the_steps_of_float32(new_run, case, devices):
-    run = warm_up(new_run("Shapes", **CASES[case]))
+    run = warm_up(new_run("Shapes", **CASES[case], learner=NO_XLA))
     trainer = new_trainer(run)
     batches = fixed_batches(run, trainer)
     _, exact = changes_at_each_update(trainer, batches)
-    run.spec = coarse(run)
+    run.spec = in_bfloat16(run)
     trainer = new_trainer(run, two_devices() if devices == 2 else None)
     first, rounded = changes_at_each_update(trainer, batches)
 
@@ -71,7 +73,8 @@ def test_the_policy_is_the_same_graph_whatever_the_precision(new_run):
     run = new_run("Shapes", actors={"envs": 1})
     run.probe()
     graphs = [
-        Exporter(AgentBuilder(x, run.environment)).actors_graph for x in (run.spec, coarse(run))
+        Exporter(AgentBuilder(x, run.environment)).actors_graph
+        for x in (run.spec, in_bfloat16(run))
     ]
     types = [
         [tensor["dtype"] for tensor in tf.lite.Interpreter(model_content=x).get_tensor_details()]

@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from harness.lockstep import RunFailed
-from tests.support.parts import assign, fixed_batches, new_trainer, values_of, warm_up
+from tests.support.agents import NO_XLA, new_builder, trainer_and_batches
+from tests.support.parts import assign, values_of
 
 PLAIN_SGD = {"optimizer": "sgd", "learning_rate": 0.1, "max_gradient_norm": None}
 
@@ -14,10 +15,9 @@ def assert_same(first, second, tolerance=0.0):
         np.testing.assert_allclose(first[name], second[name], 0, tolerance, err_msg=name)
 
 
-def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty(new_run):
-    run = warm_up(new_run("Shapes", agent=PLAIN_SGD | {"l2": 0.25}))
-    trainer = new_trainer(run)
-    batches, start = fixed_batches(run, trainer), values_of(trainer)
+def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty():
+    trainer, batches = trainer_and_batches(new_builder(PLAIN_SGD | {"l2": 0.25}, learner=NO_XLA))
+    start = values_of(trainer)
 
     def update_with(weight):
         assign(trainer, start)
@@ -33,10 +33,24 @@ def test_weights_scale_the_update_but_not_the_priorities_or_the_penalty(new_run)
     assert tenth["q/1"] == pytest.approx(whole["q/1"] / 10, abs=1e-7)
 
 
-def test_how_updates_are_grouped_into_calls_changes_nothing(new_run):
-    run = warm_up(new_run("Shapes", agent={"type": "rainbow", "target_every_updates": 3}))
-    trainer = new_trainer(run)
-    batches, start = fixed_batches(run, trainer), values_of(trainer)
+@pytest.fixture(scope="module")
+def compiled_rainbow():
+    agent = {"type": "rainbow", "target_every_updates": 3}
+    trainer, batches = trainer_and_batches(new_builder(agent))
+    return trainer, batches, values_of(trainer)
+
+
+@pytest.fixture
+def rainbow(compiled_rainbow):
+    """The shared trainer at its initial weights, and a copy of its batches."""
+    trainer, batches, initial = compiled_rainbow
+    assign(trainer, initial)
+    return trainer, tf.nest.map_structure(np.copy, batches)
+
+
+def test_how_updates_are_grouped_into_calls_changes_nothing(rainbow):
+    trainer, batches = rainbow
+    start = values_of(trainer)
     together = trainer.train(batches, 0, 5)
     expected = values_of(trainer)
     assign(trainer, start)
@@ -50,20 +64,19 @@ def test_how_updates_are_grouped_into_calls_changes_nothing(new_run):
     assert_same(values_of(trainer), expected)
 
 
-def test_an_update_with_one_nan_changes_nothing(new_run):
-    run = warm_up(new_run("Shapes", agent={"type": "rainbow"}))
-    trainer = new_trainer(run)
-    batches = fixed_batches(run, trainer)
-    trainer.train(batches, 0, 2)
+def test_an_update_with_one_nan_changes_nothing(rainbow):
+    trainer, batches = rainbow
+    trainer.train(batches, 0, 1)
     before = values_of(trainer)
     batches.sampled["observation_0"][0, 3, 0, 1] = np.nan
-    outcome = trainer.train(batches, 2, 1)
+    outcome = trainer.train(batches, 1, 1)  # the target is not due to move
     assert np.isnan(outcome.metrics["q_gradient_norm"]).all()
     assert_same(values_of(trainer), before)
 
 
 def test_a_run_that_diverges_says_so_and_stores_no_nan(new_run):
-    run = new_run("Shapes", agent=PLAIN_SGD | {"learning_rate": 1e12, "loss": "squared"})
+    agent = PLAIN_SGD | {"learning_rate": 1e12, "loss": "squared"}
+    run = new_run("Shapes", agent=agent, learner=NO_XLA)
     with pytest.raises(RunFailed, match=r"lower agent\.learning_rate") as raised:
         run.start().finish()
     assert (raised.value.failure.reason, raised.value.failure.retry) == ("diverged", False)

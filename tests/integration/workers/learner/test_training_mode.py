@@ -12,7 +12,7 @@ from replayforge.protocol.artifacts import unpack
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
 from tests.support import keras_parts
-from tests.support.agents import install_plugins
+from tests.support.agents import NO_XLA, install_plugins
 from tests.support.parts import (
     assign,
     fixed_batches,
@@ -45,7 +45,7 @@ def user_layer(torso):
 
 def test_a_plugins_updates_are_those_of_keras_fit(new_run, tmp_path, monkeypatch):
     install_plugins(tmp_path, monkeypatch, fit=f"{PARTS}:Regression")
-    run = warm_up(new_run("Shapes", agent=SGD | {"type": "lab.fit"}, **SHORT))
+    run = warm_up(new_run("Shapes", agent=SGD | {"type": "lab.fit"}, learner=NO_XLA, **SHORT))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
     batches.weights[:] = 1
@@ -128,7 +128,7 @@ def test_replicas_draw_apart_and_share_their_batch_statistics(new_run):
 
 
 def test_with_synchronized_batch_statistics_two_replicas_match_one(new_run):
-    run = warmed(new_run, "Shapes", {}, "everything")
+    run = warmed(new_run, "Shapes", {}, "everything", learner=NO_XLA)
     run.spec = run.spec.replace_at("agent.network.encoder.kwargs", {"synchronized": True})
     one, two = new_trainer(run), new_trainer(run, two_devices())
     batches = fixed_batches(run, one)

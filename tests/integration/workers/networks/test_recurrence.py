@@ -5,7 +5,7 @@ import tensorflow as tf
 from replayforge.api_schema.status import Role
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.ops.losses import aggregate, window_priorities
-from tests.support.agents import loss_of
+from tests.support.agents import NO_XLA, loss_of
 from tests.support.parts import follow, items, window_from
 
 FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones
@@ -18,6 +18,7 @@ def recurrent_run(new_run, cell, burn_in, **sections):
         {"lengths": [1, 3, 20]},
         agent=FROZEN | {"n_step": 2, "batch_size": 4, "network": network, "epsilon": 0.5},
         actors={"envs": 2},
+        learner=NO_XLA,
         replay={"warmup_steps": 0, "sequence_length": 8, "burn_in": burn_in},
         **sections,
     )

@@ -11,7 +11,7 @@ import tensorflow as tf
 from replayforge import Algorithm, Batch, Choice, Loss, Objective
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.workers.runtime.errors import PluginInvalid
-from tests.support.agents import act, install_plugins, new_builder
+from tests.support.agents import CONTINUOUS, act, install_plugins, new_builder
 
 
 class Plain(Algorithm):
@@ -72,6 +72,14 @@ def test_a_plugins_variables_keep_the_names_that_stored_checkpoints_have(build_p
         f"{name}/{i}" for name, n in counts.items() for i in range(n)
     ]
     assert [update.target for update in agent.target_updates] == ["target_torso"]
+
+
+def test_a_plugins_continuous_actions_are_clipped(tmp_path, monkeypatch):
+    install_plugins(tmp_path, monkeypatch, ddpg="tests.support.user_parts:Ddpg")
+    agent, noise = new_builder({"type": "lab.ddpg"}, CONTINUOUS).build(), tf.constant([[9.0, -9]])
+    assert act(agent, tf.zeros([1, 3]), noise={"normal": noise}).action.numpy().tolist() == [
+        [1, -1]
+    ]
 
 
 class TwoLayers(keras.Layer):
