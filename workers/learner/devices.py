@@ -1,4 +1,4 @@
-"""The devices and processes that share one batch."""
+"""Data-parallel training: the `tf.distribute` strategy, and TensorFlow's thread pools."""
 
 import math
 import os
@@ -17,37 +17,39 @@ from replayforge.workers.learner.loopback import loopback_only
 from replayforge.workers.replay.table import Share
 from replayforge.workers.runtime.errors import DevicesMissing
 
-_LEAST_PRODUCT_WORTH_THREADS = 2**23  # multiplications; twice a batch of 64 through 256 x 256
+_MIN_THREADED_MATMUL = 2**23  # multiplications; twice a batch of 64 through 256 x 256
 
 
 def limit_threads(spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
-    """TensorFlow counts the machine's cores, whatever a container's limit. And small matrix
-    products lose more by being split over threads than they gain."""
+    """Sizes TensorFlow's thread pools. By default it counts the machine's cores, whatever the
+    container's limit, and splits even small matmuls over threads, which slows them down."""
     cores = usable_cores()
     if spec.learner.cpus:
         cores = min(cores, math.ceil(spec.learner.cpus))
-    largest = spec.steps_per_batch * max(spec.agent.network.hidden, default=1) ** 2
+    largest_matmul = spec.steps_per_batch * max(spec.agent.network.hidden, default=1) ** 2
     has_images = any(leaf.kind == "image" for leaf in environment.observations)
-    is_small = largest < _LEAST_PRODUCT_WORTH_THREADS and not has_images
+    is_small = largest_matmul < _MIN_THREADED_MATMUL and not has_images
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(1 if is_small else cores))
-    # Each GPU's operations are launched from one of these.
+    # Each GPU needs an inter-op thread to launch its operations.
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(cores, spec.learner.most_gpus)))
 
 
 class Devices:
+    """The devices, in this process and in others, over which each batch is split."""
+
     def __init__(self, strategy: tf.distribute.Strategy, share: Share) -> None:
         self.strategy = strategy
         self.share = share
         self.count: int = strategy.num_replicas_in_sync  # over all processes
         self.local_count = self.count // share.processes
-        # Where batches wait for their call. Several devices each take their rows from the host.
+        # Batches are prefetched to a single GPU. Several GPUs each copy their rows from the host.
         has_one_gpu = len(tf.config.get_visible_devices("GPU")) == 1
         self.staging = "GPU:0" if has_one_gpu else "CPU:0"
         self._sum_over_processes = tf.function(self._sum, autograph=False)
 
     @classmethod
     def claim(cls, spec: LearnerSpec, share: Share) -> "Devices":
-        """Call it before TensorFlow runs anything. Other processes are found through TF_CONFIG."""
+        """Must run before any TensorFlow operation. Finds other processes through TF_CONFIG."""
         select_gpus(spec.gpus)
         gpus = tf.config.get_visible_devices("GPU")
         if spec.gpus != "auto" and len(gpus) < spec.gpus:
@@ -60,14 +62,14 @@ class Devices:
             host, _, port = (
                 cluster.cluster_spec().task_address("worker", share.rank).rpartition(":")
             )
-            # Left to itself, TensorFlow sends gradients through the host and gRPC.
+            # By default, TensorFlow sends gradients through the host and gRPC.
             kinds = tf.distribute.experimental.CommunicationImplementation
             options = tf.distribute.experimental.CommunicationOptions(
                 implementation=kinds.NCCL if gpus else kinds.RING
             )
             with loopback_only(int(port)) if host == "127.0.0.1" else nullcontext():
                 strategy = tf.distribute.MultiWorkerMirroredStrategy(cluster, options)
-            # TensorFlow has taken SIGTERM for itself, and the learner would never checkpoint.
+            # The strategy replaces the SIGTERM handler. Restore ours, which saves a checkpoint.
             signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             return cls(strategy, share)
         if len(gpus) > 1:
@@ -75,17 +77,19 @@ class Devices:
         return cls(tf.distribute.get_strategy(), share)
 
     def gather(self, values: np.ndarray) -> np.ndarray:
-        """From each process's `[n]` to `[processes, n]`. All must call it, in the same order."""
+        """All-gathers `[n]` to `[processes, n]`. Every process must call it, in the same order."""
         if self.share.processes == 1:
             return values[None]
-        mine = np.zeros((self.share.processes, len(values)))
-        mine[self.share.rank] = values
-        return self._sum_over_processes(tf.constant(mine)).numpy()
+        rows = np.zeros((self.share.processes, len(values)))
+        rows[self.share.rank] = values
+        return self._sum_over_processes(tf.constant(rows)).numpy()
 
     def _sum(self, values: tf.Tensor) -> tf.Tensor:
         def once_per_process(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
             is_first = context.replica_id_in_sync_group % self.local_count == 0
             return values if is_first else tf.zeros_like(values)
 
-        spread = self.strategy.experimental_distribute_values_from_function(once_per_process)
-        return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (spread,)), axis=None)
+        per_replica = self.strategy.experimental_distribute_values_from_function(once_per_process)
+        return self.strategy.reduce(
+            "SUM", self.strategy.run(tf.identity, (per_replica,)), axis=None
+        )

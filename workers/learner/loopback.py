@@ -1,4 +1,4 @@
-"""Keeps the port between replicas on one machine away from the network.
+"""Keeps the gRPC port between learner replicas on one machine off the network.
 
 TensorFlow's gRPC server runs any operation for anyone, and listens on every interface whatever
 host TF_CONFIG names. It has no setting for this. Replicas have a network namespace of their own
@@ -20,23 +20,23 @@ from replayforge.workers.runtime.errors import DevicesMissing
 
 @contextmanager
 def loopback_only(port: int) -> Iterator[None]:
-    """Ties the server that the body starts to the loopback device.
+    """Binds the server that the `with` block starts to the loopback device.
 
-    The body opens the port and then holds the interpreter until every replica has joined. For
-    that time, sockets that never accept stand on the machine's other addresses: Linux prefers
-    them to the server's wildcard.
+    The block opens the port, and then holds the GIL until every replica has joined. Meanwhile,
+    sockets that never accept listen on the machine's other addresses. Linux routes connections to
+    those sockets in preference to the server's wildcard socket.
     """
     if sys.platform != "linux":
         raise DevicesMissing("several learner replicas on one machine need Linux")
     os.environ["TF_GRPC_REUSE_PORT"] = "true"
     with ExitStack() as blockers:
-        for family, address in _outside_addresses(port):
+        for family, address in _external_addresses(port):
             try:
                 blockers.enter_context(
                     socket.create_server(address, family=family, reuse_port=True)
                 )
             except OSError as error:
-                if error.errno != errno.EADDRNOTAVAIL:  # then nothing can reach it either
+                if error.errno != errno.EADDRNOTAVAIL:  # an unavailable address is unreachable too
                     raise
         yield
         wildcards = [("::", port), ("0.0.0.0", port)]
@@ -46,7 +46,7 @@ def loopback_only(port: int) -> Iterator[None]:
                     listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
 
 
-def _outside_addresses(port: int) -> set[tuple[socket.AddressFamily, tuple]]:
+def _external_addresses(port: int) -> set[tuple[socket.AddressFamily, tuple]]:
     hosts = [
         entry.address
         for entries in psutil.net_if_addrs().values()

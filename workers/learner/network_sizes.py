@@ -1,4 +1,4 @@
-"""Measures networks that hold a user's code, whose size no spec can tell."""
+"""Measures networks that hold a user's code, whose size cannot be worked out from the spec."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence

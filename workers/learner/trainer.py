@@ -89,7 +89,7 @@ class Trainer:
         self._metric_names: list[str] = []
         self.busy_seconds = 0.0  # spent inside compiled calls
         self.is_launched = threading.Event()  # set just before a call releases the GIL
-        # Traced here for one set of shapes, so that no later call can trace or compile again.
+        # The loop is traced below for fixed shapes, so that no later call traces or compiles again.
         leading = (self.updates_per_call, self.batch_size)
         blank = {
             name: np.zeros((*leading, *column.shape[1:]), column.dtype)
@@ -143,6 +143,7 @@ class Trainer:
         )
 
     def _loop(self, batches: Batches, span: tf.Tensor) -> list[tf.Tensor]:
+        """`span` holds the first update, the number of updates, and the environment steps."""
         strategy, local_count = self._devices.strategy, self._devices.local_count
         rows_each = self.batch_size // local_count
 
@@ -210,7 +211,7 @@ class Trainer:
             tape.watch(trained)
             loss = training.loss(window, noise)
             total = aggregate(by_window(loss.steps), valid, shard.weights, self._options.batch_size)
-            total += (loss.penalty + self._penalty(objective)) / self._devices.count
+            total += (loss.penalty + self._weight_penalty(objective)) / self._devices.count
         gradients = tape.gradient(total, trained, unconnected_gradients="zero")
         per_step = {**loss.metrics, "steps": tf.ones(window.size)}
         sums = {
@@ -226,7 +227,8 @@ class Trainer:
         seed = tf.stack([tf.constant(stream, tf.int64), shard.counts.updates])
         return SeededNoise(seed, rows, shard.replica, self._devices.count)
 
-    def _penalty(self, objective: Objective) -> tf.Tensor | float:
+    def _weight_penalty(self, objective: Objective) -> tf.Tensor | float:
+        """Keras regularizers and `agent.l2`, over the weights that the objective trains."""
         weights = [w for name in objective.trains for w in self._optimizers[name].weights]
         penalty = sum((weight.regularizer(weight) for weight in weights if weight.regularizer), 0.0)
         if l2 := self._options.l2:
@@ -258,6 +260,7 @@ class Trainer:
                 target.assign(tf.where(is_due, moved, target))
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compiles a part of the update that lies between two all-reduces, on several devices."""
         return self._compiled(function) if self._compiles_pieces else function
 
     def _sum_over_devices(self, nest: Any) -> Any:

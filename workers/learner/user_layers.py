@@ -29,7 +29,7 @@ def finish_building(agent: Agent, blank: Window) -> None:
         for objective in agent.objectives:
             agent.loss(objective, blank, FedNoise(blank.size, {}))
     patch_training_mode(agent)
-    for weight in agent.variables().values():  # or targets would start outside the constraint
+    for weight in agent.variables().values():  # before the targets copy them
         if weight.trainable and weight.constraint:
             weight.assign(weight.constraint(weight))
 
@@ -61,7 +61,7 @@ class TrainingPass:
         self._state = [x for x in weights if tf.as_dtype(x.dtype).is_floating]
 
     def seed(self, uniform: Callable[[int], tf.Tensor]) -> None:
-        """Seeds follow from the update, so a checkpoint needs none."""
+        """Seeds the layers' generators from the update's noise, so a checkpoint stores no seeds."""
         if self._seeds:
             draws = tf.reshape(uniform(2 * len(self._seeds)) * _SEED_RANGE, [-1, 2])
             for state, draw in zip(self._seeds, tf.unstack(draws), strict=True):
