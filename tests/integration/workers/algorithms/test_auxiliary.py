@@ -5,7 +5,6 @@ import tensorflow as tf
 
 import replayforge
 from harness.lockstep import RunFailed
-from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from tests.support.agents import NO_XLA, loss_of, new_builder, trainer_and_batches
 from tests.support.parts import fixed_batches, follow, new_trainer, values_of, warm_up, window_from
@@ -53,8 +52,9 @@ def imported(name, **rest):
 
 def builder_with(run, loss):
     """Adds the loss after the probe, which would spend seconds on trying a user's code."""
-    spec = run.spec.replace_at("agent.auxiliary", (AuxiliarySpec.model_validate(loss),))
-    return AgentBuilder(spec, run.environment)
+    document = run.spec.model_dump(mode="json")
+    document["agent"]["auxiliary"] = [loss]
+    return AgentBuilder(type(run.spec).model_validate(document), run.environment)
 
 
 def test_a_users_loss_is_weighted_like_the_td_loss_and_stays_out_of_priorities():

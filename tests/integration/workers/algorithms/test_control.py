@@ -105,7 +105,7 @@ def test_an_offline_run_has_no_actors_and_takes_actions_on_and_past_the_bounds(
 @pytest.mark.parametrize(
     ("env", "agent", "cause"),
     [
-        ("Pendulum-v1", "drq", "the observation has none"),
+        ("Pendulum-v1", "drq", "needs image observations"),
         ("Pendulum-v1", "c_learning", "achieved_goal and desired_goal"),
     ],
 )

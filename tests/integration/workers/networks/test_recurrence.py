@@ -19,7 +19,12 @@ def recurrent_run(new_run, cell, burn_in, **sections):
         agent=FROZEN | {"n_step": 2, "batch_size": 4, "network": network, "epsilon": 0.5},
         actors={"envs": 2},
         learner=NO_XLA,
-        replay={"warmup_steps": 0, "sequence_length": 8, "burn_in": burn_in},
+        replay={
+            "warmup_steps": 0,
+            "sequence_length": 8,
+            "burn_in": burn_in,
+            "samples_per_insert": 2,
+        },
         **sections,
     )
 
