@@ -52,12 +52,12 @@ def url(request, site, redis_url):
         thread.join()
 
 
-def fuzz(folder, url, *options, **parameters):
+def fuzz(folder, url, *options, examples=25, **parameters):
     config = folder / "schemathesis.toml"
     config.write_text("[parameters]\n" + "".join(f'{k} = "{v}"\n' for k, v in parameters.items()))
     command = [Path(sys.executable).with_name("schemathesis"), "--config-file", config, "run"]
     command += [f"{url}/openapi.json", "--header", f"Authorization: Bearer {TOKEN}"]
-    command += ["--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "25"]
+    command += ["--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", str(examples)]
     command += ["--generation-database", "none", "--suppress-health-check", "all"]
     command += ["--request-timeout", "120", "--no-shrink", "--continue-on-failure", *options]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -67,15 +67,16 @@ def fuzz(folder, url, *options, **parameters):
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
-    "phases",
+    ("phases", "examples"),
     [
-        pytest.param("examples,fuzzing,stateful", marks=pytest.mark.reliability),
-        pytest.param("coverage", marks=pytest.mark.exhaustive),  # each bound of each agent option
+        pytest.param("examples,fuzzing,stateful", 10, marks=pytest.mark.reliability),
+        pytest.param("examples,fuzzing,stateful", 25, marks=pytest.mark.exhaustive),
+        pytest.param("coverage", 25, marks=pytest.mark.exhaustive),  # each bound of each option
     ],
 )
-def test_every_route(tmp_path, site, url, phases):
+def test_every_route(tmp_path, site, url, phases, examples):
     # Following the logs of an experiment that stays queued would never end.
-    fuzz(tmp_path, url, "--phases", phases, follow="false")
+    fuzz(tmp_path, url, "--phases", phases, examples=examples, follow="false")
     with Client(url, TOKEN) as client:
         assert not any(experiment["workers"] for experiment in client.experiments())
     assert not list(site.data.glob("workers/*"))
