@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
-from tests.support.agents import NO_XLA
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 16}
@@ -49,7 +48,7 @@ def changes_at_each_update(trainer, batches):
     ],
 )
 def test_bfloat16_takes_nearly_the_steps_of_float32(new_run, case, devices):
-    run = warm_up(new_run("Shapes", **CASES[case], learner=NO_XLA))
+    run = warm_up(new_run("Shapes", **CASES[case]))
     trainer = new_trainer(run)
     batches = fixed_batches(run, trainer)
     _, exact = changes_at_each_update(trainer, batches)

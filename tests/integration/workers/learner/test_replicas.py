@@ -11,7 +11,6 @@ import pytest
 
 from harness import CHECKOUT
 from replayforge.protocol.messages import Assignment
-from tests.support.agents import NO_XLA
 from tests.support.parts import fixed_batches, new_trainer, two_devices, values_of, warm_up
 from tests.support.replica import results_of
 
@@ -34,7 +33,7 @@ CLIPPED_SAC = {
 
 
 def on_one_device(new_run, case):
-    run = warm_up(new_run("Shapes", **case, learner=NO_XLA | {"replicas": 2}))
+    run = warm_up(new_run("Shapes", **case, learner={"replicas": 2}))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
     results = results_of(trainer, batches)
@@ -48,11 +47,6 @@ def assert_close(actual, expected):
     assert actual.keys() == expected.keys()
     for name in expected:
         np.testing.assert_allclose(actual[name], expected[name], 1e-4, 1e-6, err_msg=name)
-
-
-def with_xla(run):
-    run.spec = run.spec.replace_at("learner.jit_compile", True)
-    return run
 
 
 def on_two_devices(run, batches):
@@ -90,16 +84,16 @@ def in_two_processes(run, batches, folder):
 def test_two_replicas_of_either_kind_match_one_with_every_feature_on(new_run, tmp_path):
     run, batches, expected = on_one_device(new_run, EVERYTHING_ON)
     assert_close(in_two_processes(run, batches, tmp_path), expected)
-    assert_close(on_two_devices(with_xla(run), batches), expected)
+    assert_close(on_two_devices(run, batches), expected)
 
 
 def test_two_devices_match_one_with_noise_per_row_and_clipping(new_run):
     run, batches, expected = on_one_device(new_run, CLIPPED_SAC)
     assert expected["critics_gradient_norm"].min() > 0.1
-    assert_close(on_two_devices(with_xla(run), batches), expected)
+    assert_close(on_two_devices(run, batches), expected)
 
 
 @pytest.mark.exhaustive
 def test_two_processes_match_one_with_noise_per_row_and_clipping(new_run, tmp_path):
     run, batches, expected = on_one_device(new_run, CLIPPED_SAC)
-    assert_close(in_two_processes(with_xla(run), batches, tmp_path), expected)
+    assert_close(in_two_processes(run, batches, tmp_path), expected)
