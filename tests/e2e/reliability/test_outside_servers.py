@@ -7,7 +7,7 @@ import pytest
 
 from harness.rig import serve, small_spec
 from harness.servers import RedisServer
-from harness.site import reach, until
+from harness.site import TIMEOUT_SECONDS, reach, until
 from replayforge import load_policy
 from replayforge.service.host.data_folder import DataFolder
 
@@ -26,7 +26,8 @@ def visible_text(site, client, run):
     """Everywhere that a secret could leak: replies, command lines, files and logs."""
     url = DataFolder(site.data).live_controller().url
     replies = [client.experiments(), client.events(run), list(client.logs(run))]
-    replies += [httpx.get(f"{url}/{path}").text for path in ("metrics", "readyz", "openapi.json")]
+    for path in ("metrics", "readyz", "openapi.json"):
+        replies.append(httpx.get(f"{url}/{path}", timeout=TIMEOUT_SECONDS).text)
     commands = [process.info["cmdline"] for process in site.processes()]
     files = [file.read_bytes() for file in site.root.rglob("*") if file.is_file()]
     return repr([replies, commands, files])
