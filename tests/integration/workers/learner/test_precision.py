@@ -24,9 +24,7 @@ CASES = {
 
 
 def in_bfloat16(run):
-    return run.spec.replace(
-        learner=run.spec.learner.replace(precision="bfloat16", jit_compile=True)
-    )
+    return run.spec.replace_at("learner.precision", "bfloat16")
 
 
 def changes_at_each_update(trainer, batches):
