@@ -51,3 +51,8 @@ class ReplaySpec(SpecModel):
         "Steps before each sequence that only warm up the recurrent state. Default: a quarter of "
         "`sequence_length` with a recurrent network.",
     )
+    clip_outliers: bool = Field(
+        True,
+        description="Takes a reward or an observation that is far larger than all others for a "
+        "glitch, and clips it in training until it recurs.",
+    )

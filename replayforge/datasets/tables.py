@@ -7,6 +7,7 @@ import numpy as np
 
 from replayforge.datasets import boundaries, layouts
 from replayforge.datasets.array_names import read_known_arrays
+from replayforge.datasets.limits import BadDataset
 from replayforge.datasets.source import NUMERIC_KINDS, ReadReport, SourceArray
 from replayforge.datasets.stored import Arrays
 from replayforge.datasets.transitions import check_table, episode_ends, has_next_observations
@@ -19,6 +20,12 @@ def read_table(arrays: Sequence[SourceArray], report: ReadReport) -> Arrays:
     table, unused = read_known_arrays(arrays)
     if "actions" in table:
         source_names = {array.name for array in arrays}
+        if source_names >= {"is_first", "is_last"} and not has_next_observations(table):
+            raise BadDataset(
+                "is_first and is_last mean one entry for each observation, and tools differ on "
+                "whether an entry's action comes before it (Dreamer) or after it (RLDS); save one "
+                "entry for each step, with next_observations"
+            )
         if "episode_ids" in table and (ids := table["episode_ids"]).dtype.kind in "SU":
             table["episode_ids"] = np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
         if indices:

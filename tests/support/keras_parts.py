@@ -65,9 +65,13 @@ class PenalisedCell(layers.LSTMCell):
         return super().call(inputs, states, training)
 
 
+def batch_norm():
+    return keras.Sequential([layers.Flatten(), layers.BatchNormalization()])
+
+
 def recurrent_layers():
-    both = layers.Bidirectional(layers.GRU(2, return_sequences=True))
-    return keras.Sequential([both, layers.LSTM(3)])
+    both = layers.Bidirectional(layers.GRU(2, return_sequences=True, recurrent_dropout=0.1))
+    return keras.Sequential([both, layers.LSTM(3, dropout=0.1)])
 
 
 class Regression(Algorithm):

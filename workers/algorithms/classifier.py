@@ -47,9 +47,10 @@ class Classifier(ActorCritic):
     def policy_features(self, batch: Batch) -> tf.Tensor:
         return batch.features
 
-    def example_features(self, batch: Batch) -> tf.Tensor:
-        """The features of one example of success for each step."""
-        return self.agent.torso.unroll(batch.window.with_success_examples())(0)
+    def features_and_examples(self, batch: Batch) -> list[tf.Tensor]:
+        """The features of each step, and of one example of success for each. They are encoded as
+        one batch, since batch normalisation of each apart would erase their difference."""
+        return tf.split(self.agent.torso.unroll(batch.window.with_success_examples())(0), 2)
 
     def policy_objective(self, logits: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.sigmoid(tf.minimum(*logits))

@@ -43,10 +43,10 @@ class RecursiveClassification(Classifier):
             p_t = (p_t + discount * p_n) / 2
         if not options.ignore_termination:
             p_t = tf.where(batch.window.terminated(1), 0.0, p_t)
-        logits = self.critics(batch.features, batch.action)
+        features, examples = self.features_and_examples(batch)
+        logits = self.critics(features, batch.action)
         replay_loss = recursive_loss(logits, options.gamma * odds(self._reduce_twins(p_t, axis=0)))
 
-        examples = self.example_features(batch)
         action, _ = SquashedGaussian(self.example_policy(examples, noise)).sample(noise)
         example_logits = self.critics(examples, tf.stop_gradient(action))
         example_loss = (1 - options.gamma) * cross_entropy(example_logits, 1.0)

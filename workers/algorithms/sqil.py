@@ -58,8 +58,8 @@ class ExampleSqil(Classifier):
             batch.features_at(1), batch.target_features_at(1), batch.noise
         )
         label = self.options.gamma * tf.reduce_min(p_t, axis=0)
-        logits = self.critics(batch.features, batch.action)
-        examples = self.example_features(batch)
+        features, examples = self.features_and_examples(batch)
+        logits = self.critics(features, batch.action)
         action, _ = self.sample(examples, batch.noise)
         example_logits = self.critics(examples, tf.stop_gradient(action))
         return Loss(

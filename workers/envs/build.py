@@ -62,7 +62,7 @@ def make_env(
         for name in ("observation_space", "action_space"):
             if not hasattr(env, name):
                 raise AttributeError(f"the environment sets no {name}")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise EnvironmentUnavailable(
             f"could not build {building}: {user_code.explain(error)}"
         ) from error

@@ -70,7 +70,7 @@ class CheckedEnv:
             if self._masks:
                 self._read_mask(self._masks, raw, info, False, False)
             return TimeStep(observation, self._mask, 0.0, False, False, info, raw)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault("on reset", error) from error
         finally:
             self._activity.leave_environment()
@@ -86,7 +86,7 @@ class CheckedEnv:
             )
             if self._masks:
                 self._read_mask(self._masks, raw, info, terminated, ended)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault(f"at step {self.episode_steps} of its episode", error) from error
         finally:
             self._activity.leave_environment()
@@ -121,7 +121,7 @@ class CheckedEnv:
         if self._mask is not None and not ended and not self._mask.any():
             raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
 
-    def _fault(self, when: str, error: Exception) -> EnvironmentFault:
+    def _fault(self, when: str, error: BaseException) -> EnvironmentFault:
         return EnvironmentFault(
             f"environment {self._index} failed {when}: {describe_failure(error)}"
         )

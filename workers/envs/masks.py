@@ -62,7 +62,7 @@ def find_mask(env: gymnasium.Env, environment: EnvironmentSpec, seed: int) -> No
         action_depth = next(
             (i for i, x in enumerate(layers) if found and _changes_actions(x)), None
         )
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise EnvironmentUnavailable(f"reset failed: {describe_failure(error)}") from error
     for source, name, depth in found:
         if action_depth is None or depth <= action_depth:

@@ -49,7 +49,7 @@ def read_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
     return observation, reward, terminated, truncated, info
 
 
-def describe_failure(error: Exception) -> str:
+def describe_failure(error: BaseException) -> str:
     """A message for the user on why `reset` or `step` failed."""
     if isinstance(error, InputError):
         return str(error)
@@ -77,7 +77,7 @@ def _read_flag(name: str, flag: Any) -> bool:
     if _is_empty(flag):
         return False
     array = np.asarray(flag)
-    if array.size != 1 or array.dtype.kind not in "biuf":
+    if array.size != 1 or array.dtype.kind not in "biuf" or array.item() not in (0, 1):
         raise InputError(name, f"is {_short_repr(flag)}, but should be one bool")
     return bool(array.item())
 

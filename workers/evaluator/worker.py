@@ -49,6 +49,7 @@ class Evaluator:
         self._graph: ActingGraph | None = None
         self._best = BestPolicy(context)
         self._awaits_rebuild = False
+        self._suspects_outliers = context.spec.replay.clip_outliers
 
     def step(self) -> bool:
         context = self._context
@@ -97,7 +98,15 @@ class Evaluator:
         context, target = self._context, self._context.spec.stop.mean_return
         position = _position_of(files)
         outcomes = self._play(files, _Round.FIRST)
-        if _has_outlier(outcomes):  # a glitch would make this policy the best for ever
+        if self._suspects_outliers and _has_outlier(outcomes):
+            # A glitch would make this policy the best for ever. A second one is taken to be real.
+            self._suspects_outliers = False
+            message = (
+                f"One evaluation episode returned {max(x.total_reward for x in outcomes):.3g}, "
+                "far more than the others. That may be a glitch, so this policy is scored on fresh "
+                "episodes. Later returns count, whatever their size."
+            )
+            context.link.warn(Reason.GLITCH, message)
             outcomes = self._play(files, _Round.AFTER_OUTLIER)
         met_target = False
         if target is not None and not state.stop and summarise(outcomes).mean_return >= target:

@@ -52,3 +52,9 @@ def watching_eager_ops(callback: Callable[[str, Sequence[tf.Tensor]], None]) -> 
         yield
     finally:
         op_callbacks.remove_op_callback(on_op)
+
+
+def draw_rnn_dropout_only_if(layer: keras.Layer, condition: Callable[[], bool]) -> None:
+    """A Keras RNN draws its dropout masks even for inference, and no policy can export that."""
+    if draw := getattr(layer, "_maybe_config_dropout_masks", None):
+        layer._maybe_config_dropout_masks = lambda *inputs: draw(*inputs) if condition() else None

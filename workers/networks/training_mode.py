@@ -13,6 +13,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from replayforge.workers.networks import private_apis
+
 _training: ContextVar[frozenset[int]] = ContextVar("training", default=frozenset())  # layers' ids
 _losses: ContextVar[list[tf.Tensor] | None] = ContextVar("losses", default=None)
 
@@ -23,6 +25,7 @@ def patch(layer: keras.Layer) -> None:
         layer.use_cudnn = False
     if "add_loss" in vars(layer):
         return
+    private_apis.draw_rnn_dropout_only_if(layer, lambda: is_training(layer))
     call, signature = layer.call, inspect.signature(layer.call)
 
     @functools.wraps(call)

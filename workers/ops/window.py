@@ -53,12 +53,15 @@ class Window:
         return self.with_columns({observation_input(i): leaf for i, leaf in leaves.items()})
 
     def with_success_examples(self) -> "Window":
-        """A copy in which each window's observations are all one example of success."""
-        return self.with_observations(
+        """Twice as many windows. Each of the second half repeats one example of success."""
+        examples = self.with_observations(
             {
                 index: tf.broadcast_to(self.rows[example_column(index)][:, None], leaf.shape)
                 for index, leaf in enumerate(self.observations)
             }
+        )
+        return self.with_columns(
+            {name: tf.concat([x, examples.rows[name]], axis=0) for name, x in self.rows.items()}
         )
 
     def goals(self, leaves: Sequence[int]) -> dict[int, tf.Tensor]:

@@ -1,7 +1,8 @@
 """Checks that a spec's environment works, and that it fits the agent."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import gymnasium
 import numpy as np
@@ -13,17 +14,18 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import Noted
-from replayforge.workers.envs.checked import NO_SUCCESS
+from replayforge.workers.envs.checked import NO_SUCCESS, TimeStep
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
 from replayforge.workers.probe.replay_memory import StepSample
-from replayforge.workers.replay.outliers import usual_peak, wild_rewards
+from replayforge.workers.replay.outliers import outlier_rewards, usual_peak
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SAMPLE_STEPS = 2000
 _SAMPLE_SECONDS = 3.0
+_MAX_SAMPLES = 10  # taken to see whether an outlying reward recurs
 
 
 class EnvCheck:
@@ -76,34 +78,55 @@ class EnvCheck:
             )
 
     def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
+        spec, clip = self._spec, self._spec.agent.reward_clip or np.inf
+        drops_glitches = spec.replay.clip_outliers and not spec.agent.reward_clip
+        successes: list[bool | None] = []
+        steps = self._random_steps(environment, sample, successes)
+        seen: list[tuple[float, bool]] = []
+        for _ in range(_MAX_SAMPLES):
+            deadline = time.monotonic() + self._max_seconds
+            for time_step in islice(steps, _SAMPLE_STEPS):
+                seen.append((max(-clip, min(time_step.reward, clip)), time_step.terminated))
+                if time.monotonic() > deadline:
+                    break
+            rewards, is_terminal = map(np.array, zip(*seen, strict=True))
+            peak = usual_peak(rewards, glitches=1) if drops_glitches else np.inf
+            if not (is_glitch := outlier_rewards(rewards, is_terminal, peak)).any():
+                break
+        else:  # the glitch would set a categorical support for the whole run
+            message = (
+                f"In {len(rewards):,} random steps, a reward reached "
+                f"{np.abs(rewards).max():.3g} once, and was otherwise within {peak:.3g}. That is "
+                "taken for a glitch, and left out of the range of returns. If it is real, set "
+                "replay.clip_outliers to false."
+            )
+            self._warn(Noted(level="warning", reason=Reason.GLITCH, message=message))
+        if spec.evaluation.metric == "success" and set(successes) == {None}:
+            raise EnvironmentMismatch(NO_SUCCESS)
+        return reward_range(
+            rewards[~is_glitch & ~is_terminal].tolist(), rewards[~is_glitch & is_terminal].tolist()
+        )
+
+    def _random_steps(
+        self, environment: EnvironmentSpec, sample: StepSample, successes: list[bool | None]
+    ) -> Iterator[TimeStep]:
+        """Adds each step to `sample`, and what each episode says of its success to `successes`."""
         spec, rng = self._spec, np.random.default_rng(self._seed(1))
         env = training_env(self._env, environment, 0, spec.env.end_on_life_loss, self._activity)
-        clip = spec.agent.reward_clip or np.inf
-        successes: list[bool | None] = []
-        ongoing: list[float] = []  # the rewards of steps that did not terminate
-        terminal: list[float] = []
         time_step = env.reset(self._seed(0))
-        deadline = time.monotonic() + self._max_seconds
-        for _ in range(_SAMPLE_STEPS):
+        while True:
             if not env.episode_steps:
                 sample.add(time_step, 0, 0)
             actions = environment.actions.sample(rng, 1, time_step.mask)
             time_step = env.step(environment.actions.decode(actions)[0])
             sample.add(time_step, env.episode_steps, actions[0])
-            (terminal if time_step.terminated else ongoing).append(
-                max(-clip, min(time_step.reward, clip))
-            )
             if self._looks_for_mask and not environment.mask_source:
                 refuse_late_mask(time_step.info)
+            if time_step.ended and not env.game_goes_on:
+                successes.append(time_step.success)
+            yield time_step
             if time_step.ended:
-                if not env.game_goes_on:
-                    successes.append(time_step.success)
                 time_step = env.reset()
-            if time.monotonic() > deadline:
-                break
-        if spec.evaluation.metric == "success" and set(successes) == {None}:
-            raise EnvironmentMismatch(NO_SUCCESS)
-        return reward_range(ongoing, terminal)
 
     def _warn_of_normalizing_wrappers(self) -> None:
         env = self._env
@@ -119,12 +142,8 @@ class EnvCheck:
 
 
 def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:
-    """Summarises rewards without outliers, since one would set the support for the whole run."""
-    rewards = np.array(ongoing + terminal)
-    is_terminal = np.arange(len(rewards)) >= len(ongoing)
-    is_kept = ~wild_rewards(rewards, is_terminal, usual_peak(rewards))
-    terminal = rewards[is_kept & is_terminal].tolist()
-    rewards = np.array(rewards[is_kept & ~is_terminal].tolist() or [0.0])
+    """From the rewards of the steps that did not terminate, and of those that did."""
+    rewards = np.array(ongoing or [0.0])
     return RewardRange(
         lowest=rewards.min(initial=0),
         highest=rewards.max(initial=0),

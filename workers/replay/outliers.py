@@ -7,7 +7,6 @@ holds. So a checkpoint needs no bounds, and a value that keeps coming soon count
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,9 +16,9 @@ from replayforge.policy.graph import observation_input
 from replayforge.workers.replay.chunk import Columns
 from replayforge.workers.replay.store import RowStore
 
-Bound = TypeVar("Bound")
-
-_MAX_GLITCHES = 8  # a magnitude that more rows than this reach is real
+_MAX_GLITCHES = 2  # a magnitude that is reached on more occasions than this is real
+_OCCASION_ROWS = 64  # neighbouring rows count as one occasion, so a glitch may last a few steps
+_MIN_TAIL_ROWS = 8
 _TAIL_SHARE = 0.01  # on each side of a feature
 _MARGIN = 2.0  # times the distance between the tails; 11.6 deviations from a Gaussian's mean
 # A value is an outlier beyond these multiples of the usual peak. A terminal reward may be larger,
@@ -28,7 +27,7 @@ _OUTLIER_OBSERVATION = 100.0
 _OUTLIER_REWARD, _OUTLIER_TERMINAL_REWARD = 1e3, 1e5
 # An outlier reward is clipped to these multiples of the peak, in case it is real.
 _CLIPPED_REWARD, _CLIPPED_TERMINAL_REWARD = 10.0, 100.0
-_MIN_ROWS, _MAX_ROWS, _MAX_REWARDS = 256, 4096, 2**18  # sampled to estimate a bound
+_MIN_ROWS, _MAX_ROWS = 256, 4096  # sampled to estimate a typical range, or scanned at a time
 _MAX_NUMBERS = 2**22  # in the observations of those rows
 _ESTIMATES_PER_TURNOVER = 16  # 16 to 32 new estimates while the buffer's rows are all replaced
 
@@ -36,22 +35,20 @@ _ESTIMATES_PER_TURNOVER = 16  # 16 to 32 new estimates while the buffer's rows a
 def typical_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From `[rows, ...]`, the lowest and the highest typical value of each feature."""
     ordered, rows = np.sort(values, axis=0), len(values)
-    short = min(_MAX_GLITCHES, rows // 10)
+    short = min(_MIN_TAIL_ROWS, rows // 10)
     long = max(short, math.floor(_TAIL_SHARE * rows))
     usual, sparse = (ordered[[tail, -1 - tail]].astype(np.float64) for tail in (long, short))
     low, high = np.where(usual[0] == usual[1], sparse, usual)  # for a feature that is rarely on
     return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
-def usual_peak(values: np.ndarray) -> float:
-    """The largest magnitude in `[rows, ...]` without glitches; infinite if too few are nonzero."""
-    sizes = np.abs(values).max(axis=tuple(range(1, values.ndim)))
-    if np.count_nonzero(sizes) <= _MAX_GLITCHES:
-        return math.inf
-    return float(np.partition(sizes, -1 - _MAX_GLITCHES)[-1 - _MAX_GLITCHES])
+def usual_peak(values: np.ndarray, glitches: int = _MAX_GLITCHES) -> float:
+    """The largest magnitude in `[rows, ...]` after the `glitches` largest occasions. Infinite if
+    no more occasions than those are nonzero."""
+    return _peak_after(_occasion_peaks(values), glitches) or math.inf
 
 
-def wild_rewards(rewards: np.ndarray, terminal: np.ndarray, peak: float) -> np.ndarray:
+def outlier_rewards(rewards: np.ndarray, terminal: np.ndarray, peak: float) -> np.ndarray:
     return np.abs(rewards) > peak * np.where(terminal, _OUTLIER_TERMINAL_REWARD, _OUTLIER_REWARD)
 
 
@@ -65,24 +62,23 @@ class OutlierFilter:
         environment: EnvironmentSpec,
         warn: Callable[[str], None],
     ) -> None:
-        self._store, self._warn = store, warn
+        self._warn = warn
         vectors = {i: x for i, x in enumerate(environment.observations) if x.kind == "vector"}
         is_normalized = spec.agent.network.normalize_observations  # the normalizer clips by itself
+        clips = spec.replay.clip_outliers
         self._leaves = vectors
         self._ranges = {
-            index: self._bound(typical_range, observation_input(index), _rows_for(leaf))
+            index: _sampled_range(store, observation_input(index), _rows_for(leaf))
             for index, leaf in vectors.items()
             if is_normalized
         }
         self._peaks = {
-            index: self._bound(usual_peak, observation_input(index), _rows_for(leaf))
+            index: _UsualPeak(store, observation_input(index))
             for index, leaf in vectors.items()
-            if leaf.dtype == "float32" and not is_normalized
+            if clips and leaf.dtype == "float32" and not is_normalized
         }
-        has_rewards = spec.agent.uses_rewards and not spec.agent.reward_clip
-        self._reward_peak = (
-            self._bound(usual_peak, "reward", _MAX_REWARDS) if has_rewards else lambda: math.inf
-        )
+        clips_rewards = clips and spec.agent.uses_rewards and not spec.agent.reward_clip
+        self._reward_peak = _UsualPeak(store, "reward") if clips_rewards else None
 
     def find(self, windows: Columns, frames: slice) -> dict[int, np.ndarray]:
         """For each normalized leaf, which numbers of those frames lie outside the typical range."""
@@ -94,46 +90,84 @@ class OutlierFilter:
 
     def clip(self, windows: Columns) -> None:
         """Clips outliers in place. A single one would swamp Adam's moments and the priorities."""
-        for index, peak_of in self._peaks.items():
-            values, peak = windows[observation_input(index)], peak_of()
-            if (largest := _largest(values)) > _OUTLIER_OBSERVATION * peak:
+        for index, usual in self._peaks.items():
+            values = windows[observation_input(index)]
+            if peak := usual.exceeded_by(values, _OUTLIER_OBSERVATION):
+                self._warn(_clipped(self._leaves[index].name, values, peak))
                 is_outlier = np.abs(values) > _OUTLIER_OBSERVATION * peak
                 values[is_outlier] = peak * np.sign(values[is_outlier])
-                self._warn(
-                    f"{self._leaves[index].name} reached {largest:.3g}, and is otherwise within "
-                    f"{peak:.3g}. Training takes that for a glitch, and clips it."
-                )
-        rewards, peak = windows["reward"], self._reward_peak()
-        if _largest(rewards) > _OUTLIER_REWARD * peak:
-            terminal = windows["terminal"]
-            if (is_outlier := wild_rewards(rewards, terminal, peak)).any():
-                self._warn(
-                    f"A reward reached {_largest(rewards[is_outlier]):.3g}, and rewards are "
-                    f"otherwise within {peak:.3g}. Training takes that for a glitch, and clips "
-                    f"it, until it has come {_MAX_GLITCHES + 1} times. If it is real, set "
-                    "agent.reward_clip above it."
-                )
-                kept = np.where(terminal[is_outlier], _CLIPPED_TERMINAL_REWARD, _CLIPPED_REWARD)
-                rewards[is_outlier] = kept * peak * np.sign(rewards[is_outlier])
-
-    def _bound(
-        self, measure: Callable[[np.ndarray], Bound], column: str, rows: int
-    ) -> Callable[[], Bound]:
-        """Returns a function that estimates a bound of the column, anew as the rows change."""
-
-        @lru_cache(maxsize=1)
-        def estimate(start: int, stop: int) -> Bound:
-            ids = np.arange(start, min(stop, start + rows))
-            if stop - start > rows:
-                ids = np.unique(np.random.default_rng([start, stop]).integers(start, stop, rows))
-            return measure(self._store.get(column, ids))
-
-        return lambda: estimate(*_rounded_span(self._store))
+        rewards, terminal = windows["reward"], windows["terminal"]
+        peak = self._reward_peak and self._reward_peak.exceeded_by(rewards, _OUTLIER_REWARD)
+        if peak and (is_outlier := outlier_rewards(rewards, terminal, peak)).any():
+            self._warn(_clipped("A reward", rewards[is_outlier], peak))
+            kept = np.where(terminal[is_outlier], _CLIPPED_TERMINAL_REWARD, _CLIPPED_REWARD)
+            rewards[is_outlier] = kept * peak * np.sign(rewards[is_outlier])
 
 
-def _rounded_span(store: RowStore) -> tuple[int, int]:
+class _UsualPeak:
+    """The `usual_peak` of one column, over every row that the store holds."""
+
+    def __init__(self, store: RowStore, column: str) -> None:
+        self._store, self._column = store, column
+        self._cached_scan = lru_cache(maxsize=1)(self._scan)
+
+    def exceeded_by(self, values: np.ndarray, factor: float) -> float | None:
+        """The peak, if any of the values is more than `factor` times as large."""
+        store, largest = self._store, _largest(values)
+        start, stop = _rounded_span(store, _OCCASION_ROWS)
+        if start >= stop:
+            return None
+        inner = self._cached_scan(start, stop)
+        if largest <= factor * _peak_after(inner):  # more rows could only raise the peak
+            return None
+        peak = _peak_after(
+            np.r_[self._scan(store.oldest, start), inner, self._scan(stop, store.end)]
+        )
+        return peak if 0 < factor * peak < largest else None
+
+    def _scan(self, start: int, stop: int) -> np.ndarray:
+        """The magnitudes of the few largest occasions."""
+        pieces = (np.arange(i, min(i + _MAX_ROWS, stop)) for i in range(start, stop, _MAX_ROWS))
+        peaks = [_occasion_peaks(self._store.get(self._column, ids)) for ids in pieces]
+        return np.sort(np.concatenate([np.zeros(0), *peaks]))[-1 - _MAX_GLITCHES :]
+
+
+def _occasion_peaks(values: np.ndarray) -> np.ndarray:
+    sizes = np.abs(values).max(axis=tuple(range(1, values.ndim)), initial=0)
+    return np.maximum.reduceat(sizes, np.arange(0, len(sizes), _OCCASION_ROWS))
+
+
+def _peak_after(peaks: np.ndarray, glitches: int = _MAX_GLITCHES) -> float:
+    return float(np.sort(peaks)[-1 - glitches]) if len(peaks) > glitches else 0.0
+
+
+def _clipped(name: str, values: np.ndarray, peak: float) -> str:
+    return (
+        f"{name} reached {_largest(values):.3g}, and is otherwise within {peak:.3g}. Training "
+        f"takes that for a glitch, and clips it until it has come {_MAX_GLITCHES + 1} times. If "
+        "it is real, set replay.clip_outliers to false."
+    )
+
+
+def _sampled_range(
+    store: RowStore, column: str, rows: int
+) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+    """Returns a function that estimates the column's `typical_range`, anew as the rows change."""
+
+    @lru_cache(maxsize=1)
+    def estimate(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        ids = np.arange(start, min(stop, start + rows))
+        if stop - start > rows:
+            ids = np.unique(np.random.default_rng([start, stop]).integers(start, stop, rows))
+        return typical_range(store.get(column, ids))
+
+    return lambda: estimate(*_rounded_span(store))
+
+
+def _rounded_span(store: RowStore, min_step: int = 1) -> tuple[int, int]:
     """The store's live ids, rounded inward so that the span changes only now and then."""
     step = 1 << max(0, ((store.end - store.oldest) // _ESTIMATES_PER_TURNOVER).bit_length() - 1)
+    step = max(step, min_step)
     return -(-store.oldest // step) * step, store.end // step * step
 
 

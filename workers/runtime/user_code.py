@@ -41,11 +41,11 @@ def blaming(field: str) -> Iterator[None]:
         yield
     except WorkerError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginInvalid(f"{field}: {explain(error)}") from error
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """The exception, with the file and line of the user's code that raised it."""
     # Keras sets its own messages in bold, and a KeyError would show their line breaks escaped.
     is_escaped = isinstance(error, KeyError) and "\\n" in str(error)

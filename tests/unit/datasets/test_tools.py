@@ -124,6 +124,7 @@ def test_no_step_crosses_a_reset(tmp_path, marks):
         ({"offsets": [0, 4, 8]}, "offsets looks as if"),
         ({"episode_ends": [4, 8, 12]}, "episode_ends looks as if"),
         ({"timeouts": NEVER, "was_reset": LAST}, "was_reset looks as if"),
+        ({"is_first": STEP % 4 == 0, "is_last": LAST}, "before it (Dreamer) or after it (RLDS)"),
     ],
 )
 def test_what_is_ambiguous_is_refused(tmp_path, extra, cause):

@@ -1,4 +1,5 @@
-"""Renames the column `wish`, and keys and values in the records' JSON."""
+"""Renames the column `wish`, and keys and values in the records' JSON. Earlier runs clipped no
+outliers, and go on without."""
 
 import json
 from contextlib import suppress
@@ -44,6 +45,7 @@ def upgrade() -> None:
 
 
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    record["spec"]["replay"]["clip_outliers"] = False
     if record["wish"] == "restart":
         record["wish"] = "resume"
     for worker in record["workers"]:

@@ -140,3 +140,17 @@ def test_damage_never_lets_a_worse_policy_become_the_best(scripted_run):
     assert notes == [("file_rebuilt", best)] * 2 + [("snapshot_damaged", snapshot)]
     assert run.finish().final_return == 5
     assert [report.best for report in run.reports("scored")].count(None) == 1
+
+
+def test_only_the_first_outlying_return_is_taken_for_a_glitch(scripted_run):
+    returns = itertools.chain([-2, 998, -2, -4, -2, 998], itertools.repeat(-2))
+    evaluation = {"every_env_steps": 100, "episodes": 2}
+    run = scripted_run(
+        lambda seed: next(returns),
+        replay={"warmup_steps": 50},
+        evaluation=evaluation,
+        stop={"env_steps": 200},
+    )
+    run.start().finish()
+    assert [report.score.mean_return for report in run.reports("scored")] == [-3, 498]
+    assert [report.reason for report in run.reports("noted")] == ["glitch"]

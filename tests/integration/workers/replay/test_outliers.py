@@ -38,20 +38,22 @@ ENV = "Glitchy-v0"
 
 
 @pytest.mark.parametrize(
-    ("steps", "agent", "reward", "seen"),
+    ("steps", "agent", "reward", "seen", "warnings"),
     [
-        ([30], {}, 10, 1001),
-        ([30, 31, 32], {}, 1e6, 1e9),  # twelve, over the four environments
-        ([30], {"reward_clip": 1e9}, 1e6, 1001),
+        ([30], {}, 10, 1001, 2),  # from the probe, and from the learner
+        ([30, 90, 150], {}, 1e6, 1e9, 0),
+        ([30], {"reward_clip": 1e9}, 1e6, 1001, 1),
     ],
 )
-def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(new_run, steps, agent, reward, seen):
+def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(
+    new_run, steps, agent, reward, seen, warnings
+):
     glitches = {str(step): {"reward": 1e6, "seen": [-1e9, 1000, 7]} for step in steps}
     run = warm_up(new_run(ENV, {"glitches": glitches}, agent=agent))
     windows = new_experience(run, updates=64).sampler.sample(np.random.default_rng(0)).windows
     assert windows["reward"].max() == reward
     assert windows["observation_0"].min() == pytest.approx(-seen, rel=1e-3)
-    assert [note.reason for note in run.reports("noted")] == ["glitch"] * (len(steps) == 1)
+    assert [note.reason for note in run.reports("noted")] == ["glitch"] * warnings
     assert run.rows()["reward"].max() == 1e6  # replay keeps what happened
 
 

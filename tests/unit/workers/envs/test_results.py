@@ -60,6 +60,8 @@ def test_a_harmless_habit_gives_the_same_rows(habit):
         ({"on_step": lambda x, r, end, cut, _: (x, r, end, {"a": 1}, cut)}, "truncated is {'a'"),
         ({"on_step": lambda x, r, end, cut, info: (x, r, end, info, cut)}, "info is False"),
         ({"on_step": lambda x, r, end, *rest: (x, r, [end] * 2, *rest)}, "terminated is .*one"),
+        ({"on_step": lambda x, r, end, *rest: (x, end, 0.5, *rest)}, "terminated is 0.5"),
+        ({"on_step": lambda *result: sys.exit(0)}, "SystemExit: 0"),
         ({"on_step": lambda x, r, *rest: (x, None, *rest)}, "reward should be one number, not N"),
         ({"on_step": lambda x, *rest: (None, *rest)}, "observation should hold numbers.* is None"),
     ],

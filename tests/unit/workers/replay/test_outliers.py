@@ -1,12 +1,20 @@
 """Telling a glitch from a rare but real value."""
 
+from types import SimpleNamespace
+
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge.workers.probe.env_check import reward_range
-from replayforge.workers.replay.outliers import typical_range
+from replayforge.api_schema.environment import ObservationLeaf
+from replayforge.workers.probe.env_check import EnvCheck
+from replayforge.workers.replay.chunk import Chunk, allocate
+from replayforge.workers.replay.outliers import OutlierFilter, typical_range
+from replayforge.workers.replay.store import RowStore
+from tests.support.parts import SCHEMA
+from tests.support.specs import resolve
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -33,16 +41,66 @@ def test_a_rare_feature_is_no_glitch():
     assert low <= 0 and high >= 5
 
 
+def clipped(rows, at, **replay):
+    """What training gets of a reward of 100 and an observation of 500, in rows `at` of `rows`."""
+    columns = allocate(SCHEMA, rows)
+    columns["position"][:] = np.arange(rows)
+    columns["reward"][:], columns["observation_0"][:] = -0.01, 1
+    columns["reward"][at], columns["observation_0"][at] = 100, 500
+    store = RowStore(SCHEMA, rows)
+    store.append(0, Chunk.from_rows(columns))
+    leaf = ObservationLeaf(path=[], kind="vector", shape=[1], dtype="float32")
+    environment, warnings = SimpleNamespace(observations=[leaf]), []
+    spec = resolve({"type": "dqn"}, replay=replay)
+    batch = {name: column[at[:1]] for name, column in columns.items()}
+    OutlierFilter(store, spec, environment, warnings.append).clip(batch)
+    return pytest.approx([batch["reward"].item(), batch["observation_0"].item(), len(warnings)])
+
+
+@pytest.mark.parametrize("at", [[5], [5, 200_000], list(range(120, 140))])
+def test_a_glitch_or_two_are_clipped_even_if_one_lasts_some_steps(at):
+    assert clipped(300_000, at) == [0.1, 1, 2]
+
+
+@pytest.mark.parametrize("at", [[5, 100_000, 200_000], [299_000, 299_500, 299_999]])
+def test_a_value_is_real_from_its_third_appearance_however_rare_or_recent(at):
+    assert clipped(300_000, at) == [100, 500, 0]
+
+
+def test_clipping_can_be_turned_off():
+    assert clipped(1000, [5], clip_outliers=False) == [100, 500, 0]
+
+
+class Paying(gymnasium.Env):
+    """Costs 0.01 a step, but pays `prize` at the steps `at`."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, prize, at, terminates):
+        self.prize, self.at, self.terminates, self.steps = prize, at, terminates, 0
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        pays = self.steps in self.at
+        return 0, self.prize if pays else -0.01, pays and self.terminates, False, {}
+
+
 @pytest.mark.parametrize(
-    ("ongoing", "terminal", "highest", "highest_terminal"),
+    ("prize", "at", "terminates", "highest"),
     [
-        ([1.0] * 99 + [1e6], [], 1, 0),
-        ([], [1.0] * 99 + [1e6], 0, 1),
-        ([1.0] * 99 + [1e6] * 9, [], 1e6, 0),  # it keeps coming
-        ([0.0] * 99 + [1e6], [], 1e6, 0),  # the only reward that there is
-        ([-0.01] * 99, [100.0], 0, 100),  # a prize at the end
+        (1e6, [900], False, 0),
+        (1e6, [900], True, 0),
+        (100, [900, 1900], False, 100),
+        (100, [900, 15_000], False, 100),  # it recurs only in a longer sample
+        (100, [900], True, 100),  # a prize at the end may stand for a whole episode
     ],
 )
-def test_the_probe_tells_a_glitch_from_a_prize(ongoing, terminal, highest, highest_terminal):
-    rewards = reward_range(ongoing, terminal)
-    assert (rewards.highest, rewards.highest_terminal) == (highest, highest_terminal)
+def test_the_probe_tells_a_glitch_from_a_prize(prize, at, terminates, highest):
+    env, warnings = Paying(prize, at, terminates), []
+    spec = resolve({"type": "rainbow"})
+    rewards = EnvCheck(spec, env, int, warnings.append, is_timed=False).environment.rewards
+    assert max(rewards.highest, rewards.highest_terminal) == highest
+    assert [warning.reason for warning in warnings] == ["glitch"] * (highest == 0)
