@@ -3,6 +3,7 @@
 import logging
 import time
 from enum import IntEnum
+from functools import lru_cache
 from zipfile import BadZipFile
 
 from replayforge.api_schema.reasons import Reason
@@ -46,7 +47,8 @@ class Evaluator:
         env = make_env(context.spec.env, 0, context.activity)
         self._env = CheckedEnv(env, context.environment, 0, context.activity)
         self._snapshots_seen, self._relist_at = -1, 0.0
-        self._graph: ActingGraph | None = None
+        # A run's snapshots share one graph, but a stored policy may be of an earlier release.
+        self._graph_of = lru_cache(maxsize=1)(ActingGraph)
         self._best = BestPolicy(context)
         self._awaits_rebuild = False
         self._suspects_outliers = context.spec.replay.clip_outliers
@@ -145,8 +147,7 @@ class Evaluator:
         """Runs the same graph and weights that users download."""
         spec = self._context.spec
         position = _position_of(files)
-        # Only the weights differ between a run's snapshots.
-        graph = self._graph = self._graph or ActingGraph(archive.graph_in(files))
+        graph = self._graph_of(archive.graph_in(files))
         graph.load_weights(files[archive.WEIGHTS])
         path = (position.env_steps, position.updates, round_)
         return [

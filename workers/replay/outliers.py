@@ -97,7 +97,8 @@ class OutlierFilter:
                 is_outlier = np.abs(values) > _OUTLIER_OBSERVATION * peak
                 values[is_outlier] = peak * np.sign(values[is_outlier])
         rewards, terminal = windows["reward"], windows["terminal"]
-        peak = self._reward_peak and self._reward_peak.exceeded_by(rewards, _OUTLIER_REWARD)
+        usual_reward = self._reward_peak
+        peak = usual_reward.exceeded_by(rewards, _OUTLIER_REWARD) if usual_reward else None
         if peak and (is_outlier := outlier_rewards(rewards, terminal, peak)).any():
             self._warn(_clipped("A reward", rewards[is_outlier], peak))
             kept = np.where(terminal[is_outlier], _CLIPPED_TERMINAL_REWARD, _CLIPPED_REWARD)

@@ -13,7 +13,7 @@ def test_batch_normalization_keeps_examples_apart_from_replay(agent_type):
     options = {"type": agent_type, "network": network}
     builder = new_builder(options, CONTINUOUS, data={"examples": "a"})
     agent, rows = builder.build(), random_windows(builder, 32)
-    rows["example_0"] = np.full((32, 1, 3), 5, np.float32)
+    rows["example_0"] = np.full((32, 3), 5, np.float32)
     window = builder.window(tf.nest.map_structure(tf.constant, rows))
     batch = agent.batch(window, FedNoise(window.size, {}))
     with training_mode.training(agent.torso.encoder.layers()):
