@@ -39,9 +39,10 @@ class ActingState:
 
     def run(self, graph: ActingGraph) -> PolicyOutput:
         """The caller copies the output's `state` back, for the rows that take their action."""
+        stacks_by_leaf = zip(*self.frames, strict=True)
         frames = [
-            np.ndarray(shape, dtype, bytearray().join([row[leaf] for row in self.frames]))
-            for leaf, (shape, dtype) in enumerate(self._layouts)
+            np.ndarray(shape, dtype, bytearray().join(stacks))
+            for (shape, dtype), stacks in zip(self._layouts, stacks_by_leaf, strict=True)
         ]
         return graph(frames, self.mask, self.reward, self.state)
 

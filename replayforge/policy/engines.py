@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from multiprocessing import Pipe
 
 import numpy as np
@@ -39,9 +39,10 @@ class LiteRt:
             if name in self._inputs:
                 self._interpreter.set_tensor(self._inputs[name], value)
 
-    def run(self) -> Arrays:
+    def run(self, wanted: Collection[str]) -> Arrays:
         self._interpreter.invoke()
-        return {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}
+        read = self._interpreter.get_tensor
+        return {name: read(index) for name, index in self._outputs.items() if name in wanted}
 
 
 class TensorFlowProcess:
@@ -61,11 +62,12 @@ class TensorFlowProcess:
             self._fed[name] = np.array(values[name], order="C")
             self._unsent.add(name)
 
-    def run(self) -> Arrays:
+    def run(self, wanted: Collection[str]) -> Arrays:
         if self._child.poll() is not None:
             self._start()
         unsent, self._unsent = self._unsent, set()
-        return self._request(safetensors.numpy.save({name: self._fed[name] for name in unsent}))
+        outputs = self._request(safetensors.numpy.save({name: self._fed[name] for name in unsent}))
+        return {name: array for name, array in outputs.items() if name in wanted}
 
     def _start(self) -> Arrays:
         self._connection, child_end = Pipe()

@@ -12,7 +12,7 @@ from replayforge.policy.engines import LiteRt, TensorFlowProcess, needs_tensorfl
 class PolicyOutput(NamedTuple):
     action: np.ndarray  # encoded: [B] indices, or [B, d] in [-1, 1]
     state: np.ndarray  # [B, S]
-    values: np.ndarray | None  # [B, A], for an agent that values each action
+    values: np.ndarray | None  # [B, A], if asked for and the agent values each action
     state_value: np.ndarray | None  # [B]
 
 
@@ -24,7 +24,8 @@ def observation_input(index: int) -> str:
 class ActingGraph:
     """Inputs that an agent has no use for are absent from its graph, and ignored here."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, with_values: bool = False) -> None:
+        self._outputs = PolicyOutput._fields if with_values else ("action", "state")
         self._engine = TensorFlowProcess(model) if needs_tensorflow(model) else LiteRt(model)
         zeros = self._engine.zero_inputs
         self._shapes = {name: array.shape for name, array in zeros.items()}
@@ -62,7 +63,7 @@ class ActingGraph:
         if self.needs_reward:
             inputs["previous_reward"] = np.array(previous_reward, np.float32)
         self._engine.feed(inputs)
-        out = self._engine.run()
+        out = self._engine.run(self._outputs)
         return PolicyOutput(
             out["action"], out.get("state", state), out.get("values"), out.get("state_value")
         )

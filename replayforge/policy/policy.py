@@ -69,7 +69,7 @@ def open_policy_zip(content: bytes) -> tuple[dict[str, bytes], EnvironmentSpec, 
         message = f"not a whole Replayforge policy zip ({error}); export it again"
         raise ValueError(message) from error
     environment = archive.PolicyManifest.model_validate_json(files[MANIFEST]).environment
-    graph = ActingGraph(model)
+    graph = ActingGraph(model, with_values=True)
     graph.load_weights(weights)
     return files, environment, graph
 

@@ -47,20 +47,24 @@ class Collector:
         self, graph: ActingGraph | None, max_steps: int, must_pause: Callable[[], bool]
     ) -> int:
         """Steps each environment at most once, at random without a graph. Returns the count."""
-        envs, acting, steps = self._envs, self._acting, 0
+        envs, acting, cells, steps = self._envs, self._acting, self._cells, 0
         actions, next_states = self._select_actions(graph)
         env_actions, stored_actions = self._action_space.decode(actions), actions.tolist()
         has_state = next_states.size > 0
         for index in self._rotation[self._next_env : self._next_env + min(max_steps, len(envs))]:
             steps += 1
-            time_step = envs[index].step(env_actions[index])
+            env, lane, action = envs[index], self._first_lane + index, stored_actions[index]
+            step = env.step(env_actions[index])
             if has_state:
                 acting.state[index] = next_states[index]
-            self._add_row(index, time_step, stored_actions[index])
-            if time_step.ended:
+            cells += lane, env.episode_steps, action, step.reward, step.terminated, step.ended
+            cells += step.observation
+            if self._has_masks or has_state:
+                cells += self._mask_and_state(index, step)
+            if step.ended:
                 self._end_episode(index)
             else:
-                acting.observe(index, time_step.observation, time_step.mask, time_step.reward)
+                acting.observe(index, step.observation, step.mask, step.reward)
             if must_pause():
                 break
         self._next_env, self._has_steps = (self._next_env + steps) % len(envs), True
@@ -98,20 +102,14 @@ class Collector:
         time_step = self._envs[index].reset(seed)
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
         self._acting.reset(index, time_step.observation, time_step.mask)
-        self._add_row(index, time_step, self._no_action)
+        self._cells += self._first_lane + index, 0, self._no_action, 0.0, False, False
+        self._cells += time_step.observation + self._mask_and_state(index, time_step)
 
-    def _add_row(self, index: int, step: TimeStep, action: Any) -> None:
-        cells, position = self._cells, self._envs[index].episode_steps
-        cells += (
-            self._first_lane + index,
-            position,
-            action,
-            step.reward,
-            step.terminated,
-            step.ended,
-        )
-        cells += step.observation
+    def _mask_and_state(self, index: int, time_step: TimeStep) -> list[Any]:
+        """The last cells of a row, if the run stores them."""
+        cells = []
         if self._has_masks:  # a terminal step may come without a mask
-            cells.append(self._all_legal if step.mask is None else step.mask)
+            cells.append(self._all_legal if time_step.mask is None else time_step.mask)
         if self._core_state_size:  # the policy's state begins with the recurrent core's
             cells.append(self._acting.state[index, : self._core_state_size].copy())
+        return cells
