@@ -38,7 +38,7 @@ test-convergence: setup
 	$(PYTEST) $(CONVERGENCE) -m "not exhaustive"
 
 test-convergence-quick: setup
-	$(BIN)/pytest benchmarks/tests/convergence -k "[action-gap] or [pendulum]"
+	$(BIN)/pytest benchmarks/tests/convergence -k "[action-gap] or [goal-point]"
 
 test-reliability: setup
 	$(PYTEST) $(CORE) -m "reliability and not exhaustive"
