@@ -10,7 +10,7 @@ from harness.examples import example
 from harness.lockstep import Run
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.q_base import QLearnerOptions
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 
 VALUE_LEARNERS = [name for name, kind in AGENT_TYPES.items() if issubclass(kind, QLearnerOptions)]
 
@@ -73,7 +73,7 @@ def action_gap(seed: int) -> dict[str, Spec]:
 
 
 def gap(run: Run) -> float:
-    better, worse = answer_for(run.policy("latest"), 0, None, None, None).values
+    better, worse = act_with_values(run.policy("latest"), 0, None, None, None).values
     return better - worse
 
 

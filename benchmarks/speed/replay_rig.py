@@ -1,4 +1,4 @@
-"""A run's replay on a real Redis: the learner's own `Experience`, and simulated actors."""
+"""A run's replay on a real Redis: the learner's own `ReplayBuffer`, and simulated actors."""
 
 import tempfile
 import time

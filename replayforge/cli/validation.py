@@ -63,14 +63,14 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
 
 def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpec, dict[str, Any]]:
     """Returns the spec with the defaults that the probe fills in, and the findings."""
-    from replayforge.protocol.messages import Noted
+    from replayforge.protocol.messages import EventReport
     from replayforge.workers.probe.preflight import Preflight
     from replayforge.workers.runtime.context import derive_seed
 
     # The checks need no GPU. Hide any, and silence TensorFlow's warning that it found none.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    warnings: list[Noted] = []
+    warnings: list[EventReport] = []
     with closing(Preflight(spec, warnings.append)) as preflight:
         environment = preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
         env = preflight.env

@@ -45,7 +45,7 @@ class Policy:
         `state` is None at an episode's start. `reward` is the one that came with `observation`,
         and is needed only if the network was trained with `sees_reward`.
         """
-        result = answer_for(self, observation, state, action_mask, reward)
+        result = act_with_values(self, observation, state, action_mask, reward)
         return result.action, result.state
 
 
@@ -78,7 +78,7 @@ def environment_of(policy: Policy) -> EnvironmentSpec:
     return policy._environment
 
 
-def answer_for(
+def act_with_values(
     policy: Policy, observation: Any, state: str | None, action_mask: Any, reward: float | None
 ) -> ActResult:
     """`Policy.act`, with the values that `/act` adds."""

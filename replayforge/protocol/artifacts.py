@@ -110,24 +110,24 @@ class Artifacts:
 
     def newest_checkpoint(self) -> str | None:
         """The name of the newest checkpoint that is not damaged."""
-        return next(filter(self.is_whole, reversed(self.checkpoints())), None)
+        return next(filter(self.is_intact, reversed(self.checkpoints())), None)
 
     def best_checkpoint(self) -> str | None:
         """The name of the best policy's checkpoint or, if that is lost, one of the same update."""
-        if self.is_whole(BEST_CHECKPOINT):
+        if self.is_intact(BEST_CHECKPOINT):
             return BEST_CHECKPOINT
-        if (best := self.whole_manifest(self.policy("best"))) is None:
+        if (best := self.intact_manifest(self.policy("best"))) is None:
             return None
         prefix = self.checkpoint(best.position).partition("-")[0]
         same_update = (name for name in self.checkpoints() if name.startswith(prefix))
-        return next(filter(self.is_whole, same_update), None)
+        return next(filter(self.is_intact, same_update), None)
 
     def resume_point(self) -> Counters:
         """The newest checkpoint's counters, or zeros."""
         name = self.newest_checkpoint()
         return self.manifest(name).position if name else Counters()
 
-    def is_whole(self, name: str) -> bool:
+    def is_intact(self, name: str) -> bool:
         try:
             return bool(self.files(name))
         except (zipfile.BadZipFile, FileNotFoundError):
@@ -136,7 +136,7 @@ class Artifacts:
     def manifest(self, name: str) -> Manifest:
         return Manifest.model_validate_json(self.files(name)[MANIFEST])
 
-    def whole_manifest(self, name: str) -> Manifest | None:
+    def intact_manifest(self, name: str) -> Manifest | None:
         """None if the file is missing or damaged."""
         try:
             return self.manifest(name)

@@ -129,7 +129,7 @@ class Concluded(BaseModel):
     score: Score
 
 
-class Noted(BaseModel):
+class EventReport(BaseModel):
     """An event or a warning to show to the user."""
 
     kind: Literal["noted"] = "noted"
@@ -149,7 +149,7 @@ class Failed(BaseModel):
     retry: bool  # False if another attempt would fail in the same way
 
 
-class Left(BaseModel):
+class Exited(BaseModel):
     """Sent just before a worker exits in good order with work remaining, as on SIGTERM."""
 
     kind: Literal["left"] = "left"
@@ -158,5 +158,5 @@ class Left(BaseModel):
     message: str
 
 
-Report = Probed | DeviceChosen | Measured | Scored | Concluded | Noted | Failed | Left
+Report = Probed | DeviceChosen | Measured | Scored | Concluded | EventReport | Failed | Exited
 REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -21,7 +21,7 @@ def advice(record: Record, artifacts: Artifacts, choice: PolicyChoice) -> str:
     source = artifacts.best_checkpoint() if choice == "best" else artifacts.newest_checkpoint()
     if source is None:
         other: PolicyChoice = "latest" if choice == "best" else "best"
-        has_other = artifacts.is_whole(artifacts.policy(other))
+        has_other = artifacts.is_intact(artifacts.policy(other))
         alternative = f", or ask for the {other} policy" if has_other else ""
         return f"no whole checkpoint holds its weights, so restore it from a backup{alternative}"
     if record.state == State.CANCELLED:
@@ -35,7 +35,7 @@ def advice(record: Record, artifacts: Artifacts, choice: PolicyChoice) -> str:
 def needs_rebuilding(artifacts: Artifacts) -> bool:
     """Whether a run that has succeeded lacks a policy, and has a checkpoint to start from."""
     policies = map(artifacts.policy, get_args(PolicyChoice))
-    if all(map(artifacts.is_whole, policies)):
+    if all(map(artifacts.is_intact, policies)):
         return False
     return bool(artifacts.newest_checkpoint() or artifacts.best_checkpoint())
 
@@ -55,5 +55,5 @@ def replace_lost_checkpoints(record: Record, artifacts: Artifacts) -> None:
     had_one = record.state in (State.SUSPENDED, State.SUCCEEDED) or artifacts.checkpoints()
     if not had_one or artifacts.newest_checkpoint():
         return
-    if best := artifacts.whole_manifest(BEST_CHECKPOINT):
+    if best := artifacts.intact_manifest(BEST_CHECKPOINT):
         artifacts.write(artifacts.checkpoint(best.position), artifacts.read(BEST_CHECKPOINT))

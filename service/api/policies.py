@@ -56,7 +56,7 @@ def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]
         )
         for kind in files
         for file in files[kind]
-        if (manifest := artifacts.whole_manifest(file))
+        if (manifest := artifacts.intact_manifest(file))
     ]
     return Page(items=items)
 
@@ -78,14 +78,16 @@ def act(
     """The policy's action for one observation, without exploration."""
     # Imported here, so that a command that never acts starts sooner.
     from replayforge.policy.codec import InputError
-    from replayforge.policy.policy import answer_for, environment_of
+    from replayforge.policy.policy import act_with_values, environment_of
 
     artifacts = context.artifacts(record)
     with _explaining_damage(record, artifacts, checkpoint):
         policy = _load_policy(artifacts, record.id, artifacts.policy(checkpoint))
     step = parse_step(body, environment_of(policy))
     try:
-        answer = answer_for(policy, step.observation, step.state, step.action_mask, step.reward)
+        answer = act_with_values(
+            policy, step.observation, step.state, step.action_mask, step.reward
+        )
     except InputError as error:
         raise invalid(error.field, str(error).removeprefix(f"{error.field} ")) from None
     action = environment_of(policy).actions.to_json(answer.action)

@@ -5,10 +5,10 @@ from replayforge.api_schema.status import CurvePoint
 from replayforge.protocol.messages import (
     Concluded,
     DeviceChosen,
+    EventReport,
+    Exited,
     Failed,
-    Left,
     Measured,
-    Noted,
     Probed,
     Report,
     Scored,
@@ -70,9 +70,9 @@ def _apply_report(plan: Plan, report: Report) -> None:
         case Concluded():
             record.progress.final_return = report.score.mean_return
             record.progress.final_success_rate = report.score.success_rate
-        case Noted():
+        case EventReport():
             plan.add_event(report.level, Reason(report.reason), report.message)
-        case Failed() | Left():
+        case Failed() | Exited():
             for worker in record.workers:
                 if (worker.name, worker.attempt) != (report.worker, report.attempt):
                     continue

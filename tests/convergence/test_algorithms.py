@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from tests.support.agents import install_plugins
 from tests.support.parts import trained_algorithm
 from tests.toy_envs import Ring
@@ -19,9 +19,9 @@ def test_entropy_free_critics_value_an_endless_reward_without_the_bonus(new_run)
         "Endless", {"continuous": True}, agent=agent, evaluation=UNSCORED, stop={"updates": 2500}
     )
     run.start().finish()
-    assert answer_for(run.policy("latest"), [1], None, None, None).state_value == pytest.approx(
-        10, abs=0.1
-    )
+    assert act_with_values(
+        run.policy("latest"), [1], None, None, None
+    ).state_value == pytest.approx(10, abs=0.1)
     soft = trained_algorithm(run).critics(tf.ones([1, 1]), tf.zeros([1, 1]))
     assert np.ravel(soft) == pytest.approx(10 + 9 * np.log(2), abs=0.3)  # nearly uniform actions
 
@@ -52,6 +52,6 @@ def test_a_plugin_bootstraps_through_time_limits_to_the_true_value(new_run, tmp_
     install_plugins(tmp_path, monkeypatch, ddpg="tests.support.user_parts:Ddpg")
     agent = {"type": "lab.ddpg", "gamma": 0.8, "n_step": 2, "learning_rate": 0.01}
     run = new_run("Endless", {"continuous": True}, agent=agent | {"target_every_updates": 10})
-    answer = answer_for(run.start().finish().policy("latest"), [1], None, None, None)
+    answer = act_with_values(run.start().finish().policy("latest"), [1], None, None, None)
     assert answer.state_value == pytest.approx(1 / (1 - 0.8), abs=0.1)
     assert np.abs(run.rows()["action"]).max() == 1  # its noise goes further

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.site import Site
 from replayforge import load_policy
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from tests.toy_envs import played_at_random
 
 HERE = Path(__file__).parent
@@ -31,7 +31,7 @@ SPEC = {
 def values_of(policy_path):
     policy, state, values = load_policy(policy_path), None, []
     for observation in ([0.1, 0.5, 0.9], [0.7, 0.2, 0.3]):
-        answer = answer_for(policy, observation, state, [1, 1, 1], None)
+        answer = act_with_values(policy, observation, state, [1, 1, 1], None)
         state = answer.state
         values += answer.values
     return values

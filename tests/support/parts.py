@@ -107,7 +107,7 @@ def new_trainer(run, strategy=None):
     return Trainer(AgentBuilder(run.spec, run.environment), devices)
 
 
-def new_experience(run, updates=1, share=WHOLE):
+def new_replay_buffer(run, updates=1, share=WHOLE):
     link = ControlLink(run.client, run.assign(Role.LEARNER, share.rank))
     context = Context(link, run.artifacts, run.spec, run.environment, LockstepClock())
     batches = (updates, run.spec.agent.batch_size // share.processes)
@@ -117,7 +117,7 @@ def new_experience(run, updates=1, share=WHOLE):
 def fixed_batches(run, trainer):
     """Windows from the warm-up, with uneven weights and recurrent states that are not zero."""
     rng = np.random.default_rng(0)
-    sample = new_experience(run, trainer.updates_per_call).sampler.sample(rng)
+    sample = new_replay_buffer(run, trainer.updates_per_call).sampler.sample(rng)
     if "state" in sample.windows:
         sample.windows["state"][:] = rng.uniform(-1, 1, sample.windows["state"].shape)
     weights = rng.uniform(0.1, 1, sample.ids.shape).astype(np.float32)

@@ -4,13 +4,13 @@ from harness.site import tiny_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.control import RunControl
-from replayforge.protocol.messages import Assignment, Counters, Noted, WorkerId
+from replayforge.protocol.messages import Assignment, Counters, EventReport, WorkerId
 from replayforge.workers.transport.connection import connect_worker
 from replayforge.workers.transport.control_link import ControlLink
 
 SPEC = ExperimentSpec.model_validate(tiny_spec())
 
-NOTE = Noted(level="info", reason="r", message="m")
+NOTE = EventReport(level="info", reason="r", message="m")
 
 
 def open_run(server, run="run"):

@@ -12,7 +12,7 @@ import tensorflow as tf
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Noise, Objective, Step
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms import checks
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.networks.encoder import CustomEncoder, Encoder
@@ -68,7 +68,7 @@ class Diagnostics:
         """The chance of a random action, averaged over the environments; None if it has none."""
         return None
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         """Problems that recent metrics show. The run reports each reason once."""
         return iter(())
 

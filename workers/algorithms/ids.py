@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.ensemble import IdsOptions
 from replayforge.plugins.algorithm import Batch, Loss, Step
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.algorithms.bootstrapped import Bootstrapped
 from replayforge.workers.networks.heads import ActionValueHead
@@ -54,7 +54,7 @@ class InformationDirected(Bootstrapped):
         values = tf.reduce_mean(q, axis=-1)
         return values, tf.where(step.is_exploring[:, None], -ratios, values)
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return self.returns.warnings(metrics) if self.returns else iter(())
 
 

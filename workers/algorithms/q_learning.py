@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.q_learning import QOptions
 from replayforge.plugins.algorithm import Batch, Loss, Step
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.algorithms.q_base import QLearner
 from replayforge.workers.ops.actions import batched_index, greedy
@@ -42,5 +42,5 @@ class QLearning(QLearner):
         values = self.returns.mean(self.head(step.features, step.noise))
         return values, values
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return self.returns.warnings(metrics)

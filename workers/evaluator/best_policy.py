@@ -36,7 +36,7 @@ class BestPolicy:
 
     def awaits_rebuild(self, snapshots: Collection[str]) -> bool:
         """Whether the policy is lost, and only its checkpoint still has its weights."""
-        if self.files or (saved := self._artifacts.whole_manifest(BEST_CHECKPOINT)) is None:
+        if self.files or (saved := self._artifacts.intact_manifest(BEST_CHECKPOINT)) is None:
             return False
         return self._artifacts.snapshot(saved.position) not in snapshots
 
@@ -52,7 +52,7 @@ class BestPolicy:
 
     def repair(self) -> None:
         """Writes the policy again, if its file was damaged since it was read or written."""
-        if self.files and not self._artifacts.is_whole(self._name):
+        if self.files and not self._artifacts.is_intact(self._name):
             self._artifacts.write(self._name, pack(self.files))
             self._report_rebuilt(self._name, "the evaluator's copy")
 

@@ -95,7 +95,7 @@ class CheckpointWriter:
         after `newest` go too: they are damaged, or were rolled back."""
         artifacts, known = self._context.artifacts, self._segments_by_checkpoint
         names, segment_names = artifacts.checkpoints(), artifacts.replay_files()
-        usable = [x for x in names if x <= newest and (x in known or artifacts.is_whole(x))]
+        usable = [x for x in names if x <= newest and (x in known or artifacts.is_intact(x))]
         kept = usable[-self._context.spec.checkpoint.keep :]
         for name in set(names) - set(kept):
             artifacts.delete(name)

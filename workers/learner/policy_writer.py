@@ -24,7 +24,7 @@ class PolicyWriter:
 
     def rebuild_latest_if_lost(self, start: Counters) -> None:
         name = self._artifacts.policy("latest")
-        if start != Counters() and not self._artifacts.is_whole(name):
+        if start != Counters() and not self._artifacts.is_intact(name):
             self.save_latest(start)
             message = f"{name} was damaged or missing, and is rebuilt from update {start.updates}."
             self._link.inform(Reason.FILE_REBUILT, message)
@@ -32,9 +32,9 @@ class PolicyWriter:
     def rebuild_best_if_lost(self) -> None:
         """Exports the best checkpoint as a snapshot, from which the evaluator restores the best."""
         artifacts = self._artifacts
-        if artifacts.is_whole(artifacts.policy("best")) or artifacts.is_whole(REBUILT_BEST):
+        if artifacts.is_intact(artifacts.policy("best")) or artifacts.is_intact(REBUILT_BEST):
             return
-        if artifacts.is_whole(BEST_CHECKPOINT):
+        if artifacts.is_intact(BEST_CHECKPOINT):
             best = Checkpoint.read(artifacts, BEST_CHECKPOINT)
             artifacts.write(REBUILT_BEST, pack(self._exporter.archive(best.values, best.position)))
             self._link.announce_snapshot()

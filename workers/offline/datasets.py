@@ -8,7 +8,7 @@ import numpy as np
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.offline.rows import RowConverter
 from replayforge.workers.replay.chunk import Chunk
 
@@ -36,7 +36,7 @@ class Datasets:
     offline: Episodes | None = None
     demonstrations: Episodes | None = None
     examples: list[np.ndarray] | None = None  # `[E, *leaf.shape]` for each observation leaf
-    warnings: Sequence[Noted] = ()
+    warnings: Sequence[EventReport] = ()
 
 
 def load_datasets(

@@ -13,7 +13,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Arrays, StoredDataset, UnreadableDataset
 from replayforge.datasets.transitions import squeezed
 from replayforge.policy.graph import observation_input
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.runtime.errors import DatasetMismatch
 
@@ -86,7 +86,7 @@ class RowConverter:
             rows["action_mask"] = self._masks(part, rows["action"], is_step)
         return Chunk(rows)
 
-    def warnings(self) -> list[Noted]:
+    def warnings(self) -> list[EventReport]:
         """Warnings about the chunks converted so far."""
         found = {}
         if self._clipped:
@@ -100,7 +100,7 @@ class RowConverter:
                 "counts as legal"
             )
         return [
-            Noted(level="warning", reason=reason, message=f"{self._source}: {text}")
+            EventReport(level="warning", reason=reason, message=f"{self._source}: {text}")
             for reason, text in found.items()
         ]
 

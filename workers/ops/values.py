@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.api_schema.reasons import Reason
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss, td_target
 
 _MAX_CLIPPED_SHARE = 0.1
@@ -32,7 +32,7 @@ class ValueRepresentation(Protocol):
     ) -> TdLoss:
         """The loss of `[N, width]` outputs against `r_t + discount_t * q_t`, a fixed target."""
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]: ...
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]: ...
 
 
 class Scalar:
@@ -51,7 +51,7 @@ class Scalar:
         error = tf.stop_gradient(target) - self.mean(q_tm1)
         return TdLoss(regression_loss(error, self._loss), error, {})
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return iter(())
 
 
@@ -98,7 +98,7 @@ class Quantiles:
         loss = tf.reduce_sum(weighted, axis=[1, 2]) / self.width
         return TdLoss(loss, loss, {})
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return iter(())
 
 
@@ -143,10 +143,10 @@ class Categorical:
         divergence = cross_entropy + tf.reduce_sum(tf.math.xlogy(target, target), axis=-1)
         return TdLoss(cross_entropy, divergence, clipped)
 
-    def warnings(self, metrics: Mapping[str, float]) -> Iterator[Noted]:
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         share, distance = metrics["clipped_target_share"], metrics["clipped_target_distance"]
         if share > _MAX_CLIPPED_SHARE or distance > _MAX_CLIPPED_DISTANCE:
-            yield Noted(
+            yield EventReport(
                 level="warning",
                 reason=Reason.SUPPORT_CLIPPED,
                 message=f"{share:.1%} of the target lies outside the support "

@@ -13,7 +13,7 @@ from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.envs.checked import NO_SUCCESS, TimeStep
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
@@ -36,7 +36,7 @@ class EnvCheck:
         spec: ExperimentSpec,
         env: gymnasium.Env,
         seed: Callable[[int], int],
-        warn: Callable[[Noted], None],
+        warn: Callable[[EventReport], None],
         is_timed: bool = True,
         resumed: EnvironmentSpec | None = None,
         activity: ActivityTracker | None = None,
@@ -100,7 +100,7 @@ class EnvCheck:
                 "taken for a glitch, and left out of the range of returns. If it is real, set "
                 "replay.clip_outliers to false."
             )
-            self._warn(Noted(level="warning", reason=Reason.GLITCH, message=message))
+            self._warn(EventReport(level="warning", reason=Reason.GLITCH, message=message))
         if spec.evaluation.metric == "success" and set(successes) == {None}:
             raise EnvironmentMismatch(NO_SUCCESS)
         return reward_range(
@@ -137,7 +137,9 @@ class EnvCheck:
                     "exported policy has none; use agent.network.normalize_observations or "
                     "agent.reward_scale"
                 )
-                self._warn(Noted(level="warning", reason=Reason.STATEFUL_WRAPPER, message=message))
+                self._warn(
+                    EventReport(level="warning", reason=Reason.STATEFUL_WRAPPER, message=message)
+                )
             env = env.env
 
 

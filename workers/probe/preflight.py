@@ -14,7 +14,7 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
-from replayforge.protocol.messages import Noted
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.offline.datasets import Datasets, load_datasets
@@ -48,7 +48,7 @@ class Preflight:
     def __init__(
         self,
         spec: ExperimentSpec,
-        warn: Callable[[Noted], None],
+        warn: Callable[[EventReport], None],
         is_inline: bool = False,
         activity: ActivityTracker | None = None,
     ) -> None:
@@ -154,7 +154,7 @@ class Preflight:
         return _LEARNER_BYTES + self._network_bytes().learner > machine_bytes
 
     def _warn_of(self, reason: Reason, message: str) -> None:
-        self._warn(Noted(level="warning", reason=reason, message=message))
+        self._warn(EventReport(level="warning", reason=reason, message=message))
 
 
 def _resident_bytes() -> int:

@@ -3,7 +3,7 @@
 import logging
 import math
 
-from replayforge.protocol.messages import Noted, Probed
+from replayforge.protocol.messages import EventReport, Probed
 from replayforge.workers.probe.preflight import Preflight
 from replayforge.workers.runtime.context import Context
 
@@ -33,6 +33,6 @@ class Probe:
     def close(self) -> None:
         self._preflight.close()
 
-    def _warn(self, warning: Noted) -> None:
+    def _warn(self, warning: EventReport) -> None:
         log.warning("%s", warning.message)
         self._context.link.report(warning)

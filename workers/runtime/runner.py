@@ -9,7 +9,7 @@ import numpy as np
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
-from replayforge.protocol.messages import ExitCode, Failed, Left, WorkerId
+from replayforge.protocol.messages import ExitCode, Exited, Failed, WorkerId
 from replayforge.protocol.storage import retrying
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.clock import Clock, RealClock
@@ -136,7 +136,7 @@ class Runner:
         worker = self._link.worker
         message = f"{worker.name} stops: {interruption}"
         log.info("%s", message)
-        self._link.try_report(Left(worker=worker.name, attempt=worker.attempt, message=message))
+        self._link.try_report(Exited(worker=worker.name, attempt=worker.attempt, message=message))
         return ExitCode.INTERRUPTED
 
     def _abort(self, error: WorkerError) -> None:

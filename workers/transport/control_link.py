@@ -9,7 +9,14 @@ import redis
 
 from replayforge.protocol.commands import EVEN_IF_FULL
 from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, read_state
-from replayforge.protocol.messages import Activity, Assignment, Noted, Report, RunState, WorkerId
+from replayforge.protocol.messages import (
+    Activity,
+    Assignment,
+    EventReport,
+    Report,
+    RunState,
+    WorkerId,
+)
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.connection import RUN_IS_GONE, SEQUENCE_LUA, FencedConnection
 
@@ -74,10 +81,10 @@ class ControlLink:
             self._report(next(self._report_numbers), report.model_dump_json())
 
     def inform(self, reason: str, message: str) -> None:
-        self.report(Noted(level="info", reason=reason, message=message))
+        self.report(EventReport(level="info", reason=reason, message=message))
 
     def warn(self, reason: str, message: str) -> None:
-        self.report(Noted(level="warning", reason=reason, message=message))
+        self.report(EventReport(level="warning", reason=reason, message=message))
 
     def try_report(self, report: Report, cause: Exception | None = None) -> bool:
         """For a worker's last report. False if it could not be sent, or if the `cause` of the exit

@@ -62,7 +62,7 @@ def test_no_call_takes_an_outage_for_a_missing_or_damaged_file(url, proxy, reply
     calls = [
         lambda: artifacts.write(name, b"content"),
         lambda: artifacts.read(name),
-        lambda: artifacts.is_whole(name),
+        lambda: artifacts.is_intact(name),
         lambda: artifacts.manifest(name),
         lambda: artifacts.fingerprint(name),
         lambda: artifacts.delete(name),

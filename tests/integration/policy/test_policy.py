@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from replayforge import load_policy
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from replayforge.workers.ops.noise import FedNoise
 from tests.support.exports import export, serve_as_tf_serving_does
 from tests.support.parts import trained_algorithm
@@ -34,7 +34,7 @@ def test_normalisation_and_noisy_layers_survive_export_to_a_clean_process(new_ru
     assert json.loads(printed) == [0, 0, 0, 1, 1, 1, 1] * 2
 
     policy, algorithm = load_policy(path), trained_algorithm(run)
-    values = np.array([answer_for(policy, x, None, None, None).values for x in observations])
+    values = np.array([act_with_values(policy, x, None, None, None).values for x in observations])
     features = algorithm.agent.torso.encoder([tf.constant(observations[:, None])])
     trained = algorithm.head(features, FedNoise(7, {})).numpy()[..., 0] / 0.5
     assert values == pytest.approx(trained, abs=1e-4)

@@ -8,7 +8,7 @@ import numpy as np
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import CurvePoint
-from replayforge.protocol.messages import Counters, Measured, Noted, RunState
+from replayforge.protocol.messages import Counters, EventReport, Measured, RunState
 from replayforge.workers.learner.hooks.base import AfterLaunch, Hook, Wait
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.trainer import Outcome, Trainer
@@ -55,7 +55,9 @@ class RecordHook(Hook):
             )
         if not finite.all():
             message = "an update had NaN or infinite gradients, and was skipped"
-            self._warn_once(Noted(level="warning", reason=Reason.UPDATE_SKIPPED, message=message))
+            self._warn_once(
+                EventReport(level="warning", reason=Reason.UPDATE_SKIPPED, message=message)
+            )
 
     def after_launch(self, step: AfterLaunch) -> None:
         now, seconds = time.monotonic(), step.position.seconds
@@ -130,7 +132,7 @@ class RecordHook(Hook):
             waits["waiting_for_learner_share"] = actors_waited / actors
         return waits
 
-    def _warn_once(self, warning: Noted) -> None:
+    def _warn_once(self, warning: EventReport) -> None:
         if warning.reason not in self._warned:
             self._warned.add(warning.reason)
             log.warning("%s", warning.message)

@@ -10,7 +10,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 from replayforge.protocol.control import RunControl
 from replayforge.protocol.keys import Keys
-from replayforge.protocol.messages import Counters, Noted
+from replayforge.protocol.messages import Counters, EventReport
 from replayforge.service.controller import own_controller
 from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.settings import Settings
@@ -33,7 +33,7 @@ class Run:
         return record.state, record.reason
 
     def report(self):
-        note = Noted(level="warning", reason=Reason.GLITCH, message="")
+        note = EventReport(level="warning", reason=Reason.GLITCH, message="")
         self.redis.xadd(self.keys.reports, {"json": note.model_dump_json()})
 
     def dump(self):

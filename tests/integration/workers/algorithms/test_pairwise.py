@@ -14,14 +14,14 @@ from replayforge import load_policy
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import UNSUPPORTED
 from replayforge.policy import codec
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from tests.support.agents import act, windows_of
 from tests.support.exports import export, serve_as_tf_serving_does
 from tests.support.parts import (
     items,
-    new_experience,
+    new_replay_buffer,
     trained_agent,
     two_devices,
     values_of,
@@ -157,7 +157,7 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     assert changed >= {name for objective in trained.objectives for name in objective.trains}
     assert "prior" not in changed
 
-    experience = new_experience(run)
+    experience = new_replay_buffer(run)
     experience.restore_priorities({})
     weights = experience.table.weights(items(experience.table))
     assert (len(set(weights)) > 10) == ("priorities" in on)
@@ -174,7 +174,7 @@ def check_export(run, agent, env, folder):
     rows, answers, frames, served = [{}], [], [], {}
     for position in range(STEPS):
         mask = info.get("action_mask")
-        answer = answer_for(policy, observation, state, mask, reward)
+        answer = act_with_values(policy, observation, state, mask, reward)
         leaves = codec.encode_observation(environment, observation)
         frames = [*(frames or [leaves] * stack)[1:], leaves]
         inputs = {

@@ -5,7 +5,7 @@ import pytest
 
 from harness.lockstep import RunFailed
 from replayforge import load_policy
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from replayforge.protocol.artifacts import unpack
 from tests.support import user_parts
 from tests.support.agents import NO_XLA, install_plugins
@@ -84,14 +84,14 @@ def test_what_litert_lacks_runs_in_a_tensorflow_process(new_run, tmp_path):
     assert run.final_return >= 0.9
 
     policy, observation = load_policy(export(run, tmp_path)), np.float32([1000.07, 1000])
-    answer = answer_for(policy, observation, None, None, None)
+    answer = act_with_values(policy, observation, None, None, None)
     served = serve_as_tf_serving_does(tmp_path)(observation_0=observation[None])
     assert answer.action == 1 and answer.values == pytest.approx(served["values"][0], abs=1e-4)
 
     child = policy._graph._engine._child
     child.kill()
     child.wait()
-    assert answer_for(policy, observation, None, None, None) == answer
+    assert act_with_values(policy, observation, None, None, None) == answer
     child = policy._graph._engine._child
     del policy
     assert child.poll() is not None
@@ -135,5 +135,5 @@ def test_a_plugin_meets_only_the_actions_that_it_takes(new_run, plugins):
 
 def test_a_plugins_masked_values_do_not_spoil_its_policy(new_run, plugins):
     run = new_run("Trap", agent={"type": "lab.masking"}, learner=NO_XLA, **SHORT).start().finish()
-    answer = answer_for(run.policy(), 1, None, [1, 0], None)
+    answer = act_with_values(run.policy(), 1, None, [1, 0], None)
     assert answer.action == 0 and answer.values[1] is None

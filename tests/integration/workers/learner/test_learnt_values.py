@@ -2,13 +2,13 @@
 
 import pytest
 
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 
 QUICK = {"learning_rate": 0.01, "target_every_updates": 10}
 
 
 def values_at(run, observation, mask=None):
-    return answer_for(run.policy("latest"), observation, None, mask, None).values
+    return act_with_values(run.policy("latest"), observation, None, mask, None).values
 
 
 def test_an_endless_reward_past_the_support_brings_a_warning(new_run):
@@ -40,5 +40,5 @@ def test_sac_values_a_reward_and_its_entropy_bonus_exactly(new_run):
     run = new_run("Endless", {"continuous": True}, agent=agent, stop={"env_steps": 2500})
     run.start().finish()
     # No action is better, so the policy nears uniform on [-1, 1], whose entropy is log 2.
-    value = answer_for(run.policy("latest"), [1], None, None, None).state_value
+    value = act_with_values(run.policy("latest"), [1], None, None, None).state_value
     assert value == pytest.approx(2 + 0.69, abs=0.1)

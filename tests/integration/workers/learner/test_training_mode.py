@@ -7,7 +7,7 @@ import safetensors.numpy
 import tensorflow as tf
 from keras.src.backend.tensorflow import rnn
 
-from replayforge.policy.policy import answer_for
+from replayforge.policy.policy import act_with_values
 from replayforge.protocol.artifacts import unpack
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.exporter import Exporter
@@ -157,7 +157,7 @@ def test_the_exported_policy_has_the_trained_statistics_and_constraints(new_run)
     plain(observation[None])
     plain.set_weights(encoder.get_weights())
     expected = algorithm.head(plain(observation[None], training=False), None)[0, :, 0]
-    answer = answer_for(run.policy("latest"), observation, None, None, None)
+    answer = act_with_values(run.policy("latest"), observation, None, None, None)
     assert answer.values == pytest.approx(expected.numpy(), abs=1e-5)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tests.support.parts import new_experience, trained_agent, warm_up
+from tests.support.parts import new_replay_buffer, trained_agent, warm_up
 
 
 class Glitchy(gymnasium.Env):
@@ -50,7 +50,7 @@ def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(
 ):
     glitches = {str(step): {"reward": 1e6, "seen": [-1e9, 1000, 7]} for step in steps}
     run = warm_up(new_run(ENV, {"glitches": glitches}, agent=agent))
-    windows = new_experience(run, updates=64).sampler.sample(np.random.default_rng(0)).windows
+    windows = new_replay_buffer(run, updates=64).sampler.sample(np.random.default_rng(0)).windows
     assert windows["reward"].max() == reward
     assert windows["observation_0"].min() == pytest.approx(-seen, rel=1e-3)
     assert [note.reason for note in run.reports("noted")] == ["glitch"] * warnings
@@ -59,7 +59,7 @@ def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(
 
 def test_a_bandits_sums_get_no_wild_reward(new_run):
     glitches = {"30": {"reward": 1e6}}
-    experience = new_experience(
+    experience = new_replay_buffer(
         warm_up(new_run(ENV, {"glitches": glitches}, agent={"type": "neural_linucb"}))
     )
     assert experience.take_queued(500, 1, (1, 500))["reward"].max() == 10

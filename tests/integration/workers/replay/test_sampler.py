@@ -8,7 +8,7 @@ from replayforge.workers.replay.table import Share
 from tests.support.parts import (
     add,
     episode,
-    new_experience,
+    new_replay_buffer,
     schema_of,
     warm_up,
 )
@@ -22,7 +22,7 @@ def test_demonstrations_keep_their_share_whatever_is_evicted_or_prioritized(
     store(played_at_random(40) | {"rewards": np.full(40, 77)}, str(tmp_path), "shown")
     replay = {"capacity": 100, "warmup_steps": 100, "priority_exponent": 1}
     run = warm_up(new_run("Shapes", replay=replay, data={"demonstrations": "shown"}))
-    experience, rng = new_experience(run, 50, share), np.random.default_rng(0)
+    experience, rng = new_replay_buffer(run, 50, share), np.random.default_rng(0)
     sampler, size = experience.sampler, 64 // share.processes
     for _ in range(5):
         add(experience.table, episode(30, schema_of(run)))
@@ -45,7 +45,7 @@ def test_demonstrations_keep_their_share_whatever_is_evicted_or_prioritized(
     assert weights == pytest.approx(np.where(is_favourite, 1 / 39, 1))
 
     experience.save_priorities()
-    restarted = new_experience(run, 50, share)
+    restarted = new_replay_buffer(run, 50, share)
     restarted.restore_priorities({})
     again = restarted.sampler.sample(rng)
     assert np.mean(again.ids[shown] == favourite) == pytest.approx(0.5, abs=0.03)

@@ -13,7 +13,7 @@ from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.step_budget import StepBudget
 from replayforge.workers.transport.weights import WeightPublisher, WeightSource
-from tests.support.parts import episode, follow, items, new_experience, schema_of
+from tests.support.parts import episode, follow, items, new_replay_buffer, schema_of
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_trimming_frees_only_what_is_evicted(run):
     pages.trim(table.store.oldest)
     assert (run.client.xlen(keys.chunks), run.client.hlen(keys.priorities)) == (4, 1)
     rebuilt_table = follow(run).table
-    assert new_experience(run).env_steps == 200 * 49
+    assert new_replay_buffer(run).env_steps == 200 * 49
     assert items(rebuilt_table).tolist() == items(table).tolist()
     assert rebuilt_table.weights(items(table)) == pytest.approx(table.weights(items(table)))
 
@@ -120,7 +120,7 @@ def test_nothing_can_be_written_to_a_closed_run(run):
 def test_policy_lag_is_a_mean_over_the_steps_that_arrive(run):
     writer = new_writer(run)
     send(run, writer, 5)
-    buffer = new_experience(run)
+    buffer = new_replay_buffer(run)
     assert buffer.take_policy_lag() is None  # what a new learner catches up on has none
     for policy_updates, steps in ((0, 1), (40, 10), (90, 30), (500, 9)):
         writer.exchange(episode(steps, schema_of(run)), [], 0, policy_updates)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replayforge.protocol.messages import Heartbeat, Left
+from replayforge.protocol.messages import Exited, Heartbeat
 from tests.unit.service.lifecycle.world import EVICTED, LIMITS, UNSCHEDULABLE, World, lose
 
 NAMES = ["actor-0", "learner-1", "evaluator-0"]
@@ -77,6 +77,6 @@ def test_a_worker_that_is_told_to_stop_again_and_again_counts_too():
     world = World().start()
     for _ in range(LIMITS.max_evictions + 1):
         worker = world.alive.pop("actor-0")
-        world.reports.append(Left(worker=worker.name, attempt=worker.attempt, message="SIGTERM"))
+        world.reports.append(Exited(worker=worker.name, attempt=worker.attempt, message="SIGTERM"))
         world.settle()
     assert (world.record.state, world.record.reason) == ("failed", "evicted_too_often")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from replayforge.protocol.messages import Heartbeat, Left
+from replayforge.protocol.messages import Exited, Heartbeat
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.lifecycle.plan import Observed
 from replayforge.service.lifecycle.records import RequestedAction
@@ -19,7 +19,7 @@ def beat(world, name, activity="working", age=0):
 
 def leave(world, name):
     attempt = world.alive.pop(name).attempt
-    world.reports.append(Left(worker=name, attempt=attempt, message="it was told to"))
+    world.reports.append(Exited(worker=name, attempt=attempt, message="it was told to"))
 
 
 def test_a_silent_worker_is_shown_and_then_replaced():

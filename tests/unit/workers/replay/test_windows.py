@@ -106,8 +106,8 @@ def test_windows_match_whole_episodes(events, shape, capacity, run_ends):
     for episode in episodes:
         names, last = [row["observation_0"] for row in episode.rows], len(episode.rows) - 1
         for start in range(0, last, shape.stride):
-            is_whole = episode.ended or run_ends or start + shape.rows_after <= last
-            if is_whole and names[max(0, start - shape.rows_before)] in held:
+            is_intact = episode.ended or run_ends or start + shape.rows_after <= last
+            if is_intact and names[max(0, start - shape.rows_before)] in held:
                 expected[names[start]] = (episode, start)
     ids = items(table)
     found = table.store.get("observation_0", ids)[:, 0].tolist()
