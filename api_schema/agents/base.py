@@ -137,7 +137,7 @@ class AgentOptions(SpecModel):
         return {f"network.{field}": path for field, path in self.network.import_paths().items()}
 
     @property
-    def has_own_code(self) -> bool:
+    def has_user_code(self) -> bool:
         """Whether the networks include user code, which the probe must load TensorFlow to try."""
         return bool(self.import_paths())
 

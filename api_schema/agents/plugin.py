@@ -34,5 +34,5 @@ class PluginOptions(AuxiliaryOptions):
     )
 
     @property
-    def has_own_code(self) -> bool:
+    def has_user_code(self) -> bool:
         return True

@@ -50,7 +50,7 @@ class AgentBuilder:
         module, _, name = self.spec.agent.algorithm.partition(":")
         make_algorithm = getattr(importlib.import_module(f"{algorithms.__name__}.{module}"), name)
         agent = Agent(self.spec.agent, self.environment, make_algorithm)
-        window, has_user_code = self.blank_window(), self.spec.agent.has_own_code
+        window, has_user_code = self.blank_window(), self.spec.agent.has_user_code
         if has_user_code:
             user_layers.patch_training_mode(agent)
         for objective in agent.objectives:  # layers make their weights at their first call
@@ -85,7 +85,7 @@ class AgentBuilder:
 
     def may_convolve(self, agent: Agent) -> bool:
         """Whether an update may hold convolutions that are not written as matmuls."""
-        return bool(self.spec.agent.has_own_code and self._pixels_per_step) or any(
+        return bool(self.spec.agent.has_user_code and self._pixels_per_step) or any(
             hasattr(layer, "kernel_size") and not getattr(layer, "matmul", None)
             for layer in agent.layers()
         )

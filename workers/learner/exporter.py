@@ -82,7 +82,7 @@ class Exporter:
             ).convert()
             LiteRt(model)  # some graphs convert, and then do not load
         except Exception as error:
-            if not self._spec.agent.has_own_code:
+            if not self._spec.agent.has_user_code:
                 raise
             missing_ops = ", ".join(
                 sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error))))

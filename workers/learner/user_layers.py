@@ -43,7 +43,7 @@ class TrainingPass:
         self._seeds: list[keras.Variable] = []
         self._state: list[keras.Variable] = []  # the weights that a forward pass assigns
         self._global_generator: keras.random.SeedGenerator | None = None
-        if not agent.options.has_own_code:
+        if not agent.options.has_user_code:
             return
         self._layers = Module(*(agent.networks[name] for name in objective.trains)).layers()
         # Keras would make a global generator for each thread, which `seed` could not reach.

@@ -93,7 +93,7 @@ class Preflight:
                 "agent.network smaller."
             ) from None
         self.spec = dry_run.spec
-        if spec.agent.has_own_code:
+        if spec.agent.has_user_code:
             # The dry run measures the layers, but not a distributional loss's temporaries.
             in_loss = Size(in_loss=sum(self.networks.values(), Size()).in_loss)
             self.networks = dry_run.weights()

@@ -21,7 +21,7 @@ class Probe:
         context, preflight = self._context, self._preflight
         resumed = context.probed if context.artifacts.checkpoints() else None
         environment = preflight.check_env(context.seed, resumed)
-        if context.spec.agent.has_own_code:
+        if context.spec.agent.has_user_code:
             # If the networks do not fit, the controller refuses the run by its estimate.
             preflight.build_networks(context.machine_bytes or math.inf)
         preflight.check_datasets(context.artifacts.url)
