@@ -105,9 +105,9 @@ def repeat_previous(seed: int) -> dict[str, Spec]:
 
 
 def taxi(seed: int) -> dict[str, Spec]:
-    guard = {"wrappers": [{"import": "benchmarks.envs:RefuseIllegal"}]}
+    check_references = {"wrappers": [{"import": "benchmarks.envs:RefuseIllegal"}]}
     return {
-        "masked": example("dqn", env=guard),
+        "masked": example("dqn", env=check_references),
         "unmasked": example("dqn", agent={"action_masks": False}),
     }
 

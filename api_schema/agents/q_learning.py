@@ -21,7 +21,7 @@ from replayforge.api_schema.sections.replay import ImportanceSchedule
 
 
 class QOptions(QLearnerOptions):
-    algorithm = "q_learning:QLearning"
+    algorithm = "q_learning:Dqn"
 
     loss: TdLoss | None = derived(None, "")  # type: ignore[assignment]  # null with a distribution
     double: bool = Field(

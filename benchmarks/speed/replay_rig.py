@@ -16,7 +16,7 @@ from replayforge.workers.learner.checkpoints import Checkpoint
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 from replayforge.workers.replay.limiter import chunk_steps
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.connection import connect_worker
 from replayforge.workers.transport.control_link import ControlLink
@@ -47,7 +47,7 @@ class LearnerSide:
         self._link = new_link(run, Role.LEARNER)
         context = Context(self._link, run.artifacts, run.spec, run.environment)
         batches = (1, run.spec.agent.batch_size)
-        self.experience = ReplayBuffer(context, Share(), batches, Checkpoint())
+        self.experience = ReplayBuffer(context, ReplicaShard(), batches, Checkpoint())
         self._rng = np.random.default_rng(0)
 
     def read(self) -> int:

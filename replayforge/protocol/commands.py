@@ -10,11 +10,11 @@ Command = Sequence[Argument]
 
 # Lets the rest of a script run on a full Redis, which checks only a script's first write, and never
 # refuses an UNLINK.
-EVEN_IF_FULL = "redis.call('UNLINK', KEYS[1] .. ':none')\n"
+ALLOW_WRITES_IF_FULL = "redis.call('UNLINK', KEYS[1] .. ':none')\n"
 
 # The script needs at least one key, and a local `at`: where in ARGV the `words_of` commands start.
 RUN_COMMANDS = f"""
-{EVEN_IF_FULL}
+{ALLOW_WRITES_IF_FULL}
 while at <= #ARGV do
   local length = tonumber(ARGV[at])
   redis.call(unpack(ARGV, at + 1, at + length))
@@ -24,7 +24,7 @@ return 1
 """
 
 
-def words_of(commands: Iterable[Command]) -> list[Argument]:
+def flatten_commands(commands: Iterable[Command]) -> list[Argument]:
     return [word for command in commands for word in (len(command), *command)]
 
 

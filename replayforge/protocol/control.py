@@ -4,7 +4,7 @@ from typing import Any
 
 import redis
 
-from replayforge.protocol.commands import RUN_COMMANDS, Command, set_fields, words_of
+from replayforge.protocol.commands import RUN_COMMANDS, Command, flatten_commands, set_fields
 from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, Keys, read_state
 from replayforge.protocol.messages import (
     REPORTS,
@@ -73,4 +73,6 @@ class RunControl:
 
     def _write(self, *commands: Command) -> None:
         keys = self._keys.all()
-        self._client.eval("local at = 1" + RUN_COMMANDS, len(keys), *keys, *words_of(commands))
+        self._client.eval(
+            "local at = 1" + RUN_COMMANDS, len(keys), *keys, *flatten_commands(commands)
+        )

@@ -13,7 +13,7 @@ from replayforge.protocol.messages import Heartbeat, RunState
 
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"
-HEARTBEAT = "heartbeat:"  # an activity, a space, and the second on Redis's clock
+HEARTBEAT = "pulse:"  # an activity, a space, and the second on Redis's clock
 _IS_REPLICA = "the server is a replica; the address must lead to the primary"
 
 

@@ -12,7 +12,7 @@ from replayforge.api_schema.status import CurvePoint, LearnerDevice, MemoryEstim
 StopLimit = Literal["env_steps", "updates", "seconds", "mean_return"]
 BlockedBy = Literal["redis_full", "disk_full", "artifacts_unavailable"]
 Activity = Literal["starting", "working", "environment_slow", "unwatched"] | BlockedBy
-OWN_WORK_FACTOR = 10  # compiling or saving may take this many times `stall_seconds`
+COMPILE_STALL_FACTOR = 10  # compiling or saving may take this many times `stall_seconds`
 SLOW_SECONDS = 5  # a worker or environment that is silent for this long is shown as slow
 
 
@@ -104,14 +104,14 @@ class DeviceChosen(BaseModel):
     device: LearnerDevice
 
 
-class Measured(BaseModel):
+class MetricsReport(BaseModel):
     """A point of the training curves."""
 
     kind: Literal["measured"] = "measured"
     point: CurvePoint
 
 
-class Scored(BaseModel):
+class ScoreReport(BaseModel):
     """A snapshot's score. A restarted evaluator may report one position twice."""
 
     kind: Literal["scored"] = "scored"
@@ -121,7 +121,7 @@ class Scored(BaseModel):
     best: Score | None = None  # the best score before this one, in case its report was lost
 
 
-class Concluded(BaseModel):
+class FinalScoreReport(BaseModel):
     """The best policy's score on fresh episodes."""
 
     kind: Literal["concluded"] = "concluded"
@@ -158,5 +158,14 @@ class Exited(BaseModel):
     message: str
 
 
-Report = Probed | DeviceChosen | Measured | Scored | Concluded | EventReport | Failed | Exited
+Report = (
+    Probed
+    | DeviceChosen
+    | MetricsReport
+    | ScoreReport
+    | FinalScoreReport
+    | EventReport
+    | Failed
+    | Exited
+)
 REPORTS: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -29,7 +29,7 @@ def fail_unresponsive(plan: Plan, run: RunState) -> None:
                 worker=worker.name,
                 attempt=worker.attempt,
                 reason=Reason.WORKER_UNRESPONSIVE,
-                message=f"{worker.name} gave no sign of life for {deadline:g} s: it is frozen, or "
+                message=f"{worker.name} sent no heartbeat for {deadline:g} s: it is frozen, or "
                 "hangs in native code; if it is just slow, raise REPLAYFORGE_STALL_SECONDS",
                 retry=True,
             )

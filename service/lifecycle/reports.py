@@ -3,15 +3,15 @@
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import CurvePoint
 from replayforge.protocol.messages import (
-    Concluded,
     DeviceChosen,
     EventReport,
     Exited,
     Failed,
-    Measured,
+    FinalScoreReport,
+    MetricsReport,
     Probed,
     Report,
-    Scored,
+    ScoreReport,
 )
 from replayforge.service.lifecycle.plan import Plan
 
@@ -52,10 +52,10 @@ def _apply_report(plan: Plan, report: Report) -> None:
             if report.device.message and not record.why_no_gpu:
                 fall_back_on_cpu(plan, report.device.message)
             record.device = report.device.model_copy(update={"message": record.why_no_gpu})
-        case Measured():
+        case MetricsReport():
             plan.history.measurements.append(report.point)
             record.measurements |= report.point.values
-        case Scored():
+        case ScoreReport():
             if report.best is None and (lost := record.progress.best_eval_return) is not None:
                 message = (
                     f"policies/best.zip, which scored {lost:.4g}, and best_checkpoint/best.zip are "
@@ -67,7 +67,7 @@ def _apply_report(plan: Plan, report: Report) -> None:
             record.progress.eval_return = report.score.mean_return
             if best := (report.score if report.is_best else report.best):
                 record.progress.best_eval_return = best.mean_return
-        case Concluded():
+        case FinalScoreReport():
             record.progress.final_return = report.score.mean_return
             record.progress.final_success_rate = report.score.success_rate
         case EventReport():
@@ -82,7 +82,7 @@ def _apply_report(plan: Plan, report: Report) -> None:
                     worker.exit_message = report.message
 
 
-def _score_point(report: Scored) -> CurvePoint:
+def _score_point(report: ScoreReport) -> CurvePoint:
     values = {
         "eval_return": report.score.mean_return,
         "eval_return_std": report.score.std_return,

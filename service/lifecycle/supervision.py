@@ -2,7 +2,7 @@
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Level, Role, State, WorkerState
-from replayforge.protocol.messages import OWN_WORK_FACTOR, RunState
+from replayforge.protocol.messages import COMPILE_STALL_FACTOR, RunState
 from replayforge.service.lifecycle import evictions, health, notices
 from replayforge.service.lifecycle.plan import Explanation, Launch, Plan, Stop
 from replayforge.service.lifecycle.records import NoticeKind, WorkerRecord
@@ -15,7 +15,10 @@ _LONGEST_BACKOFF_SECONDS = 60
 _STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
 _ROOT_CAUSE_SECONDS = 3.0  # a replica's death can show this long after its peers' errors
 # How many times `stall_seconds` a hung worker lasts before its hang is detected.
-_STALLS_UNTIL_NOTICED = {Reason.ENVIRONMENT_HUNG: 1, Reason.WORKER_UNRESPONSIVE: OWN_WORK_FACTOR}
+_STALLS_UNTIL_NOTICED = {
+    Reason.ENVIRONMENT_HUNG: 1,
+    Reason.WORKER_UNRESPONSIVE: COMPILE_STALL_FACTOR,
+}
 
 
 def supervise(plan: Plan, run: RunState) -> None:

@@ -210,7 +210,9 @@ def _warn_if_checkpoint_missed(plan: Plan, worker: WorkerRecord, teardown: Teard
     run = plan.observed.run
     has_trained = plan.record.progress.updates and (run is None or run.policy_version)
     if is_chief and teardown.reason in _RESUMABLE_REASONS and has_trained and not has_saved:
-        cause = worker.failure.message if worker.failure else f"{worker.name} ended too soon"
+        cause = (
+            worker.failure.message if worker.failure else f"{worker.name} exited before it saved"
+        )
         message = f"The run may go on from an earlier checkpoint: {cause}"
         plan.add_event("warning", Reason.CHECKPOINT_MISSED, message)
 

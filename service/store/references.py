@@ -31,14 +31,14 @@ class InUse(Exception):
         )
 
 
-def is_guarded(before: Record, after: Record) -> bool:
+def needs_reference_check(before: Record, after: Record) -> bool:
     """Whether the change needs `guard`: it revives a run's dependencies, or deletes the run."""
     return after.requested_action == RequestedAction.DELETE or (
         _has_dependencies(after) and not _has_dependencies(before)
     )
 
 
-def guard(
+def check_references(
     connection: sa.Connection, records: Sequence[Record], has_checkpoint: HasCheckpoint
 ) -> None:
     """Raises if saving these records would leave an experiment without what it needs."""

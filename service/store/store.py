@@ -34,7 +34,12 @@ from replayforge.service.store.queries import (
     page_of,
     rows_of,
 )
-from replayforge.service.store.references import HasCheckpoint, guard, is_guarded, resolve
+from replayforge.service.store.references import (
+    HasCheckpoint,
+    check_references,
+    needs_reference_check,
+    resolve,
+)
 from replayforge.service.store.sweeps import SweepStore
 from replayforge.service.store.tables import events, experiments, points
 
@@ -167,8 +172,8 @@ class Store:
             before = record.model_copy(deep=True)
             record = edit(record) or record
             check = None
-            if is_guarded(before, record):
-                check = partial(guard, records=[record], has_checkpoint=has_checkpoint)
+            if needs_reference_check(before, record):
+                check = partial(check_references, records=[record], has_checkpoint=has_checkpoint)
             if record == before or self.save(record, check=check):
                 return record
 
@@ -191,7 +196,7 @@ class Store:
             for record in changed:
                 record.version, record.updated_at = record.version + 1, now()
             if action == RequestedAction.DELETE:
-                guard(connection, changed, has_checkpoint)
+                check_references(connection, changed, has_checkpoint)
             if changed:
                 values = [dict(experiment_row(x)) | {"where_id": x.id} for x in changed]
                 connection.execute(_UPDATE, values)

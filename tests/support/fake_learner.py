@@ -6,7 +6,7 @@ import numpy as np
 
 from replayforge.policy import archive
 from replayforge.workers.learner.exporter import Exporter
-from replayforge.workers.learner.trainer import Outcome
+from replayforge.workers.learner.trainer import TrainResult
 from replayforge.workers.learner.worker import Learner
 
 
@@ -35,7 +35,7 @@ class FakeTrainer:
         for variable in self._variables.values():
             variable.assign(variable.numpy() + 1e-3 * count)
         priorities = np.tile(np.arange(1, self.batch_size + 1, dtype=np.float32), (count, 1))
-        return Outcome(priorities, {"loss": np.ones(count, np.float32)})
+        return TrainResult(priorities, {"loss": np.ones(count, np.float32)})
 
 
 _TRAINING_OPTIONS = {"batch_size", "n_step", "learning_rate", "optimizer"}  # no graph reads them

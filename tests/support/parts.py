@@ -17,7 +17,7 @@ from replayforge.workers.learner.trainer import Batches, Trainer
 from replayforge.workers.ops.window import StepCounts
 from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
 from replayforge.workers.replay.store import RowStore, WindowShape
-from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.replay.table import PrioritizedTable, ReplicaShard
 from replayforge.workers.runtime.clock import LockstepClock
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.control_link import ControlLink
@@ -34,7 +34,7 @@ SCHEMA = {
     "observation_0": ((1,), np.float32),
 }
 TRANSITION = WindowShape(burn_in=0, length=1, lookahead=1, frame_stack=1)
-WHOLE = Share()
+WHOLE = ReplicaShard()
 
 
 def chunk_of(rows, schema=SCHEMA):

@@ -14,7 +14,7 @@ from replayforge.protocol.messages import Assignment
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.trainer import Batches, Trainer
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 
 UPDATES = 3
 
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     assignment = Assignment.model_validate_json((folder / "assignment.json").read_text())
     told_to_stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: told_to_stop.set())
-    devices = Devices.claim(assignment.spec.learner, Share(rank, 2))
+    devices = Devices.claim(assignment.spec.learner, ReplicaShard(rank, 2))
     signal.raise_signal(signal.SIGTERM)
     assert told_to_stop.is_set()
     assert list(devices_listened_on()) == [b"lo\0"]

@@ -94,9 +94,10 @@ class Agent:
         self.statistic_updates: list[StatisticUpdate] = []  # run before the objectives
         self.optimizer_overrides: dict[str, OptimizerOverrides] = {}
         self.diagnostics = Diagnostics()
-        self.hidden_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
+        self.excluded_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
         self.acts_with_target = False
         self.is_plugin = False  # if so, errors are the user's, and what it returns is checked
+        self.plugin_options: dict[str, Any] = {}  # with their defaults, before its code has run
         self._normalizer: Normalizer | None = None
         has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
         if options.network.normalize_observations and has_vectors:
@@ -121,7 +122,7 @@ class Agent:
     def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:
         """A user's encoder expects the whole observation, so chosen `leaves` get the built-in."""
         network, every = self.options.network, range(len(self.environment.observations))
-        seen = [index for index in every if index not in self.hidden_leaves]
+        seen = [index for index in every if index not in self.excluded_leaves]
         if network.encoder and not leaves:
             return CustomEncoder(self.environment, seen, network.encoder, self._normalizer)
         return Encoder(self.environment, leaves or seen, network.image_encoder, self._normalizer)
@@ -218,7 +219,7 @@ class Agent:
 
 
 class _LazyBatch(Batch):
-    """Runs a torso only if the loss reads its features."""
+    """Runs a torso only if the loss reads its features, which `_replace` cannot change."""
 
     features = property(lambda self: self.features_at(0))
     next_features = property(lambda self: self.features_at(self.window.shape.lookahead))

@@ -8,14 +8,14 @@ import tensorflow as tf
 from replayforge.api_schema.agents.ensemble import EnsembleOptions
 from replayforge.plugins.algorithm import Batch, Loss, Noise, Step
 from replayforge.workers.algorithms.agent import Agent
-from replayforge.workers.algorithms.q_base import QLearner
+from replayforge.workers.algorithms.q_base import QLearningBase
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.actions import batched_index, greedy
 from replayforge.workers.ops.losses import regression_loss, td_target
 
 
-class Bootstrapped(QLearner):
+class Bootstrapped(QLearningBase):
     """The last axis of the Q values holds the K heads of the ensemble."""
 
     options: EnsembleOptions

@@ -25,7 +25,7 @@ class CLearning(Classifier):
 
     def __init__(self, options: CLearningOptions, agent: Agent) -> None:
         self._achieved = agent.environment.leaves_in(ACHIEVED_GOAL)
-        self._desired = agent.hidden_leaves = agent.environment.leaves_in(DESIRED_GOAL)
+        self._desired = agent.excluded_leaves = agent.environment.leaves_in(DESIRED_GOAL)
         super().__init__(options, agent)
         self.goal_encoder, self.target_goal_encoder = (
             agent.networks[name].add(agent.new_encoder(self._achieved))

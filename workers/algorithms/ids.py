@@ -26,22 +26,23 @@ class InformationDirected(Bootstrapped):
 
     def __init__(self, options: IdsOptions, agent: Agent) -> None:
         super().__init__(options, agent)
-        self.returns = None
+        self.representation = None
         if options.distribution:
-            self.returns = distributional(options.distribution, options.reward_scale)
+            self.representation = distributional(options.distribution, options.reward_scale)
             self.z, self.target_z = (
-                ActionValueHead(_Z_HIDDEN, self.action_size, self.returns.width) for _ in range(2)
+                ActionValueHead(_Z_HIDDEN, self.action_size, self.representation.width)
+                for _ in range(2)
             )
             self.add_network("z", self.z, self.target_z)
 
     def td_loss(self, batch: Batch, embedding: tf.Tensor) -> Loss:
         loss, noise = super().td_loss(batch, embedding), batch.noise
-        if not self.returns:
+        if not self.representation:
             return loss
         z_t = self.target_z(self.target_head.embed(batch.next_target_features, noise), noise)
-        za_t = batched_index(z_t, greedy(self.returns.mean(z_t), batch.next_mask))
+        za_t = batched_index(z_t, greedy(self.representation.mean(z_t), batch.next_mask))
         za_tm1 = batched_index(self.z(tf.stop_gradient(embedding), noise), batch.action)
-        td = self.returns.td_loss(za_tm1, batch.reward, batch.discount, za_t)
+        td = self.representation.td_loss(za_tm1, batch.reward, batch.discount, za_t)
         metrics = {**loss.metrics, **td.metrics, "distribution_loss": td.loss}
         return loss._replace(steps=loss.steps + td.loss, metrics=metrics)
 
@@ -49,13 +50,15 @@ class InformationDirected(Bootstrapped):
         noise = step.noise
         embedding = self.head.embed(step.features, noise)
         q = self.head.readout(embedding, noise) + self.prior(step.frames, noise)
-        variances = self.returns.variance(self.z(embedding, noise)) if self.returns else None
+        variances = (
+            self.representation.variance(self.z(embedding, noise)) if self.representation else None
+        )
         ratios = information_ratios(q, variances, step.mask, self.options.optimism)
         values = tf.reduce_mean(q, axis=-1)
         return values, tf.where(step.is_exploring[:, None], -ratios, values)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
-        return self.returns.warnings(metrics) if self.returns else iter(())
+        return self.representation.warnings(metrics) if self.representation else iter(())
 
 
 def information_ratios(

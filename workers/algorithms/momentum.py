@@ -7,12 +7,12 @@ import tensorflow as tf
 from replayforge.api_schema.agents.momentum import MomentumOptions
 from replayforge.plugins.algorithm import Batch, Loss, Step
 from replayforge.workers.algorithms.agent import Agent
-from replayforge.workers.algorithms.q_base import QLearner
+from replayforge.workers.algorithms.q_base import QLearningBase
 from replayforge.workers.ops.actions import batched_index, greedy
 from replayforge.workers.ops.losses import regression_loss, td_target
 
 
-class Momentum(QLearner):
+class Momentum(QLearningBase):
     """Acts by H, a running average of past Q functions. H reads the torso, which only Q trains."""
 
     options: MomentumOptions

@@ -4,12 +4,12 @@ import tensorflow as tf
 
 from replayforge.api_schema.agents.munchausen import MunchausenOptions
 from replayforge.plugins.algorithm import Batch, Loss, Step
-from replayforge.workers.algorithms.q_base import QLearner
+from replayforge.workers.algorithms.q_base import QLearningBase
 from replayforge.workers.ops.actions import batched_index, mask_values
 from replayforge.workers.ops.values import Scalar
 
 
-class Munchausen(QLearner):
+class Munchausen(QLearningBase):
     options: MunchausenOptions
 
     def td_loss(self, batch: Batch, embedding: tf.Tensor) -> Loss:

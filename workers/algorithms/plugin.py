@@ -28,7 +28,9 @@ def load(options: PluginOptions, agent: Agent) -> Algorithm:
         if action_kind not in algorithm_class.action_kinds:
             raise EnvironmentMismatch(f"{options.type} cannot take {action_kind} actions")
         algorithm = algorithm_class()
-        agent.configure(algorithm, _parse_options(algorithm_class, options))
+        parsed = _parse_options(algorithm_class, options)
+        agent.plugin_options = _dump_options(parsed)
+        agent.configure(algorithm, parsed)
         algorithm.networks, algorithm.targets = algorithm.make_networks(), algorithm.make_networks()
         for name, layer in algorithm.networks.items():
             agent.networks[name], target = Module(layer), Module(algorithm.targets[name])
@@ -36,7 +38,7 @@ def load(options: PluginOptions, agent: Agent) -> Algorithm:
     return algorithm
 
 
-def dump_options(parsed: BaseModel) -> dict[str, Any]:
+def _dump_options(parsed: BaseModel) -> dict[str, Any]:
     """A plug-in's options with their defaults, as the spec stores them."""
     return parsed.model_dump(mode="json", by_alias=True)
 
@@ -57,7 +59,7 @@ def _find_class(agent_type: str) -> type[Algorithm]:
 def _parse_options(algorithm_class: type[Algorithm], options: PluginOptions) -> BaseModel:
     try:
         parsed = validate(algorithm_class.Options, copy.deepcopy(options.options))
-        check_plain(dump_options(parsed))
+        check_plain(_dump_options(parsed))
     except InvalidInput as error:
         faults = (f"agent.options.{x.field}".rstrip(".") + f": {x.message}" for x in error.faults)
         raise PluginInvalid("; ".join(faults)) from None

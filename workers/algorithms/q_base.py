@@ -13,7 +13,7 @@ from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.ops.actions import batched_index, epsilon_greedy, mask_values
 
 
-class QLearner(BuiltIn):
+class QLearningBase(BuiltIn):
     """A subclass gives the TD loss, and the scores by which actions are chosen."""
 
     options: QLearnerOptions
@@ -30,7 +30,8 @@ class QLearner(BuiltIn):
         return {"q": self.new_head()}
 
     def objectives(self) -> list[Objective]:
-        return [Objective("loss", self.loss, trains=list(self.targets))]
+        online_networks = list(self.targets)  # each target has the name of the network it follows
+        return [Objective("loss", self.loss, trains=online_networks)]
 
     def loss(self, batch: Batch) -> Loss:
         embedding = self.head.embed(batch.features, batch.noise)

@@ -28,9 +28,11 @@ class SoftActorCritic(ActorCritic):
             self.add_network("temperature", Module(self.log_temperature))
             self.trained_with_policy.append("temperature")
         if options.entropy_free_critics:
-            self.plain_critics = TwinCritics(self.hidden)
-            self.target_plain_critics = TwinCritics(self.hidden)
-            self.add_network("plain_critics", self.plain_critics, self.target_plain_critics)
+            self.entropy_free_critics = TwinCritics(self.hidden)
+            self.target_entropy_free_critics = TwinCritics(self.hidden)
+            self.add_network(
+                "plain_critics", self.entropy_free_critics, self.target_entropy_free_critics
+            )
 
     def objectives(self) -> list[Objective]:
         objectives = super().objectives()
@@ -76,8 +78,8 @@ class SoftActorCritic(ActorCritic):
     def entropy_free_loss(self, batch: Batch) -> Loss:
         """Trains the plain critics, which value the policy without its entropy bonus."""
         a_t, _ = self.distribution(batch.next_features, batch.noise).sample(batch.noise)
-        q_t = tf.minimum(*self.target_plain_critics(batch.next_target_features, a_t))
-        q_tm1 = self.plain_critics(tf.stop_gradient(batch.features), batch.action)
+        q_t = tf.minimum(*self.target_entropy_free_critics(batch.next_target_features, a_t))
+        q_tm1 = self.entropy_free_critics(tf.stop_gradient(batch.features), batch.action)
         loss = self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), self.options.loss)
         return Loss(loss.steps, metrics={"plain_value": loss.metrics["value"]})
 
@@ -87,7 +89,7 @@ class SoftActorCritic(ActorCritic):
         if not (plain := self.options.entropy_free_critics):
             return Choice(action, state_value=tf.minimum(*self.critics(step.features, action)))
         actions, _ = pi.reparameterize(normal_quantiles(plain.samples, self.action_size)[None])
-        values = tf.minimum(*self.plain_critics(step.features, actions))  # [N, samples]
+        values = tf.minimum(*self.entropy_free_critics(step.features, actions))  # [N, samples]
         return Choice(action, state_value=tf.reduce_mean(values, axis=1))
 
     def distribution(self, features: tf.Tensor, noise: Noise) -> SquashedGaussian:

@@ -11,7 +11,7 @@ from replayforge.api_schema.status import Role
 from replayforge.policy import archive
 from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
-from replayforge.protocol.messages import Concluded, Counters, RunState, Score, Scored
+from replayforge.protocol.messages import Counters, FinalScoreReport, RunState, Score, ScoreReport
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
@@ -121,7 +121,7 @@ class Evaluator:
         log.info("return %.4g at %d steps", score.mean_return, position.env_steps)
         if is_best:
             self._best.replace(files, score)
-        context.link.report(Scored(position=position, score=score, is_best=is_best, best=best))
+        context.link.report(ScoreReport(position=position, score=score, is_best=is_best, best=best))
         if met_target:
             StepBudget(context.link, context.spec).stop("mean_return")
 
@@ -134,7 +134,7 @@ class Evaluator:
         position = _position_of(files)
         score = summarise(self._play(files, _Round.FINAL))
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
-        self._context.link.report(Concluded(position=position, score=score))
+        self._context.link.report(FinalScoreReport(position=position, score=score))
 
     def _metric(self, score: Score) -> float:
         if self._context.spec.evaluation.metric == "return":

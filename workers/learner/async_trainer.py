@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge.workers.learner.trainer import Batches, Outcome, Trainer
+from replayforge.workers.learner.trainer import Batches, Trainer, TrainResult
 
 
 class FinishedCall(NamedTuple):
     ids: np.ndarray  # [updates, B], of the windows that it trained on
-    outcome: Outcome
+    outcome: TrainResult
 
 
 class AsyncTrainer:
@@ -21,13 +21,13 @@ class AsyncTrainer:
     def __init__(self, trainer: Trainer, executor: Executor) -> None:
         self._trainer = trainer
         self._executor = executor
-        self._in_flight: tuple[np.ndarray, Future[Outcome]] | None = None
+        self._in_flight: tuple[np.ndarray, Future[TrainResult]] | None = None
 
     @property
     def is_busy(self) -> bool:
         return self._in_flight is not None
 
-    def compile(self) -> Future[Outcome]:
+    def compile(self) -> Future[TrainResult]:
         return self._submit(self._trainer.compile)
 
     def launch(self, ids: np.ndarray, batches: Batches, first_update: int, env_steps: int) -> None:
@@ -49,8 +49,8 @@ class AsyncTrainer:
     def close(self) -> None:
         self._executor.shutdown(wait=False)
 
-    def _submit(self, call: Callable[[], Outcome]) -> Future[Outcome]:
-        """Returns once the call has left Python. Until then, it needs the interpreter's lock."""
+    def _submit(self, call: Callable[[], TrainResult]) -> Future[TrainResult]:
+        """Returns once the compiled call has started, and so has released the GIL."""
         is_launched = self._trainer.is_launched
         is_launched.clear()
         future = self._executor.submit(call)

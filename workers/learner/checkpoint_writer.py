@@ -31,7 +31,7 @@ class CheckpointWriter:
         self._jobs: deque[Future[None]] = deque()
         self._checkpoint_job: Future[None] | None = None
         self._segments_by_checkpoint: dict[str, Sequence[Segment]] = {}
-        self.has_unlisted_segments = False  # written since the last checkpoint
+        self.has_segments_since_checkpoint = False  # written since the last checkpoint
 
     @property
     def is_saving(self) -> bool:
@@ -46,7 +46,7 @@ class CheckpointWriter:
         self._entry_bytes += len(entry.payload)
         if self._entry_bytes >= _SEGMENT_BYTES:
             self._close_segment()
-            self.has_unlisted_segments = True
+            self.has_segments_since_checkpoint = True
 
     def save(self, checkpoint: Checkpoint, oldest_row: int) -> None:
         """Writes `checkpoint`, listing the segments that have rows from `oldest_row` on."""
@@ -55,7 +55,7 @@ class CheckpointWriter:
         replay = checkpoint.replay.model_copy(update={"segments": list(self._segments)})
         self._submit(partial(self._write_checkpoint, replace(checkpoint, replay=replay)))
         self._checkpoint_job = self._jobs[-1]
-        self.has_unlisted_segments = False
+        self.has_segments_since_checkpoint = False
 
     def wait(self) -> None:
         while self._jobs:

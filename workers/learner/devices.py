@@ -14,7 +14,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.system.cgroups import usable_cores
 from replayforge.workers.learner.gpus import select_gpus
 from replayforge.workers.learner.loopback import loopback_only
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.errors import DevicesMissing
 
 _MIN_THREADED_MATMUL = 2**23  # multiplications; twice a batch of 64 through 256 x 256
@@ -37,7 +37,7 @@ def limit_threads(spec: ExperimentSpec, environment: EnvironmentSpec) -> None:
 class Devices:
     """The devices, in this process and in others, over which each batch is split."""
 
-    def __init__(self, strategy: tf.distribute.Strategy, share: Share) -> None:
+    def __init__(self, strategy: tf.distribute.Strategy, share: ReplicaShard) -> None:
         self.strategy = strategy
         self.share = share
         self.count: int = strategy.num_replicas_in_sync  # over all processes
@@ -48,7 +48,7 @@ class Devices:
         self._sum_over_processes = tf.function(self._sum, autograph=False)
 
     @classmethod
-    def claim(cls, spec: LearnerSpec, share: Share) -> "Devices":
+    def claim(cls, spec: LearnerSpec, share: ReplicaShard) -> "Devices":
         """Must run before any TensorFlow operation. Finds other processes through TF_CONFIG."""
         select_gpus(spec.gpus)
         gpus = tf.config.get_visible_devices("GPU")

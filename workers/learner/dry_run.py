@@ -8,7 +8,6 @@ from replayforge.api_schema.agents.sizes import Networks, Size
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.algorithms.plugin import dump_options
 from replayforge.workers.learner import checkpoints, network_sizes
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.learner.devices import Devices, limit_threads
@@ -16,7 +15,7 @@ from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.gpus import select_gpus
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.networks.cell import Cell
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.user_code import blaming
 
 Warn = Callable[[Reason, str], None]
@@ -39,7 +38,7 @@ class DryRun:
             self._builder = AgentBuilder(spec, environment)
             self._agent = self._builder.build()
         if self._agent.is_plugin:  # stores its defaults, so that new ones cannot change this run
-            spec = spec.replace_at("agent.options", dump_options(self._agent.algorithm.options))
+            spec = spec.replace_at("agent.options", self._agent.plugin_options)
         self.spec = spec
         self._policy_weights: list[str] = []  # known once the user's code has been tried
         self.needs_tensorflow = False
@@ -82,5 +81,5 @@ class DryRun:
                 )
 
     def _update_once(self, spec: ExperimentSpec) -> None:
-        devices = Devices(tf.distribute.get_strategy(), Share())
+        devices = Devices(tf.distribute.get_strategy(), ReplicaShard())
         Trainer(AgentBuilder(spec, self._environment), devices).compile(updates=1)

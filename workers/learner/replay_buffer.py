@@ -14,7 +14,7 @@ from replayforge.workers.replay.outliers import OutlierFilter
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.sampler import Sampler
 from replayforge.workers.replay.store import RowStore, WindowShape
-from replayforge.workers.replay.table import PrioritizedTable, Share
+from replayforge.workers.replay.table import PrioritizedTable, ReplicaShard
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.experience_reader import ExperienceReader, StreamEntry
 from replayforge.workers.transport.priority_store import PriorityStore, read_pages
@@ -30,7 +30,7 @@ class ReplayBuffer:
     def __init__(
         self,
         context: Context,
-        share: Share,
+        share: ReplicaShard,
         batch_shape: tuple[int, int],  # updates per call, and this process's batch size
         start: Checkpoint,
         on_entry: Callable[[StreamEntry], None] | None = None,  # gets all that the stream gives
@@ -173,7 +173,7 @@ class ReplayBuffer:
         """Every replica samples all of a dataset, which may be too small to share out."""
         store = RowStore(self._schema, episodes.steps, episodes.rows)
         exponent = self._context.spec.replay.priority_exponent
-        table = PrioritizedTable(store, self._shape, exponent, Share())
+        table = PrioritizedTable(store, self._shape, exponent, ReplicaShard())
         for chunk in episodes.chunks():
             table.insert(store.end, chunk)
             self._context.activity.tick()

@@ -11,13 +11,17 @@ from replayforge.workers.learner.devices import Devices, limit_threads
 from replayforge.workers.learner.gpus import describe_device, select_gpus
 from replayforge.workers.learner.replica_sync import ReplicaSync
 from replayforge.workers.learner.trainer import Trainer
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.context import Context
 
 
 def claim_devices(context: Context) -> Devices:
     spec, link = context.spec, context.link
-    share = Share() if context.shares_process else Share(link.worker.rank, spec.learner.replicas)
+    share = (
+        ReplicaShard()
+        if context.shares_process
+        else ReplicaShard(link.worker.rank, spec.learner.replicas)
+    )
     limit_threads(spec, context.environment)
     why_no_gpu = select_gpus(spec.learner.gpus)
     link.report(DeviceChosen(device=describe_device(share.processes, why_no_gpu)))

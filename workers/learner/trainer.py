@@ -57,7 +57,7 @@ class ReplicaSums(NamedTuple):
     sums: Tensors  # of the metrics
 
 
-class Outcome(NamedTuple):
+class TrainResult(NamedTuple):
     priorities: np.ndarray  # [updates, B]
     metrics: dict[str, np.ndarray]  # each [updates], over the global batch
 
@@ -119,7 +119,7 @@ class Trainer:
             for index, variable in enumerate(optimizer.state)
         }
 
-    def compile(self, updates: int = 0) -> Outcome:
+    def compile(self, updates: int = 0) -> TrainResult:
         """Trains on blank batches, so that later calls are already compiled."""
         return self.train(self._blank, 0, updates)
 
@@ -129,7 +129,7 @@ class Trainer:
         with tf.device(self._devices.staging):
             return {name: tf.constant(column) for name, column in sampled.items()}
 
-    def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> Outcome:
+    def train(self, batches: Batches, first: int, count: int, env_steps: int = 0) -> TrainResult:
         """Makes updates `first` to `first + count`, from the first `count` of the batches."""
         arguments = (batches, np.array([first, count, env_steps], np.int64))
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
@@ -138,7 +138,7 @@ class Trainer:
         priorities, metrics = self._call(*tensors)
         columns = metrics.numpy()[:count].T
         self.busy_seconds += time.monotonic() - started
-        return Outcome(
+        return TrainResult(
             priorities.numpy()[:count], dict(zip(self._metric_names, columns, strict=True))
         )
 

@@ -1,4 +1,5 @@
-"""One learner process. While a compiled call runs, it reads replay and samples for the next."""
+"""One learner process. A call is one run of the compiled function, which makes up to 64 updates.
+While a call runs, the learner reads replay and samples for the next."""
 
 import logging
 import time
@@ -14,7 +15,7 @@ from replayforge.workers.learner.checkpoint_writer import CheckpointWriter
 from replayforge.workers.learner.devices import Devices
 from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.hooks import chief_hooks
-from replayforge.workers.learner.hooks.base import AfterLaunch, BetweenCalls, Hook, Limits, Wait
+from replayforge.workers.learner.hooks.base import AfterLaunch, BetweenCalls, Hook, StepLimits, Wait
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.replica_sync import ReplicaSync, ReplicaVote
 from replayforge.workers.learner.startup import claim_devices, load_start
@@ -77,28 +78,29 @@ class Learner:
 
         # While the last call runs: read new steps, and sample the next call's batches.
         state = context.link.state()  # before the stream, so that no actor's last chunk is missed
-        is_drained = state.stop is not None and self._actors <= state.finished
+        actors_are_done = state.stop is not None and self._actors <= state.finished
         buffer.read_stream(0.0 if self._calls.is_busy else context.wait_seconds / 4, self._updates)
-        if is_drained:
+        if actors_are_done:
             buffer.truncate_open_episodes()
-        self._absorb(self._calls.poll())
-        owed = self._updates_owed(state, is_drained)
-        has_items = buffer.table.has_items and (is_drained or not buffer.is_refilling)
+        self._apply_results(self._calls.poll())
+        owed = self._updates_owed(state, actors_are_done)
+        has_items = buffer.table.has_items and (actors_are_done or not buffer.is_refilling)
         sample = self._sample() if owed and has_items else None
         finished = self._calls.wait()
 
         # Between calls: hooks may read the variables, and the replicas agree on the next call.
+        # `sync.agreed` is still the previous vote. Updates are owed only if replay can serve them.
         is_caught_up = not (owed and self._limiter.is_on and sync.agreed.has_items)
-        is_final = is_drained and not (owed and sync.agreed.may_get_items)
+        is_final = actors_are_done and not (owed and sync.agreed.may_get_items)
         between = BetweenCalls(self._position(state), state, is_caught_up, is_final)
-        limits = Limits.tightest([hook.between_calls(between) for hook in self._hooks])
+        limits = StepLimits.tightest([hook.between_calls(between) for hook in self._hooks])
         vote = ReplicaVote(
             updates=min(owed if sample else 0, self._trainer.updates_per_call, limits.updates),
             env_steps=buffer.env_steps,
             queued_windows=buffer.queued_windows,
             oldest_row=buffer.table.store.oldest,
             has_items=has_items,
-            may_get_items=has_items or not is_drained,
+            may_get_items=has_items or not actors_are_done,
             is_done=is_final and not limits.waits_for_evaluator,
             may_continue=state.has_controller and not context.interrupted,
         )
@@ -107,7 +109,7 @@ class Learner:
             self._launch(sample, min_probabilities)
 
         # While the next call runs: use the last one's results, and tell the other workers.
-        self._absorb(finished)
+        self._apply_results(finished)
         waiting_for = self._waiting_for(owed, limits)
         context.link.set_waiting_for(waiting_for)
         if time.monotonic() - self._priorities_saved_at > _SAVE_PRIORITIES_SECONDS:
@@ -138,9 +140,9 @@ class Learner:
             rows=self._buffer.table.store.end or state.rows,
         )
 
-    def _updates_owed(self, state: RunState, is_drained: bool) -> int:
+    def _updates_owed(self, state: RunState, actors_are_done: bool) -> int:
         counts = self._buffer.env_steps, self._updates
-        if is_drained:
+        if actors_are_done:
             has_queued = self._buffer.queued_windows > 0
             return self._limiter.final_updates_owed(*counts, state.stop == "updates", has_queued)
         return self._limiter.updates_owed(*counts)
@@ -161,14 +163,14 @@ class Learner:
         self._calls.launch(sample.ids[: agreed.updates], batches, self._updates, steps)
         self._updates += agreed.updates
 
-    def _absorb(self, call: FinishedCall | None) -> None:
+    def _apply_results(self, call: FinishedCall | None) -> None:
         """Gives a call's priorities to replay, and its metrics to the hooks."""
         if call:
             self._buffer.update_priorities(call.ids, call.outcome.priorities)
             for hook in self._hooks:
                 hook.on_outcome(call.outcome)
 
-    def _waiting_for(self, owed: int, limits: Limits) -> Wait:
+    def _waiting_for(self, owed: int, limits: StepLimits) -> Wait:
         if self._calls.is_busy:
             return Wait.NOTHING
         if limits.waits_for_evaluator:

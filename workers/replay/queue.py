@@ -7,7 +7,7 @@ import numpy as np
 from replayforge.workers.replay.chunk import Columns
 from replayforge.workers.replay.complete_windows import CompleteWindows
 from replayforge.workers.replay.store import RowStore, WindowShape
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 
 # A window's place in the queue: the run's steps and the stream's end when it became complete, and
 # its own id. Every learner computes the same places, and they only grow, even if replay is lost.
@@ -18,7 +18,9 @@ BEFORE_ALL: Place = (-1, -1, -1)
 class WindowQueue:
     """Every replica holds the same queue of windows that do not overlap, and takes its part."""
 
-    def __init__(self, store: RowStore, shape: WindowShape, share: Share, cursor: Place) -> None:
+    def __init__(
+        self, store: RowStore, shape: WindowShape, share: ReplicaShard, cursor: Place
+    ) -> None:
         self._store = store
         self._shape = shape
         self._share = share

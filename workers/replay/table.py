@@ -13,7 +13,7 @@ PRIORITY_FLOOR = 1e-6
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Share(NamedTuple):
+class ReplicaShard(NamedTuple):
     """Which of the learner's processes this is, and so which items it samples."""
 
     rank: int = 0
@@ -34,7 +34,9 @@ class Sample(NamedTuple):
 class PrioritizedTable:
     """Holds every row, and samples the items of its share. A weight is priority ** exponent."""
 
-    def __init__(self, store: RowStore, shape: WindowShape, exponent: float, share: Share) -> None:
+    def __init__(
+        self, store: RowStore, shape: WindowShape, exponent: float, share: ReplicaShard
+    ) -> None:
         self.store = store
         self.dropped_priorities = 0  # invalid, or for an item that was already evicted
         self._shape = shape
@@ -114,6 +116,8 @@ class PrioritizedTable:
         self._tree.set(np.concatenate(dropped) % self.store.size, 0.0)
 
 
-def importance_weights(probabilities: np.ndarray, least: np.ndarray, exponent: float) -> np.ndarray:
+def importance_weights(
+    probabilities: np.ndarray, min_probabilities: np.ndarray, exponent: float
+) -> np.ndarray:
     """`least` is each global batch's smallest probability, so its largest weight is 1."""
-    return ((least[:, None] / probabilities) ** exponent).astype(np.float32)
+    return ((min_probabilities[:, None] / probabilities) ** exponent).astype(np.float32)

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 
 from replayforge.api_schema.status import Role
-from replayforge.protocol.messages import OWN_WORK_FACTOR, SLOW_SECONDS, Activity
+from replayforge.protocol.messages import COMPILE_STALL_FACTOR, SLOW_SECONDS, Activity
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentHung, WorkerError, WorkerStuck
 from replayforge.workers.transport.control_link import ControlLink
@@ -65,7 +65,7 @@ class HeartbeatThread(threading.Thread):
             return EnvironmentHung(f"environment {index} gave no answer for {limit:g} s; {advice}")
         # The other replicas stand still whenever the chief does, which may have a good reason.
         follows_chief = self._link.worker.role == Role.LEARNER and self._link.worker.rank > 0
-        if idle_seconds >= OWN_WORK_FACTOR * limit and not follows_chief:
-            seconds = OWN_WORK_FACTOR * limit
+        if idle_seconds >= COMPILE_STALL_FACTOR * limit and not follows_chief:
+            seconds = COMPILE_STALL_FACTOR * limit
             return WorkerStuck(f"the worker made no progress for {seconds:g} s; {advice}")
         return None

@@ -9,8 +9,8 @@ from replayforge.protocol.commands import (
     RUN_COMMANDS,
     Argument,
     Command,
+    flatten_commands,
     set_fields,
-    words_of,
 )
 from replayforge.protocol.keys import Keys, connect
 from replayforge.protocol.messages import WorkerId
@@ -78,7 +78,7 @@ class FencedConnection:
 
     def write(self, *commands: Command) -> None:
         """Runs the commands as one atomic step."""
-        self._run_commands(*words_of(commands))
+        self._run_commands(*flatten_commands(commands))
 
     def set_state(self, **values: Argument) -> Command:
         """The command that sets these fields of the run's state."""

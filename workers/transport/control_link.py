@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import redis
 
-from replayforge.protocol.commands import EVEN_IF_FULL
+from replayforge.protocol.commands import ALLOW_WRITES_IF_FULL
 from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, read_state
 from replayforge.protocol.messages import (
     Activity,
@@ -24,7 +24,7 @@ HAS_CONTROLLER_LUA = "local function has_controller() return redis.call('EXISTS'
 
 _REPORT = f"""
 {SEQUENCE_LUA}
-{EVEN_IF_FULL}
+{ALLOW_WRITES_IF_FULL}
 if tonumber(ARGV[3]) > last_sequence('report') then
   set_sequence('report', ARGV[3])
   redis.call('XADD', reports, '*', 'json', ARGV[4])
@@ -34,14 +34,14 @@ return 1
 
 # A cluster may start one attempt's Pod twice, as when a queue suspends and resumes its Job.
 _CLAIM = f"""
-{EVEN_IF_FULL}
+{ALLOW_WRITES_IF_FULL}
 local field = 'claimed:' .. worker .. ':' .. attempt
 redis.call('HSETNX', fences, field, ARGV[3])
 return redis.call('HGET', fences, field) == ARGV[3] and 1 or 0
 """
 
 _BEAT = f"""
-{EVEN_IF_FULL}
+{ALLOW_WRITES_IF_FULL}
 local now = redis.call('TIME')[1]
 return redis.call('HSET', state, '{HEARTBEAT}' .. worker, ARGV[3] .. ' ' .. now)
 """
@@ -99,7 +99,7 @@ class ControlLink:
         self._beat(activity)
 
     def try_beat(self, activity: Activity) -> None:
-        """For the heartbeat thread, which leaves errors for the worker's own calls to meet."""
+        """For the heartbeat thread. Ignores errors, which the main thread's calls will raise."""
         with suppress(Interrupted, redis.RedisError):
             self._beat(activity)
 

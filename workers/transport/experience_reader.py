@@ -14,7 +14,7 @@ class StreamEntry(NamedTuple):
     env_steps: int  # the run's totals, with this chunk
     episodes: int
     payload: bytes  # an encoded `Chunk`
-    policy_updates: int = 0  # dates the weights that collected the chunk
+    policy_updates: int = 0  # the learner's update count in the weights that collected the chunk
 
     def first_row(self) -> int:
         return self.end - Chunk.decode(self.payload).rows

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import redis
 
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.protocol.commands import EVEN_IF_FULL
+from replayforge.protocol.commands import ALLOW_WRITES_IF_FULL
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.runtime.errors import RedisFull
 from replayforge.workers.transport.connection import SEQUENCE_LUA
@@ -35,7 +35,7 @@ local sequence, last = tonumber(ARGV[3]), last_sequence('exchange')
 if sequence < last then return false end
 local is_new = sequence > last
 if is_new then append_chunk(unpack(ARGV, 4, 9)) end
-{EVEN_IF_FULL}
+{ALLOW_WRITES_IF_FULL}
 set_sequence('exchange', sequence)
 return {{policy_version(), has_controller(), unpack(reserve_steps(is_new, unpack(ARGV, 10)))}}
 """

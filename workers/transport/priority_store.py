@@ -12,7 +12,7 @@ _PAGE_ROWS = 4096
 
 
 class Page(NamedTuple):
-    """Names the sampling weights of consecutive row ids, as one replica holds them."""
+    """The key of one block of a replica's priorities, for consecutive row ids."""
 
     table: int  # 0 for replay, 1 for demonstrations
     number: int

@@ -63,7 +63,7 @@ def test_a_run_survives_workers_that_are_killed_stopped_or_frozen(new_rig):
         assert found.problems and found.counted_twice == chunks[5].steps
     assert levels == ("warning", "info", "warning", "warning", "warning")
     assert "actor-0 was killed by SIGKILL" in messages[0]
-    assert "actor-1 gave no sign of life for 10 s" in messages[3]
+    assert "actor-1 sent no heartbeat for 10 s" in messages[3]
 
 
 def test_two_replicas_survive_a_stop_a_kill_and_a_freeze_of_one(new_rig):

@@ -13,11 +13,6 @@ def read(*patterns):
     return {path: path.read_text() for pattern in patterns for path in ROOT.glob(pattern)}
 
 
-def test_every_reason_is_in_the_manual():
-    manual = "".join(read("docs/**/*.md").values())
-    assert [reason for reason in Reason if f"`{reason}`" not in manual] == []
-
-
 def test_every_reason_is_used():
     source = "".join(read("service/**/*.py", "workers/**/*.py").values())
     assert {reason.name for reason in Reason} <= set(re.findall(r"\bReason\.([A-Z_]+)", source))

@@ -7,7 +7,7 @@ from replayforge.workers.learner.hooks.base import Hook
 from replayforge.workers.learner.hooks.budget import BudgetHook
 from replayforge.workers.learner.hooks.checkpoint import CheckpointHook
 from replayforge.workers.learner.hooks.publish import PublishHook
-from replayforge.workers.learner.hooks.record import RecordHook
+from replayforge.workers.learner.hooks.record import MetricsHook
 from replayforge.workers.learner.hooks.snapshot import SnapshotHook
 from replayforge.workers.learner.hooks.trim import TrimHook
 from replayforge.workers.learner.policy_writer import PolicyWriter
@@ -38,6 +38,6 @@ def chief_hooks(
         BudgetHook(context, limiter, buffer),
         CheckpointHook(context, variables, buffer, writer, policies, start),
         SnapshotHook(context, variables, writer, policies, start),
-        RecordHook(context, trainer, buffer, start),
+        MetricsHook(context, trainer, buffer, start),
         TrimHook(buffer),
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from replayforge.protocol.messages import Counters, RunState
 from replayforge.workers.learner.replica_sync import ReplicaVote
-from replayforge.workers.learner.trainer import Outcome
+from replayforge.workers.learner.trainer import TrainResult
 from replayforge.workers.replay.limiter import UNLIMITED
 
 
@@ -20,7 +20,7 @@ class Wait(StrEnum):
     REPLICA = "another replica"
 
 
-class Limits(NamedTuple):
+class StepLimits(NamedTuple):
     """How far the run may go before a hook must be called again."""
 
     updates: int = UNLIMITED  # in the next call
@@ -33,7 +33,7 @@ class Limits(NamedTuple):
         return cls(min(updates), min(env_steps), any(waits))
 
 
-NO_LIMITS = Limits()
+NO_LIMITS = StepLimits()
 
 
 class BetweenCalls(NamedTuple):
@@ -47,19 +47,19 @@ class AfterLaunch(NamedTuple):
     position: Counters  # counts the updates of the call in flight
     state: RunState
     agreed: ReplicaVote
-    limits: Limits
+    limits: StepLimits
     waiting_for: Wait
 
 
 class Hook:
-    def between_calls(self, step: BetweenCalls) -> Limits:
+    def between_calls(self, step: BetweenCalls) -> StepLimits:
         """No call is running, so the variables may be read. Training stands still meanwhile."""
         return NO_LIMITS
 
     def after_launch(self, step: AfterLaunch) -> None:
         """A call may be running, so the variables must not be read."""
 
-    def on_outcome(self, outcome: Outcome) -> None:
+    def on_outcome(self, outcome: TrainResult) -> None:
         """Takes the results of a finished call. The next one may be running."""
 
     def on_exit(self, position: Counters, state: RunState) -> None:

@@ -5,7 +5,7 @@ from replayforge.workers.learner.hooks.base import (
     AfterLaunch,
     BetweenCalls,
     Hook,
-    Limits,
+    StepLimits,
 )
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.replay.limiter import UNLIMITED, RateLimiter
@@ -20,7 +20,7 @@ class BudgetHook(Hook):
         self._limiter = limiter
         self._buffer = buffer
 
-    def between_calls(self, step: BetweenCalls) -> Limits:
+    def between_calls(self, step: BetweenCalls) -> StepLimits:
         if step.state.stop is None:
             if step.position.updates >= (self._stop.updates or UNLIMITED):
                 self._budget.stop("updates")

@@ -3,7 +3,7 @@
 from replayforge.protocol.messages import Counters, RunState
 from replayforge.workers.learner.checkpoint_writer import CheckpointWriter
 from replayforge.workers.learner.checkpoints import Checkpoint, Variables, read_values
-from replayforge.workers.learner.hooks.base import NO_LIMITS, BetweenCalls, Hook, Limits
+from replayforge.workers.learner.hooks.base import NO_LIMITS, BetweenCalls, Hook, StepLimits
 from replayforge.workers.learner.policy_writer import PolicyWriter
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.runtime.context import Context
@@ -27,7 +27,7 @@ class CheckpointHook(Hook):
         self._policies = policies
         self._last = start
 
-    def between_calls(self, step: BetweenCalls) -> Limits:
+    def between_calls(self, step: BetweenCalls) -> StepLimits:
         if not self._writer.is_saving and self._is_due(step.position):
             self._save(step.position)
         return NO_LIMITS
@@ -46,7 +46,7 @@ class CheckpointHook(Hook):
         if turnover >= 0.25 and spec.agent.reads_each_step_once:
             return True
         # Only a checkpoint deletes the segments that replay has evicted.
-        if turnover >= 1 and self._writer.has_unlisted_segments:
+        if turnover >= 1 and self._writer.has_segments_since_checkpoint:
             return True
         return position.seconds - self._last.seconds >= spec.checkpoint.every_seconds
 

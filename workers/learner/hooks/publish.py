@@ -10,7 +10,7 @@ from replayforge.workers.learner.hooks.base import (
     AfterLaunch,
     BetweenCalls,
     Hook,
-    Limits,
+    StepLimits,
 )
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.weights import WeightPublisher
@@ -40,7 +40,7 @@ class PublishHook(Hook):
             self._publisher.publish_graph(exporter.actors_graph)
         self._send(self._copy_weights())
 
-    def between_calls(self, step: BetweenCalls) -> Limits:
+    def between_calls(self, step: BetweenCalls) -> StepLimits:
         new_updates = step.position.updates - self._copied_at_update
         is_stale = new_updates >= _EVERY_UPDATES or (new_updates and step.is_caught_up)
         if is_stale and self._has_actors and self._clock.now() >= self._next_send_at:

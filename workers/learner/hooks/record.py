@@ -8,10 +8,10 @@ import numpy as np
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import CurvePoint
-from replayforge.protocol.messages import Counters, EventReport, Measured, RunState
+from replayforge.protocol.messages import Counters, EventReport, MetricsReport, RunState
 from replayforge.workers.learner.hooks.base import AfterLaunch, Hook, Wait
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
-from replayforge.workers.learner.trainer import Outcome, Trainer
+from replayforge.workers.learner.trainer import Trainer, TrainResult
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import Diverged
 
@@ -22,7 +22,7 @@ _MIN_SECONDS_PER_POINT = 1.0
 _POINTS_PER_DOUBLING = 100  # points thin out as a run ages, so a week stays within a few thousand
 
 
-class RecordHook(Hook):
+class MetricsHook(Hook):
     """A point holds the means since the point before."""
 
     def __init__(
@@ -38,7 +38,7 @@ class RecordHook(Hook):
         self._waited_seconds: defaultdict[Wait, float] = defaultdict(float)
         self._begin_point(start, context.link.state())
 
-    def on_outcome(self, outcome: Outcome) -> None:
+    def on_outcome(self, outcome: TrainResult) -> None:
         metrics = outcome.metrics | {
             "priority": outcome.priorities.mean(axis=1),
             "priority_min": outcome.priorities.min(axis=1),
@@ -81,7 +81,7 @@ class RecordHook(Hook):
         if episodes := state.episodes - self._last_state.episodes:
             values["train_return"] = (state.return_sum - self._last_state.return_sum) / episodes
         point = CurvePoint(**position.model_dump(exclude={"episodes", "rows"}), values=values)
-        self._context.link.report(Measured(point=point))
+        self._context.link.report(MetricsReport(point=point))
         self._begin_point(position, state)
 
     def _begin_point(self, position: Counters, state: RunState) -> None:

@@ -5,7 +5,7 @@ from replayforge.protocol.messages import Counters
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD
 from replayforge.workers.learner import checkpoints
 from replayforge.workers.learner.checkpoint_writer import CheckpointWriter
-from replayforge.workers.learner.hooks.base import BetweenCalls, Hook, Limits
+from replayforge.workers.learner.hooks.base import BetweenCalls, Hook, StepLimits
 from replayforge.workers.learner.policy_writer import PolicyWriter
 from replayforge.workers.replay.limiter import UNLIMITED
 from replayforge.workers.runtime.context import Context
@@ -14,7 +14,7 @@ _MAX_UNSCORED = 2
 
 
 class SnapshotHook(Hook):
-    """Its limits stop steps and updates at the next evaluation point, so that it falls exactly."""
+    """Holds steps and updates at each evaluation point, so that the snapshot is of exactly that."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class SnapshotHook(Hook):
         # A restarted learner may find the actors waiting at a point that it has yet to evaluate.
         self._plan_next(context.link.state().env_steps - 1, max(0, start.updates - 1))
 
-    def between_calls(self, step: BetweenCalls) -> Limits:
+    def between_calls(self, step: BetweenCalls) -> StepLimits:
         position, artifacts = step.position, self._context.artifacts
         if AWAITS_REBUILD in step.state.waiting.values():
             self._policies.rebuild_best_if_lost()
@@ -43,9 +43,9 @@ class SnapshotHook(Hook):
         )
         if is_due and artifacts.snapshot(position) != self._last_snapshot:
             if len(artifacts.snapshots()) >= _MAX_UNSCORED:
-                return Limits(0, self._next_env_steps, waits_for_evaluator=True)
+                return StepLimits(0, self._next_env_steps, waits_for_evaluator=True)
             self._save(position)
-        return Limits(self._next_updates - position.updates, self._next_env_steps)
+        return StepLimits(self._next_updates - position.updates, self._next_env_steps)
 
     def _save(self, position: Counters) -> None:
         artifacts = self._context.artifacts

@@ -12,7 +12,7 @@ from replayforge.workers.learner import checkpoint_writer
 from replayforge.workers.learner.checkpoint_writer import CheckpointWriter
 from replayforge.workers.learner.checkpoints import Checkpoint
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.clock import LockstepClock, RealClock
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import (
@@ -40,7 +40,9 @@ class Rig:
         artifacts = FencedArtifacts(run.artifacts_url, link, lambda: False)
         context = Context(link, artifacts, run.spec, run.environment, self.clock)
         self.writer = CheckpointWriter(context, start)
-        self.buffer = ReplayBuffer(context, share or Share(), (1, 4), start, self.writer.add_entry)
+        self.buffer = ReplayBuffer(
+            context, share or ReplicaShard(), (1, 4), start, self.writer.add_entry
+        )
         self.buffer.restore_priorities(start.priorities)
         self.table = self.buffer.table
 
@@ -105,7 +107,7 @@ def test_any_number_of_replicas_share_out_a_checkpoints_replay(rig):
     before, after = rig.contents, {}
     for rank in range(3):
         rig.run.open()
-        rig.restart(Share(rank, 3))
+        rig.restart(ReplicaShard(rank, 3))
         assert rig.contents
         assert not after.keys() & rig.contents
         after |= rig.contents
@@ -174,7 +176,7 @@ def test_slow_storage_delays_checkpoints_but_does_not_stop_them(rig, monkeypatch
     monkeypatch.setattr(checkpoint_writer, "_SEGMENT_BYTES", 1)
     monkeypatch.setattr(checkpoint_writer, "write_segment", lambda *_: gate.wait())
     rig.collect(2)
-    assert (rig.writer.is_saving, rig.writer.has_unlisted_segments) == (False, True)
+    assert (rig.writer.is_saving, rig.writer.has_segments_since_checkpoint) == (False, True)
     rig.writer.save(Checkpoint(), 0)
     assert (rig.writer.is_saving, rig.run.artifacts.checkpoints()) == (True, [])
     gate.set()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.datasets import store
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from tests.support.parts import (
     add,
     episode,
@@ -15,7 +15,7 @@ from tests.support.parts import (
 from tests.toy_envs import played_at_random
 
 
-@pytest.mark.parametrize("share", [Share(), Share(1, 2)])
+@pytest.mark.parametrize("share", [ReplicaShard(), ReplicaShard(1, 2)])
 def test_demonstrations_keep_their_share_whatever_is_evicted_or_prioritized(
     new_run, tmp_path, share
 ):

@@ -7,7 +7,7 @@ from scipy import stats
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import Counters
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.control_link import ControlLink
 from replayforge.workers.transport.experience_writer import ExperienceWriter
@@ -37,13 +37,13 @@ def test_rebuilt_replicas_draw_in_proportion_to_the_stored_priorities(run, repli
         send(run, writer, 20)
     priorities = rng.uniform(0.01, 10, 126)
     for rank in range(2):
-        _, table, pages = follow(run, Share(rank, 2))
+        _, table, pages = follow(run, ReplicaShard(rank, 2))
         pages.update(items(table), priorities[items(table)])
         pages.save()
 
     seen = []
     for rank in range(replicas):
-        table = follow(run, Share(rank, replicas)).table
+        table = follow(run, ReplicaShard(rank, replicas)).table
         ids = items(table)
         chances = np.sqrt(priorities[ids]) / np.sqrt(priorities[ids]).sum()
         sample = table.sample(rng, updates=100_000, batch_size=1)  # 1: draws are independent

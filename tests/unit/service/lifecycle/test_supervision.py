@@ -30,7 +30,7 @@ def test_a_silent_worker_is_shown_and_then_replaced():
     beat(world, "learner-1", age=LIMITS.stall_seconds + 1)
     world.tick()
     assert set(world.alive) == {"actor-0", "evaluator-0"}
-    assert "learner-1 gave no sign of life for 20 s" in world.events[-1].message
+    assert "learner-1 sent no heartbeat for 20 s" in world.events[-1].message
     assert (world.settle().reason, world.alive["learner-0"].attempt) == (None, 2)
 
 

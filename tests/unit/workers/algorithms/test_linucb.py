@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from harness import CHECKOUT
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
 from replayforge.workers.replay.store import WindowShape
-from replayforge.workers.replay.table import Share
+from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 from tests.support.agents import act, new_builder
 from tests.support.parts import add, chunk_of, new_table, window_from
@@ -99,7 +99,8 @@ def test_the_queue_gives_each_step_once_over_replicas_and_a_restart(
     def learn(processes, cursor, most_calls):
         table = new_table(1000, shape)
         queues = [
-            WindowQueue(table.store, shape, Share(r, processes), cursor) for r in range(processes)
+            WindowQueue(table.store, shape, ReplicaShard(r, processes), cursor)
+            for r in range(processes)
         ]
         for start in [*range(0, len(rows), 5), None]:
             chunk = None if start is None else chunk_of(rows[start : start + 5])

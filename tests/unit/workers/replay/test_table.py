@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from replayforge.workers.replay.table import PRIORITY_FLOOR, Share, importance_weights
+from replayforge.workers.replay.table import PRIORITY_FLOOR, ReplicaShard, importance_weights
 from tests.support.parts import add, episode, items, new_table
 
 
@@ -67,7 +67,7 @@ def test_growing_the_ring_keeps_priorities():
 
 
 def test_replicas_share_items_evenly_even_if_all_have_even_ids():
-    tables = [new_table(capacity=1000, share=Share(rank, 2)) for rank in range(2)]
+    tables = [new_table(capacity=1000, share=ReplicaShard(rank, 2)) for rank in range(2)]
     for table in tables:
         for _ in range(300):
             add(table, episode(1))
