@@ -105,9 +105,9 @@ def repeat_previous(seed: int) -> dict[str, Spec]:
 
 
 def taxi(seed: int) -> dict[str, Spec]:
-    check_references = {"wrappers": [{"import": "benchmarks.envs:RefuseIllegal"}]}
+    guard = {"wrappers": [{"import": "benchmarks.envs:RefuseIllegal"}]}
     return {
-        "masked": example("dqn", env=check_references),
+        "masked": example("dqn", env=guard),
         "unmasked": example("dqn", agent={"action_masks": False}),
     }
 

@@ -17,10 +17,10 @@ from replayforge.workers.networks.layers import Convolution, Dense, NoisyDense, 
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.ops.window import StepCounts, Window
-from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.chunk import Columns, allocate, row_schema
 from replayforge.workers.replay.sampler import added_columns
 from replayforge.workers.replay.store import RowStore, WindowShape
+from replayforge.workers.replay.updates_per_call import pixels_per_step, updates_per_call
 from replayforge.workers.runtime.context import derive_seed
 
 _MAX_IM2COL_PIXELS = 2**21  # in a batch; their patches take up to 36 bytes for each

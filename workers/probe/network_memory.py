@@ -11,8 +11,8 @@ import numpy as np
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.replay.calls import pixels_per_step, updates_per_call
 from replayforge.workers.replay.store import WindowShape
+from replayforge.workers.replay.updates_per_call import pixels_per_step, updates_per_call
 
 _FLOAT = 4
 _SAVED_COPIES = 4  # of each variable while it is saved: read, serialized, as bytes, zipped

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from replayforge import Algorithm, Choice, Loss, Objective
 
 
-class Dqn(Algorithm):
+class QLearning(Algorithm):
     class Options(BaseModel):
         epsilon: float = 0.1
 

@@ -6,8 +6,8 @@ from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.learner.hooks.base import Hook
 from replayforge.workers.learner.hooks.budget import BudgetHook
 from replayforge.workers.learner.hooks.checkpoint import CheckpointHook
+from replayforge.workers.learner.hooks.metrics import MetricsHook
 from replayforge.workers.learner.hooks.publish import PublishHook
-from replayforge.workers.learner.hooks.record import MetricsHook
 from replayforge.workers.learner.hooks.snapshot import SnapshotHook
 from replayforge.workers.learner.hooks.trim import TrimHook
 from replayforge.workers.learner.policy_writer import PolicyWriter

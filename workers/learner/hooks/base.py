@@ -28,7 +28,7 @@ class StepLimits(NamedTuple):
     waits_for_evaluator: bool = False  # if so, the run may not end either
 
     @classmethod
-    def tightest(cls, limits: Sequence["Limits"]) -> "Limits":
+    def tightest(cls, limits: Sequence["StepLimits"]) -> "StepLimits":
         updates, env_steps, waits = zip(NO_LIMITS, *limits, strict=True)
         return cls(min(updates), min(env_steps), any(waits))
 
