@@ -22,7 +22,7 @@ def shell(site):
     """Runs a script as a new user would: with no settings, and the default data folder."""
     site.data = site.root / ".local/share/replayforge"
     site.environment |= {"HOME": str(site.root), "XDG_CACHE_HOME": platformdirs.user_cache_dir()}
-    for name in ("REPLAYFORGE_DATA_DIR", "XDG_DATA_HOME", "PYTHONPATH"):
+    for name in ("REPLAYFORGE_DATA_DIR", "XDG_DATA_HOME", "PYTHONPATH", "TF_CPP_MIN_LOG_LEVEL"):
         site.environment.pop(name, None)
     for name in (".venv", "examples"):
         (site.root / name).symlink_to(CHECKOUT / name)
