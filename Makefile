@@ -38,7 +38,7 @@ test-convergence: setup
 	$(PYTEST) $(CONVERGENCE) -m "not exhaustive"
 
 test-convergence-quick: setup
-	$(BIN)/pytest benchmarks/tests/convergence -k "[action-gap] or [goal-point]"
+	$(BIN)/pytest $(CONVERGENCE) -k "[action-gap] or [goal-point] or a_plugin_bootstraps"
 
 test-reliability: setup
 	$(PYTEST) $(CORE) -m "reliability and not exhaustive"

@@ -14,12 +14,16 @@ class Switch(gym.Env):
     observation_space = gym.spaces.Box(0, 1, (1,), np.float32)
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, actor_pause=0.0, actor_error=None, hang=False, says=None, quits=False):
+    def __init__(
+        self, actor_pause=0.0, actor_error=None, hang=False, says=None, quits=False, dies=False
+    ):
         if says:
             print(says)
             os.write(1, says.encode())  # as a C library would
         if quits:
             sys.exit(0)
+        if dies:
+            os._exit(0)  # with no exception, as a C library would
         is_actor = "actor" in sys.argv  # only actors misbehave, so the probe passes
         self._pause, self._error = (actor_pause, actor_error) if is_actor else (0, None)
         if hang:

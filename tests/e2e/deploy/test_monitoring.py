@@ -46,7 +46,7 @@ SPECS = {
     },
     "diverging": tiny_spec(10**6)
     | {"agent": {"type": "dqn", "learning_rate": 1e12, "network": {"hidden": [16] * 4}}},
-    "crashing": tiny_spec(quits=True),
+    "crashing": tiny_spec(dies=True),
     "queued": tiny_spec() | {"actors": {"count": 8}},
 }
 
