@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
 DEPLOY := tests/e2e/deploy
 UNIT := tests/unit benchmarks/tests/unit
-CORE := $(UNIT) tests/integration tests/e2e --ignore $(DEPLOY)
+CORE := tests/e2e tests/integration $(UNIT) --ignore $(DEPLOY)
 CONVERGENCE := tests/convergence benchmarks/tests/convergence
 
 # Tests start hundreds of Python processes, and each would otherwise compile the source anew.
@@ -31,14 +31,15 @@ demo: setup
 test-unit: setup
 	$(PYTEST) $(UNIT) -m "not exhaustive"
 
+# Three at a time keep two cores busy, since end-to-end tests spend much of their time waiting.
 test: setup
-	$(PYTEST) $(CORE) -m "not (exhaustive or reliability)"
+	$(PYTEST) -n 3 $(CORE) -m "not (exhaustive or reliability)"
 
 test-convergence: setup
 	$(PYTEST) $(CONVERGENCE) -m "not exhaustive"
 
 test-convergence-quick: setup
-	$(BIN)/pytest $(CONVERGENCE) -k "[action-gap] or [goal-point] or a_plugin_bootstraps"
+	$(BIN)/pytest $(CONVERGENCE) -k "[action-gap] or [goal-point] or a_plugin_bootstraps or the_shop_learns"
 
 test-reliability: setup
 	$(PYTEST) $(CORE) -m "reliability and not exhaustive"

@@ -13,6 +13,11 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the other processes do not wait for it at the end."""
+    items.sort(key=lambda item: "two_replicas_of_either_kind" not in item.name)
+
+
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
     """A real server, shared by the session: keep to keys of your own."""

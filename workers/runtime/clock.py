@@ -23,9 +23,7 @@ class Clock(Protocol):
 
 class RealClock:
     can_wait = True
-
-    def now(self) -> float:
-        return time.monotonic()
+    now = staticmethod(time.monotonic)  # an actor calls it at every step
 
     def delay(self, seconds: float) -> float:
         return seconds
