@@ -1,10 +1,24 @@
 """The `evaluation` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
-from replayforge.api_schema.base import Bounds, PositiveCount, SpecModel, derived
+from replayforge.api_schema.base import Bounds, Kwargs, PositiveCount, SpecModel, conflict, derived
+from replayforge.api_schema.sections.env import EnvSpec
+
+INFO_PREFIX = "info_"  # with a key of `info`, the name of its curve
+Reduction = Literal["sum", "mean", "last", "min", "max"]
+Direction = Literal["max", "min"]
+
+
+def _check_key(key: str) -> str:
+    if not key.isprintable():
+        raise ValueError("should be one line of printable text")
+    return key
+
+
+InfoKey = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_check_key)]
 
 
 class EvaluationSpec(SpecModel):
@@ -26,8 +40,47 @@ class EvaluationSpec(SpecModel):
         description="Truncates an evaluation episode after this many steps. Default: the "
         "environment's time limit, or 27,000 if it has none.",
     )
-    metric: Literal["return", "success"] = Field(
-        "return",
-        description="The score that picks the best policy: mean `return`, or the `success` rate, "
-        "read from `is_success` or `success` in the info of each episode's last step.",
+    info: dict[InfoKey, Reduction] = Field(
+        {},
+        max_length=32,
+        description="Keys of the steps' `info` to measure, each with how it is reduced over an "
+        "episode: `sum`, `mean`, `last`, `min` or `max`. The key `cost` gives the curve "
+        "`info_cost`.",
+        examples=[{"cost": "sum", "stock": "last"}],
     )
+    metric: str = Field(
+        "return",
+        max_length=256,
+        description="The score that picks the best policy and ranks a sweep: mean `return`; the "
+        "`success` rate, read from `is_success` or `success` in the info of each episode's last "
+        "step; or `info_KEY`, for a key of `evaluation.info`.",
+        examples=["return", "success", "info_cost"],
+    )
+    direction: Direction = Field(
+        "max", description="Whether the best `metric` is the highest (`max`) or the lowest (`min`)."
+    )
+    env_kwargs: Kwargs = Field(
+        {},
+        description="Laid over `env.kwargs` for scoring, such as another year's prices. The "
+        "spaces must stay the same.",
+    )
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better metric the larger."""
+        return 1 if self.direction == "max" else -1
+
+    def env_from(self, training: EnvSpec) -> EnvSpec:
+        """The environment that policies are scored in."""
+        return training.replace(kwargs=training.kwargs | self.env_kwargs)
+
+    @model_validator(mode="after")
+    def _check_metric(self) -> Self:
+        metrics = ["return", "success", *(INFO_PREFIX + key for key in self.info)]
+        if self.metric not in metrics:
+            raise conflict(
+                "metric",
+                f"should be one of {', '.join(metrics)}; a number from `info` is named info_KEY, "
+                "and its KEY must be listed in evaluation.info",
+            )
+        return self

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field, TypeAdapter
 
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, LearnerDevice, MemoryEstimate, Position, Role
 
@@ -86,6 +87,13 @@ class Score(BaseModel):
     mean_length: float
     success_rate: float | None = None
     episodes: int
+    info: dict[str, float] = {}  # by key of `evaluation.info`
+
+    def measure(self, metric: str) -> float | None:
+        """The value of `evaluation.metric`, if the episodes gave one."""
+        if metric.startswith(INFO_PREFIX):
+            return self.info.get(metric.removeprefix(INFO_PREFIX))
+        return self.mean_return if metric == "return" else self.success_rate
 
 
 class Probed(BaseModel):

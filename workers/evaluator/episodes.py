@@ -1,40 +1,17 @@
-"""The episode loop of the evaluator, `play` and `dataset record`, and the scores of episodes."""
+"""The one loop that plays seeded episodes outside training, and the scores of episodes."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from replayforge.policy.acting_state import ActingState
-from replayforge.policy.graph import ActingGraph, PolicyOutput
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX, EvaluationSpec
 from replayforge.protocol.messages import Score
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
-
-ActionSelector = Callable[[PolicyOutput, TimeStep], Any]  # returns an argument for `env.step`
-
-
-def play_episode(
-    env: CheckedEnv,
-    graph: ActingGraph,
-    seed: int,
-    max_steps: int | None,
-    select_action: ActionSelector | None = None,
-) -> Iterator[TimeStep]:
-    """Yields the first time step and each later one, before the environment moves on."""
-    acting, decode = (
-        ActingState(env.description, 1, graph.state_size),
-        env.description.actions.decode,
-    )
-    time_step = env.reset(seed)
-    acting.reset(0, time_step.observation, time_step.mask)
-    yield time_step
-    while not time_step.ended and env.episode_steps != max_steps:
-        output = acting.run(graph)
-        acting.state = output.state
-        action = select_action(output, time_step) if select_action else decode(output.action)[0]
-        time_step = env.step(action)
-        acting.observe(0, time_step.observation, time_step.mask, time_step.reward)
-        yield time_step
+from replayforge.workers.envs.info import InfoTally
+from replayforge.workers.evaluator.behaviours import Behaviour
 
 
 class Outcome(NamedTuple):
@@ -43,19 +20,50 @@ class Outcome(NamedTuple):
     total_reward: float
     length: int
     success: bool | None
+    info: Mapping[str, float]  # by key of `evaluation.info`, where the episode gave a number
+    unreadable: frozenset[str] = frozenset()  # keys that held NaN, text or the like on some step
 
-    @classmethod
-    def of(cls, env: CheckedEnv, last_step: TimeStep) -> Self:
-        return cls(env.episode_return, env.episode_steps, last_step.success)
+    def measure(self, metric: str) -> float | None:
+        """This episode's part in `evaluation.metric`."""
+        if metric.startswith(INFO_PREFIX):
+            return self.info.get(metric.removeprefix(INFO_PREFIX))
+        return self.total_reward if metric == "return" else float(bool(self.success))
 
 
-def summarise(outcomes: list[Outcome]) -> Score:
-    returns, lengths, successes = zip(*outcomes, strict=True)
+@dataclass(frozen=True)
+class EpisodeRunner:
+    env: CheckedEnv
+    evaluation: EvaluationSpec
+    before_step: Callable[[], None] = lambda: None  # may raise, to give up an episode
+
+    def steps(self, behaviour: Behaviour, seed: int) -> Iterator[TimeStep]:
+        """Yields the first time step and each later one, before the environment moves on."""
+        env, act = self.env, behaviour(seed)
+        yield (time_step := env.reset(seed))
+        while not time_step.ended and env.episode_steps != self.evaluation.max_episode_steps:
+            self.before_step()
+            yield (time_step := env.step(act(time_step)))
+
+    def play(self, behaviour: Behaviour, seed: int) -> Outcome:
+        env, tally = self.env, InfoTally(self.evaluation.info)
+        for time_step in islice(self.steps(behaviour, seed), 1, None):
+            tally.add(time_step.info)
+        numbers, unreadable = tally.numbers(), frozenset(tally.unreadable)
+        return Outcome(
+            env.episode_return, env.episode_steps, time_step.success, numbers, unreadable
+        )
+
+
+def summarise(outcomes: Sequence[Outcome]) -> Score:
+    """Each number from `info` is a mean over the episodes that gave it."""
+    returns, lengths, successes, infos, _ = zip(*outcomes, strict=True)
     reports_success = any(success is not None for success in successes)
+    keys = dict.fromkeys(key for info in infos for key in info)
     return Score(
         mean_return=float(np.mean(returns)),
         std_return=float(np.std(returns)),
         mean_length=float(np.mean(lengths)),
         success_rate=sum(map(bool, successes)) / len(outcomes) if reports_success else None,
         episodes=len(outcomes),
+        info={key: float(np.mean([info[key] for info in infos if key in info])) for key in keys},
     )

@@ -1,6 +1,5 @@
 """Runs an exported policy in its environment, outside any experiment."""
 
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,8 @@ from replayforge.policy import archive
 from replayforge.policy.graph import PolicyOutput
 from replayforge.policy.policy import open_policy_zip, require_finite
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
-from replayforge.workers.evaluator.episodes import ActionSelector, Outcome, play_episode
+from replayforge.workers.evaluator.behaviours import ActionSelector, Behaviour, by_policy
+from replayforge.workers.evaluator.episodes import EpisodeRunner, Outcome
 
 
 class Player:
@@ -20,22 +20,20 @@ class Player:
         files, self.environment, self._graph = open_policy_zip(policy_zip)
         self.spec = ExperimentSpec.model_validate_json(files[archive.SPEC])
 
+    def runner(self, env: gymnasium.Env) -> EpisodeRunner:
+        return EpisodeRunner(CheckedEnv(env, self.environment, 0), self.spec.evaluation)
+
+    def behaviour(self, select_action: ActionSelector | None = None) -> Behaviour:
+        return by_policy(self.environment, self._graph, select_action or self.greedy_action)
+
     def episode(
         self, env: gymnasium.Env, seed: int, select_action: ActionSelector | None = None
     ) -> Iterator[TimeStep]:
-        return self._play(CheckedEnv(env, self.environment, 0), seed, select_action)
+        return self.runner(env).steps(self.behaviour(select_action), seed)
 
     def score(self, env: gymnasium.Env, seed: int) -> Outcome:
-        checked = CheckedEnv(env, self.environment, 0)
-        [last_step] = deque(self._play(checked, seed, None), maxlen=1)
-        return Outcome.of(checked, last_step)
+        return self.runner(env).play(self.behaviour(), seed)
 
     def greedy_action(self, output: PolicyOutput, _: TimeStep) -> Any:
         require_finite(output)
         return self.environment.actions.decode(output.action)[0]
-
-    def _play(
-        self, env: CheckedEnv, seed: int, select_action: ActionSelector | None
-    ) -> Iterator[TimeStep]:
-        max_steps = self.spec.evaluation.max_episode_steps
-        return play_episode(env, self._graph, seed, max_steps, select_action or self.greedy_action)

@@ -1,6 +1,7 @@
 """The evaluator: scores the learner's snapshots, keeps the best, and gives the final score."""
 
 import logging
+import math
 import time
 from enum import IntEnum
 from functools import lru_cache
@@ -14,8 +15,9 @@ from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
 from replayforge.protocol.messages import Counters, FinalScoreReport, RunState, Score, ScoreReport
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
+from replayforge.workers.evaluator.behaviours import by_policy
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
-from replayforge.workers.evaluator.episodes import Outcome, play_episode, summarise
+from replayforge.workers.evaluator.episodes import EpisodeRunner, Outcome, summarise
 from replayforge.workers.runtime.context import Context, derive_seed
 from replayforge.workers.runtime.errors import (
     NO_CONTROLLER,
@@ -44,8 +46,10 @@ class _Round(IntEnum):
 class Evaluator:
     def __init__(self, context: Context) -> None:
         self._context = context
-        env = make_env(context.spec.env, 0, context.activity)
-        self._env = CheckedEnv(env, context.environment, 0, context.activity)
+        evaluation = context.spec.evaluation
+        env = make_env(evaluation.env_from(context.spec.env), 0, context.activity)
+        checked = CheckedEnv(env, context.environment, 0, context.activity)
+        self._runner = EpisodeRunner(checked, evaluation, self._check_interrupted)
         self._snapshots_seen, self._relist_at = -1, 0.0
         # A run's snapshots share one graph, but a stored policy may be of an earlier release.
         self._graph_of = lru_cache(maxsize=1)(ActingGraph)
@@ -78,7 +82,7 @@ class Evaluator:
         return False
 
     def close(self) -> None:
-        self._env.close()
+        self._runner.env.close()
 
     def _handle_snapshot(self, name: str, state: RunState) -> None:
         self._best.repair()
@@ -116,8 +120,8 @@ class Evaluator:
             met_target = summarise(again).mean_return >= target
             outcomes += again
         score, best = summarise(outcomes), self._best.score
-        metric = self._metric(score)
-        is_best = met_target or best is None or metric >= self._metric(best)
+        merit = self._merit(score)
+        is_best = met_target or best is None or merit >= self._merit(best)
         log.info("return %.4g at %d steps", score.mean_return, position.env_steps)
         if is_best:
             self._best.replace(files, score)
@@ -136,12 +140,13 @@ class Evaluator:
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
         self._context.link.report(FinalScoreReport(position=position, score=score))
 
-    def _metric(self, score: Score) -> float:
-        if self._context.spec.evaluation.metric == "return":
-            return score.mean_return
-        if score.success_rate is None:
+    def _merit(self, score: Score) -> float:
+        """Larger for a better score. One that lacks its number from `info` is the worst."""
+        evaluation = self._context.spec.evaluation
+        value = score.measure(evaluation.metric)
+        if value is None and evaluation.metric == "success":
             raise EnvironmentMismatch(NO_SUCCESS)
-        return score.success_rate
+        return -math.inf if value is None else evaluation.sign * value
 
     def _play(self, files: dict[str, bytes], round_: _Round) -> list[Outcome]:
         """Runs the same graph and weights that users download."""
@@ -150,18 +155,15 @@ class Evaluator:
         graph = self._graph_of(archive.graph_in(files))
         graph.load_weights(files[archive.WEIGHTS])
         path = (position.env_steps, position.updates, round_)
+        behaviour = by_policy(self._context.environment, graph)
         return [
-            self._play_episode(graph, derive_seed(spec.seed, Role.EVALUATOR, *path, episode))
+            self._runner.play(behaviour, derive_seed(spec.seed, Role.EVALUATOR, *path, episode))
             for episode in range(spec.evaluation.episodes)
         ]
 
-    def _play_episode(self, graph: ActingGraph, seed: int) -> Outcome:
-        context, env = self._context, self._env
-        max_steps = context.spec.evaluation.max_episode_steps
-        for time_step in play_episode(env, graph, seed, max_steps):
-            if context.interrupted and not time_step.ended:
-                raise Interrupted(STOP_REQUESTED)
-        return Outcome.of(env, time_step)
+    def _check_interrupted(self) -> None:
+        if self._context.interrupted:
+            raise Interrupted(STOP_REQUESTED)
 
 
 def _position_of(files: dict[str, bytes]) -> Counters:
