@@ -16,7 +16,7 @@ class ActingState:
             for leaf in environment.observations
         ]
         self.frames: list[list[bytes]] = [[]] * batch_size  # each leaf's stack, oldest first
-        self.mask = np.ones((batch_size, environment.actions.size), bool)
+        self.mask = np.ones((batch_size, environment.actions.mask_size), bool)
         self.reward = [0.0] * batch_size
         self.state = np.zeros((batch_size, state_size), np.float32)
 

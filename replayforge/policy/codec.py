@@ -85,7 +85,7 @@ def encode_mask(environment: EnvironmentSpec, observation: Any, given: Any) -> n
         given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
     if given is None:
         return None
-    mask = _as_numbers(given, MASK_KEY, [environment.actions.size])
+    mask = _as_numbers(given, MASK_KEY, [environment.actions.mask_size])
     # A mask that is added to logits has 0 where an action is legal, so it would be read in reverse.
     if mask.dtype.kind in "if" and not mask.min() >= 0:
         raise InputError(MASK_KEY, f"holds {mask.min()}, but should be 1 where legal, and else 0")

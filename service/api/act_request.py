@@ -30,7 +30,7 @@ def parse_step(body: bytes, environment: EnvironmentSpec) -> ActRequest:
 
 def _values_in_a_step(environment: EnvironmentSpec) -> int:
     """The most numbers and lists in a request, whose mask may be given in two places."""
-    count = 2 * environment.actions.size
+    count = 2 * environment.actions.mask_size
     for leaf in environment.observations:
         count += len(leaf.path)
         count += sum(math.prod(leaf.shape[:axes]) for axes in range(len(leaf.shape) + 1))

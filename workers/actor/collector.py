@@ -33,7 +33,7 @@ class Collector:
         self._schema = row_schema(environment, core_state_size)
         self._no_action = np.zeros(space.encoded_shape, space.encoded_dtype).tolist()
         self._has_masks = bool(environment.mask_source)
-        self._all_legal = np.ones(space.size, bool)
+        self._all_legal = np.ones(space.mask_size, bool)
         # Row after row, in the schema's order. Appending here is far cheaper than writing arrays.
         self._cells: list[Any] = []
         self._has_steps = False

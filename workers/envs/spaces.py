@@ -1,14 +1,33 @@
 """Converts Gymnasium spaces to their stored descriptions, or says why one is unsupported."""
 
+import math
+import textwrap
+from collections import Counter
+
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 
-from replayforge.api_schema.actions import AnyActionSpace, ContinuousActions, DiscreteActions
+from replayforge.api_schema.actions import (
+    ActionArray,
+    ActionGroup,
+    ActionPart,
+    AnyActionSpace,
+    ContinuousActions,
+    DiscreteActions,
+    StructuredActions,
+)
+from replayforge.api_schema.actions.structure import ArrayType, Path, dotted
 from replayforge.api_schema.environment import ObservationLeaf
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _SMALLEST_IMAGE_SIDE = 7
 _MAX_CATEGORIES = 100_000  # categories are one-hot encoded
+MAX_BOX_OPTIONS = 32  # an integer Box's element with more values is an amount
+_MAX_CHOICES = 10_000
+_MAX_ACTION_SIZE = 1_000_000
+_MAX_WHOLE_VALUES = 10_000_000  # float32 tells this many bins of [-1, 1] apart
+_MAX_WHOLE_NUMBER = 1e15  # exact in float64
 
 
 def describe_observations(space: Space) -> list[ObservationLeaf]:
@@ -20,20 +39,90 @@ def describe_observations(space: Space) -> list[ObservationLeaf]:
 
 def describe_actions(space: Space) -> AnyActionSpace:
     _require_space("action_space", space)
+    root = _action_part(space, ())
+    names = [dotted("action", path) for path, _ in root.arrays()]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise EnvironmentMismatch(f"two parts of the action are both named {repeated[0]}")
+    actions = StructuredActions.of(root)
+    if not actions.size:
+        raise EnvironmentMismatch(f"the action space {_shown(space)} holds no numbers")
+    _require_at_most(_MAX_CHOICES, len(actions.choices), "the action", "choices")
+    _require_at_most(_MAX_ACTION_SIZE, actions.size, "the action", "options and amounts")
     if isinstance(space, spaces.Discrete):
         return DiscreteActions(count=int(space.n), start=int(space.start))
-    if not isinstance(space, spaces.Box):
-        raise EnvironmentMismatch(f"actions must be Discrete or Box, not {space}")
-    if not np.issubdtype(space.dtype, np.floating) or not space.low.size:
-        raise EnvironmentMismatch(f"Box actions must hold floats, unlike {space}; use Discrete")
-    if not space.is_bounded():
-        raise EnvironmentMismatch(f"Box actions need finite bounds, unlike {space}")
-    return ContinuousActions(
-        shape=list(space.shape),
-        dtype=np.dtype(space.dtype).name,
-        low=space.low.ravel().tolist(),
-        high=space.high.ravel().tolist(),
+    if isinstance(root, ActionArray) and not root.is_whole:
+        return ContinuousActions(shape=root.shape, dtype=root.dtype, low=root.low, high=root.high)
+    return actions
+
+
+def _action_part(space: Space, path: Path) -> ActionPart:
+    where = dotted("action", path)
+    _require_space(f"the space of {where}", space)
+    match space:
+        case spaces.Dict():
+            if not all(isinstance(key, str | int) for key in space):
+                raise EnvironmentMismatch(f"{where} has Dict keys that are not text")
+            parts = [_action_part(space[key], (*path, key)) for key in space]
+            return ActionGroup(type="dict", keys=list(space), parts=parts)
+        case spaces.Tuple():
+            parts = [_action_part(part, (*path, i)) for i, part in enumerate(space)]
+            return ActionGroup(type="tuple", keys=list(range(len(parts))), parts=parts)
+        case spaces.Discrete() | spaces.MultiDiscrete() | spaces.MultiBinary() | spaces.Box():
+            return _action_array(space, where)
+    raise EnvironmentMismatch(
+        f"{where} is a {type(space).__name__}; actions may nest Dict and Tuple over Box, "
+        "Discrete, MultiDiscrete and MultiBinary"
     )
+
+
+def _action_array(space: Space, where: str) -> ActionArray:
+    shape, dtype = list(space.shape or ()), np.dtype(space.dtype)
+    if not (size := math.prod(shape)):
+        raise EnvironmentMismatch(f"{where} holds no numbers: it is {_shown(space)}")
+    _require_at_most(_MAX_ACTION_SIZE, size, where, "elements")
+    kind, low, high = _bounds(space, where)
+    low, high = (np.broadcast_to(x, shape).astype(np.float64).ravel() for x in (low, high))
+    options = np.zeros(size)
+    if dtype.kind != "f":
+        options = high - low + 1
+        if max(-low.min(), high.max()) > _MAX_WHOLE_NUMBER:
+            raise EnvironmentMismatch(
+                f"{where} needs bounds within ±{_MAX_WHOLE_NUMBER:.0e}, unlike {_shown(space)}"
+            )
+        if kind == "box":
+            advice = "; count in larger units, or use a Box of floats"
+            _require_at_most(_MAX_WHOLE_VALUES, int(options.max()), where, "values", advice)
+            options[options > MAX_BOX_OPTIONS] = 0
+    return ActionArray(
+        type=kind,
+        shape=shape,
+        dtype=dtype.name,
+        low=low.tolist(),
+        high=high.tolist(),
+        options=options.astype(np.int64).tolist(),
+    )
+
+
+def _bounds(space: Space, where: str) -> tuple[ArrayType, ArrayLike, ArrayLike]:
+    match space:
+        case spaces.Discrete():
+            return "discrete", space.start, float(space.start) + space.n - 1.0
+        case spaces.MultiDiscrete():
+            return "multi_discrete", space.start, space.start + (space.nvec - 1.0)
+        case spaces.MultiBinary():
+            return "multi_binary", 0, 1
+        case spaces.Box() if space.is_bounded():
+            return "box", space.low, space.high
+    raise EnvironmentMismatch(f"Box actions need finite bounds, but {where} is {_shown(space)}")
+
+
+def _require_at_most(limit: int, count: int, where: str, things: str, advice: str = "") -> None:
+    if count > limit:
+        raise EnvironmentMismatch(f"{where} has {count:,} {things}; the limit is {limit:,}{advice}")
+
+
+def _shown(space: Space) -> str:
+    return textwrap.shorten(str(space), 200)
 
 
 def _require_space(name: str, space: object) -> None:

@@ -16,6 +16,7 @@ from minari.dataset.minari_storage import MinariStorage
 
 from replayforge.api_schema.environment import MASK_KEY
 from replayforge.policy.graph import PolicyOutput
+from replayforge.policy.policy import require_finite
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.evaluator.player import Player
@@ -51,21 +52,23 @@ class Recorder:
         space, actions = self._environment.actions, []
 
         def select_action(output: PolicyOutput, time_step: TimeStep) -> Any:
-            greedy = self._player.greedy_action(output, time_step)
-            actions.append(space.add_noise(greedy, time_step.mask, rng, noise))
-            return copy.copy(actions[-1])  # an environment may change its argument
+            require_finite(output)
+            actions.extend(space.decode(space.add_noise(output.action, time_step.mask, rng, noise)))
+            return copy.deepcopy(actions[-1])  # an environment may change its argument
 
         observations, masks, rewards = [], [], []
         for time_step in self._player.episode(env, seed, select_action):
             observations.append(copy.deepcopy(time_step.raw_observation))
-            masks.append(np.ones(space.size, bool) if time_step.mask is None else time_step.mask)
+            masks.append(
+                np.ones(space.mask_size, bool) if time_step.mask is None else time_step.mask
+            )
             rewards.append(time_step.reward)
         is_last = np.arange(len(actions)) == len(actions) - 1
         has_masks = self._environment.mask_source in ("info", "method")
         return EpisodeBuffer(
             seed=seed,
             observations=_stack(env.observation_space, observations),
-            actions=np.array(actions),
+            actions=_stack(env.action_space, actions),
             rewards=np.array(rewards[1:]),
             terminations=is_last & time_step.terminated,
             truncations=is_last & (not time_step.terminated),

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
+from replayforge.api_schema.actions.structure import dotted
 from replayforge.plugins.algorithm import Step
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
@@ -145,7 +146,7 @@ class Exporter:
             for index, leaf in enumerate(environment.observations)
         }
         if with_mask:
-            inputs["action_mask"] = tf.TensorSpec([rows, environment.actions.size], tf.bool)
+            inputs["action_mask"] = tf.TensorSpec([rows, environment.actions.mask_size], tf.bool)
         if torso.sees_reward:
             inputs["previous_reward"] = tf.TensorSpec([rows])
         if torso.state_size:
@@ -161,7 +162,9 @@ class Exporter:
         if self._environment.frame_stack == 1:
             inputs |= {k: v[:, None] for k, v in inputs.items() if k.startswith("observation")}
         outputs, space = self._act(inputs), self._environment.actions
-        return outputs | {"action": space.rescale(outputs["action"], keras.ops)}
+        batches = space.rescale(outputs.pop("action"), tf.experimental.numpy)
+        names = [dotted("action", path) for path in space.arrays]
+        return outputs | dict(zip(names, batches, strict=True))
 
 
 def _zipped_saved_model(function: tf.types.experimental.ConcreteFunction) -> bytes:

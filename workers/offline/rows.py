@@ -1,6 +1,6 @@
 """Converts a stored dataset to replay rows, or says why it does not fit the environment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class RowConverter:
             raise self._mismatch(str(error)) from error
 
     def require_steps(self) -> None:
-        self._require("actions", self._environment.actions.env_shape)
+        for path, array in self._environment.actions.arrays.items():
+            self._require(_array_name("actions", path), array.shape)
         if self._spec.agent.uses_rewards:
             self._require("rewards", ())
             if "terminations" not in self._summary.arrays:
@@ -62,7 +63,7 @@ class RowConverter:
 
     def require_observations(self) -> None:
         for leaf in self._environment.observations:
-            self._require(_array_name(leaf), leaf.shape)
+            self._require(_array_name("observations", leaf.path), leaf.shape)
 
     def observations(self, part: Arrays) -> list[np.ndarray]:
         return [self._observation_leaf(part, leaf) for leaf in self._environment.observations]
@@ -81,7 +82,7 @@ class RowConverter:
             rows[observation_input(index)] = self._observation_leaf(part, leaf, rows["terminal"])
         if "rewards" in part:
             rows["reward"] = self._cast(np.dtype("float32"), "rewards", part["rewards"].ravel())
-        rows["action"][is_step] = self._actions(part["actions"][is_step])
+        rows["action"][is_step] = self._actions(part, is_step)
         if environment.mask_source:
             rows["action_mask"] = self._masks(part, rows["action"], is_step)
         return Chunk(rows)
@@ -116,7 +117,7 @@ class RowConverter:
     def _observation_leaf(
         self, part: Arrays, leaf: ObservationLeaf, terminal: np.ndarray | bool = False
     ) -> np.ndarray:
-        name = _array_name(leaf)
+        name = _array_name("observations", leaf.path)
         self._require(name, leaf.shape)
         values = self._cast(np.dtype(leaf.dtype), name, part[name]).reshape(-1, *leaf.shape)
         if leaf.kind == "categorical":
@@ -129,10 +130,13 @@ class RowConverter:
             values = (nearest + leaf.starts).astype(leaf.dtype).reshape(values.shape)
         return values
 
-    def _actions(self, given: np.ndarray) -> np.ndarray:
-        space = self._environment.actions
-        wide_dtype = np.result_type(space.encoded_dtype, np.int64)  # int64 or float64
-        actions = self._cast(wide_dtype, "actions", given).reshape(-1, *space.env_shape)
+    def _actions(self, part: Arrays, is_step: np.ndarray) -> np.ndarray:
+        space, columns = self._environment.actions, []
+        for path, array in space.arrays.items():
+            name, dtype = _array_name("actions", path), "int64" if array.is_whole else "float64"
+            values = self._cast(np.dtype(dtype), name, part[name][is_step])
+            columns.append(values.reshape(-1, array.size))
+        actions = np.concatenate(columns, axis=1)
         clipped = space.count_clipped(actions)
         if self._ambiguities.scaled_actions and (clipped or space.exceeds_unit_range):
             raise self._mismatch(
@@ -151,14 +155,14 @@ class RowConverter:
         return f"observations/{self._environment.mask_name}" if in_observation else "action_masks"
 
     def _masks(self, part: Arrays, actions: np.ndarray, is_step: np.ndarray) -> np.ndarray:
-        name, count = self._mask_name(), self._environment.actions.size
+        name, count = self._mask_name(), self._environment.actions.mask_size
         if name not in part:
             return np.ones((len(actions), count), bool)
         self._require(name, [count])
         masks = self._cast(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
         steps = np.flatnonzero(is_step)
         is_legal = self._environment.actions.is_legal(actions[steps], masks[steps - 1])
-        if (illegal := steps[~is_legal]).size:
+        if (illegal := steps[~is_legal.all(axis=1)]).size:
             raise self._mismatch(
                 f"actions holds {part['actions'][illegal[0]].item()} at step "
                 f"{part['position'][illegal[0]]} of an episode, where {name} forbids it"
@@ -195,5 +199,5 @@ class RowConverter:
         return DatasetMismatch(f"{self._source}: {problem}")
 
 
-def _array_name(leaf: ObservationLeaf) -> str:
-    return "/".join(["observations", *map(str, leaf.path)])
+def _array_name(root: str, path: Sequence[str | int]) -> str:
+    return "/".join([root, *map(str, path)])

@@ -49,7 +49,7 @@ def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
     for index, leaf in enumerate(environment.observations):
         schema[observation_input(index)] = (tuple(leaf.shape), np.dtype(leaf.dtype))
     if environment.mask_source:
-        schema["action_mask"] = ((actions.size,), np.bool_)
+        schema["action_mask"] = ((actions.mask_size,), np.bool_)
     if state_size:
         schema["state"] = ((state_size,), np.float32)  # the recurrent state before this row
     return schema
