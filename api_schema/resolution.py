@@ -54,7 +54,7 @@ def resolve_for_environment(
 
 
 def _name(spec: ExperimentSpec) -> ExperimentSpec:
-    task = spec.env.id.rpartition(":")[2].replace("/", "-")  # a name in a URL cannot hold a slash
+    task = spec.env.source.rpartition(":")[2].replace("/", "-")  # a name in a URL has no slash
     return spec.with_defaults(name=f"{spec.agent.type}-{task}"[:MAX_NAME_LENGTH])
 
 

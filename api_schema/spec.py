@@ -108,7 +108,7 @@ class ExperimentSpec(SpecModel):
 
     def imported_modules(self) -> dict[str, str]:
         """The modules that workers would import for this spec, by the field that names each."""
-        paths = {"env.id": self.env.id} | {
+        paths = {self.env.source_field: self.env.source} | {
             f"env.wrappers.{index}.import": wrapper.path
             for index, wrapper in enumerate(self.env.wrappers)
         }

@@ -1,15 +1,17 @@
 """The `env` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from replayforge.api_schema.base import (
     MODULE_PATTERN,
     Bounds,
     ImportPath,
     Kwargs,
+    PositiveCount,
     SpecModel,
+    conflict,
     derived,
     matching,
 )
@@ -34,14 +36,27 @@ class WrapperSpec(SpecModel):
 
 
 class EnvSpec(SpecModel):
-    """The Gymnasium environment to train on."""
+    """The Gymnasium environment to train on, given by `import` or by `id`."""
 
-    id: EnvId = Field(
+    path: ImportPath | None = Field(
+        None,
+        alias="import",
+        description="The environment's class, or a function that returns the environment, as "
+        "`module:name`. It needs no registration.",
+        examples=["warehouse:Warehouse"],
+    )
+    id: EnvId | None = Field(
+        None,
         description="A registered Gymnasium id, or `module:id` to first import the module that "
         "registers it.",
         examples=["CartPole-v1", "my_package.envs:Warehouse-v0"],
     )
-    kwargs: Kwargs = Field({}, description="Keyword arguments for `gymnasium.make`.")
+    kwargs: Kwargs = Field({}, description="Keyword arguments for the environment.")
+    max_episode_steps: PositiveCount | None = Field(
+        None,
+        description="Truncates an episode after this many of the environment's own steps. Null "
+        "keeps the limit that the environment has, if any.",
+    )
     wrappers: tuple[WrapperSpec, ...] = Field(
         (), max_length=32, description="Wrappers to put around the environment, innermost first."
     )
@@ -60,3 +75,22 @@ class EnvSpec(SpecModel):
         1,
         "How many of the latest observations the policy sees. Default: 1; 3 for drq; 4 for Atari.",
     )
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.id and self.path:
+            raise conflict("import", "cannot be set together with id")
+        if not self.source:
+            raise conflict("id", "is required, unless env.import names a class or a function")
+        if self.max_episode_steps and "max_episode_steps" in self.kwargs:
+            raise conflict("max_episode_steps", "is also in env.kwargs; keep one of the two")
+        return self
+
+    @property
+    def source(self) -> str:
+        """The environment as the spec names it: its `import` or its `id`."""
+        return self.path or self.id or ""
+
+    @property
+    def source_field(self) -> str:
+        return "env.import" if self.path else "env.id"

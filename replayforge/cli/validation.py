@@ -138,7 +138,7 @@ def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: MemoryCapac
 
 
 def _report(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
-    verdict = f"The spec is valid: {spec.agent.type} on {spec.env.id}"
+    verdict = f"The spec is valid: {spec.agent.type} on {spec.env.source}"
     if not findings:
         return [verdict, "Not checked: the environment, the networks and the datasets"]
     spaces, weights = findings["spaces"], findings["weights"]

@@ -38,20 +38,19 @@ def make_env(
 ) -> gymnasium.Env:
     activity = activity or ActivityTracker()
     spec = copy.deepcopy(spec)  # an environment may change its kwargs
-    building = f"env.id {spec.id}"
+    building = f"{spec.source_field} {spec.source}"
     activity.enter_environment(index)
     try:
-        _register_suite(spec.id)
-        if spec.preprocessing == "atari" and ":" not in spec.id:
+        _register_suite(spec.source)
+        if spec.preprocessing == "atari" and ":" not in spec.source:
             _register_suite("ALE/")  # for the older ids too, such as PongNoFrameskip-v4
-        # `CheckedEnv` replaces Gymnasium's checker: it runs on every step, and names the bad array.
-        kwargs: dict[str, Any] = {"disable_env_checker": True}
-        if spec.preprocessing == "atari":
+        kwargs: dict[str, Any] = {}
+        if spec.preprocessing == "atari" and spec.id:
             kwargs["frameskip"] = 1  # AtariPreprocessing skips frames itself, and max-pools
         kwargs |= copy.deepcopy(spec.kwargs)
+        limit = spec.max_episode_steps or (spec.id and kwargs.pop("max_episode_steps", None))
         # The time limit goes outside the preprocessing, where it counts steps and not frames.
-        limit = kwargs.pop("max_episode_steps", None) if spec.preprocessing else None
-        env = _make(spec.id, kwargs)
+        env = _make(spec, kwargs, None if spec.preprocessing else limit)
         if spec.preprocessing == "atari":
             building = "env.preprocessing"
             env = gymnasium.wrappers.AtariPreprocessing(env)
@@ -76,6 +75,13 @@ def wrapper_chain(env: gymnasium.Env) -> list[gymnasium.Env]:
     return [env, *wrapper_chain(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
+def time_limit(env: gymnasium.Env) -> int | None:
+    """The most steps that an episode can take, if a `TimeLimit` or the registration says so."""
+    # A wrapper shows its limit in public only through a spec, which an imported class lacks.
+    limits = [x._max_episode_steps for x in wrapper_chain(env) if isinstance(x, TimeLimit)]
+    return min(limits, default=env.spec.max_episode_steps if env.spec else None)
+
+
 class _DropResetOptions(gymnasium.Wrapper):
     """For an environment whose `reset` takes no `options`, which Gymnasium's wrappers pass."""
 
@@ -87,9 +93,25 @@ class _DropResetOptions(gymnasium.Wrapper):
         return self.env.spec
 
 
-def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
+def _make(spec: EnvSpec, kwargs: dict[str, Any], limit: int | None) -> gymnasium.Env:
+    if spec.path:
+        env: gymnasium.Env = OrderEnforcing(user_code.make(spec.path, gymnasium.Env, **kwargs))
+        env = TimeLimit(env, limit) if limit else env
+    else:
+        env = _make_registered(spec.source, kwargs | {"max_episode_steps": limit})
+    for layer in wrapper_chain(env):
+        if isinstance(layer, OrderEnforcing | TimeLimit):
+            parameters = inspect.signature(layer.env.reset).parameters
+            if list(parameters) == ["seed"]:
+                layer.env = _DropResetOptions(layer.env)
+    return env
+
+
+def _make_registered(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
+    # `CheckedEnv` replaces Gymnasium's checker: it runs on every step, and names the bad array.
+    kwargs = {"disable_env_checker": True} | kwargs
     try:
-        env = gymnasium.make(env_id, **kwargs)
+        return gymnasium.make(env_id, **kwargs)
     except gymnasium.error.UnregisteredEnv as error:
         old_gym = sys.modules.get("gym.envs.registration")
         if old_gym and env_id.rpartition(":")[2] in str(old_gym.registry):
@@ -98,12 +120,6 @@ def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
                 "gymnasium.register"
             ) from error
         raise
-    for layer in wrapper_chain(env):
-        if isinstance(layer, OrderEnforcing | TimeLimit):
-            parameters = inspect.signature(layer.env.reset).parameters
-            if list(parameters) == ["seed"]:
-                layer.env = _DropResetOptions(layer.env)
-    return env
 
 
 def _register_suite(env_id: str) -> None:

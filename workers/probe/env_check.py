@@ -14,6 +14,7 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import EventReport
+from replayforge.workers.envs.build import time_limit
 from replayforge.workers.envs.checked import NO_SUCCESS, TimeStep
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
@@ -64,8 +65,7 @@ class EnvCheck:
             spec.agent.check_environment(environment)
         except ValueError as error:
             raise EnvironmentMismatch(str(error)) from error
-        time_limit = env.spec.max_episode_steps if env.spec else None
-        self.spec = resolve_for_environment(spec, environment, time_limit)
+        self.spec = resolve_for_environment(spec, environment, time_limit(env))
 
     def _check_actions(self, environment: EnvironmentSpec) -> None:
         spec, kind = self._spec, environment.actions.kind
@@ -73,7 +73,7 @@ class EnvCheck:
             others = [name for name, options in AGENT_TYPES.items() if kind in options.action_kinds]
             raise EnvironmentMismatch(
                 f"{spec.agent.type} needs {' or '.join(spec.agent.action_kinds)} actions, but "
-                f"{spec.env.id} has {kind} actions, {self._env.action_space}; "
+                f"{spec.env.source} has {kind} actions, {self._env.action_space}; "
                 f"agents that fit: {', '.join(others)}"
             )
 
