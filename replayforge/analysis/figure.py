@@ -51,7 +51,7 @@ def draw(
             labels.append(textwrap.fill(name + f" ({seeds} seeds)" * (seeds > 1), 80))
         axes.set(xlabel=_X_LABELS[clock], ylabel=_Y_LABELS.get(curve, curve), xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        environments = dict.fromkeys(run.experiment.spec.env.id for run in all_runs)
+        environments = dict.fromkeys(run.experiment.spec.env.source for run in all_runs)
         axes.set_title(textwrap.shorten(", ".join(environments), 40), loc="left")
         if has_bands:
             note = "interquartile mean, 95% bootstrap interval"
