@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.base import Real, SpecModel
-from replayforge.api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Position
 
@@ -24,23 +23,6 @@ class DryRun(BaseModel):
 
     name: str
     spec: ExperimentSpec = Field(description="The spec, with every default resolved.")
-
-
-class Resumption(SpecModel):
-    """Changes to the spec on a resume. Schedules stay as they were resolved at submission."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"stop": {"env_steps": 200000}}]})
-
-    stop: StopSpec | None = Field(None, description="Replaces all the earlier limits.")
-    actors: ActorsSpec | None = Field(None, description="Keys left out keep their values.")
-    learner: LearnerSpec | None = Field(None, description="Keys left out keep their values.")
-
-    def applied_to(self, spec: ExperimentSpec) -> dict[str, Any]:
-        document = spec.model_dump(mode="json")
-        for name, section in self:
-            if section is not None:
-                document[name] |= section.model_dump(exclude_unset=name != "stop")
-        return document
 
 
 class Checkpoint(Position):

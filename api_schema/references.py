@@ -3,19 +3,27 @@
 A user may write a name or an id. A stored spec holds only ids.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+from replayforge.api_schema.fine_tuning import following, with_gentle_exploration
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.spec import ExperimentSpec
 
 References = dict[str, str]  # a dotted field to an id or a name
+FindSource = Callable[[str], ExperimentSpec | None]  # by an id or a name
 SOURCE_FIELD = "initial_weights.experiment"  # the other references are to datasets
 _FIELDS = ("data.offline", "data.demonstrations", "data.examples", SOURCE_FIELD)
 _PLACEHOLDER = "0" * 12
 
 
-def read_spec(document: Any) -> tuple[ExperimentSpec, References]:
-    """Resolves a submitted spec. Its references hold a placeholder until `with_references`."""
+def read_spec(
+    document: Any, find_source: FindSource | None = None
+) -> tuple[ExperimentSpec, References]:
+    """Resolves a submitted spec. Its references hold a placeholder until `with_references`.
+
+    With `find_source`, a spec that has `initial_weights` follows that experiment's settings.
+    """
     references = {}
     for field in _FIELDS:
         section, key = field.split(".")
@@ -23,7 +31,13 @@ def read_spec(document: Any) -> tuple[ExperimentSpec, References]:
         if isinstance(values, dict) and isinstance(values.get(key), str):
             references[field] = values[key]
             document = document | {section: values | {key: _PLACEHOLDER}}
-    return validate(ExperimentSpec, document), references
+    if (
+        find_source
+        and SOURCE_FIELD in references
+        and (source := find_source(references[SOURCE_FIELD]))
+    ):
+        document = following(document, source)
+    return with_gentle_exploration(validate(ExperimentSpec, document)), references
 
 
 def references_of(spec: ExperimentSpec) -> References:

@@ -115,11 +115,15 @@ class Client:
         experiment_id: str,
         *,
         stop: Mapping[str, Any] | None = None,
+        agent: Mapping[str, Any] | None = None,
         actors: Mapping[str, Any] | None = None,
         learner: Mapping[str, Any] | None = None,
     ) -> Document:
-        """`stop` replaces all limits. Keys left out of `actors` and `learner` keep their values."""
-        changes = {"stop": stop, "actors": actors, "learner": learner}
+        """`stop` replaces all limits. Keys left out of the other sections keep their values.
+
+        `agent` takes only learning rates and exploration.
+        """
+        changes = _without_none(stop=stop, agent=agent, actors=actors, learner=learner)
         return self._send("POST", _path(experiment_id, "/resume"), changes).json()
 
     def cancel(self, experiment_id: str) -> Document:

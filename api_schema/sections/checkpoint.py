@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from replayforge.api_schema.base import ID_PATTERN, Bounds, Positive, SpecModel, matching
+from replayforge.api_schema.base import ID_PATTERN, Bounds, Count, Positive, SpecModel, matching
 
 
 class CheckpointSpec(SpecModel):
@@ -25,3 +25,19 @@ class InitialWeightsSpec(SpecModel):
     checkpoint: Literal["best", "latest"] = Field(
         "best", description="Which checkpoint of that experiment is copied: `best` or `latest`."
     )
+    updates: Count | None = Field(
+        None, description="The source's update count at that checkpoint. Filled in as it is copied."
+    )
+    sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits")] | None = Field(
+        None,
+        description="The digest of that checkpoint's `variables.safetensors`. Filled in as it is "
+        "copied. If this or `updates` is given, no other checkpoint is accepted.",
+    )
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.sha256 is not None
+
+    @property
+    def label(self) -> str:
+        return f"initial_weights: the {self.checkpoint} checkpoint of {self.experiment}"

@@ -233,7 +233,8 @@ def resume(
         typer.Option(
             "--set",
             metavar="PATH=VALUE",
-            help="Change a setting under stop, actors or learner, as in stop.env_steps=200000.",
+            help="Change a learning rate, exploration, or a setting under stop, actors or learner, "
+            "as in stop.env_steps=200000 or agent.learning_rate=1e-4. Repeatable.",
         ),
     ] = None,
     as_json: AsJson = False,

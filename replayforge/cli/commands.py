@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from replayforge.api_schema.parsing.problems import validate
-from replayforge.api_schema.payloads import Resumption
+from replayforge.api_schema.resumption import Resumption
 from replayforge.cli import display, progress
 from replayforge.cli.connection import (
     apply_requests,

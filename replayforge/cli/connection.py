@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.client import ApiError, Client, Document
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.settings import Settings
@@ -78,6 +79,13 @@ def find(client: Client, reference: str, must_be_unique: bool = False) -> Docume
     return pick(
         "experiment", reference, matches(client.get, client.experiments, reference), must_be_unique
     )
+
+
+def find_spec(reference: str) -> ExperimentSpec | None:
+    """The spec of the experiment with this id or unique name."""
+    with connect(Settings.from_environment()) as client:
+        found = matches(client.get, client.experiments, reference)
+    return ExperimentSpec.model_validate(found[0]["spec"]) if len(found) == 1 else None
 
 
 def find_sweep(client: Client, reference: str, must_be_unique: bool = False) -> Document:

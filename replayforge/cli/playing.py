@@ -54,7 +54,7 @@ def _record_video(player: Player, seed: int, write: Callable[..., None]) -> None
     spec = player.spec.env
     with make_env(spec) as env:
         if "rgb_array" not in env.metadata.get("render_modes", []):
-            raise ValueError(f"{spec.id} cannot be recorded: its render_modes lack rgb_array")
+            raise ValueError(f"{spec.source} cannot be recorded: its render_modes lack rgb_array")
     rendering_spec = spec.model_copy(update={"kwargs": spec.kwargs | {"render_mode": "rgb_array"}})
     with make_env(rendering_spec) as env:
         steps = player.episode(env, seed)

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Request
 from redis import Redis
 
+from replayforge.protocol import initial_weights
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
@@ -28,7 +29,9 @@ class Context:
         return Artifacts(self.settings.artifacts_location, record.id)
 
     def has_checkpoint(self, record: Record) -> bool:
-        return bool(self.artifacts(record).checkpoints())
+        """Whether the run has a checkpoint of its own, or a copy of its initial weights."""
+        artifacts = self.artifacts(record)
+        return bool(artifacts.checkpoints()) or artifacts.is_intact(initial_weights.COPY)
 
 
 async def _context(request: Request) -> Context:

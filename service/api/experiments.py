@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
-from replayforge.api_schema.payloads import DryRun, Page, Resumption
+from replayforge.api_schema.payloads import DryRun, Page
 from replayforge.api_schema.references import read_spec, with_references
+from replayforge.api_schema.resumption import Resumption
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State
-from replayforge.service.api import damaged_files
+from replayforge.service.api import damaged_files, initial_weights
 from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
@@ -53,13 +54,15 @@ def submit(
     idempotency_key: IdempotencyKey = None,
 ) -> Experiment | Response:
     """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
-    spec, references = read_spec(document)
+    spec, references = read_spec(document, context.store.find_spec)
     check_allowed(spec, context)
     if dry_run:
         spec = with_references(spec, context.store.resolve(references))
+        spec = initial_weights.pinned(context, spec)
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
     record = Record(spec=spec, submitted_spec=document, owner=context.owner)
-    record = context.store.add(record, idempotency_key, references)
+    with initial_weights.pinning(context, [(record, references)]):
+        record = context.store.add(record, idempotency_key, references)
     response.headers["Location"] = f"{router.prefix}/{record.id}"
     return record.public()
 
@@ -87,7 +90,7 @@ def get_experiment(record: RecordDep) -> Experiment:
 def delete_experiment(context: ContextDep, record: RecordDep) -> None:
     """Stops the experiment, and erases its record, curves, logs, checkpoints and policies.
 
-    Refused while another experiment, under way or suspended, needs it for its initial weights.
+    Refused while another experiment, under way or suspended, has yet to copy its weights.
     """
     _request(context, record, RequestedAction.DELETE)
 
@@ -147,6 +150,8 @@ def _resume_at_rest(context: Context, record: Record, spec: ExperimentSpec) -> R
     """Applies the transition here and now, so that the reply already says `queued`."""
     artifacts = context.artifacts(record)
     is_done = record.state == State.SUCCEEDED and spec.stop == record.spec.stop
+    if is_done and spec.agent != record.spec.agent:
+        raise HTTPException(409, "the experiment has met its limit; give a new one in `stop` too")
     if is_done and not damaged_files.needs_rebuilding(artifacts):
         return record
     damaged_files.replace_lost_checkpoints(record, artifacts)

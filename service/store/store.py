@@ -12,9 +12,15 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from replayforge.api_schema.parsing.problems import Model, invalid
+from replayforge.api_schema.parsing.problems import InvalidInput, Model, invalid
 from replayforge.api_schema.payloads import Page
-from replayforge.api_schema.references import References, references_of, with_references
+from replayforge.api_schema.references import (
+    SOURCE_FIELD,
+    References,
+    references_of,
+    with_references,
+)
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, Event, State
 from replayforge.service.lifecycle.records import (
     UNDER_WAY,
@@ -102,6 +108,8 @@ class Store:
         references = references or references_of(record.spec)
         # The digest covers names as given, since what they refer to may change before a repeat.
         submitted = record.spec.model_dump_json() + (json.dumps(references) if references else "")
+        if record.spec.initial_weights and record.submitted_spec:  # the spec follows its source
+            submitted = json.dumps(record.submitted_spec, sort_keys=True)
         digest = hashlib.sha256(submitted.encode()).hexdigest()
         with self._engine.begin() as connection:
             acquire_lock(connection, "references")
@@ -118,6 +126,16 @@ class Store:
     def resolve(self, references: References) -> References:
         with self._engine.connect() as connection:
             return resolve(connection, references)
+
+    def find(self, reference: str) -> Record | None:
+        """The experiment with this id or unique name."""
+        try:
+            return self.get(self.resolve({SOURCE_FIELD: reference})[SOURCE_FIELD])
+        except (InvalidInput, UnknownExperiment):
+            return None
+
+    def find_spec(self, reference: str) -> ExperimentSpec | None:
+        return record.spec if (record := self.find(reference)) else None
 
     def get(self, experiment_id: str) -> Record:
         query = experiments.select().filter_by(id=experiment_id).where(EXPERIMENT_IS_VISIBLE)

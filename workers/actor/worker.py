@@ -48,17 +48,24 @@ class Actor:
         self._writer = ExperienceWriter(context.link, spec)
         self._weights = WeightSource(context.link)
         self._graph: ActingGraph | None = None
+        # With pinned initial weights, even the warm-up follows the policy.
+        has_initial_policy = spec.initial_weights and spec.initial_weights.is_pinned
+        self._random_steps = 0 if has_initial_policy else spec.replay.warmup_steps
+        self._needs_policy = bool(has_initial_policy)
 
     def step(self) -> bool:
         context = self._context
         interrupted = context.interrupted
-        grant, version, has_controller = self._exchange(0 if interrupted else self._wanted_steps)
+        wanted_steps = 0 if interrupted or self._needs_policy else self._wanted_steps
+        grant, version, has_controller = self._exchange(wanted_steps)
         if grant.stopped:
             return True
         if interrupted:
             raise Interrupted(STOP_REQUESTED)
         if not has_controller:
             context.interrupted = True  # one more exchange hands the reservation back
+        elif self._needs_policy and version:
+            self._needs_policy = False
         elif grant.steps:
             context.link.set_waiting_for("")
             self._update_weights(version)
@@ -109,7 +116,7 @@ class Actor:
         while done < grant.steps and not must_pause():
             env_steps, max_steps = grant.first_step + done, grant.steps - done
             graph = self._graph
-            if (warmup_left := context.spec.replay.warmup_steps - env_steps) > 0:
+            if (warmup_left := self._random_steps - env_steps) > 0:
                 graph, max_steps = None, min(max_steps, warmup_left)
             elif graph:
                 graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from zipfile import BadZipFile
 
 import keras
 import numpy as np
@@ -11,7 +10,6 @@ from pydantic import BaseModel
 
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.protocol.artifacts import (
-    BEST_CHECKPOINT,
     MANIFEST,
     VARIABLES,
     Artifacts,
@@ -22,7 +20,8 @@ from replayforge.protocol.messages import Counters
 from replayforge.workers.algorithms.agent import NORMALIZER
 from replayforge.workers.learner.replay_files import Segment
 from replayforge.workers.replay.queue import BEFORE_ALL, Place
-from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged, FileDamaged
+from replayforge.workers.runtime.errors import CheckpointMismatch, Diverged
+from replayforge.workers.runtime.initial_weights import read_initial_weights
 
 FORMAT_VERSION = 1
 _REPLAY = "replay.json"
@@ -51,7 +50,10 @@ class Checkpoint:
 
     @classmethod
     def read(cls, artifacts: Artifacts, name: str) -> "Checkpoint":
-        files = artifacts.files(name)
+        return cls.decode(artifacts.files(name), name)
+
+    @classmethod
+    def decode(cls, files: Mapping[str, bytes], name: str) -> "Checkpoint":
         manifest = Manifest.model_validate_json(files[MANIFEST])
         if manifest.format_version > FORMAT_VERSION:
             raise CheckpointMismatch(f"{name} was written by a later version of Replayforge")
@@ -96,29 +98,19 @@ def restore(artifacts: Artifacts, variables: Variables) -> Checkpoint | None:
 
 
 def load_initial_weights(
-    artifacts_url: str, source: InitialWeightsSpec, variables: Variables
+    artifacts_url: str,
+    source: InitialWeightsSpec,
+    variables: Variables,
+    own: Artifacts | None = None,
 ) -> list[str]:
     """Loads the networks that another experiment's agent has too, and returns their names."""
-    artifacts = Artifacts(artifacts_url, source.experiment)
-    what = f"initial_weights: the {source.checkpoint} checkpoint of {source.experiment}"
-    if source.checkpoint == "best":
-        name, other = artifacts.best_checkpoint() or BEST_CHECKPOINT, "latest"
-    else:  # no fallback, since an older checkpoint is not what was asked for
-        name, other = max(artifacts.checkpoints(), default=""), "best"
-    try:
-        values = Checkpoint.read(artifacts, name).values if name else {}
-    except FileNotFoundError:
-        values = {}
-    except BadZipFile as error:
-        advice = f"restore it from a backup, or set initial_weights.checkpoint to {other}"
-        raise FileDamaged(f"{what}: {error}; {advice}") from error
-    if not values:
-        raise CheckpointMismatch(f"{what} does not exist: {name or 'checkpoints/'} is missing")
+    what = source.label
+    values = Checkpoint.decode(read_initial_weights(artifacts_url, source, own).files, what).values
     ours, theirs = set(map(network_of, variables)), set(map(network_of, values))
     if NORMALIZER in ours ^ theirs:
         raise CheckpointMismatch(f"{what} differs in agent.network.normalize_observations")
     shared = ours & theirs
-    if not shared:
+    if not any(x.trainable for name, x in variables.items() if network_of(name) in shared):
         raise CheckpointMismatch(f"{what} has none of this agent's networks")
     _assign(
         {name: variable for name, variable in variables.items() if network_of(name) in shared},

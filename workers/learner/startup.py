@@ -40,12 +40,13 @@ def load_start(context: Context, trainer: Trainer, sync: ReplicaSync, is_chief: 
     restored = checkpoints.restore(artifacts, trainer.variables())
     if source and not restored:
         variables = trainer.agent.variables()
-        networks = checkpoints.load_initial_weights(artifacts.url, source, variables)
+        networks = checkpoints.load_initial_weights(artifacts.url, source, variables, artifacts)
         checksum = sum(float(x.sum()) for x in checkpoints.read_values(variables).values())
         if not sync.all_equal(checksum):
             raise RuntimeError(f"{source.experiment} saved new weights while replicas read them")
         if is_chief:
-            message = f"Starts with {', '.join(networks)} from {source.experiment}."
+            point = "" if source.updates is None else f" at its update {source.updates}"
+            message = f"Starts with {', '.join(networks)} from {source.experiment}{point}."
             link.inform(Reason.INITIAL_WEIGHTS, message)
     start = restored or Checkpoint()
     name, updates = artifacts.checkpoint(start.position), start.position.updates

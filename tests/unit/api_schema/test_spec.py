@@ -7,8 +7,8 @@ from harness import CHECKOUT
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.parsing.problems import models_in, validate
-from replayforge.api_schema.payloads import Resumption
 from replayforge.api_schema.references import read_spec, with_references
+from replayforge.api_schema.resumption import Resumption
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.sweeps import SweepSpec
 from tests.support.specs import resolve

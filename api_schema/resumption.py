@@ -1,0 +1,111 @@
+"""The changes that a resume may make to a spec."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field, JsonValue, model_validator
+
+from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.agents.q_base import EpsilonLadder
+from replayforge.api_schema.base import (
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Real,
+    SpecModel,
+    conflict,
+)
+from replayforge.api_schema.parsing.problems import invalid
+from replayforge.api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
+from replayforge.api_schema.spec import ExperimentSpec
+
+_FIXED = "cannot change on a resume, but a new experiment can start from these initial_weights"
+# Setting the first option turns the second off, which would otherwise overrule it.
+_REPLACES = {
+    "epsilon": "epsilon_ladder",
+    "epsilon_ladder": "epsilon",
+    "learning_rate": "final_learning_rate",
+}
+
+
+class AgentChanges(SpecModel):
+    """The learning rates and exploration. Each means what it does in the spec's `agent`."""
+
+    learning_rate: Positive | None = Field(
+        None,
+        description="Holds from now on, unless `final_learning_rate` is given too.",
+    )
+    final_learning_rate: NonNegative | None = None
+    learning_rate_over_updates: PositiveCount | None = None
+    policy_learning_rate: Positive | None = None
+    conservatism_learning_rate: Positive | None = None
+    epsilon: JsonValue = Field(
+        None, description="A constant, or a schedule that counts from the run's first step."
+    )
+    epsilon_ladder: EpsilonLadder | None = None
+    exploration_noise: NonNegative | None = None
+    target_entropy: Real | None = None
+    temperature: Positive | None = Field(None, description="Unless the agent learns it.")
+    optimism: NonNegative | None = None
+    alpha: NonNegative | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_others(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise conflict(
+                    str(key)[:200], f"{_FIXED}; a resume takes {', '.join(cls.model_fields)}"
+                )
+        return given
+
+    def applied_to(self, agent: AgentOptions) -> dict[str, Any]:
+        document, changes = agent.model_dump(mode="json"), self.model_dump(exclude_unset=True)
+        options = [name for name in type(self).model_fields if name in document]
+        if document.get("learn_temperature"):  # the checkpoint holds it
+            options.remove("temperature")
+        for name, value in changes.items():
+            if name not in options:
+                message = f"cannot change for this {agent.type} agent; a resume takes "
+                raise invalid(f"agent.{name}", message + ", ".join(options))
+            if (
+                value is not None
+                and (other := _REPLACES.get(name)) in document
+                and other not in changes
+            ):
+                document[other] = None
+            is_partial = isinstance(value, dict) and isinstance(document[name], dict)
+            document[name] = document[name] | value if is_partial else value
+        return document
+
+
+class Resumption(SpecModel):
+    """Changes to the spec on a resume. A new `stop` does not stretch the schedules."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"stop": {"env_steps": 200000}, "agent": {"learning_rate": 0.0001}}]
+        }
+    )
+
+    stop: StopSpec | None = Field(None, description="Replaces all the earlier limits.")
+    agent: AgentChanges | None = Field(None, description="Keys left out keep their values.")
+    actors: ActorsSpec | None = Field(None, description="Keys left out keep their values.")
+    learner: LearnerSpec | None = Field(None, description="Keys left out keep their values.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_others(cls, given: Any) -> Any:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key in ExperimentSpec.model_fields and key not in cls.model_fields:
+                inner = next(iter(value), "") if isinstance(value, dict) else ""
+                raise conflict(f"{key}.{inner}".rstrip(".")[:200], _FIXED)
+        return given
+
+    def applied_to(self, spec: ExperimentSpec) -> dict[str, Any]:
+        document = spec.model_dump(mode="json")
+        for name, section in self:
+            if isinstance(section, AgentChanges):
+                document[name] = section.applied_to(spec.agent)
+            elif section is not None:
+                document[name] |= section.model_dump(exclude_unset=name != "stop")
+        return document
