@@ -57,6 +57,13 @@ class EnvSpec(SpecModel):
         description="Truncates an episode after this many of the environment's own steps. Null "
         "keeps the limit that the environment has, if any.",
     )
+    ignore_observations: tuple[Annotated[str, Field(min_length=1, max_length=256)], ...] = Field(
+        (),
+        max_length=256,
+        description="Keys of the observation that the policy does not read, such as text. Join "
+        "nested keys with dots.",
+        examples=[["mission", "sensors.serial_number"]],
+    )
     wrappers: tuple[WrapperSpec, ...] = Field(
         (), max_length=32, description="Wrappers to put around the environment, innermost first."
     )

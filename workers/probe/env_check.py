@@ -16,6 +16,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.envs.build import time_limit
 from replayforge.workers.envs.checked import NO_SUCCESS, TimeStep
+from replayforge.workers.envs.ignored import without_keys
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
@@ -46,7 +47,9 @@ class EnvCheck:
         self._spec, self._env, self._seed, self._warn = spec, env, seed, warn
         self._max_seconds = _SAMPLE_SECONDS if is_timed else np.inf
         self.environment = environment = EnvironmentSpec(
-            observations=describe_observations(env.observation_space),
+            observations=describe_observations(
+                without_keys(env.observation_space, spec.env.ignore_observations)
+            ),
             actions=describe_actions(env.action_space),
             frame_stack=spec.env.frame_stack,
             rewards=reward_range([], []),
