@@ -38,7 +38,7 @@ class InfoTally:
     def add(self, step_info: Mapping[str, Any]) -> None:
         for key, reduction in self._reductions.items():
             for info in infos_of(step_info):
-                if (value := look_up(info, key)) is MISSING:
+                if (value := look_up(info, key)) is MISSING or value is None:
                     continue
                 if (number := as_number(value)) is None:
                     self.unreadable.add(key)
@@ -65,9 +65,9 @@ def infos_of(step_info: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
 
 
 def look_up(info: Mapping[str, Any], key: str) -> Any:
-    """`costs.fuel` is that very key, or else `fuel` within `costs`. None counts as `MISSING`."""
+    """`costs.fuel` is that very key, or else `fuel` within `costs`, or else `MISSING`."""
     if key in info:
-        return MISSING if info[key] is None else info[key]
+        return info[key]
     outer, dot, rest = key.partition(".")
     return look_up(info[outer], rest) if dot and isinstance(info.get(outer), Mapping) else MISSING
 
