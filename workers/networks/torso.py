@@ -13,7 +13,7 @@ from replayforge.workers.networks import training_mode
 from replayforge.workers.networks.cell import Cell
 from replayforge.workers.networks.encoder import Encoder
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.actions import as_network_input
+from replayforge.workers.ops.choices import as_network_input
 from replayforge.workers.ops.window import Window
 
 Features = Callable[[int], tf.Tensor]  # [N, F], that many steps ahead of each trained step
@@ -81,7 +81,7 @@ class RecurrentTorso(Torso):
         assert spec.recurrent
         self._embedding = self.add(keras.layers.Dense(spec.recurrent.units, activation="relu"))
         self._cell = self.add(Cell(spec.recurrent))
-        self._action_size = environment.actions.size
+        self._action_space, self._action_size = environment.actions, environment.actions.size
         self._core_size = self._cell.state_size
         self.state_size = self._core_size + environment.actions.size
         self.sees_reward = spec.recurrent.sees_reward
@@ -97,11 +97,13 @@ class RecurrentTorso(Torso):
         return tf.concat([output, inputs], axis=-1), core_state
 
     def next_state(self, core_state: tf.Tensor | None, action: tf.Tensor) -> tf.Tensor:
-        return tf.concat([core_state, as_network_input(action, self._action_size)], axis=-1)
+        return tf.concat([core_state, as_network_input(action, self._action_space)], axis=-1)
 
     def unroll(self, window: Window) -> Features:
         rows, burn_in, state = window.rows, window.shape.burn_in, window.rows["state"]
-        actions = as_network_input(rows["action"], self._action_size)
+        actions = tf.reshape(rows["action"], [-1, *self._action_space.encoded_shape])
+        actions = as_network_input(actions, self._action_space)
+        actions = tf.reshape(actions, [window.batch_size, -1, self._action_size])
         actions = tf.where(rows["first"][..., None], 0.0, actions)
         advances = tf.pad(rows["advances"], [[0, 0], [0, 1]])
 

@@ -50,6 +50,10 @@ class SquashedGaussian:
         self._mean, log_std = tf.split(outputs, 2, axis=-1)
         self._log_std = tf.clip_by_value(log_std, *_LOG_STD_RANGE)
 
+    def mode(self) -> tf.Tensor:
+        """The squashed mean, which is the greedy action."""
+        return tf.tanh(self._mean)
+
     def sample(self, noise: Noise) -> tuple[tf.Tensor, tf.Tensor]:
         return self.reparameterize(noise.normal(self._mean.shape[-1]))
 
