@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from replayforge.api_schema.base import MAX_NAME_LENGTH, Bounds, Name, Seed, SpecModel, conflict
 from replayforge.api_schema.parsing.paths import with_value
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
-from replayforge.api_schema.references import References, read_spec
+from replayforge.api_schema.references import FindSource, References, read_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 
@@ -65,31 +65,37 @@ class SweepSpec(SpecModel):
         4, description="The most experiments of this sweep that run at once."
     )
 
-    def resolved_name(self) -> str:
+    def resolved_name(self, find_source: FindSource | None = None) -> str:
         if self.name:
             return self.name
-        _, first, _ = self._read({path: values[0] for path, values in self.grid.items()})
+        _, first, _ = self._read(
+            {path: values[0] for path, values in self.grid.items()}, find_source
+        )
         return f"{first.name[: MAX_NAME_LENGTH - 6]}-sweep"
 
-    def variants(self) -> list[Variant]:
+    def variants(self, find_source: FindSource | None = None) -> list[Variant]:
         """Raises `InvalidInput` unless every point of the grid gives a valid spec."""
-        name, rows = self.resolved_name(), itertools.product(*self.grid.values())
-        return [self._variant(name, dict(zip(self.grid, row, strict=True))) for row in rows]
+        name, rows = self.resolved_name(find_source), itertools.product(*self.grid.values())
+        return [
+            self._variant(name, dict(zip(self.grid, row, strict=True)), find_source) for row in rows
+        ]
 
-    def _variant(self, name: str, values: Values) -> Variant:
-        document, spec, references = self._read(values)
+    def _variant(self, name: str, values: Values, find_source: FindSource | None) -> Variant:
+        document, spec, references = self._read(values, find_source)
         specs = []
         for seed in self.seeds or [spec.seed]:
             tail = f" {label(values)} seed={seed}".replace("  ", " ")[-(MAX_NAME_LENGTH - 32) :]
             specs.append(spec.replace(name=name[: MAX_NAME_LENGTH - len(tail)] + tail, seed=seed))
         return Variant(values, document, specs, references)
 
-    def _read(self, values: Values) -> tuple[Any, ExperimentSpec, References]:
+    def _read(
+        self, values: Values, find_source: FindSource | None
+    ) -> tuple[Any, ExperimentSpec, References]:
         document: Any = self.base
         try:
             for path in sorted(values, key=len):  # `agent` goes in before `agent.gamma`
                 document = with_value(document, path, values[path])
-            return document, *read_spec(document)
+            return document, *read_spec(document, find_source)
         except InvalidInput as error:
             raise InvalidInput(locate(fault, values) for fault in error.faults) from None
 

@@ -3,11 +3,18 @@
 import sys
 import time
 from contextlib import ExitStack
+from functools import cache
 
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.sweeps import SweepSpec, label
 from replayforge.cli import display
-from replayforge.cli.connection import apply_requests, connect, find_sweep, has_controller
+from replayforge.cli.connection import (
+    apply_requests,
+    connect,
+    find_spec,
+    find_sweep,
+    has_controller,
+)
 from replayforge.cli.training import INTERRUPTED, Interruption, controller_for
 from replayforge.client import AT_REST, Document
 from replayforge.service.settings import Settings
@@ -18,7 +25,8 @@ _NOT_ENDED = ("queued", "running", "suspended")
 
 def run(document: Document, as_json: bool) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
-    specs = [variant.specs[0] for variant in validate(SweepSpec, document).variants()]
+    variants = validate(SweepSpec, document).variants(cache(find_spec))
+    specs = [variant.specs[0] for variant in variants]
     with ExitStack() as stack:
         interruption = Interruption()
         client, work = controller_for(stack, settings, specs)

@@ -1,6 +1,7 @@
 """Submitting a grid of experiments, and reading, cancelling or deleting it as one."""
 
 import hashlib
+from functools import cache
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
@@ -8,7 +9,7 @@ from fastapi import APIRouter, Depends, Path, Request, Response
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
-from replayforge.service.api import experiments
+from replayforge.service.api import experiments, initial_weights
 from replayforge.service.api.context import ContextDep, id_for
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import (
@@ -62,7 +63,7 @@ def submit_sweep(
     request = validate(SweepSpec, document)
     digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest()
     sweep_ref = SweepRef(id=new_id(), max_concurrent=request.max_concurrent)
-    variants = request.variants()
+    variants = request.variants(find_source := cache(context.store.find_spec))
     for variant in variants:
         try:
             experiments.check_allowed(variant.specs[0], context)
@@ -81,9 +82,13 @@ def submit_sweep(
             members.append((record, variant.references))
             setting.experiments.append(record.id)
     sweep = SweepRecord(
-        **sweep_ref.model_dump(), name=request.resolved_name(), created_at=now(), settings=settings
+        **sweep_ref.model_dump(),
+        name=request.resolved_name(find_source),
+        created_at=now(),
+        settings=settings,
     )
-    sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
+    with initial_weights.pinning(context, members):
+        sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
     response.headers["Location"] = f"{router.prefix}/{sweep.id}"
     return get_sweep(context, sweep)
 
