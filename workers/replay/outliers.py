@@ -7,6 +7,7 @@ holds. So a checkpoint needs no bounds, and a value that keeps coming soon count
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -111,6 +112,8 @@ class _UsualPeak:
     def __init__(self, store: RowStore, column: str) -> None:
         self._store, self._column = store, column
         self._cached_scan = lru_cache(maxsize=1)(self._scan)
+        # Rows never change, so each whole block is read once.
+        self._whole_block = lru_cache(maxsize=2 * store.size // _MAX_ROWS + 1)(self._read)
 
     def exceeded_by(self, values: np.ndarray, factor: float) -> float | None:
         """The peak, if any of the values is more than `factor` times as large."""
@@ -128,14 +131,20 @@ class _UsualPeak:
 
     def _scan(self, start: int, stop: int) -> np.ndarray:
         """The magnitudes of the few largest occasions."""
-        pieces = (np.arange(i, min(i + _MAX_ROWS, stop)) for i in range(start, stop, _MAX_ROWS))
-        peaks = [_occasion_peaks(self._store.get(self._column, ids)) for ids in pieces]
-        return np.sort(np.concatenate([np.zeros(0), *peaks]))[-1 - _MAX_GLITCHES :]
+        edges = [start, *range(start - start % _MAX_ROWS + _MAX_ROWS, stop, _MAX_ROWS), stop]
+        peaks = [
+            (self._whole_block if end - first == _MAX_ROWS else self._read)(first, end)
+            for first, end in pairwise(edges)
+        ]
+        return np.sort(np.concatenate(peaks))[-1 - _MAX_GLITCHES :]
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        return _occasion_peaks(self._store.get(self._column, np.arange(start, stop)))
 
 
 def _occasion_peaks(values: np.ndarray) -> np.ndarray:
-    sizes = np.abs(values).max(axis=tuple(range(1, values.ndim)), initial=0)
-    return np.maximum.reduceat(sizes, np.arange(0, len(sizes), _OCCASION_ROWS))
+    starts = np.arange(0, len(values), _OCCASION_ROWS) * math.prod(values.shape[1:])
+    return np.maximum.reduceat(np.abs(values).ravel(), starts)
 
 
 def _peak_after(peaks: np.ndarray, glitches: int = _MAX_GLITCHES) -> float:
