@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.sizes import Networks, Parts, with_target
@@ -23,6 +23,17 @@ from replayforge.api_schema.sections import DataSpec
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 TdLoss = Literal["huber", "squared"]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
+
+
+def _auto_or_number(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """One error in place of one for each member of the union."""
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError("should be auto, or a number above 0 and at most 1e12") from None
+
+
+RewardScale = Annotated[Literal["auto"] | Positive, WrapValidator(_auto_or_number)]
 
 
 class Relabelling(NamedTuple):
@@ -74,9 +85,11 @@ class AgentOptions(SpecModel):
         description="The weight of L2 regularisation: the sum of the squared kernel weights, added "
         "to the loss.",
     )
-    reward_scale: Positive = Field(
+    reward_scale: RewardScale = Field(
         1.0,
-        description="Multiplies rewards in training. Reported returns and values stay unscaled.",
+        description="Multiplies rewards in training. `auto` follows the size of rewards and "
+        "returns, so that their unit does not matter. Temperatures, priors and thresholds apply to "
+        "the scaled rewards. Reported returns and values stay unscaled.",
     )
     reward_clip: Positive | None = derived(
         None,
@@ -98,6 +111,10 @@ class AgentOptions(SpecModel):
     @property
     def uses_action_masks(self) -> bool:
         return getattr(self, "action_masks", False)  # continuous-action agents lack the option
+
+    @property
+    def measures_rewards(self) -> bool:
+        return self.uses_rewards and self.reward_scale == "auto"
 
     @property
     def rescales_values(self) -> bool:

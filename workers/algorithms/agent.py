@@ -16,14 +16,17 @@ from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms import checks
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
 from replayforge.workers.networks.encoder import CustomEncoder, Encoder
+from replayforge.workers.networks.heads import ActionValueHead, Critic
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
+from replayforge.workers.networks.reward_scale import MeasuredRewardScale, RewardScale
 from replayforge.workers.networks.torso import Features, RecurrentTorso, Torso
 from replayforge.workers.ops.actions import at_least_one_legal
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime.user_code import blaming
 
 NORMALIZER, TORSO, AUXILIARY = "normalizer", "torso", "auxiliary"  # names of networks
+REWARD_SCALE = "reward-scale"  # no plug-in's network can have a hyphen
 
 
 class TargetUpdate(NamedTuple):
@@ -74,11 +77,13 @@ class Diagnostics:
 
 
 class Agent:
-    """Owns the torsos, the normalizer and the auxiliary losses, and turns replay windows into the
-    algorithm's batches. The trainer and the exporter call an algorithm only through its agent."""
+    """Owns the torsos, the normalizer, the reward scale and the auxiliary losses, and turns replay
+    windows into the algorithm's batches. The trainer and the exporter call an algorithm only
+    through its agent."""
 
     torso: Torso  # gives `Batch.features`
     target_torso: Torso
+    reward_scale: RewardScale
 
     def __init__(
         self,
@@ -92,6 +97,10 @@ class Agent:
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
         self.target_updates: list[TargetUpdate] = []  # run in order, after the objectives
         self.statistic_updates: list[StatisticUpdate] = []  # run before the objectives
+        # Each takes the means of those metrics of a loss, which then make no curve.
+        self.metric_updates: dict[tuple[str, ...], Callable[..., None]] = {}
+        self.scale_free_networks: set[str] = set()  # their outputs are not in scaled reward
+        self.on_rescale: list[Callable[[float], None]] = []  # each multiplies learnt values
         self.optimizer_overrides: dict[str, OptimizerOverrides] = {}
         self.diagnostics = Diagnostics()
         self.excluded_leaves: Sequence[int] = ()  # parts of the observation that no torso sees
@@ -103,6 +112,11 @@ class Agent:
         if options.network.normalize_observations and has_vectors:
             self._normalizer = self.networks[NORMALIZER] = Normalizer(environment)
             self.statistic_updates.append(StatisticUpdate(self._normalizer))
+        if options.measures_rewards:
+            self.networks[REWARD_SCALE] = self.reward_scale = MeasuredRewardScale()
+        else:
+            scale = options.reward_scale
+            self.reward_scale = RewardScale(1.0 if scale == "auto" else scale)
         self.algorithm = make_algorithm(options, self)
         if auxiliary := getattr(options, "auxiliary", None):
             self.networks[AUXILIARY] = self._auxiliary = AuxiliaryLosses(auxiliary)
@@ -151,6 +165,31 @@ class Agent:
             for weight, copy in zip(online, copies, strict=True):
                 copy.assign(weight.numpy())
 
+    def ignore_unmeasured_observations(self) -> None:
+        """Keeps raw units from the policy that acts before the first update."""
+        if self._normalizer:
+            self._normalizer.ignore_all()
+
+    @property
+    def reward_unit(self) -> float:
+        """The reward that `reward_scale: auto` counts as 1. Without one, 0."""
+        scale = self.reward_scale
+        return scale.unit if isinstance(scale, MeasuredRewardScale) else 0.0
+
+    def set_reward_unit(self, unit: float) -> None:
+        """If the unit grows, learnt values shrink to keep their meaning, as in PopArt (van Hasselt
+        et al., 2016). If it shrinks they are left to grow, which is safer than huge weights."""
+        assert isinstance(self.reward_scale, MeasuredRewardScale)
+        factor, self.reward_scale.unit = self.reward_unit / unit, unit
+        if not 0 < factor < 1:
+            return
+        for name, network in self.networks.items():
+            for part in () if name in self.scale_free_networks else network.descendants():
+                if isinstance(part, ActionValueHead | Critic):
+                    part.scale_outputs(factor)
+        for rescale in self.on_rescale:
+            rescale(factor)
+
     @property
     def acting_torso(self) -> Torso:
         """The torso that the policy runs, and whose recurrent state replay stores."""
@@ -191,6 +230,7 @@ class Agent:
 
     def loss(self, objective: Objective, window: Window, noise: Noise) -> Loss:
         """The objective's loss. The first objective's includes the auxiliary losses."""
+        window = window.with_reward_scale(self.reward_scale.scaled)
         batch = self.batch(window, noise)
         adds_auxiliary = objective is self.objectives[0] and AUXILIARY in self.networks
         with self._blaming(objective.name):

@@ -32,6 +32,7 @@ class Bootstrapped(QLearningBase):
                 initializer=keras.initializers.GlorotUniform,
             )
             self.add_network("prior", Module(self._prior_encoder, self._prior_head))
+            agent.scale_free_networks.add("prior")
 
     def prior(self, frames: Sequence[tf.Tensor], noise: Noise) -> tf.Tensor | float:
         """`[N, A, K]` fixed random values, added to the online and the target heads alike."""

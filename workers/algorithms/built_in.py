@@ -45,4 +45,4 @@ class BuiltIn(Algorithm, Diagnostics):
             self.agent.add_target(name, target, self._tau, self._period)
 
     def in_reward_units(self, value: tf.Tensor) -> tf.Tensor:
-        return value / self.options.reward_scale
+        return self.agent.reward_scale.unscaled(value)

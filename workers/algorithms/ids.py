@@ -9,9 +9,9 @@ from replayforge.plugins.algorithm import Batch, Loss, Step
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.algorithms.bootstrapped import Bootstrapped
+from replayforge.workers.algorithms.distributional import distributional
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.ops.actions import batched_index, greedy, mask_values
-from replayforge.workers.ops.values import distributional
 
 _Z_HIDDEN = [64]
 _MIN_RETURN_VARIANCE = 0.25  # relative to the mean over the actions
@@ -28,7 +28,7 @@ class InformationDirected(Bootstrapped):
         super().__init__(options, agent)
         self.representation = None
         if options.distribution:
-            self.representation = distributional(options.distribution, options.reward_scale)
+            self.representation = distributional(options.distribution, options, agent, "z")
             self.z, self.target_z = (
                 ActionValueHead(_Z_HIDDEN, self.action_size, self.representation.width)
                 for _ in range(2)

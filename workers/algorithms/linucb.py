@@ -67,6 +67,13 @@ class RidgeRegression(Module):
         self.whitening.assign(tf.cast(whitening, tf.float32))
         self.steps.assign(self.steps + tf.cast(tf.reduce_sum(sums[:, -1, -1]), tf.float32))
 
+    def rescale(self, factor: float) -> None:
+        """As if every reward so far had been multiplied by `factor`."""
+        factors = np.ones(self.moments.shape[-1])
+        factors[-2] = factor
+        self.moments.assign(self.moments.numpy() * np.outer(factors, factors))
+        self.coefficients.assign(self.coefficients.numpy() * factor)
+
     def predict(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """`[N, A]` means and confidence widths. A width is a norm, so it is never NaN."""
         width = features.shape[-1]
@@ -86,6 +93,7 @@ class NeuralLinUcb(BuiltIn):
         self.head = self.networks["encoder"]
         self.regression = RidgeRegression(options, self.action_size, self._encode)
         self.add_network("regression", self.regression)
+        agent.on_rescale += [self.head.scale_outputs, self.regression.rescale]
         agent.statistic_updates = [
             *(update._replace(when=self._trains_encoder) for update in agent.statistic_updates),
             StatisticUpdate(self.regression, lambda x: ~self._trains_encoder(x), from_queue=True),

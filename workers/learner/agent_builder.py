@@ -63,6 +63,7 @@ class AgentBuilder:
     def build_for_training(self) -> Agent:
         """Like `build`, with the precision and the matmuls that suit the spec and its devices."""
         agent = self.build()
+        agent.ignore_unmeasured_observations()
         cpu_layers: tuple[type[keras.Layer], ...] = ()
         if self.uses_xla(agent) and not tf.config.get_visible_devices("GPU"):
             pixels = self._pixels_per_step * self.shape.rows * self.spec.agent.batch_size

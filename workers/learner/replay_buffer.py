@@ -12,6 +12,7 @@ from replayforge.workers.offline.datasets import Episodes, load_datasets
 from replayforge.workers.replay.chunk import Chunk, Columns, row_schema
 from replayforge.workers.replay.outliers import OutlierFilter
 from replayforge.workers.replay.queue import BEFORE_ALL, WindowQueue
+from replayforge.workers.replay.reward_unit import RewardMeter
 from replayforge.workers.replay.sampler import Sampler
 from replayforge.workers.replay.store import RowStore, WindowShape
 from replayforge.workers.replay.table import PrioritizedTable, ReplicaShard
@@ -56,6 +57,7 @@ class ReplayBuffer:
         self.sampler = Sampler(
             spec, environment, tables, self._outliers, datasets.examples, batch_shape
         )
+        self.reward_meter = RewardMeter([table.store for table in tables], spec)
         self._priority_stores = [
             PriorityStore(context.link, table, index)
             for index, table in enumerate(tables if spec.replay.priority_exponent else [])

@@ -25,12 +25,16 @@ class ReplicaSync:
     def __init__(self, devices: Devices) -> None:
         self._devices = devices
         self.agreed = ReplicaVote()  # the outcome of the latest vote
+        self.reward_unit = 0.0  # the largest that a replica proposed in that vote
 
-    def vote(self, vote: ReplicaVote, min_probabilities: np.ndarray) -> np.ndarray:
-        """Sets `agreed`. The same all-reduce returns the least of all `min_probabilities`."""
-        least = self._devices.gather(np.r_[vote, min_probabilities]).min(axis=0)
+    def vote(
+        self, vote: ReplicaVote, min_probabilities: np.ndarray, reward_unit: float = 0.0
+    ) -> np.ndarray:
+        """Sets `agreed` and `reward_unit`, and returns the least of all `min_probabilities`."""
+        least = self._devices.gather(np.r_[vote, min_probabilities, -reward_unit]).min(axis=0)
+        self.reward_unit = -float(least[-1])
         self.agreed = ReplicaVote(*least[: len(vote)].astype(int).tolist())
-        return least[len(vote) :]
+        return least[len(vote) : -1]
 
     def all_equal(self, value: float) -> bool:
         return not np.ptp(self._devices.gather(np.array([value])))

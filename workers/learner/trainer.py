@@ -185,13 +185,17 @@ class Trainer:
             metrics[objective.name] = sums.pop(objective.name)
             metrics |= {name: total / steps for name, total in sums.items()}
             priorities = priorities if new_priorities is None else new_priorities
+        for names, metric_update in self.agent.metric_updates.items():
+            self._piece(metric_update)(*map(metrics.pop, names))
         self._piece(self._update_targets)(shard.counts.updates + 1)
         self._metric_names = list(metrics)
         return priorities, tf.stack(list(metrics.values()))
 
     def _batch_sums(self, statistic_update: StatisticUpdate, shard: Shard) -> tf.Tensor:
         rows = shard.queued if statistic_update.from_queue else shard.sampled
-        sums = statistic_update.statistic.batch_sums(self._builder.window(rows, shard.counts))
+        window = self._builder.window(rows, shard.counts)
+        scaled = window.with_reward_scale(self.agent.reward_scale.scaled)
+        sums = statistic_update.statistic.batch_sums(scaled)
         if statistic_update.when is None:
             return sums
         return tf.where(statistic_update.when(shard.counts.updates), sums, tf.zeros_like(sums))

@@ -47,6 +47,7 @@ class Learner:
         self._trainer = trainer = make_trainer(builder, devices)
         start = load_start(context, trainer, self._sync, is_chief)
         self._updates = start.position.updates  # with those of the call in flight
+        self._reward_unit = trainer.agent.reward_unit
         self._limiter = RateLimiter(spec, trainer.updates_per_call, context.link.state().updates)
 
         self._calls = AsyncTrainer(trainer, context.clock.executor())
@@ -85,7 +86,7 @@ class Learner:
         self._apply_results(self._calls.poll())
         owed = self._updates_owed(state, actors_are_done)
         has_items = buffer.table.has_items and (actors_are_done or not buffer.is_refilling)
-        sample = self._sample() if owed and has_items else None
+        sample, reward_unit = self._sample(owed) if owed and has_items else (None, 0.0)
         finished = self._calls.wait()
 
         # Between calls: hooks may read the variables, and the replicas agree on the next call.
@@ -104,7 +105,7 @@ class Learner:
             is_done=is_final and not limits.waits_for_evaluator,
             may_continue=state.has_controller and not context.interrupted,
         )
-        min_probabilities = sync.vote(vote, buffer.sampler.min_probabilities(sample))
+        min_probabilities = sync.vote(vote, buffer.sampler.min_probabilities(sample), reward_unit)
         if sample and sync.agreed.updates and sync.agreed.may_continue:
             self._launch(sample, min_probabilities)
 
@@ -147,14 +148,22 @@ class Learner:
             return self._limiter.final_updates_owed(*counts, state.stop == "updates", has_queued)
         return self._limiter.updates_owed(*counts)
 
-    def _sample(self) -> Sample:
-        """Seeded by the update, so that a checkpoint needs no generator's state."""
+    def _sample(self, owed: int) -> tuple[Sample, float]:
+        """The next call's batches, and the reward unit that this replica proposes for them. They
+        are seeded by the update, so that a checkpoint needs no generator's state."""
         rng = np.random.default_rng([self._sampling_seed, self._updates])
-        sample = self._buffer.sampler.sample(rng)
-        return sample._replace(windows=self._trainer.stage(sample.windows))
+        sample, unit = self._buffer.sampler.sample(rng), self._reward_unit
+        if self._context.spec.agent.measures_rewards:
+            updates = range(self._updates, self._updates + min(owed, len(sample.ids)))
+            unit = self._buffer.reward_meter.unit_for(sample.windows["reward"], updates, unit)
+        return sample._replace(windows=self._trainer.stage(sample.windows)), unit
 
     def _launch(self, sample: Sample, min_probabilities: np.ndarray) -> None:
         spec, agreed = self._context.spec, self._sync.agreed
+        if self._sync.reward_unit != self._reward_unit:
+            self._reward_unit = self._sync.reward_unit
+            self._trainer.agent.set_reward_unit(self._reward_unit)
+            log.info("from update %d, rewards are divided by %g", self._updates, self._reward_unit)
         steps = spec.schedule_steps(agreed.env_steps, self._updates)
         exponent = spec.replay.importance_exponent.at(steps)
         weights = self._buffer.sampler.weights(sample, min_probabilities, exponent)

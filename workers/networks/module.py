@@ -30,6 +30,11 @@ class Module:
         outer = [part for part in self.descendants() if isinstance(part, keras.Layer)]
         return [layer for part in outer for layer in flatten_layers(part)]
 
+    def scale_outputs(self, factor: float) -> None:
+        """Multiplies the outputs of a module that ends in a linear layer."""
+        for weight in self.layers()[-1].weights:
+            weight.assign(weight.numpy() * factor)
+
     @property
     def weights(self) -> list[keras.Variable]:
         """In the order that checkpoints number them. A layer has none until its first call."""

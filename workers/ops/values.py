@@ -8,8 +8,11 @@ import tensorflow as tf
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import EventReport
+from replayforge.workers.networks.reward_scale import RewardScale
+from replayforge.workers.networks.support import Support
 from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss, td_target
 
+EXCESS_METRICS = ("below_support", "above_support")  # what `Support.widen` takes
 _MAX_CLIPPED_SHARE = 0.1
 _MAX_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here
 _RESCALING_EPSILON = 1e-3
@@ -105,37 +108,30 @@ class Quantiles:
 class Categorical:
     """Logits over evenly spaced atoms (Bellemare, Dabney and Munos, 2017)."""
 
-    def __init__(self, spec: CategoricalSpec, reward_scale: float) -> None:
-        v_min, v_max = spec.support
-        self.width = spec.atoms
-        self._spec = spec
-        self._low = v_min * reward_scale
-        self._spacing = (v_max - v_min) * reward_scale / (spec.atoms - 1)
-        self._atoms = [self._low + index * self._spacing for index in range(spec.atoms)]
+    def __init__(self, support: Support, target_support: Support) -> None:
+        self.width = support.spec.atoms
+        self._support, self._target_support = support, target_support
 
     def mean(self, outputs: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.nn.softmax(outputs) * tf.constant(self._atoms), axis=-1)
+        return tf.reduce_sum(tf.nn.softmax(outputs) * self._support.atoms(), axis=-1)
 
     def variance(self, outputs: tf.Tensor) -> tf.Tensor:
-        deviations = tf.constant(self._atoms) - self.mean(outputs)[..., None]
+        deviations = self._support.atoms() - self.mean(outputs)[..., None]
         return tf.reduce_sum(tf.nn.softmax(outputs) * tf.square(deviations), axis=-1)
 
     def project(self, returns: tf.Tensor, mass: tf.Tensor) -> tuple[tf.Tensor, dict]:
         """Splits each return's mass between its two nearest atoms, and measures the clipping."""
-        positions = (returns - self._low) / self._spacing  # [N, from], in atoms
+        low, high = self._support.bounds()
+        positions = (returns - low) * ((self.width - 1) / (high - low))  # [N, from], in atoms
         inside = tf.clip_by_value(positions, 0.0, self.width - 1.0)
         distances = tf.abs(inside[:, :, None] - tf.range(self.width, dtype=tf.float32))
         projected = tf.reduce_sum(mass[:, :, None] * tf.maximum(1 - distances, 0.0), axis=1)
-        moved = tf.abs(positions - inside)
-        return projected, {
-            "clipped_target_share": tf.reduce_sum(tf.where(moved > 1e-3, mass, 0.0), axis=-1),
-            "clipped_target_distance": tf.reduce_sum(mass * moved, axis=-1) / (self.width - 1),
-        }
+        return projected, self._clipping((positions - inside) / (self.width - 1), mass)
 
     def td_loss(
         self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
     ) -> TdLoss:
-        returns = r_t[:, None] + discount_t[:, None] * tf.constant(self._atoms)
+        returns = r_t[:, None] + discount_t[:, None] * self._target_support.atoms()
         target, clipped = self.project(returns, tf.nn.softmax(q_t))
         target = tf.stop_gradient(target)
         cross_entropy = -tf.reduce_sum(target * tf.nn.log_softmax(q_tm1), axis=-1)
@@ -146,14 +142,37 @@ class Categorical:
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         share, distance = metrics["clipped_target_share"], metrics["clipped_target_distance"]
         if share > _MAX_CLIPPED_SHARE or distance > _MAX_CLIPPED_DISTANCE:
+            spec = self._support.spec
+            low, high = metrics.get("v_min", spec.v_min), metrics.get("v_max", spec.v_max)
             yield EventReport(
                 level="warning",
                 reason=Reason.SUPPORT_CLIPPED,
-                message=f"{share:.1%} of the target lies outside the support "
-                f"[{self._spec.v_min:g}, {self._spec.v_max:g}] and is clipped, so values are "
-                "distorted; widen agent.distribution.v_min and v_max",
+                message=f"{share:.1%} of the target lies outside the support [{low:g}, {high:g}] "
+                "and is clipped, so values are distorted; widen agent.distribution.v_min and "
+                "v_max, or leave them out",
             )
+
+    def _clipping(self, excess: tf.Tensor, mass: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`excess` is how far each return lies past the support, as a signed share of its width.
+        What passes a free bound widens it, and so does not count as clipped."""
+        support, sides = self._support, (tf.nn.relu(-excess), tf.nn.relu(excess))
+        fixed = (side for side, free in zip(sides, support.is_free, strict=True) if not free)
+        lost = sum(fixed, tf.zeros_like(excess))
+        is_lost = lost * (self.width - 1) > 1e-3
+        metrics = {
+            "clipped_target_share": tf.reduce_sum(tf.where(is_lost, mass, 0.0), axis=-1),
+            "clipped_target_distance": tf.reduce_sum(mass * lost, axis=-1),
+        }
+        if any(support.is_free):
+            low, high = bounds = support.bounds()
+            for name, side in zip(EXCESS_METRICS, sides, strict=True):
+                metrics[name] = (high - low) * tf.reduce_sum(mass * side, axis=-1)
+            for name, bound in zip(("v_min", "v_max"), bounds, strict=True):
+                metrics[name] = tf.fill(mass.shape[:1], support.scale.unscaled(bound))
+        return metrics
 
 
 def distributional(spec: CategoricalSpec | QuantileSpec, scale: float) -> Categorical | Quantiles:
-    return Categorical(spec, scale) if isinstance(spec, CategoricalSpec) else Quantiles(spec)
+    if isinstance(spec, QuantileSpec):
+        return Quantiles(spec)
+    return Categorical(*[Support(spec, RewardScale(scale))] * 2)

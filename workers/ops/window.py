@@ -1,6 +1,6 @@
 """Sampled replay rows as tensors: padding, frame stacks and n-step returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,7 +34,9 @@ class Window:
         shape: WindowShape,
         options: AgentOptions,
         counts: StepCounts | None = None,
+        scaled: Callable[[tf.Tensor], tf.Tensor] = tf.identity,  # applied to clipped rewards
     ) -> None:
+        self._scaled = scaled
         self.rows = rows
         self.counts = counts or StepCounts(*tf.zeros(2, tf.int64))
         self.shape = shape
@@ -47,7 +49,10 @@ class Window:
             self.observations.append(rows[name])
 
     def with_columns(self, columns: Mapping[str, tf.Tensor]) -> "Window":
-        return Window({**self.rows, **columns}, self.shape, self._options, self.counts)
+        return Window({**self.rows, **columns}, self.shape, self._options, self.counts, self._scaled)
+
+    def with_reward_scale(self, scaled: Callable[[tf.Tensor], tf.Tensor]) -> "Window":
+        return Window(self.rows, self.shape, self._options, self.counts, scaled)
 
     def with_observations(self, leaves: Mapping[int, tf.Tensor]) -> "Window":
         return self.with_columns({observation_input(i): leaf for i, leaf in leaves.items()})
@@ -156,7 +161,7 @@ class Window:
         rewards = self.rows["reward"][:, 1:]
         if limit := self._options.reward_clip:
             rewards = tf.clip_by_value(rewards, -limit, limit)
-        return tf.where(self.rows["advances"], self._options.reward_scale * rewards, 0.0)
+        return tf.where(self.rows["advances"], self._scaled(rewards), 0.0)
 
     def _per_step(self, column: tf.Tensor, ahead: int = 0) -> tf.Tensor:
         """From `[B, T, ...]` to `[N, ...]`: the rows `ahead` of each trained step."""

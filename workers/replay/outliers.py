@@ -49,6 +49,12 @@ def usual_peak(values: np.ndarray, glitches: int = _MAX_GLITCHES) -> float:
     return _peak_after(_occasion_peaks(values), glitches) or math.inf
 
 
+def recurring_peak(values: np.ndarray) -> float:
+    """As `usual_peak`, but with few nonzero occasions it is the smallest of them."""
+    peaks = _occasion_peaks(values)
+    return _peak_after(peaks) or float(peaks[peaks > 0].min())
+
+
 def outlier_rewards(rewards: np.ndarray, terminal: np.ndarray, peak: float) -> np.ndarray:
     return np.abs(rewards) > peak * np.where(terminal, _OUTLIER_TERMINAL_REWARD, _OUTLIER_REWARD)
 

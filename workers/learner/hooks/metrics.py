@@ -51,7 +51,8 @@ class MetricsHook(Hook):
         if self._skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
             raise Diverged(
                 f"{self._skipped_in_a_row} updates in a row had NaN or infinite gradients; try a "
-                "lower agent.learning_rate or agent.reward_scale, or normalize_observations"
+                "lower agent.learning_rate, and leave agent.reward_scale and "
+                "agent.network.normalize_observations at their defaults"
             )
         if not finite.all():
             message = "an update had NaN or infinite gradients, and was skipped"
@@ -105,6 +106,8 @@ class MetricsHook(Hook):
     def _agent_gauges(self, position: Counters) -> dict[str, float]:
         spec, diagnostics = self._context.spec, self._trainer.agent.diagnostics
         gauges = dict(diagnostics.gauges(spec.schedule_steps(position.env_steps, position.updates)))
+        if unit := self._trainer.agent.reward_unit:
+            gauges["reward_scale"] = 1 / unit
         if envs := spec.actors.count * spec.actors.envs:
             ranks = np.linspace(0, 1, envs)
             epsilon = diagnostics.epsilon(position.env_steps, position.updates, ranks)
