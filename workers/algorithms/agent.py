@@ -21,7 +21,7 @@ from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
 from replayforge.workers.networks.reward_scale import MeasuredRewardScale, RewardScale
 from replayforge.workers.networks.torso import Features, RecurrentTorso, Torso
-from replayforge.workers.ops.actions import at_least_one_legal
+from replayforge.workers.ops.choices import Choices
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime.user_code import blaming
 
@@ -94,6 +94,7 @@ class Agent:
         """`make_algorithm` takes the options and this agent, to which it adds its networks."""
         self.options = options
         self.environment = environment
+        self.choices = Choices(environment.actions.choices)
         self.networks: dict[str, Module] = {}  # everything that a checkpoint must hold
         self.target_updates: list[TargetUpdate] = []  # run in order, after the objectives
         self.statistic_updates: list[StatisticUpdate] = []  # run before the objectives
@@ -119,7 +120,9 @@ class Agent:
             self.reward_scale = RewardScale(1.0 if scale == "auto" else scale)
         self.algorithm = make_algorithm(options, self)
         if auxiliary := getattr(options, "auxiliary", None):
-            self.networks[AUXILIARY] = self._auxiliary = AuxiliaryLosses(auxiliary)
+            self.networks[AUXILIARY] = self._auxiliary = AuxiliaryLosses(
+                auxiliary, environment.actions
+            )
         with self._blaming():
             objectives = list(self.algorithm.objectives())
             checks.check_declarations(self.algorithm, objectives)
@@ -132,6 +135,7 @@ class Agent:
         actions = self.environment.actions
         algorithm.options, algorithm.hidden = options, list(self.options.network.hidden)
         algorithm.action_kind, algorithm.action_size = actions.kind, actions.size
+        algorithm.action_choices, algorithm.action_amounts = actions.choices, actions.amounts
 
     def new_encoder(self, leaves: Sequence[int] = ()) -> Encoder:
         """A user's encoder expects the whole observation, so chosen `leaves` get the built-in."""
@@ -207,17 +211,18 @@ class Agent:
         }
 
     def batch(self, window: Window, noise: Noise) -> Batch:
+        next_mask, discount = window.mask(window.shape.lookahead), window.discount
+        if next_mask is not None:  # a choice with no legal option leaves no value to bootstrap
+            discount = tf.where(tf.reduce_all(self.choices.has_legal(next_mask), 1), discount, 0.0)
         batch = _LazyBatch(
             features=None,
             next_features=None,
             next_target_features=None,
             action=window.action,
             reward=window.reward,
-            discount=window.discount,
-            mask=at_least_one_legal(self._full_mask(window.mask(), window.size)),
-            next_mask=at_least_one_legal(
-                self._full_mask(window.mask(window.shape.lookahead), window.size)
-            ),
+            discount=discount,
+            mask=self.choices.at_least_one_legal(self._full_mask(window.mask(), window.size)),
+            next_mask=self.choices.at_least_one_legal(self._full_mask(next_mask, window.size)),
             env_steps=tf.cast(window.counts.env_steps, tf.float32),
             updates=tf.cast(window.counts.updates, tf.float32),
             noise=noise,
@@ -243,13 +248,13 @@ class Agent:
         mask = self._full_mask(step.mask, tf.shape(step.features)[0])
         if not self.is_plugin:  # the safeguards below would slow every actor's step
             return self.algorithm.act(step._replace(mask=mask))
-        step = step._replace(mask=at_least_one_legal(mask))
+        step = step._replace(mask=self.choices.at_least_one_legal(mask))
         with self._blaming("act"):
-            return checks.checked_choice(self.algorithm.act(step), step, self.algorithm)
+            return checks.checked_choice(self.algorithm.act(step), step, self.environment.actions)
 
     def _full_mask(self, mask: tf.Tensor | None, rows: int | tf.Tensor) -> tf.Tensor | None:
         if mask is None and self.environment.actions.maskable:
-            return tf.fill([rows, self.environment.actions.size], True)
+            return tf.fill([rows, self.environment.actions.mask_size], True)
         return mask
 
     def _blaming(self, method: str = "") -> AbstractContextManager[None]:

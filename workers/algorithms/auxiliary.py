@@ -5,12 +5,13 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+from replayforge.api_schema.actions import ActionSpace
 from replayforge.api_schema.agents.auxiliary import AuxiliarySpec
 from replayforge.plugins.algorithm import Loss
 from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
 from replayforge.workers.networks.encoder import Encoder
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.actions import as_network_input
+from replayforge.workers.ops.choices import as_network_input
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime import user_code
 
@@ -36,14 +37,14 @@ class Prediction(AuxiliaryLoss):
 
 
 class AuxiliaryLosses(Module):
-    def __init__(self, specs: tuple[AuxiliarySpec, ...]) -> None:
+    def __init__(self, specs: tuple[AuxiliarySpec, ...], space: ActionSpace) -> None:
         super().__init__()
-        self._specs = specs
+        self._specs, self._space = specs, space
         self._layers: dict[str, AuxiliaryLoss] = {}
 
     def add_to(self, loss: Loss, window: Window, encoder: Encoder) -> Loss:
         """Adds each auxiliary loss. The errors, and so the priorities, stay the TD loss's."""
-        batch = _batch(window, encoder, loss.features, loss.values)
+        batch = _batch(window, encoder, loss, self._space)
         steps, penalty, metrics = loss.steps, loss.penalty, dict(loss.metrics)
         for index, spec in enumerate(self._specs):
             with user_code.blaming(f"agent.auxiliary.{index} ({spec.name})"):
@@ -63,12 +64,12 @@ class AuxiliaryLosses(Module):
         return loss._replace(steps=steps, metrics=metrics, penalty=penalty)
 
 
-def _batch(
-    window: Window, encoder: Encoder, features: tf.Tensor, values: tf.Tensor
-) -> AuxiliaryBatch:
+def _batch(window: Window, encoder: Encoder, loss: Loss, space: ActionSpace) -> AuxiliaryBatch:
     observations = [encoder.flatten(window.frames_at(ahead)) for ahead in (0, 1)]
-    action = as_network_input(window.action, values.shape[-1])
-    batch = AuxiliaryBatch(features, values, action, window.one_step_reward, *observations)
+    action = as_network_input(window.action, space)
+    batch = AuxiliaryBatch(
+        loss.features, loss.values, action, window.one_step_reward, *observations
+    )
     if window.shape.length > 1:  # a loss may be NaN on a step that never happened
         batch = tf.nest.map_structure(window.without_padding, batch)
     return batch

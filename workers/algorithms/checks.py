@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence, Sized
 
 import tensorflow as tf
 
+from replayforge.api_schema.actions import ActionSpace
 from replayforge.plugins.algorithm import Algorithm, Choice, Loss, Objective, Step
+from replayforge.workers.ops.choices import join_action, split_action
 from replayforge.workers.runtime.errors import PluginInvalid
 
 _NAME = re.compile(r"(?!target_|(torso|auxiliary|normalizer|steps)$)[a-z]\w{0,47}", re.ASCII)
@@ -40,22 +42,23 @@ def check_loss(loss: Loss, steps: int, feeds_auxiliary: bool) -> None:
         raise ValueError("agent.auxiliary needs `features` and `values` in the first Loss")
 
 
-def checked_choice(choice: Choice, step: Step, algorithm: Algorithm) -> Choice:
+def checked_choice(choice: Choice, step: Step, space: ActionSpace) -> Choice:
     """The choice with int32 or clipped actions, and with 0 as the value of an illegal action."""
-    size, is_discrete = algorithm.action_size, step.mask is not None
-    action = tf.ensure_shape(choice.action, [None] if is_discrete else [None, size])
-    if action.dtype.is_integer != is_discrete:
-        raise TypeError(f"{algorithm.action_kind} actions cannot be {action.dtype.name}")
+    action = tf.ensure_shape(choice.action, [None, *space.encoded_shape])
+    if action.dtype.is_integer == bool(space.amounts):
+        raise TypeError(f"{space.kind} actions cannot be {action.dtype.name}")
     values, state_value = choice.values, choice.state_value
     if values is not None:
-        if not is_discrete:
+        if not space.choices:
             raise TypeError("continuous actions have no `values`; give `state_value`")
-        values = tf.where(step.mask, tf.ensure_shape(values, [None, size]), 0.0)
+        values = tf.where(step.mask, tf.ensure_shape(values, [None, space.mask_size]), 0.0)
     if state_value is not None:
         state_value = tf.ensure_shape(state_value, [None])
     # Replay must hold exactly the action that the environment gets.
-    action = tf.cast(action, tf.int32) if is_discrete else tf.clip_by_value(action, -1.0, 1.0)
-    return Choice(action, values, state_value)
+    indices, amounts = split_action(action, space)
+    indices = None if indices is None else tf.cast(indices, tf.int32)
+    amounts = None if amounts is None else tf.clip_by_value(amounts, -1.0, 1.0)
+    return Choice(join_action(indices, amounts, space), values, state_value)
 
 
 def _check_names(names: Iterable[str]) -> None:

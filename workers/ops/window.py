@@ -49,7 +49,9 @@ class Window:
             self.observations.append(rows[name])
 
     def with_columns(self, columns: Mapping[str, tf.Tensor]) -> "Window":
-        return Window({**self.rows, **columns}, self.shape, self._options, self.counts, self._scaled)
+        return Window(
+            {**self.rows, **columns}, self.shape, self._options, self.counts, self._scaled
+        )
 
     def with_reward_scale(self, scaled: Callable[[tf.Tensor], tf.Tensor]) -> "Window":
         return Window(self.rows, self.shape, self._options, self.counts, scaled)
@@ -149,11 +151,7 @@ class Window:
     @cached_property
     def discount(self) -> tf.Tensor:
         """`[N]`: the weight of the value n steps on. 0 after termination, but not truncation."""
-        n = self.shape.lookahead
-        ends = self.terminated(n)
-        if (mask := self.mask(n)) is not None:
-            ends |= ~tf.reduce_any(mask, axis=-1)  # no legal action, so no value to bootstrap
-        return tf.where(ends, 0.0, self.gamma_n)
+        return tf.where(self.terminated(self.shape.lookahead), 0.0, self.gamma_n)
 
     @cached_property
     def _rewards(self) -> tf.Tensor:
