@@ -1,6 +1,7 @@
 """Resolves a spec: fills in every default that depends on something else.
 
-1. `resolve` runs whenever a spec is validated. It needs only the spec.
+1. `resolve` runs whenever a spec is validated. It needs only the spec. A spec that names no agent
+   gets `resolve_without_agent` instead, until the probe has chosen one.
 2. `resolve_for_environment` runs in the probe, which has seen the environment.
 3. The probe's dry run (`workers/learner/dry_run.py`) adds what only the user's code can tell.
 
@@ -10,16 +11,17 @@ one agent type is in that agent's `with_run_defaults` or `with_environment_defau
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from replayforge.api_schema import checks
-from replayforge.api_schema.base import MAX_NAME_LENGTH
+from replayforge.api_schema.base import MAX_NAME_LENGTH, SpecModel
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections.replay import MAX_CAPACITY
 
 if TYPE_CHECKING:
     from replayforge.api_schema.spec import ExperimentSpec
 
+_AGENT_SECTIONS = ("agent", "replay")
 _ATARI_FRAME_STACK = 4
 _DEFAULT_MAX_EPISODE_STEPS = 27_000  # 30 minutes of Atari
 
@@ -31,7 +33,8 @@ def resolve(spec: ExperimentSpec) -> ExperimentSpec:
         _frame_stack,
         _network,
         _batch_size,
-        _datasets,
+        _demonstration_share,
+        _offline,
         _replay_windows,
         _replay_sizes,
         _schedules,
@@ -40,6 +43,32 @@ def resolve(spec: ExperimentSpec) -> ExperimentSpec:
     ):
         spec = step(spec)
     return spec
+
+
+def resolve_without_agent(spec: ExperimentSpec) -> ExperimentSpec:
+    """Fills in only what no agent can change, and a name for the meantime."""
+    named = _name(spec)
+    if "name" not in spec.model_fields_set:
+        named.model_fields_set.remove("name")
+    return _offline(named)
+
+
+def without_open_defaults(model: SpecModel, document: Any, keeps_fixed: bool = True) -> Any:
+    """`model`'s document, less the defaults that the choice of an agent may still change.
+
+    Those are the derived ones, and all in `agent` and `replay`.
+    """
+    for name, field in type(model).model_fields.items():
+        key, value = field.alias or name, getattr(model, name)
+        if key not in document:
+            continue
+        is_section = isinstance(value, SpecModel)
+        is_fixed = keeps_fixed and (is_section or field.default_factory is None)
+        if name not in model.model_fields_set and not is_fixed:
+            del document[key]
+        elif is_section:
+            without_open_defaults(value, document[key], keeps_fixed and name not in _AGENT_SECTIONS)
+    return document
 
 
 def resolve_for_environment(
@@ -79,9 +108,13 @@ def _batch_size(spec: ExperimentSpec) -> ExperimentSpec:
     return spec.replace(agent=agent.with_defaults(batch_size=rounded_up))
 
 
-def _datasets(spec: ExperimentSpec) -> ExperimentSpec:
+def _demonstration_share(spec: ExperimentSpec) -> ExperimentSpec:
     if spec.data.demonstrations and spec.data.demonstration_share is None:
-        spec = spec.replace_at("data.demonstration_share", spec.agent.default_demonstration_share)
+        return spec.replace_at("data.demonstration_share", spec.agent.default_demonstration_share)
+    return spec
+
+
+def _offline(spec: ExperimentSpec) -> ExperimentSpec:
     if not spec.data.offline:
         return spec
     return spec.replace(

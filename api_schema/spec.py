@@ -3,12 +3,19 @@
 import math
 from typing import Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from replayforge.api_schema.agents import AGENT_TYPES, AgentSpec
+from replayforge.api_schema.agents.auto_options import AUTO, AutoOptions
 from replayforge.api_schema.base import MAX_COUNT, Name, Seed, SpecModel, derived
 from replayforge.api_schema.checks import check
-from replayforge.api_schema.resolution import resolve
+from replayforge.api_schema.resolution import resolve, resolve_without_agent, without_open_defaults
 from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import (
     ActorsSpec,
@@ -27,11 +34,12 @@ _DEFAULT_RUN_ENV_STEPS = 100_000  # the assumed length of a run that no count li
 
 
 class ExperimentSpec(SpecModel):
-    """One training run. Only `env.id`, `agent.type` and one `stop` limit are required."""
+    """One training run. Only `env` and one `stop` limit are required."""
 
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
+                {"env": {"id": "CartPole-v1"}, "stop": {"env_steps": 50000}},
                 {
                     "name": "cartpole",
                     "env": {"id": "CartPole-v1"},
@@ -52,7 +60,7 @@ class ExperimentSpec(SpecModel):
     )
     seed: Seed = Field(0, description="The seed of every random number generator in the run.")
     env: EnvSpec
-    agent: AgentSpec
+    agent: AgentSpec = Field(default_factory=lambda: AutoOptions(type=AUTO))
     replay: ReplaySpec = Field(default_factory=ReplaySpec)
     data: DataSpec = Field(default_factory=DataSpec)
     initial_weights: InitialWeightsSpec | None = Field(
@@ -72,7 +80,19 @@ class ExperimentSpec(SpecModel):
         """`model_validate` returns the resolved copy. A constructor cannot, so do not call one."""
         resolved = resolve(self)
         check(resolved)
-        return resolved
+        return resolve_without_agent(self) if self.awaits_agent else resolved
+
+    # A return type would replace the model's JSON Schema.
+    @model_serializer(mode="wrap")
+    def _serialize(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Until an agent is chosen, the defaults that it may set stay out, and so stay open."""
+        document = handler(self)
+        return without_open_defaults(self, document) if self.awaits_agent else document
+
+    @property
+    def awaits_agent(self) -> bool:
+        """Whether the probe has yet to choose the agent."""
+        return self.agent.type == AUTO
 
     @classmethod
     def defaults_for(cls, agent_type: str) -> Self:

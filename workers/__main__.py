@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
-from replayforge.system import network_namespace
+from replayforge.system import code_folder, network_namespace
 from replayforge.system.imports import imports_without_gc
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -34,8 +35,10 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: runner.interrupt())
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-    while (code := runner.step()) is None:
-        pass
+    folder = os.environ.pop(code_folder.VARIABLE, "")
+    with code_folder.working_in(Path(folder) if folder else None):
+        while (code := runner.step()) is None:
+            pass
     return code
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from replayforge.api_schema.parsing.problems import Fault
@@ -18,6 +19,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.admission import Admission
 from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import Settings
+from replayforge.system.code_folder import working_in
 from replayforge.workers.runtime.inline import InlineWorker
 
 _TURN_ORDER = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
@@ -26,6 +28,7 @@ _TURN_ORDER = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
 class _Launched(NamedTuple):
     worker: InlineWorker
     log: logging.Handler
+    code_folder: Path | None
 
 
 class InlineBackend:
@@ -55,7 +58,8 @@ class InlineBackend:
         for worker in workers:
             log = logging.FileHandler(self._files.begin_log(worker), encoding="utf-8")
             log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-            self._launched[worker] = _Launched(InlineWorker(worker, *self._urls), log)
+            folder = self._files.code_folder(record.id)
+            self._launched[worker] = _Launched(InlineWorker(worker, *self._urls), log, folder)
 
     def work(self, seconds: float) -> None:
         """Steps the workers in whole rounds, so that timing never changes the order of steps."""
@@ -92,7 +96,7 @@ class InlineBackend:
 
     def _step(self, launched: _Launched) -> bool:
         """Steps a worker once, and returns whether it is still running."""
-        with self._logging_to(launched.log):
+        with self._logging_to(launched.log), working_in(launched.code_folder):
             try:
                 return launched.worker.step() is None
             except SystemExit:  # an environment's sys.exit ends its worker, not the command

@@ -12,9 +12,15 @@ from typing import TYPE_CHECKING, TextIO
 
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.cli import display, progress
+from replayforge.cli import display, progress, spec_folder
 from replayforge.cli.commands import request_resume
-from replayforge.cli.connection import connect, find, has_serving_controller, private_client
+from replayforge.cli.connection import (
+    connect,
+    find,
+    find_spec,
+    has_serving_controller,
+    private_client,
+)
 from replayforge.client import Client, Document
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_files import private_folder
@@ -68,13 +74,14 @@ def serve(host: str, port: int) -> None:
             controller.drain()
 
 
-def run(document: Document, as_json: bool, inline: bool) -> int:
-    return _train(document, lambda client: client.submit(document)["id"], as_json, inline)
+def run(document: Document, as_json: bool, inline: bool, folder: Path = Path()) -> int:
+    """`folder` holds the spec file."""
+    return _train(document, folder, lambda client: client.submit(document)["id"], as_json, inline)
 
 
 def resume(reference: str, overrides: Sequence[str], as_json: bool, inline: bool) -> int:
     """Resumes an experiment and waits for the result, as `run` does."""
-    with connect(Settings.from_environment()) as client:
+    with connect(settings := Settings.from_environment()) as client:
         experiment = find(client, reference, must_be_unique=True)
     if experiment["state"] in UNDER_WAY:
         raise ValueError(
@@ -82,19 +89,25 @@ def resume(reference: str, overrides: Sequence[str], as_json: bool, inline: bool
         )
     return _train(
         experiment["spec"],
+        spec_folder.remembered(settings, experiment["id"]) or Path.cwd(),
         lambda client: request_resume(client, experiment, overrides)["id"],
         as_json,
         inline,
     )
 
 
-def _train(document: Document, queue: Callable[[Client], str], as_json: bool, inline: bool) -> int:
+def _train(
+    document: Document, folder: Path, queue: Callable[[Client], str], as_json: bool, inline: bool
+) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
     output = _reserve_stdout() if inline and as_json else sys.stdout
     with ExitStack() as stack:
         interruption = Interruption()
-        client, work = controller_for(stack, settings, [read_spec(document)[0]], inline)
+        specs = [read_spec(document, find_spec)[0]]
+        code_folder = code_folder_for(settings, specs, folder, inline)
+        client, work = controller_for(stack, settings, specs, inline)
         experiment_id = queue(client)
+        spec_folder.remember(settings, [experiment_id], code_folder)
         console.print(f"Experiment {experiment_id}")
         is_suspending = False
 
@@ -130,6 +143,15 @@ def controller_for(
     modules = [module for spec in specs for module in spec.imported_modules().values()]
     settings.allowed_modules = [*settings.allowed_modules, *modules]
     return (_start_inline if inline else _start_controller)(stack, settings)
+
+
+def code_folder_for(
+    settings: Settings, specs: Sequence[ExperimentSpec], folder: Path, inline: bool = False
+) -> Path | None:
+    """`folder`, if the specs need it. A serving controller imports only from its own path."""
+    if has_serving_controller(settings) and not inline:
+        return None
+    return spec_folder.needed_by(specs, folder.absolute())
 
 
 def _reserve_stdout() -> TextIO:

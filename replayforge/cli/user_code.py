@@ -7,17 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+from replayforge.system.code_folder import working_in
 from replayforge.workers.runtime.errors import WorkerError
 
 _STDOUT, _STDERR = 1, 2
 
 
 @contextmanager
-def running_user_code() -> Iterator[None]:
-    """Sends whatever user code prints, even from C, to standard error, to keep stdout clean."""
+def running_user_code(folder: Path | None = None) -> Iterator[None]:
+    """Sends whatever user code prints, even from C, to standard error, to keep stdout clean.
+
+    With a `folder` from `spec_folder`, the code is found there, and runs there.
+    """
     sys.stdout.flush()
     try:
-        with _redirected(_STDOUT, to=_STDERR), redirect_stdout(sys.stderr):
+        with _redirected(_STDOUT, to=_STDERR), redirect_stdout(sys.stderr), working_in(folder):
             yield
     except WorkerError as error:
         raise ValueError(str(error)) from error

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
@@ -12,8 +13,8 @@ from replayforge.api_schema.datasets import DatasetSummary
 from replayforge.api_schema.references import read_spec, references_of, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
-from replayforge.cli import display
-from replayforge.cli.connection import has_serving_controller
+from replayforge.cli import display, spec_folder
+from replayforge.cli.connection import find_spec, has_serving_controller
 from replayforge.cli.user_code import load_tensorflow_quietly, running_user_code
 from replayforge.client import Client, Document
 from replayforge.service.lifecycle.records import Record
@@ -25,13 +26,29 @@ if TYPE_CHECKING:
     from replayforge.workers.probe.preflight import Preflight
 
 _FILES_ELSEWHERE = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
+_SERVED_ELSEWHERE = (
+    "whether the serving controller's workers can import your code. They do not look beside the "
+    "spec, so install it, or start the controller with PYTHONPATH={}"
+)
 
 
-def validate(document: Document, spec_only: bool, as_json: bool, show_spec: bool = False) -> None:
+def validate(
+    document: Document,
+    spec_only: bool,
+    as_json: bool,
+    show_spec: bool = False,
+    folder: Path = Path(),
+) -> None:
+    """`folder` holds the spec file."""
     settings = Settings.from_environment()
     spec = _resolve(document, settings)
-    with running_user_code():
-        spec, findings = (spec, {}) if spec_only else _run_checks(spec, settings)
+    findings: dict[str, Any] = {}
+    if not spec_only:
+        code_folder = spec_folder.needed_by([spec], folder.absolute())
+        with running_user_code(code_folder):
+            spec, findings = _run_checks(spec, settings)
+        if code_folder and has_serving_controller(settings):
+            findings["not_checked"].append(_SERVED_ELSEWHERE.format(code_folder))
     resolved = spec.model_dump(mode="json")
     if as_json:
         display.print_json({"name": spec.name, "spec": resolved} | findings)
@@ -50,9 +67,9 @@ def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
         with Client() as client:
             stored = client.submit(document, dry_run=True)["spec"]
         ids = references_of(ExperimentSpec.model_validate(stored))
-        spec, _ = read_spec(document)
+        spec, _ = read_spec(document, find_spec)
     else:
-        spec, ids = read_spec(document)
+        spec, ids = read_spec(document, find_spec)
         if ids:
             from replayforge.service.controller import idle_context
 
@@ -72,12 +89,15 @@ def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpe
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[EventReport] = []
     with closing(Preflight(spec, warnings.append)) as preflight:
+        why_this_agent = preflight.choose_agent()
         environment = preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
         env = preflight.env
         spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}
+    spec = preflight.spec
     unchecked = _check_datasets(preflight, spec, settings)
     unchecked += _check_networks(preflight, spec, settings)
     return preflight.spec, {
+        "agent_choice": why_this_agent,
         "spaces": spaces | {"action_mask": environment.mask_source},
         "weights": {name: x.trained for name, x in preflight.networks.items() if x.trained},
         "memory": preflight.memory().model_dump(),
@@ -149,6 +169,7 @@ def _report(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
     parts = ", ".join(f"{name} {count:,}" for name, count in weights.items())
     return [
         verdict,
+        *filter(None, [findings["agent_choice"]]),
         f"Observations: {spaces['observations']}",
         f"Actions: {spaces['actions']}{mask}",
         f"Trained weights: {sum(weights.values()):,}" + f" ({parts})" * (len(weights) > 1),

@@ -22,7 +22,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.admission import Admission
 from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import PREFIX, Settings
-from replayforge.system import network_namespace
+from replayforge.system import code_folder, network_namespace
 
 _HIDDEN_VARIABLES = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
 _LOG_FLUSH_SECONDS = 1.0
@@ -118,7 +118,8 @@ class LocalBackend:
     def _start(
         self, worker: WorkerId, variables: dict[str, str], inherited: Sequence[int] = ()
     ) -> None:
-        environment = self._environment | variables
+        folder = self._files.code_folder(worker.experiment_id)
+        environment = self._environment | variables | {code_folder.VARIABLE: str(folder or "")}
         self._files.begin_log(worker)
         command = self._files.keeper_command(worker, self._max_log_bytes)
         keeper = spawn(command, subprocess.DEVNULL, environment, stdin=subprocess.PIPE)

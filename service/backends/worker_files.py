@@ -1,4 +1,4 @@
-"""Each worker's log, which spans its attempts, and the pid file and bookmark of each attempt."""
+"""What this machine keeps for a run's workers: logs, pid files, bookmarks, the code's folder."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends import log_keeper
 
 _MAX_LINE_BYTES = 64 * 1024
+_CODE_FOLDER = "code_folder"
 
 
 class WorkerFiles:
@@ -22,6 +23,18 @@ class WorkerFiles:
 
     def bookmark_file(self, worker: WorkerId) -> Path:
         return self.process_file(worker).with_suffix(".copied")
+
+    def code_folder(self, experiment_id: str) -> Path | None:
+        """The folder in which `run` found the spec's modules, if it did and that still exists."""
+        try:
+            text = os.fsdecode((self._root / experiment_id / _CODE_FOLDER).read_bytes())
+        except FileNotFoundError:
+            return None
+        return Path(text) if text and Path(text).is_dir() else None
+
+    def set_code_folder(self, experiment_id: str, folder: Path) -> None:
+        (self._root / experiment_id).mkdir(parents=True, exist_ok=True)
+        (self._root / experiment_id / _CODE_FOLDER).write_bytes(os.fsencode(folder))
 
     def append(self, worker: WorkerId, output: bytes, limit_bytes: int) -> None:
         log_keeper.append(self._root / worker.experiment_id, worker.name, output, limit_bytes)

@@ -12,6 +12,7 @@ from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.resolution import resolve_for_environment
+from replayforge.api_schema.sections import EnvSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.envs.build import time_limit
@@ -46,14 +47,7 @@ class EnvCheck:
         self._activity = activity
         self._spec, self._env, self._seed, self._warn = spec, env, seed, warn
         self._max_seconds = _SAMPLE_SECONDS if is_timed else np.inf
-        self.environment = environment = EnvironmentSpec(
-            observations=describe_observations(
-                without_keys(env.observation_space, spec.env.ignore_observations)
-            ),
-            actions=describe_actions(env.action_space),
-            frame_stack=spec.env.frame_stack,
-            rewards=reward_range([], []),
-        )
+        self.environment = environment = describe_environment(spec.env, env)
         self._check_actions(environment)
         self._warn_of_normalizing_wrappers()
         uses_masks = spec.agent.uses_action_masks and environment.actions.maskable
@@ -144,6 +138,17 @@ class EnvCheck:
                     EventReport(level="warning", reason=Reason.STATEFUL_WRAPPER, message=message)
                 )
             env = env.env
+
+
+def describe_environment(spec: EnvSpec, env: gymnasium.Env) -> EnvironmentSpec:
+    """What can be told without a step, so with no mask or rewards yet."""
+    observations = without_keys(env.observation_space, spec.ignore_observations)
+    return EnvironmentSpec(
+        observations=describe_observations(observations),
+        actions=describe_actions(env.action_space),
+        frame_stack=spec.frame_stack,
+        rewards=reward_range([], []),
+    )
 
 
 def reward_range(ongoing: list[float], terminal: list[float]) -> RewardRange:

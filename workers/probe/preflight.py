@@ -19,6 +19,7 @@ from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
+from replayforge.workers.probe.agent_choice import choose_agent
 from replayforge.workers.probe.env_check import EnvCheck
 from replayforge.workers.probe.network_memory import (
     MIN_BYTES_PER_WEIGHT,
@@ -43,7 +44,7 @@ class NetworkTooLarge(WorkerError):
 
 
 class Preflight:
-    """Call `check_env` first. Each check replaces `spec` with one that holds what it found."""
+    """Call `choose_agent` and `check_env` first. Each check adds what it found to `spec`."""
 
     def __init__(
         self,
@@ -59,6 +60,13 @@ class Preflight:
         self.networks: Networks = {}
         self._datasets = Datasets()
         self._dry_run: Any = None
+
+    def choose_agent(self) -> str | None:
+        """Picks an agent, unless the spec names one, and returns why."""
+        if not self.spec.awaits_agent:
+            return None
+        self.spec, why = choose_agent(self.spec, self.env, not self._is_inline, self._activity)
+        return why
 
     def check_env(
         self, seed: Callable[[int], int], resumed: EnvironmentSpec | None = None

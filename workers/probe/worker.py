@@ -3,9 +3,11 @@
 import logging
 import math
 
+from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import EventReport, Probed
 from replayforge.workers.probe.preflight import Preflight
 from replayforge.workers.runtime.context import Context
+from replayforge.workers.runtime.initial_weights import pin_initial_weights
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +21,17 @@ class Probe:
 
     def step(self) -> bool:
         context, preflight = self._context, self._preflight
+        if why := preflight.choose_agent():
+            log.info("%s", why)
+            context.link.inform(Reason("agent_chosen"), why)
         resumed = context.probed if context.artifacts.checkpoints() else None
         environment = preflight.check_env(context.seed, resumed)
-        if context.spec.agent.has_user_code:
+        if preflight.spec.agent.has_user_code:
             # If the networks do not fit, the controller refuses the run by its estimate.
             preflight.build_networks(context.machine_bytes or math.inf)
         preflight.check_datasets(context.artifacts.url)
         log.info("environment: %s", environment.model_dump_json(exclude_defaults=True)[:2000])
-        spec, memory = preflight.spec, preflight.memory()
+        spec, memory = pin_initial_weights(preflight.spec, context.artifacts), preflight.memory()
         context.link.report(Probed(spec=spec, environment=environment, memory=memory))
         return True
 

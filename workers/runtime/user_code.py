@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from replayforge.workers.runtime.errors import PluginInvalid, WorkerError
@@ -52,10 +53,35 @@ def explain(error: BaseException) -> str:
     text = error.args[0] if is_escaped else error
     words = f"{type(error).__name__}: {text}".replace("\x1b[1m", "").replace("\x1b[0m", "")
     words = words[:_MAX_ERROR_LENGTH].removesuffix(": ")
-    if isinstance(error, ModuleNotFoundError) and "No module named" in words:
-        words += " (install it where the workers run, or put its folder on PYTHONPATH)"
+    if advice := _advice(error):
+        words += f" ({advice})"
     place = locate(error)
     return f"{words} ({place})" if place else words
+
+
+def _advice(error: BaseException) -> str | None:
+    """What helps if a module or a file was not found where the user expected it."""
+    if hidden := _hidden_file(error):
+        return f"your {hidden} has the name of an installed module, which comes first; rename it"
+    if isinstance(error, ModuleNotFoundError) and "No module named" in str(error):
+        return (
+            "install it where the workers run, or put it beside the spec file. A serving "
+            "controller does not look there, and needs the folder on its own PYTHONPATH"
+        )
+    if isinstance(error, FileNotFoundError) and not str(error.filename).startswith("/"):
+        return f"relative paths start at {Path.cwd()}"
+    return None
+
+
+def _hidden_file(error: BaseException) -> Path | None:
+    """A file in the working folder with the name of the module that lacked something."""
+    if isinstance(error, ImportError):
+        module = sys.modules.get(str(error.name).partition(".")[0])
+    else:
+        module = error.obj if isinstance(error, AttributeError) else None
+    if not isinstance(module, ModuleType) or not (own := Path(f"{module.__name__}.py")).is_file():
+        return None
+    return None if own.resolve() == Path(getattr(module, "__file__", "") or "").resolve() else own
 
 
 def locate(error: BaseException) -> str | None:

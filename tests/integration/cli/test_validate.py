@@ -41,6 +41,7 @@ def test_the_findings_come_first_and_the_spec_only_on_request(validate):
     assert set(printed) == {
         "name",
         "spec",
+        "agent_choice",
         "spaces",
         "weights",
         "memory",

@@ -1,0 +1,96 @@
+"""Measures what the choice of an agent depends on, and puts that choice into the spec."""
+
+import json
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from replayforge.api_schema.agents import auto
+from replayforge.api_schema.fine_tuning import with_gentle_exploration
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.envs.build import time_limit
+from replayforge.workers.envs.checked import CheckedEnv
+from replayforge.workers.envs.masks import find_mask
+from replayforge.workers.probe.env_check import describe_environment
+from replayforge.workers.runtime.activity import ActivityTracker
+from replayforge.workers.runtime.errors import EnvironmentMismatch
+
+_SEED = 0  # not the run's, so that runs which differ only in their seed get the same settings
+_MAX_EPISODES = 10
+_MAX_STEPS = 2000
+_MAX_SECONDS = 3.0
+
+
+def choose_agent(
+    spec: ExperimentSpec,
+    env: gymnasium.Env,
+    is_timed: bool = True,
+    activity: ActivityTracker | None = None,
+) -> tuple[ExperimentSpec, str]:
+    """The spec as if its author had named the agent, and a message that says why."""
+    task = _survey(spec, env, _MAX_SECONDS if is_timed else np.inf, activity)
+    settings, reason = auto.pick(task)
+    given = spec.model_dump(mode="json")
+    given["agent"].pop("type", None)
+    picked = f"Picked {settings['agent']['type']}, since {reason}"
+    try:
+        chosen = with_gentle_exploration(validate(ExperimentSpec, _merged(settings, given)))
+    except InvalidInput as error:
+        raise EnvironmentMismatch(
+            f"{picked}, but the spec does not suit it. Change it, or set agent.type:\n{error}"
+        ) from None
+    added = ", ".join(x for x in _added(settings, given) if not x.startswith("agent.type="))
+    return chosen, f"{picked}. {_describe_episodes(task)}." + f" Settings: {added}." * bool(added)
+
+
+def _survey(
+    spec: ExperimentSpec, env: gymnasium.Env, seconds: float, activity: ActivityTracker | None
+) -> auto.Task:
+    environment = describe_environment(spec.env, env)
+    if spec.agent.uses_action_masks and environment.actions.maskable:
+        find_mask(env, environment, _SEED)
+    if not (steps := (limit := time_limit(env))):
+        lengths = _random_episodes(CheckedEnv(env, environment, 0, activity), seconds)
+        steps = max(islice(lengths, _MAX_EPISODES), default=None)
+    return auto.Task(environment, steps, limit is not None, spec.run_length.env_steps, spec.data)
+
+
+def _random_episodes(env: CheckedEnv, seconds: float) -> Iterator[int]:
+    """The length of each episode that ends within the limits on steps and time."""
+    actions, rng = env.description.actions, np.random.default_rng(_SEED)
+    deadline = time.monotonic() + seconds
+    time_step = env.reset(_SEED)
+    for _ in range(_MAX_STEPS):
+        time_step = env.step(actions.sample_env_action(rng, time_step.mask))
+        if time_step.ended:
+            yield env.episode_steps
+            time_step = env.reset()
+        if time.monotonic() > deadline:
+            return
+
+
+def _merged(defaults: Any, given: Any) -> Any:
+    if not (isinstance(defaults, dict) and isinstance(given, dict)):
+        return given
+    return defaults | {key: _merged(defaults.get(key), value) for key, value in given.items()}
+
+
+def _added(settings: dict[str, Any], given: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Each setting that the user left out, as `--set` takes it."""
+    for key, value in settings.items():
+        if isinstance(value, dict) and value and isinstance(inner := given.get(key, {}), dict):
+            yield from _added(value, inner, f"{prefix}{key}.")
+        elif key not in given:
+            yield f"{prefix}{key}={value if isinstance(value, str) else json.dumps(value)}"
+
+
+def _describe_episodes(task: auto.Task) -> str:
+    if task.episode_steps is None:
+        return "No random episode was seen to end"
+    subject = "Episodes last" if task.has_time_limit else "Random episodes lasted"
+    return f"{subject} up to {task.episode_steps:,} step(s)"
