@@ -55,7 +55,9 @@ def _check_reward_options(spec: ExperimentSpec) -> None:
     agent = spec.agent
     if not agent.uses_rewards:
         why = f"since {agent.type} does not use rewards"
-        agent.require_defaults(("reward_scale", "reward_clip"), why, "agent.")
+        if agent.reward_scale not in ("auto", 1):
+            raise conflict("agent.reward_scale", f"has no effect {why}")
+        agent.require_defaults(["reward_clip"], why, "agent.")
 
 
 def _check_demonstrations(spec: ExperimentSpec) -> None:
