@@ -59,6 +59,7 @@ class EnvironmentSpec(BaseModel):
     )
     mask_name: str = Field(MASK_KEY, description="The key or method that gives the mask.")
     frame_stack: int = 1
+    action_repeat: int = Field(1, description="For how many steps each action is held.")
     rewards: RewardRange
 
     def leaves_in(self, key: str) -> list[int]:

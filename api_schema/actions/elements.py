@@ -20,9 +20,9 @@ class Elements:
         self.low = np.concatenate([array.low for array in arrays])
         self.high = np.concatenate([array.high for array in arrays])
         options = np.concatenate([array.options for array in arrays]).astype(np.int64)
-        is_whole = np.repeat([a.is_whole for a in arrays], [a.size for a in arrays])
+        self.is_whole = np.repeat([a.is_whole for a in arrays], [a.size for a in arrays])
         self.is_choice = options > 0
-        self._is_binned = is_whole & ~self.is_choice
+        self._is_binned = self.is_whole & ~self.is_choice
         self._has_bins = self._is_binned.any()
         self._shift = np.where(self.is_choice, 0.0, 1.0)
         self._scale = np.where(self.is_choice, 1.0, (self.high - self.low + self._is_binned) / 2)
@@ -50,7 +50,7 @@ class Elements:
     def is_outside(self, values: np.ndarray) -> np.ndarray:
         """Whether each value is beyond its bounds by more than a rounding error."""
         tolerance = _BOUND_TOLERANCE * np.maximum(abs(self.low), abs(self.high))
-        tolerance[self.is_choice | self._is_binned] = 0
+        tolerance[self.is_whole] = 0
         return abs(values - values.clip(self.low, self.high)) > tolerance
 
     def random_choices(

@@ -1,8 +1,9 @@
 """All that depends on an action space: sampling, encoding, decoding and masking."""
 
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import getitem
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
@@ -99,19 +100,28 @@ class ActionSpace(BaseModel):
         noisy[:, first_amount:] = moved.clip(-1, 1)
         return self._as_encoded(noisy)
 
+    def flatten(self, env_action: Any) -> "ndarray":
+        """One action of the environment, with its arrays flattened and joined, for `encode`."""
+        import numpy as np
+
+        return np.concatenate([np.ravel(reduce(getitem, path, env_action)) for path in self.arrays])
+
     def encode(self, values: "ndarray") -> "ndarray":
         """Encodes a batch in the environment's units, whose arrays are flattened and joined.
 
-        Amounts are clipped, and an unknown option raises `ValueError`.
+        Amounts are clipped. An unknown option or a stray fraction raises `ValueError`.
         """
         elements, values = self._elements, values.reshape(-1, len(self._elements.low))
+        rows, columns = (elements.is_whole & (values % 1 != 0)).nonzero()
+        if len(rows):
+            found = self._describe_value(columns[0], values[rows[0], columns[0]])
+            raise ValueError(f"holds {found}, but should hold whole numbers")
         rows, columns = (elements.is_outside(values) & elements.is_choice).nonzero()
         if len(rows):
-            row, column = rows[0], columns[0]
-            place = f" as {self._element_name(column)}" if self.kind != "discrete" else ""
+            column = columns[0]
             raise ValueError(
-                f"holds {values[row, column]:.0f}{place}, but the environment's go from "
-                f"{elements.low[column]:.0f} to {elements.high[column]:.0f}"
+                f"holds {self._describe_value(column, values[rows[0], column])}, but the "
+                f"environment's go from {elements.low[column]:.0f} to {elements.high[column]:.0f}"
             )
         return self._as_encoded(elements.encoded(values))
 
@@ -174,13 +184,21 @@ class ActionSpace(BaseModel):
         import numpy as np
 
         has_option = np.logical_or.reduceat(mask, self._elements.mask_starts)
-        return None if has_option.all() else self.choice_name(int(has_option.argmin()))
+        if has_option.all():
+            return None
+        return self._element_name(self._elements.is_choice.nonzero()[0][has_option.argmin()])
 
-    def choice_name(self, index: int) -> str:
-        """Such as `action`, `action[2]` or `action.valves[0, 1]`."""
-        return self._element_name(self._elements.is_choice.nonzero()[0][index])
+    def describe_option(self, choice: int, index: int) -> str:
+        """An option of a choice in the environment's terms, such as `3 as action.gear`."""
+        element = self._elements.is_choice.nonzero()[0][choice]
+        return self._describe_value(element, self._elements.low[element] + index)
+
+    def _describe_value(self, element: int, value: float) -> str:
+        name = self._element_name(element)
+        return f"{value:.16g}" + ("" if name == "action" else f" as {name}")
 
     def _element_name(self, index: int) -> str:
+        """Such as `action`, `action[2]` or `action.valves[0, 1]`."""
         import numpy as np
 
         for path, array in self.arrays.items():

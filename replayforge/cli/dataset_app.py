@@ -63,8 +63,8 @@ def record(
         typer.Option(
             min=0,
             metavar="AMOUNT",
-            help="Exploration noise. For discrete actions, the chance of a random legal action. "
-            "For continuous actions scaled to [-1, 1], the standard deviation of Gaussian noise.",
+            help="Exploration noise. For each choice, the chance of a random legal option. "
+            "For each amount, scaled to [-1, 1], the standard deviation of Gaussian noise.",
         ),
     ] = 0.0,
     checkpoint: WhichPolicy = PolicyChoice.BEST,

@@ -8,7 +8,7 @@ import numpy as np
 from replayforge.datasets.limits import BadDataset
 from replayforge.datasets.source import NUMERIC_KINDS, SourceArray
 from replayforge.datasets.stored import Arrays
-from replayforge.datasets.transitions import is_observation
+from replayforge.datasets.transitions import is_action, is_observation
 
 ALIASES = {
     "observations": "obs",
@@ -24,6 +24,7 @@ ALIASES = {
     "action_masks": "",
     "next_action_masks": "",
 }
+_NESTED = ("observations", "actions", "action_masks")  # may come as NAME/KEY, one array per key
 # Used only if a file has no observations. Otherwise these names mean a simulator's internal state.
 _STATE_ALIASES = {"state": "observations", "nextstate": "next_observations"}
 
@@ -51,7 +52,10 @@ def read_known_arrays(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[Sourc
         raise BadDataset(
             f"the file has no array named observations or observations/KEY; it holds {found[:500]}"
         )
-    if "actions" not in names:
+    # Beside a whole array, one with a key is some tool's extra, such as `actions/log_prob`.
+    wholes = {"actions", "action_masks", "next_action_masks"}.intersection(names)
+    names = ["" if "/" in name and name.partition("/")[0] in wholes else name for name in names]
+    if not any(map(is_action, names)):
         names = [name if is_observation(name) else "" for name in names]
     table: Arrays = {}
     known = set(names)
@@ -74,7 +78,7 @@ def read_known_arrays(arrays: Sequence[SourceArray]) -> tuple[Arrays, list[Sourc
 def _canonical_name(array: SourceArray, names: dict[str, str]) -> str:
     """An empty string for an array that training cannot use."""
     head, _, key = array.name.partition("/")
-    if key and (name := names.get(_normalize(head), "")).endswith("observations"):
+    if key and (name := names.get(_normalize(head), "")).removeprefix("next_") in _NESTED:
         is_usable = array.dtype.kind in NUMERIC_KINDS and 0 not in array.shape[1:]
         return f"{name}/{key}" if is_usable else ""
     name = names.get(_normalize(array.name), "")
@@ -86,7 +90,7 @@ def _read(array: SourceArray) -> np.ndarray:
     if array.dtype.hasobject:
         raise BadDataset(
             f"{array.name} holds pickled Python objects or entries of uneven size, which are never "
-            "loaded; save arrays of numbers, and a Dict's as observations/KEY"
+            "loaded; save arrays of numbers, and a Dict's as observations/KEY or actions/KEY"
         )
     values = array.read()
     is_float128 = values.dtype.kind == "f" and values.dtype.itemsize > 8  # not in safetensors

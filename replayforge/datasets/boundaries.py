@@ -8,7 +8,7 @@ import numpy as np
 from replayforge.datasets.limits import BadDataset
 from replayforge.datasets.source import NUMERIC_KINDS, SourceArray
 from replayforge.datasets.stored import Arrays
-from replayforge.datasets.transitions import as_flag, has_next_observations
+from replayforge.datasets.transitions import as_flag, count_actions, has_next_observations
 
 _BOUNDARY_ARRAYS = ("dones", "episode_starts", "episode_ids")
 _BOUNDARY_NAME = re.compile(
@@ -66,7 +66,7 @@ def merge_boundaries(table: Arrays, is_first: np.ndarray) -> None:
 
 def check_terminals_exclude_timeouts(table: Arrays) -> None:
     """D4RL's `terminals` and `timeouts` exclude each other. Old Gym's `done` covers both."""
-    count = len(table["actions"])
+    count = count_actions(table)
     terminated, truncated = (as_flag(table, x, count) for x in ("terminations", "truncations"))
     if truncated.sum() > 1 and terminated[truncated].all():
         raise BadDataset(

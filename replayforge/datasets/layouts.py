@@ -7,8 +7,10 @@ from replayforge.datasets.stored import Arrays
 from replayforge.datasets.transitions import (
     FLAGS,
     as_flag,
+    count_actions,
     discontinuities,
     has_next_observations,
+    is_mask,
     is_observation,
 )
 
@@ -19,7 +21,7 @@ def split_trajectories(table: Arrays, indices: np.ndarray) -> None:
     Each episode has one observation more than actions, and one terminal flag.
     `indices` says at which step each episode but the first begins.
     """
-    steps = len(table["actions"])
+    steps = count_actions(table)
     lengths = np.diff(indices, prepend=0, append=steps)
     if not ((lengths > 0) & (lengths == np.floor(lengths))).all():
         raise BadDataset(f"indices should be whole numbers that rise from 1 to {steps - 1} at most")
@@ -27,7 +29,7 @@ def split_trajectories(table: Arrays, indices: np.ndarray) -> None:
     before = np.arange(steps) + episode
     is_last = np.diff(episode, append=len(lengths)) > 0
     for name, array in list(table.items()):
-        per_observation = is_observation(name) or name == "action_masks"
+        per_observation = is_observation(name) or is_mask(name)
         if per_observation and array.shape[:1] == (steps + len(lengths),):
             table[name], table[f"next_{name}"] = array[before], array[before + 1]
         elif name in FLAGS and array.shape == lengths.shape:

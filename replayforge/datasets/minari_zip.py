@@ -25,6 +25,7 @@ from replayforge.protocol.artifacts import require_room
 
 _MAIN = "main_data.hdf5"
 _METADATA = "metadata.json"
+_TUPLE_INDEX = r"(?<=/)_index_(?=\d)"  # what Minari writes before an index
 _MAX_METADATA_BYTES = 64 * 2**20  # an image space lists two bounds for every pixel
 
 
@@ -39,8 +40,6 @@ def read_minari(
             raise BadDataset(f"{_METADATA} has no {key}; save the dataset with Minari 0.5 or later")
     observation_space = deserialize_space(metadata["observation_space"])
     action_space = deserialize_space(metadata["action_space"])
-    if action_space.shape is None or is_image_space(action_space):
-        raise BadDataset(f"actions must be Discrete or Box, not {str(action_space)[:200]}")
     budget = ByteBudget(max_bytes)
     with h5py.File(scratch / _MAIN, "r") as file:
         paths = audit(file, budget)
@@ -49,6 +48,10 @@ def read_minari(
             _audit_images(file[f"episode_{index}/observations"], observation_space, budget)
             for index in episodes
         ]
+        if any(_audit_images(file[f"episode_{i}/actions"], action_space, budget) for i in episodes):
+            raise BadDataset(
+                "the actions are stored as lossy JPEG; record with jpeg_encoding=False"
+            )
     if metadata.get("total_episodes", len(episodes)) != len(episodes):
         raise BadDataset(
             f"{_METADATA} counts {metadata['total_episodes']} episodes, but {_MAIN} holds "
@@ -61,8 +64,8 @@ def read_minari(
     for episode in MinariStorage.read(scratch).get_episodes(episodes):
         if len(episode["rewards"]):
             yield (table := _transitions(episode))
-            used |= {f"infos/{_mask_key(episode)}" if x == "action_masks" else x for x in table}
-    names = {re.sub(r"^episode_\d+/|(?<=/)_index_(?=\d)", "", path) for path in paths}
+            used |= {re.sub("^action_masks", f"infos/{_mask_key(episode)}", x) for x in table}
+    names = {re.sub(rf"^episode_\d+/|{_TUPLE_INDEX}", "", path) for path in paths}
     report.unused_arrays |= {name for name in names if name not in used}
 
 
@@ -116,7 +119,10 @@ def _mask_key(episode: dict[str, Any]) -> str | None:
 
 
 def _transitions(episode: dict[str, Any]) -> Arrays:
-    table = {name: episode[name] for name in ("actions", "rewards", "terminations", "truncations")}
+    table = dict(_leaves("actions", episode["actions"]))
+    if not table:
+        raise BadDataset(f"episode_{episode['id']}/actions holds no numbers")
+    table |= {name: episode[name] for name in ("rewards", "terminations", "truncations")}
     steps = len(episode["rewards"])
     for name, values in _leaves("observations", episode["observations"]):
         if len(values) != steps + 1:
@@ -125,9 +131,10 @@ def _transitions(episode: dict[str, Any]) -> Arrays:
                 f"{steps + 1} entries, one more than rewards"
             )
         table |= {name: values[:-1], f"next_{name}": values[1:]}
-    masks = (episode["infos"] or {}).get(_mask_key(episode))
-    if isinstance(masks, np.ndarray) and masks.shape[:1] == (steps + 1,):
-        table |= {"action_masks": masks[:-1], "next_action_masks": masks[1:]}
+    for name, masks in _leaves("action_masks", (episode["infos"] or {}).get(_mask_key(episode))):
+        if masks.shape[:1] == (steps + 1,):
+            name = re.sub(_TUPLE_INDEX, "", name)
+            table |= {name: masks[:-1], f"next_{name}": masks[1:]}
     return table
 
 

@@ -10,7 +10,13 @@ from replayforge.datasets.array_names import read_known_arrays
 from replayforge.datasets.limits import BadDataset
 from replayforge.datasets.source import NUMERIC_KINDS, ReadReport, SourceArray
 from replayforge.datasets.stored import Arrays
-from replayforge.datasets.transitions import check_table, episode_ends, has_next_observations
+from replayforge.datasets.transitions import (
+    check_table,
+    count_actions,
+    episode_ends,
+    has_next_observations,
+    is_action,
+)
 
 
 def read_table(arrays: Sequence[SourceArray], report: ReadReport) -> Arrays:
@@ -18,7 +24,7 @@ def read_table(arrays: Sequence[SourceArray], report: ReadReport) -> Arrays:
         # The `imitation` library sets `terminal` at a time limit too.
         arrays = [replace(a, name="dones") if a.name == "terminal" else a for a in arrays]
     table, unused = read_known_arrays(arrays)
-    if "actions" in table:
+    if any(map(is_action, table)):
         source_names = {array.name for array in arrays}
         if source_names >= {"is_first", "is_last"} and not has_next_observations(table):
             raise BadDataset(
@@ -35,9 +41,9 @@ def read_table(arrays: Sequence[SourceArray], report: ReadReport) -> Arrays:
         _find_episodes(table, unused, report)
         if source_names >= {"terminals", "timeouts"} and "terminations" not in source_names:
             boundaries.check_terminals_exclude_timeouts(table)
-        actions, ambiguities = table["actions"], report.ambiguities
+        actions, ambiguities = table.get("actions"), report.ambiguities
         ambiguities.scaled_actions = bool(
-            is_from_sb3 and actions.min() >= -1 and actions.max() <= 1
+            is_from_sb3 and actions is not None and actions.min() >= -1 and actions.max() <= 1
         )
         ambiguities.unmarked_time_limits = (
             not has_next_observations(table) and "truncations" not in table
@@ -62,7 +68,7 @@ def _find_episodes(table: Arrays, unused: list[SourceArray], report: ReadReport)
     entries = check_table(layouts.flattened(table) if envs > 1 else table)
     if table.keys() >= {"dones", "rewards"}:
         report.skipped_steps["unfilled"] = envs * layouts.drop_unfilled(table)
-    order = np.arange(envs * len(table["actions"])).reshape(-1, envs).T.ravel()
+    order = np.arange(envs * count_actions(table)).reshape(-1, envs).T.ravel()
     if envs > 1:
         layouts.join_envs(table)
     is_first = order < envs  # each environment's first step

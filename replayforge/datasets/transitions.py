@@ -1,6 +1,6 @@
 """Checks a table of transitions, and converts it to the stored rows of episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,8 +15,21 @@ def is_observation(name: str) -> bool:
     return name.partition("/")[0] == "observations"
 
 
-def has_next_observations(table: Arrays) -> bool:
-    return any(name.startswith("next_observations") for name in table)
+def is_action(name: str) -> bool:
+    return name.partition("/")[0] == "actions"
+
+
+def is_mask(name: str) -> bool:
+    return name.partition("/")[0] == "action_masks"
+
+
+def count_actions(table: Arrays) -> int:
+    """0 for a table of observations alone."""
+    return next((len(table[name]) for name in table if is_action(name)), 0)
+
+
+def has_next_observations(names: Iterable[str]) -> bool:
+    return any(name.startswith("next_observations") for name in names)
 
 
 def squeezed(shape: Sequence[int]) -> list[int]:
@@ -31,7 +44,7 @@ def discontinuities(table: Arrays) -> np.ndarray:
 
 
 def episode_ends(table: Arrays) -> np.ndarray:
-    count = len(table["actions"])
+    count = count_actions(table)
     ends = as_flag(table, "terminations", count) | as_flag(table, "truncations", count)
     ends[-1] = True
     if has_next_observations(table):
@@ -42,8 +55,8 @@ def episode_ends(table: Arrays) -> np.ndarray:
 def to_rows(table: Arrays) -> Arrays:
     """The rows of the stored format, which `stored.py` describes."""
     count = check_table(table)
-    per_observation = [name for name in table if is_observation(name) or name == "action_masks"]
-    if "actions" not in table:
+    per_observation = [name for name in table if is_observation(name) or is_mask(name)]
+    if not count_actions(table):
         no_steps = {"position": np.zeros(count, np.int64), "terminal": np.zeros(count, bool)}
         return {name: table[name] for name in per_observation} | no_steps
 
@@ -67,9 +80,9 @@ def to_rows(table: Arrays) -> Arrays:
             rows[name][final] = following[adds_final_row].reshape(-1, *values.shape[1:])
         else:
             rows[name] = values[source]
-            if name == "action_masks":
+            if is_mask(name):
                 rows[name][final] = 1
-    for name in table.keys() & {"actions", "rewards"}:
+    for name in [name for name in table if is_action(name) or name == "rewards"]:
         rows[name] = table[name][source - ~final]  # of the step that led to the row
         rows[name][first] = 0
     return rows
@@ -126,4 +139,8 @@ def _differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if left.dtype != right.dtype:  # compare as float32, since one side may have been rounded
         with np.errstate(over="ignore"):
             left, right = left.astype(np.float32), right.astype(np.float32)
-    return (left.reshape(right.shape) != right).any(axis=tuple(range(1, right.ndim)))
+    left = left.reshape(right.shape)
+    differs = left != right
+    if left.dtype.kind == "f":  # a key that the run leaves out may hold NaN
+        differs &= ~(np.isnan(left) & np.isnan(right))
+    return differs.any(axis=tuple(range(1, right.ndim)))

@@ -6,6 +6,7 @@ from replayforge.api_schema.datasets import ArraySummary, DatasetSummary, Return
 from replayforge.datasets.limits import MAX_UNUSED_NAMES, BadDataset
 from replayforge.datasets.source import ReadReport
 from replayforge.datasets.stored import Arrays, Manifest, StoredDataset, checksum
+from replayforge.datasets.transitions import count_actions
 
 PART_BYTES = 16 * 2**20  # readers load one part at a time; an episode is never split
 
@@ -28,8 +29,8 @@ class DatasetWriter:
         starts = np.flatnonzero(position == 0)
         has_steps = np.diff(starts, append=len(position)) > 1
         self._steps += int(np.count_nonzero(position))
-        if "actions" in table:
-            lost = len(table["actions"]) - int(np.count_nonzero(position))
+        if actions := count_actions(table):
+            lost = actions - int(np.count_nonzero(position))
             self._report.skipped_steps["no_next_observation"] += lost
         self._episodes += int(has_steps.sum())
         if "rewards" in rows:

@@ -1,4 +1,4 @@
-"""Checks an environment's observations, masks and rewards, and converts them for storage."""
+"""Checks an environment's observations and rewards, and converts them for storage."""
 
 import math
 import reprlib
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec, ObservationLeaf
+from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 
 MAX_REWARD = 3e38  # just below the largest float32
 _SMALL_ARRAY_SIZE = 64  # up to this size, a Python loop is faster than a NumPy call
@@ -18,7 +18,7 @@ class InputError(ValueError):
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field} {problem}")
-        self.field = field
+        self.field, self.problem = field, problem
 
 
 class OutsideSpace(InputError):
@@ -79,19 +79,6 @@ def leaf_arrays(environment: EnvironmentSpec, encoded: list[bytes]) -> list[np.n
     return [np.ndarray(leaf.shape, leaf.dtype, content) for leaf, content in pairs]
 
 
-def encode_mask(environment: EnvironmentSpec, observation: Any, given: Any) -> np.ndarray | None:
-    """The legal actions as booleans, from `given` or else from the observation."""
-    if given is None and environment.mask_source == "observation":
-        given = observation.get(environment.mask_name) if isinstance(observation, Mapping) else None
-    if given is None:
-        return None
-    mask = _as_numbers(given, MASK_KEY, [environment.actions.mask_size])
-    # A mask that is added to logits has 0 where an action is legal, so it would be read in reverse.
-    if mask.dtype.kind in "if" and not mask.min() >= 0:
-        raise InputError(MASK_KEY, f"holds {mask.min()}, but should be 1 where legal, and else 0")
-    return mask != 0
-
-
 def encode_reward(reward: Any) -> float:
     try:
         value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
@@ -109,6 +96,23 @@ def is_finite(array: np.ndarray) -> bool:
     return bool(np.isfinite(array).all())
 
 
+def as_numbers(value: Any, field: str, shape: list[int] | None = None) -> np.ndarray:
+    """A numeric array of `shape`, if given. Axes of length 1 are added or dropped as needed."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        wanted = "be one array" if shape is None else f"have shape {tuple(shape)}"
+        raise InputError(field, f"is ragged, but should {wanted}") from None
+    if array.dtype.kind not in "biuf":
+        in_shape = "" if shape is None else f" in shape {tuple(shape)},"
+        raise InputError(field, f"should hold numbers,{in_shape} but is {reprlib.repr(value)}")
+    if shape is None or list(array.shape) == shape:
+        return array
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        raise InputError(field, f"has shape {array.shape}, but should have shape {tuple(shape)}")
+    return array.reshape(shape)
+
+
 def _select(leaf: ObservationLeaf, observation: Any) -> Any:
     for key in leaf.path:
         if isinstance(observation, Mapping) and key not in observation:
@@ -120,25 +124,8 @@ def _select(leaf: ObservationLeaf, observation: Any) -> Any:
     return observation
 
 
-def _as_numbers(value: Any, field: str, shape: list[int]) -> np.ndarray:
-    """A numeric array of `shape`. Axes of length 1 are added or dropped as needed."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InputError(field, f"is ragged, but should have shape {tuple(shape)}") from None
-    if array.dtype.kind not in "biuf":
-        raise InputError(
-            field, f"should hold numbers, in shape {tuple(shape)}, but is {reprlib.repr(value)}"
-        )
-    if list(array.shape) == shape:
-        return array
-    if array.squeeze().shape != tuple(size for size in shape if size != 1):
-        raise InputError(field, f"has shape {array.shape}, but should have shape {tuple(shape)}")
-    return array.reshape(shape)
-
-
 def _cast(leaf: ObservationLeaf, value: Any) -> np.ndarray:
-    array = _as_numbers(value, leaf.name, leaf.shape)
+    array = as_numbers(value, leaf.name, leaf.shape)
     if np.can_cast(array.dtype, leaf.dtype):
         return array.astype(leaf.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -156,7 +143,7 @@ def _check_categories(leaf: ObservationLeaf, stored: np.ndarray) -> None:
 
 def _clip_to_space(leaf: ObservationLeaf, value: Any) -> np.ndarray:
     """The nearest values that a byte or a one-hot encoding can hold."""
-    array = _as_numbers(value, leaf.name, leaf.shape).astype(np.float64)
+    array = as_numbers(value, leaf.name, leaf.shape).astype(np.float64)
     if not leaf.sizes:
         return np.clip(array, 0, 255)
     starts = np.reshape(leaf.starts, leaf.shape)

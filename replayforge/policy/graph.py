@@ -10,9 +10,9 @@ from replayforge.policy.engines import LiteRt, TensorFlowProcess, needs_tensorfl
 
 
 class PolicyOutput(NamedTuple):
-    action: np.ndarray  # encoded: [B] indices, or [B, d] in [-1, 1]
+    action: np.ndarray  # encoded: [B, *encoded_shape]
     state: np.ndarray  # [B, S]
-    values: np.ndarray | None  # [B, A], if asked for and the agent values each action
+    values: np.ndarray | None  # [B, mask_size], if asked for and the agent values each option
     state_value: np.ndarray | None  # [B]
 
 
@@ -53,7 +53,7 @@ class ActingGraph:
     def __call__(
         self,
         frames: Sequence[np.ndarray],  # per leaf, [B, frame_stack, ...], oldest first
-        mask: np.ndarray,  # [B, A]
+        mask: np.ndarray,  # [B, mask_size]
         previous_reward: Sequence[float],  # [B]
         state: np.ndarray,  # [B, S], zeros at an episode's start
     ) -> PolicyOutput:

@@ -15,13 +15,14 @@ from replayforge.policy import archive, codec
 from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import InputError
 from replayforge.policy.graph import ActingGraph, PolicyOutput
+from replayforge.policy.masks import MaskEncoder
 from replayforge.protocol.artifacts import MANIFEST, Manifest, unpack
 
 
 class ActResult(NamedTuple):
-    action: Any  # an int, or an array of the action space's shape
+    action: Any  # as `env.step` takes it
     state: str
-    values: list[float | None] | None  # None for a masked action
+    values: list[float | None] | None  # for each option of each choice; None where masked
     state_value: float | None
 
 
@@ -31,6 +32,7 @@ class Policy:
     def __init__(self, content: bytes) -> None:
         _, self._environment, self._graph = open_policy_zip(content)
         self._encode = codec.observation_encoder(self._environment)
+        self._masks = MaskEncoder(self._environment)
         self._lock = threading.Lock()
 
     def act(
@@ -86,11 +88,11 @@ def act_with_values(
     frames = policy._encode(observation)
     if action_mask is not None and not environment.actions.maskable:
         raise InputError(MASK_KEY, "does not apply to a policy with continuous actions")
-    mask = codec.encode_mask(environment, observation, action_mask)
+    mask = policy._masks.encode(observation, action_mask)
     if mask is None and environment.mask_source:
         raise InputError(MASK_KEY, "is required, since this policy was trained with masks")
-    if mask is not None and not mask.any():
-        raise InputError(MASK_KEY, "allows no action")
+    if mask is not None and (blocked := environment.actions.blocked_choice(mask)):
+        raise InputError(MASK_KEY, f"allows no {blocked}")
 
     acting = ActingState(environment, 1, graph.state_size)
     acting.reset(0, frames, mask)

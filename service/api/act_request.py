@@ -1,40 +1,99 @@
-"""Parses the body of `/act`, and refuses early one far larger than the policy's observation."""
+"""Parses the body of `/act`, and refuses early one far larger than the policy's observations."""
 
 import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
+from replayforge.api_schema.acting import MAX_BATCH_STEPS, ActRequest
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.api_schema.parsing.documents import parse_json
-from replayforge.api_schema.parsing.problems import invalid, validate
-from replayforge.api_schema.payloads import ActRequest
+from replayforge.api_schema.parsing.problems import InvalidInput, invalid, validate
 
 SPARE_VALUES = 20_000  # a body that is only a little too large is parsed, for a better error
+MAX_BATCH_VALUES = 2_000_000
+_BATCH_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")  # a byte-order mark may come first
 
 
-def parse_step(body: bytes, environment: EnvironmentSpec) -> ActRequest:
+def parse_steps(
+    body: bytes, environment: EnvironmentSpec, ignores_keys: bool = False
+) -> ActRequest | list[ActRequest]:
+    """One step, or a batch of them. A fault in a batch begins with its step's index.
+
+    With `ignores_keys`, an observation may have parts of unknown size that the policy leaves out.
+    """
+    _check_size(body, environment, MAX_BATCH_VALUES if ignores_keys else 0)
+    document = parse_json(body)
+    if not isinstance(document, list):
+        return _step(document, environment)
+    if len(document) > MAX_BATCH_STEPS:
+        raise invalid("", f"the batch has {len(document)} steps; the limit is {MAX_BATCH_STEPS}")
+    steps = []
+    for index, item in enumerate(document):
+        with naming_step(index):
+            steps.append(_step(item, environment))
+    return steps
+
+
+@contextmanager
+def naming_step(index: int) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        for fault in error.faults:
+            fault.field = f"{index}.{fault.field}" if fault.field else str(index)
+        raise InvalidInput(error.faults) from None
+
+
+def _check_size(body: bytes, environment: EnvironmentSpec, ignored_values: int) -> None:
     # Each value in a list or a mapping follows a comma or an opening bracket.
     values, needed = sum(map(body.count, (b",", b"[", b"{"))), _values_in_a_step(environment)
-    if values > needed + SPARE_VALUES:
+    what, limits = "an observation", ""
+    if _BATCH_START.match(body):
+        needed = max(needed, min(needed * MAX_BATCH_STEPS, MAX_BATCH_VALUES))
+        what = "a batch of observations"
+        limits = f"; the limit is {MAX_BATCH_STEPS} steps, and {MAX_BATCH_VALUES} values in all"
+    if values > max(needed, ignored_values) + SPARE_VALUES:
         leaves = environment.observations
         shapes = ", ".join(str(tuple(leaf.shape)) for leaf in leaves[:8])
         shapes += ", …" if len(leaves) > 8 else ""
-        message = f"the body holds about {values} values, too many for an observation of shape "
-        raise invalid("", message + shapes)
-    step = validate(ActRequest, parse_json(body))
-    for field, value in (("observation", step.observation), (MASK_KEY, step.action_mask)):
-        if _has_text_in_a_list(value):  # NumPy would make every item as wide as the longest
-            raise invalid(field, "should hold numbers, not text")
-    return step
+        message = f"the body holds about {values} values, too many for {what} of shape "
+        raise invalid("", message + shapes + limits)
 
 
 def _values_in_a_step(environment: EnvironmentSpec) -> int:
     """The most numbers and lists in a request, whose mask may be given in two places."""
-    count = 2 * environment.actions.mask_size
+    actions = environment.actions
+    count = len(ActRequest.model_fields) + 2 * (actions.mask_size + 2 * len(actions.choices))
     for leaf in environment.observations:
         count += len(leaf.path)
         count += sum(math.prod(leaf.shape[:axes]) for axes in range(len(leaf.shape) + 1))
     return count
+
+
+def _step(document: Any, environment: EnvironmentSpec) -> ActRequest:
+    step = validate(ActRequest, document)
+    read = [_part_at(leaf.path, step.observation) for leaf in environment.observations]
+    masks = [step.action_mask]
+    if environment.mask_source == "observation":
+        masks.append(_part_at([environment.mask_name], step.observation))
+    for field, values in (("observation", read), (MASK_KEY, masks)):
+        # NumPy would make every item as wide as the longest.
+        if any(map(_has_text_in_a_list, values)):
+            raise invalid(field, "should hold numbers, not text")
+    return step
+
+
+def _part_at(path: Sequence[str | int], observation: Any) -> Any:
+    """None if it is missing, which the policy reports."""
+    for key in path:
+        try:
+            observation = observation[str(key) if type(observation) is dict else key]
+        except (LookupError, TypeError):
+            return None
+    return observation
 
 
 def _has_text_in_a_list(value: Any) -> bool:

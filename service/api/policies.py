@@ -11,20 +11,24 @@ from zipfile import BadZipFile
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
+from replayforge.api_schema.acting import MAX_BATCH_STEPS, ActReply, ActRequest
 from replayforge.api_schema.parsing.problems import invalid
-from replayforge.api_schema.payloads import ActReply, ActRequest, Checkpoint, CheckpointKind, Page
+from replayforge.api_schema.payloads import Checkpoint, CheckpointKind, Page
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
 from replayforge.service.api import damaged_files
-from replayforge.service.api.act_request import parse_step
+from replayforge.service.api.act_request import naming_step, parse_steps
 from replayforge.service.api.context import ContextDep, RecordDep
 from replayforge.service.api.errors import documented
-from replayforge.service.api.inputs import JSON, StepBody, body_schema
+from replayforge.service.api.inputs import JSON, StepBody
 from replayforge.service.lifecycle.records import Record
 
 if TYPE_CHECKING:
     from replayforge.policy.policy import Policy
 
 Choice = Annotated[PolicyChoice, Query(description="The best-scoring policy, or the newest.")]
+_STEP = {"$ref": f"#/components/schemas/{ActRequest.__name__}"}
+_STEPS = {"anyOf": [_STEP, {"type": "array", "items": _STEP, "maxItems": MAX_BATCH_STEPS}]}
+_ACT_BODY = {"requestBody": {"required": True, "content": {JSON: {"schema": _STEPS}}}}
 
 router = APIRouter(
     prefix="/v1/experiments/{id}", tags=["Policies"], responses=documented(401, 404, 422, 503)
@@ -71,25 +75,40 @@ def get_policy(context: ContextDep, record: RecordDep, checkpoint: Choice = "bes
     return _Zip(content, headers={"Content-Disposition": disposition})
 
 
-@router.post("/act", responses=documented(409, 413), openapi_extra=body_schema(ActRequest, JSON))
+@router.post("/act", responses=documented(409, 413), openapi_extra=_ACT_BODY)
 def act(
     context: ContextDep, record: RecordDep, body: StepBody, checkpoint: Choice = "best"
-) -> ActReply:
-    """The policy's action for one observation, without exploration."""
+) -> ActReply | list[ActReply]:
+    """The policy's action for one observation, without exploration.
+
+    A list of up to 1,000 steps gives a list of replies, all from the same policy.
+    """
     # Imported here, so that a command that never acts starts sooner.
-    from replayforge.policy.codec import InputError
-    from replayforge.policy.policy import act_with_values, environment_of
+    from replayforge.policy.policy import environment_of
 
     artifacts = context.artifacts(record)
     with _explaining_damage(record, artifacts, checkpoint):
         policy = _load_policy(artifacts, record.id, artifacts.policy(checkpoint))
-    step = parse_step(body, environment_of(policy))
+    steps = parse_steps(body, environment_of(policy), bool(record.spec.env.ignore_observations))
+    if isinstance(steps, ActRequest):
+        return _reply(policy, steps)
+    replies = []
+    for index, step in enumerate(steps):
+        with naming_step(index):
+            replies.append(_reply(policy, step))
+    return replies
+
+
+def _reply(policy: "Policy", step: ActRequest) -> ActReply:
+    from replayforge.policy.codec import InputError
+    from replayforge.policy.policy import act_with_values, environment_of
+
     try:
         answer = act_with_values(
             policy, step.observation, step.state, step.action_mask, step.reward
         )
     except InputError as error:
-        raise invalid(error.field, str(error).removeprefix(f"{error.field} ")) from None
+        raise invalid(error.field, error.problem) from None
     action = environment_of(policy).actions.to_json(answer.action)
     return ActReply(**answer._replace(action=action)._asdict())
 

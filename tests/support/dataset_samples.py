@@ -65,12 +65,13 @@ class Sample:
         episodes = self.env.episodes
         steps = [step for episode in episodes for step in episode["steps"]]
         table = dict(zip(STEP_ARRAYS, stacked(steps), strict=True))
+        table |= flat("actions", table.pop("actions"))
         for prefix, part in (("", slice(None, -1)), ("next_", slice(1, None))):
             seen = [one for episode in episodes for one in episode["seen"][part]]
             table |= flat(f"{prefix}observations", stacked(seen))
             if self.environment.mask_source == "info":
                 masks = [one for episode in episodes for one in episode["masks"][part]]
-                table[f"{prefix}action_masks"] = np.array(masks)
+                table |= flat(f"{prefix}action_masks", stacked(masks))
         return table
 
     def minari(self, folder, jpeg=False):
@@ -81,7 +82,7 @@ class Sample:
         storage.update_episodes(
             EpisodeBuffer(
                 observations=stacked(episode["seen"]),
-                infos={MASK_KEY: np.array(episode["masks"])}
+                infos={MASK_KEY: stacked(episode["masks"])}
                 if self.environment.mask_source == "info"
                 else None,
                 **dict(zip(STEP_ARRAYS, stacked(episode["steps"]), strict=True)),
@@ -111,6 +112,11 @@ def collect(env_id, kwargs=None, steps=30, seed=0, network=None):
         env.episodes.pop()
         rows = {name: column[:-1] for name, column in rows.items()}
     rows["last"][-1] = True
+    # A dataset has the rounded value of a whole amount, and not what it was rounded from.
+    space, is_step = environment.actions, rows["position"] > 0
+    if any(array.is_whole and not all(array.options) for array in space.arrays.values()):
+        taken = np.array(list(map(space.flatten, space.decode(rows["action"][is_step]))))
+        rows["action"][is_step] = space.encode(taken)
     return Sample(spec, environment, env, rows)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.policy import codec
 from replayforge.workers.envs.masks import MaskReader
+from replayforge.workers.envs.repeat import repeat_action
 from replayforge.workers.envs.results import describe_failure, read_reset, read_step
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentFault
@@ -76,7 +77,13 @@ class CheckedEnv:
             self._activity.leave_environment()
 
     def step(self, action: Any) -> TimeStep:
+        """Takes one decision, which `action_repeat` may hold for several steps."""
         self.episode_steps += 1
+        if (times := self.description.action_repeat) > 1:
+            return repeat_action(self._step_once, action, times, self.description.actions)
+        return self._step_once(action)
+
+    def _step_once(self, action: Any) -> TimeStep:
         self._activity.enter_environment(self._index)
         try:
             raw, reward, terminated, truncated, info = read_step(self._env.step(action))
@@ -118,8 +125,10 @@ class CheckedEnv:
             if not ended:
                 raise
             self._mask = None if terminated else self._mask
-        if self._mask is not None and not ended and not self._mask.any():
-            raise codec.InputError(MASK_KEY, "allows no action, yet the episode goes on")
+        if self._mask is None or ended:
+            return
+        if blocked := self.description.actions.blocked_choice(self._mask):
+            raise codec.InputError(MASK_KEY, f"allows no {blocked}, yet the episode goes on")
 
     def _fault(self, when: str, error: BaseException) -> EnvironmentFault:
         return EnvironmentFault(

@@ -2,20 +2,23 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from replayforge.api_schema.actions import ActionSpace
 from replayforge.api_schema.environment import MASK_NAMES, EnvironmentSpec
 from replayforge.policy import codec
+from replayforge.policy.masks import MaskEncoder
 from replayforge.workers.envs.build import wrapper_chain
 from replayforge.workers.envs.results import describe_failure, read_reset
 from replayforge.workers.runtime.errors import EnvironmentMismatch, EnvironmentUnavailable
 
 _DISABLE_HINT = "or set agent.action_masks to false"
+_WRAPPER_TRIALS = 100  # random actions that show whether a wrapper remaps choices
 
 Source = Literal["info", "observation", "method"]
 
@@ -23,6 +26,7 @@ Source = Literal["info", "observation", "method"]
 class MaskReader:
     def __init__(self, env: gymnasium.Env, environment: EnvironmentSpec) -> None:
         self._env, self._environment = env, environment
+        self._encoder = MaskEncoder(environment)
         self._owner: gymnasium.Env | None = None  # found late: `reset` may define the method
 
     def read(self, observation: Any, info: Mapping[str, Any]) -> np.ndarray:
@@ -32,7 +36,7 @@ class MaskReader:
             given = info.get(name)
         elif source == "method":
             given = self._call(name)
-        mask = codec.encode_mask(environment, observation, given)
+        mask = self._encoder.encode(observation, given)
         if mask is None:
             raise codec.InputError(name, f"is missing from {source}, though reset gave one")
         return mask
@@ -60,7 +64,8 @@ def find_mask(env: gymnasium.Env, environment: EnvironmentSpec, seed: int) -> No
         observation, info = read_reset(env.reset(seed=seed))
         found = list(_mask_candidates(layers, observation, info))
         action_depth = next(
-            (i for i, x in enumerate(layers) if found and _changes_actions(x)), None
+            (i for i, x in enumerate(layers) if found and _changes_choices(x, environment.actions)),
+            None,
         )
     except (Exception, SystemExit) as error:
         raise EnvironmentUnavailable(f"reset failed: {describe_failure(error)}") from error
@@ -119,7 +124,7 @@ def _provides_mask(layer: gymnasium.Env, name: str) -> bool:
         return False
     member = getattr(layer, name)
     if not callable(member):
-        return isinstance(member, np.ndarray | list | tuple)
+        return isinstance(member, np.ndarray | list | tuple | Mapping)
     try:
         inspect.signature(member).bind()
     except TypeError:
@@ -133,18 +138,25 @@ def _is_user_defined(layer: gymnasium.Env, method: str) -> bool:
     return not getattr(layer, method).__module__.startswith("gymnasium.")
 
 
-def _changes_actions(layer: gymnasium.Env) -> bool:
+def _changes_choices(layer: gymnasium.Env, actions: ActionSpace) -> bool:
+    """`actions` describes the outermost layer. Those between it and `layer` change nothing."""
     if not isinstance(layer, gymnasium.Wrapper):
         return False
-    space = layer.action_space
-    if space != layer.env.action_space:
+    if layer.action_space != layer.env.action_space:
         return True
-    if not isinstance(layer, gymnasium.ActionWrapper) or not isinstance(space, spaces.Discrete):
+    if not isinstance(layer, gymnasium.ActionWrapper):
         return False
     if isinstance(layer, gymnasium.wrappers.StickyAction):  # repeats actions, but remaps none
         return False
-    actions = range(space.start, space.start + space.n)
-    return any(layer.action(action) != action for action in actions)
+    if actions.kind == "discrete":
+        tried = np.arange(actions.mask_size)
+    else:
+        tried = actions.sample(np.random.default_rng(0), _WRAPPER_TRIALS, None)
+    is_choice = [count > 0 for array in actions.arrays.values() for count in array.options]
+    return any(
+        any(compress(actions.flatten(action) != actions.flatten(layer.action(action)), is_choice))
+        for action in actions.decode(tried)
+    )
 
 
 def _refuse_hidden_mask(layers: list[gymnasium.Env]) -> None:

@@ -133,6 +133,8 @@ def _require_space(name: str, space: object) -> None:
 
 def _leaves(space: Space, path: list[str | int]) -> list[ObservationLeaf]:
     where = ".".join(["observation", *map(str, path)])
+    key_name = ".".join(map(str, path))
+    advice = f"; to leave it out, set env.ignore_observations: [{key_name}]" if path else ""
     _require_space(f"the space of {where}", space)
     match space:
         case spaces.Dict():
@@ -149,7 +151,7 @@ def _leaves(space: Space, path: list[str | int]) -> list[ObservationLeaf]:
             sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             if sizes.sum() > _MAX_CATEGORIES:
                 raise EnvironmentMismatch(
-                    f"{where} has {sizes.sum()} categories; the limit is {_MAX_CATEGORIES}"
+                    f"{where} has {sizes.sum()} categories; the limit is {_MAX_CATEGORIES}{advice}"
                 )
             leaf = ObservationLeaf(
                 path=path,
@@ -162,7 +164,7 @@ def _leaves(space: Space, path: list[str | int]) -> list[ObservationLeaf]:
             return [leaf]
     raise EnvironmentMismatch(
         f"{where} is a {type(space).__name__}; observations may nest Dict and Tuple over Box, "
-        "Discrete, MultiDiscrete and MultiBinary"
+        f"Discrete, MultiDiscrete and MultiBinary{advice}"
     )
 
 

@@ -19,6 +19,7 @@ from replayforge.policy.graph import PolicyOutput
 from replayforge.policy.policy import require_finite
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import TimeStep
+from replayforge.workers.envs.ignored import without_keys
 from replayforge.workers.evaluator.player import Player
 
 
@@ -27,12 +28,12 @@ class Recorder:
         self._player, self._environment, self._spec = player, player.environment, player.spec
 
     def record(self, folder: Path, minari_id: str, episodes: int, seed: int, noise: float) -> None:
-        """`noise` is the chance of a random discrete action, or a continuous one's deviation."""
+        """`noise` is the chance that a choice is random, and the deviation of an amount."""
         rng = np.random.default_rng(seed)
         with make_env(self._spec.env) as env:
             storage = MinariStorage.new(
                 folder / "data",
-                env.observation_space,
+                self._kept_observations(env),
                 env.action_space,
                 _portable_spec(env),
                 jpeg_encoding=False,  # JPEG is lossy, and imitation needs exact pixels
@@ -46,6 +47,9 @@ class Recorder:
                 "description": f"Policy {self._spec.name}, seed {seed}, noise {noise:g}",
             }
         )
+
+    def _kept_observations(self, env: gymnasium.Env) -> gymnasium.Space:
+        return without_keys(env.observation_space, self._spec.env.ignore_observations)
 
     def _play(self, env: gymnasium.Env, rng: np.random.Generator, noise: float) -> EpisodeBuffer:
         seed = int(rng.integers(2**31))
@@ -67,7 +71,7 @@ class Recorder:
         has_masks = self._environment.mask_source in ("info", "method")
         return EpisodeBuffer(
             seed=seed,
-            observations=_stack(env.observation_space, observations),
+            observations=_stack(self._kept_observations(env), observations),
             actions=_stack(env.action_space, actions),
             rewards=np.array(rewards[1:]),
             terminations=is_last & time_step.terminated,

@@ -134,7 +134,7 @@ class Exporter:
             outputs["state"] = state
         for name in ("values", "state_value"):
             if (value := getattr(choice, name)) is not None:
-                outputs[name] = value / self._spec.agent.reward_scale
+                outputs[name] = self._agent.reward_scale.unscaled(value)
         return outputs
 
     def _inputs(

@@ -1,6 +1,9 @@
 """Converts a stored dataset to replay rows, or says why it does not fit the environment."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +14,12 @@ from replayforge.api_schema.environment import (
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import Arrays, StoredDataset, UnreadableDataset
-from replayforge.datasets.transitions import squeezed
+from replayforge.datasets.transitions import has_next_observations, squeezed
+from replayforge.policy.codec import InputError
 from replayforge.policy.graph import observation_input
+from replayforge.policy.masks import MaskEncoder
 from replayforge.protocol.messages import EventReport
-from replayforge.workers.replay.chunk import Chunk, allocate, row_schema
+from replayforge.workers.replay.chunk import Chunk, Columns, allocate, row_schema
 from replayforge.workers.runtime.errors import DatasetMismatch
 
 
@@ -45,8 +50,8 @@ class RowConverter:
             raise self._mismatch(str(error)) from error
 
     def require_steps(self) -> None:
-        for path, array in self._environment.actions.arrays.items():
-            self._require(_array_name("actions", path), array.shape)
+        for name, shape in self._action_shapes().items():
+            self._require(name, shape)
         if self._spec.agent.uses_rewards:
             self._require("rewards", ())
             if "terminations" not in self._summary.arrays:
@@ -84,7 +89,7 @@ class RowConverter:
             rows["reward"] = self._cast(np.dtype("float32"), "rewards", part["rewards"].ravel())
         rows["action"][is_step] = self._actions(part, is_step)
         if environment.mask_source:
-            rows["action_mask"] = self._masks(part, rows["action"], is_step)
+            rows["action_mask"] = self._masks(part, rows)
         return Chunk(rows)
 
     def warnings(self) -> list[EventReport]:
@@ -95,7 +100,7 @@ class RowConverter:
                 f"{self._clipped} of {self._summary.steps} actions are outside the environment's "
                 "bounds, and were clipped"
             )
-        if self._environment.mask_source and self._mask_name() not in self._summary.arrays:
+        if self._environment.mask_source and not self._mask_names():
             found[Reason.DATASET_WITHOUT_MASKS] = (
                 "the environment has action masks and the dataset has none, so every action in it "
                 "counts as legal"
@@ -130,12 +135,21 @@ class RowConverter:
             values = (nearest + leaf.starts).astype(leaf.dtype).reshape(values.shape)
         return values
 
+    def _action_shapes(self) -> dict[str, list[int]]:
+        """By name. A Tuple of arrays may come as one, which is what NumPy makes of tuples."""
+        space = self._environment.actions
+        is_plain_tuple = space.structure.type == "tuple" and max(map(len, space.arrays)) == 1
+        if is_plain_tuple and (joined := self._summary.arrays.get("actions")):
+            size = sum(array.size for array in space.arrays.values())
+            return {"actions": joined.shape[1:] if math.prod(joined.shape[1:]) == size else [size]}
+        return {_array_name("actions", path): array.shape for path, array in space.arrays.items()}
+
     def _actions(self, part: Arrays, is_step: np.ndarray) -> np.ndarray:
-        space, columns = self._environment.actions, []
-        for path, array in space.arrays.items():
-            name, dtype = _array_name("actions", path), "int64" if array.is_whole else "float64"
-            values = self._cast(np.dtype(dtype), name, part[name][is_step])
-            columns.append(values.reshape(-1, array.size))
+        space = self._environment.actions
+        columns = [
+            self._cast(np.dtype("float64"), name, part[name][is_step]).reshape(-1, math.prod(shape))
+            for name, shape in self._action_shapes().items()
+        ]
         actions = np.concatenate(columns, axis=1)
         clipped = space.count_clipped(actions)
         if self._ambiguities.scaled_actions and (clipped or space.exceeds_unit_range):
@@ -150,22 +164,33 @@ class RowConverter:
         except ValueError as error:
             raise self._mismatch(f"actions {error}") from error
 
-    def _mask_name(self) -> str:
+    def _mask_root(self) -> str:
         in_observation = self._environment.mask_source == "observation"
         return f"observations/{self._environment.mask_name}" if in_observation else "action_masks"
 
-    def _masks(self, part: Arrays, actions: np.ndarray, is_step: np.ndarray) -> np.ndarray:
-        name, count = self._mask_name(), self._environment.actions.mask_size
-        if name not in part:
-            return np.ones((len(actions), count), bool)
-        self._require(name, [count])
-        masks = self._cast(np.dtype("float32"), name, part[name]).reshape(-1, count) != 0
-        steps = np.flatnonzero(is_step)
-        is_legal = self._environment.actions.is_legal(actions[steps], masks[steps - 1])
-        if (illegal := steps[~is_legal.all(axis=1)]).size:
+    def _mask_names(self) -> list[str]:
+        """One flat array, or one for each part of the action."""
+        return [x for x in self._summary.arrays if f"{x}/".startswith(f"{self._mask_root()}/")]
+
+    def _masks(self, part: Arrays, rows: Columns) -> np.ndarray:
+        space, root, names = self._environment.actions, self._mask_root(), self._mask_names()
+        if not names:
+            return np.ones((len(rows["last"]), space.mask_size), bool)
+        given = _nested({name.removeprefix(root): part[name] for name in names})
+        try:
+            masks = MaskEncoder(self._environment).encode_rows(given, root, len(rows["last"]))
+        except InputError as error:
+            raise self._mismatch(str(error)) from error
+        arrays = self._summary.arrays
+        if has_next_observations(arrays) and any(f"next_{name}" not in arrays for name in names):
+            masks[rows["last"]] = True  # these rows hold ones, which would force a switch on
+        steps = np.flatnonzero(rows["position"])
+        if (illegal := np.argwhere(~space.is_legal(rows["action"][steps], masks[steps - 1]))).size:
+            row, choice = steps[illegal[0, 0]], illegal[0, 1]
+            option = space.describe_option(choice, int(rows["action"][row].flat[choice]))
             raise self._mismatch(
-                f"actions holds {part['actions'][illegal[0]].item()} at step "
-                f"{part['position'][illegal[0]]} of an episode, where {name} forbids it"
+                f"actions holds {option} at step {part['position'][row]} of an episode, where "
+                f"{root} forbids it"
             )
         return masks
 
@@ -180,7 +205,8 @@ class RowConverter:
             )
         if squeezed(found := tuple(arrays[name].shape)) != squeezed(wanted):
             raise self._mismatch(
-                f"{name} has shape {found}, but should have shape {wanted} for {self._spec.env.id}"
+                f"{name} has shape {found}, but should have shape {wanted} for "
+                f"{self._spec.env.source}"
             )
 
     def _cast(self, dtype: np.dtype, name: str, values: np.ndarray) -> np.ndarray:
@@ -201,3 +227,12 @@ class RowConverter:
 
 def _array_name(root: str, path: Sequence[str | int]) -> str:
     return "/".join([root, *map(str, path)])
+
+
+def _nested(arrays: Arrays) -> Any:
+    """Nests arrays by names such as `/a/b`. The name of a lone array is empty."""
+    tree: dict[str, Any] = {}
+    for name, array in arrays.items():
+        *keys, last = name.split("/")
+        reduce(lambda node, key: node.setdefault(key, {}), keys, tree)[last] = array
+    return tree[""]

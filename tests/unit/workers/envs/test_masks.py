@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from replayforge.policy import codec
+from replayforge.policy.masks import MaskEncoder
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 from tests.support.collecting import check_env, random_rows
@@ -63,4 +64,4 @@ def test_a_truncated_episode_with_no_last_mask_bootstraps_with_the_one_before():
 
 def test_a_mask_meant_for_logits_is_not_read_in_reverse():
     with pytest.raises(codec.InputError, match="holds -inf, but should be 1 where legal"):
-        codec.encode_mask(turns().environment, 0, [0, -np.inf, 0])
+        MaskEncoder(turns().environment).encode(0, [0, -np.inf, 0])

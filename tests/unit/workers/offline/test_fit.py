@@ -32,7 +32,7 @@ def put(array, value):
         ("CartPole-v1", "terminations", None, "is missing"),
         ("Pendulum-v1", "actions", lambda a: put(a, np.nan), "holds NaN"),
         ("Taxi-v4", "observations", lambda a: put(a, 500), "holds 500, which is outside"),
-        ("Taxi-v4", "action_masks", lambda a: a[:, :5], r"shape \(30, 5\), but .* \(30, 6\)"),
+        ("Taxi-v4", "action_masks", lambda a: a[:, :5], r"shape \(5,\), but needs \(6,\)"),
         ("Taxi-v4", "actions", lambda a: a * 0 + 5, "holds 5 at step 1 .* action_masks forbids"),
         ("MemoryChain", "observations/action_mask", None, "is missing"),
     ],

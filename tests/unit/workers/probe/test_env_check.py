@@ -35,7 +35,7 @@ def check(env_id, kwargs=None, agent=None, **sections):
         ("CartPol-v1", {}, "dqn", "Did you mean: `CartPole`"),
         ("CartPole-v1", {"gravity": 1}, "dqn", "unexpected keyword argument 'gravity'"),
         ("Shapes", {"observations": "text"}, "dqn", "observation.note is a Text"),
-        ("Shapes", {"actions": "multi"}, "dqn", "must be Discrete or Box, not MultiDiscrete"),
+        ("Shapes", {"actions": "multi"}, "td3", "has multi_discrete actions.*agents that fit"),
         ("Shapes", {"actions": "unbounded"}, "sac", "need finite bounds"),
         ("LateMask", {}, "dqn", "step's info has an action_mask, but reset's has none"),
         ("Count", {"nan_at": 3}, "dqn", "at step 3 of its episode: reward is nan"),
