@@ -11,6 +11,7 @@ from replayforge.api_schema.base import (
     Fraction,
     NonNegative,
     Positive,
+    PositiveCount,
     SpecModel,
     conflict,
     derived,
@@ -66,6 +67,14 @@ class AgentOptions(SpecModel):
         description="The number of steps in the n-step return, after which the target bootstraps.",
     )
     learning_rate: Positive = Field(1e-3, description="The optimizer's learning rate.")
+    final_learning_rate: NonNegative | None = Field(
+        None,
+        description="The learning rate moves linearly to this value, which steadies the last "
+        "policy. Every network's rate changes in proportion. Null keeps the rates constant.",
+    )
+    learning_rate_over_updates: PositiveCount | None = derived(
+        None, "Updates from `learning_rate` to `final_learning_rate`. Default: the whole run."
+    )
     batch_size: BatchSize = derived(
         1,
         "Transitions per update, or sequences if `replay.sequence_length` is above 1, summed over "
@@ -160,7 +169,14 @@ class AgentOptions(SpecModel):
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         """Fills in the defaults that follow from the agent's other options, or from the run."""
-        return self
+        if self.final_learning_rate is None or self.learning_rate_over_updates:
+            return self
+        if length.updates is None:
+            raise conflict(
+                "agent.learning_rate_over_updates",
+                "is needed with final_learning_rate, since stop does not fix the number of updates",
+            )
+        return self.replace(learning_rate_over_updates=max(1, length.updates))
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
         """Fills in the defaults that follow from the spaces and rewards that the probe saw."""

@@ -60,7 +60,8 @@ class LinUcbOptions(AgentOptions):
         return True
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
-        return self.with_defaults(encoder_updates=min(1000, (length.updates or 4000) // 4))
+        options = super().with_run_defaults(length, data)
+        return options.with_defaults(encoder_updates=min(1000, (length.updates or 4000) // 4))
 
     def check_run_length(self, length: RunLength) -> None:
         if length.updates and self.encoder_updates >= length.updates:
