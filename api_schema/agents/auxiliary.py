@@ -75,9 +75,10 @@ class AuxiliaryOptions(AgentOptions):
         return self
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
+        options = super().with_run_defaults(length, data)
         if all(loss.name for loss in self.auxiliary):
-            return self
-        return self.replace(
+            return options
+        return options.replace(
             auxiliary=tuple(x.replace(name=x.resolved_name) for x in self.auxiliary)
         )
 

@@ -83,7 +83,8 @@ class SqilOptions(ClassifierOptions):
     )
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
-        return self.with_defaults(source="examples" if data.examples else "demonstrations")
+        options = super().with_run_defaults(length, data)
+        return options.with_defaults(source="examples" if data.examples else "demonstrations")
 
     def check_data(self, data: DataSpec) -> None:
         super().check_data(data)
@@ -148,7 +149,8 @@ class CLearningOptions(ClassifierOptions):
         return Relabelling(self.future_share, self.future_steps, self.gamma)
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
-        return self.with_defaults(max_odds=min(1 / (1 - self.gamma), 1e12))
+        options = super().with_run_defaults(length, data)
+        return options.with_defaults(max_odds=min(1 / (1 - self.gamma), 1e12))
 
     def check_environment(self, environment: EnvironmentSpec) -> None:
         achieved, desired = (

@@ -35,10 +35,15 @@ class Optimizer:
     def state(self) -> list[keras.Variable]:
         return [self._steps, *self._m, *self._v]
 
-    def apply(self, gradients: list[tf.Tensor], is_due: tf.Tensor | bool = True) -> tf.Tensor:
-        """Takes a step if one is due and the gradient is finite. Returns the unclipped norm."""
-        options = self._options
-        learning_rate = self._learning_rate or options.learning_rate
+    def apply(
+        self,
+        gradients: list[tf.Tensor],
+        is_due: tf.Tensor | bool = True,
+        updates: tf.Tensor | int = 0,
+    ) -> tf.Tensor:
+        """Takes a step if one is due and the gradient is finite. Returns the unclipped norm.
+        `updates` is the run's count so far, which sets the learning rate."""
+        options, learning_rate = self._options, self._learning_rate_at(updates)
         norm = tf.sqrt(sum((tf.reduce_sum(tf.square(gradient)) for gradient in gradients), 0.0))
         takes_step = tf.math.is_finite(norm) & is_due
         gate = tf.cast(takes_step, tf.float32)
@@ -63,6 +68,14 @@ class Optimizer:
             denominator = tf.sqrt(new_v * v_correction) + options.adam_epsilon
             self._descend(weight, step_size * new_m / denominator, takes_step)
         return norm
+
+    def _learning_rate_at(self, updates: tf.Tensor | int) -> tf.Tensor | float:
+        options = self._options
+        initial = self._learning_rate or options.learning_rate
+        if options.final_learning_rate is None:
+            return initial
+        done = tf.minimum(tf.cast(updates, tf.float32) / options.learning_rate_over_updates, 1.0)
+        return initial * (1 - done + done * options.final_learning_rate / options.learning_rate)
 
     def _descend(self, weight: keras.Variable, step: tf.Tensor, takes_step: tf.Tensor) -> None:
         moved = weight - step

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from replayforge.api_schema.agents.q_learning import DqnOptions
+from replayforge.workers.algorithms.agent import OptimizerOverrides
 from replayforge.workers.learner.optimizer import Optimizer
 
 
@@ -27,3 +28,15 @@ def test_the_optimizers_agree_with_keras(name, reference):
         optimizer.apply(gradients)
         keras_optimizer.apply(gradients, theirs)
     assert np.concatenate(ours) == pytest.approx(np.concatenate(theirs), abs=1e-5)
+
+
+@pytest.mark.parametrize(("own_rate", "factor"), [(None, 1), (0.03, 3)])
+def test_the_learning_rate_falls_as_keras_schedules_it(own_rate, factor):
+    schedule = keras.optimizers.schedules.PolynomialDecay(0.01, 8, 0.001)
+    rates = {"learning_rate": 0.01, "final_learning_rate": 0.001, "learning_rate_over_updates": 8}
+    options, weight = DqnOptions(type="dqn", optimizer="sgd", **rates), keras.Variable(0.0)
+    optimizer = Optimizer([weight], options, OptimizerOverrides(own_rate))
+    for updates in (0, 3, 8, 2**40):
+        weight.assign(0.0)
+        optimizer.apply([tf.constant(-1.0)], updates=tf.constant(updates, tf.int64))
+        assert float(weight) == pytest.approx(factor * float(schedule(min(updates, 99))))

@@ -1,0 +1,28 @@
+"""The defaults of a falling learning rate."""
+
+import pytest
+from pydantic import ValidationError
+
+from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.spec import ExperimentSpec
+
+
+@pytest.mark.parametrize("agent_type", AGENT_TYPES)
+def test_the_rate_falls_over_the_whole_run(agent_type):
+    spec = ExperimentSpec.model_validate(
+        {
+            "env": {"id": "Any-v0"},
+            "agent": {"type": agent_type, "final_learning_rate": 0},
+            "data": dict.fromkeys(AGENT_TYPES[agent_type].needs_data[:1], "any"),
+            "stop": {"updates": 5000},
+        }
+    )
+    assert spec.agent.learning_rate_over_updates == 5000
+
+
+def test_a_run_of_unknown_length_must_say_how_long_the_rate_falls():
+    agent = {"type": "dqn", "final_learning_rate": 1e-4}
+    with pytest.raises(ValidationError, match="does not fix the number of updates"):
+        ExperimentSpec.model_validate(
+            {"env": {"id": "Any-v0"}, "agent": agent, "stop": {"seconds": 60}}
+        )
