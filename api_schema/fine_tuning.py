@@ -1,8 +1,10 @@
 """The defaults of a spec with `initial_weights`, which keep the policy that it copies."""
 
+from collections.abc import Collection
 from typing import Any
 
 from replayforge.api_schema.agents import AGENT_TYPES
+from replayforge.api_schema.agents.auto_options import AUTO
 from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.agents.q_base import EpsilonSchedule
 from replayforge.api_schema.spec import ExperimentSpec
@@ -10,7 +12,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 Document = dict[str, Any]
 
 # The settings that fix the shapes of the weights, or what their inputs and outputs mean.
-_ENV_SETTINGS = {"frame_stack", "action_repeat"}
+_ENV_SETTINGS = {"frame_stack", "action_repeat", "ignore_observations"}
 _AGENT_SETTINGS = {
     "reward_scale",
     "value_rescaling",
@@ -20,25 +22,26 @@ _AGENT_SETTINGS = {
     "heads",
     "prior_scale",
 }
-# The agent's options that were fitted to the source's length and devices.
-_RUN_SETTINGS = {"epsilon", "learning_rate_over_updates", "encoder_updates", "batch_size"}
+# What the choice of an agent sets in `replay`, and what in `agent` fitted only the source's length.
+_REPLAY_SETTINGS = {"samples_per_insert", "priority_exponent", "sequence_length", "burn_in"}
+_RUN_SETTINGS = {"epsilon", "learning_rate_over_updates", "encoder_updates"}
 _FIRST_EPSILON = 0.1
 
 
 def following(document: Document, source: ExperimentSpec) -> Document:
     """The submitted spec, with the source's value of each such setting that it leaves out."""
-    env = source.env.model_dump(mode="json", include=_ENV_SETTINGS)
-    if "env" in document:
-        document = document | {"env": _laid_over(env, document["env"])}
-    given = {} if document.get("agent") is None else document["agent"]
-    if not isinstance(given, dict) or not isinstance(kind := given.get("type", "auto"), str):
-        return document
-    if kind != "auto":
-        return document | {"agent": _laid_over(_agent_settings(source, kind), given)}
-    agent = source.agent.model_dump(mode="json", exclude=_RUN_SETTINGS)
-    if "epsilon" in given:
-        agent.pop("epsilon_ladder", None)
-    return document | {"agent": _laid_over(agent, given | {"type": source.agent.type})}
+    theirs, agent = source.model_dump(mode="json"), _section(document, "agent")
+    kind = str(agent.get("type", AUTO))
+    defaults = {"env": _only(theirs["env"], _ENV_SETTINGS)} if "env" in document else {}
+    if kind != AUTO:
+        defaults["agent"] = _weight_settings(theirs["agent"], source, kind)
+    elif _has_data_for(source, document):
+        defaults |= _whole_agent(theirs, document)
+        if "type" in agent:
+            document = document | {"agent": agent | {"type": source.agent.type}}
+    else:
+        defaults["agent"] = _only(theirs["agent"], {"network"})
+    return _laid_over(defaults, document)
 
 
 def with_gentle_exploration(spec: ExperimentSpec) -> ExperimentSpec:
@@ -50,7 +53,7 @@ def with_gentle_exploration(spec: ExperimentSpec) -> ExperimentSpec:
     return spec.replace_at("agent.epsilon", epsilon.with_defaults(start=start))
 
 
-def _agent_settings(source: ExperimentSpec, kind: str) -> Document:
+def _weight_settings(agent: Document, source: ExperimentSpec, kind: str) -> Document:
     """What an agent of type `kind` takes. It keeps what sets it apart from the source's type."""
     options = AGENT_TYPES.get(kind, PluginOptions)
     ours, theirs = options.model_fields, type(source.agent).model_fields
@@ -58,8 +61,37 @@ def _agent_settings(source: ExperimentSpec, kind: str) -> Document:
     names = {name for name in shared if ours[name].default == theirs[name].default}
     if not (options.uses_rewards and source.agent.uses_rewards):
         names.discard("reward_scale")
-    network = source.agent.network.model_dump(mode="json", exclude_none=kind != source.agent.type)
-    return source.agent.model_dump(mode="json", include=names) | {"network": network}
+    network = agent.get("network", {})
+    if kind != source.agent.type:
+        network = {key: value for key, value in network.items() if value is not None}
+    return _only(agent, names) | {"network": network}
+
+
+def _has_data_for(source: ExperimentSpec, document: Document) -> bool:
+    needs, data = source.agent.needs_data, _section(document, "data")
+    return not needs or any(data.get(field) for field in needs)
+
+
+def _whole_agent(source: Document, document: Document) -> Document:
+    left_out = set(_RUN_SETTINGS)
+    if "epsilon" in _section(document, "agent"):
+        left_out.add("epsilon_ladder")
+    if not _section(document, "stop").keys() & {"env_steps", "updates"}:
+        left_out.add("final_learning_rate")  # there is no count of updates to fall over
+    is_online = not (source["data"]["offline"] or _section(document, "data").get("offline"))
+    return {
+        "agent": _only(source["agent"], source["agent"].keys() - left_out),
+        "replay": _only(source["replay"], _REPLAY_SETTINGS if is_online else ()),
+    }
+
+
+def _section(document: Document, name: str) -> Document:
+    """Empty for a section that is no mapping, which validation then refuses."""
+    return section if isinstance(section := document.get(name), dict) else {}
+
+
+def _only(section: Document, keys: Collection[str]) -> Document:
+    return {key: value for key, value in section.items() if key in keys}
 
 
 def _laid_over(defaults: Any, given: Any) -> Any:
@@ -67,8 +99,7 @@ def _laid_over(defaults: Any, given: Any) -> Any:
     if not isinstance(defaults, dict) or not isinstance(given, dict):
         return given
     if any(
-        key in defaults and given.get(key, defaults[key]) != defaults[key]
-        for key in ("type", "import")
+        defaults[key] != given[key] for key in {"type", "import"} & defaults.keys() & given.keys()
     ):
         return given
     return defaults | {

@@ -2,10 +2,9 @@
 
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from replayforge.api_schema.actions import ActionKind
-from replayforge.api_schema.base import Real, SpecModel
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Position
 
@@ -32,31 +31,6 @@ class Checkpoint(Position):
     )
     name: str = Field(examples=["best", "latest"])
     mean_return: float | None = Field(None, description="The mean return, if it was evaluated.")
-
-
-class ActRequest(SpecModel):
-    """One step's input to a policy, as the environment gives it after its wrappers."""
-
-    model_config = ConfigDict(json_schema_extra={"examples": [{"observation": [0, 0.1, 0, -0.1]}]})
-
-    observation: Any = Field(description="Nested as the observation space is.")
-    state: str | None = Field(
-        None, description="The last reply's `state`. Leave it out as an episode starts."
-    )
-    action_mask: list[Any] | None = Field(None, description="True or 1 for each legal action.")
-    reward: Real | None = Field(None, description="The reward that came with the observation.")
-
-
-class ActReply(BaseModel):
-    action: int | float | list[Any]
-    state: str = Field(
-        description="The policy's state: opaque, and possibly empty. Pass it with the next step."
-    )
-    values: list[float | None] | None = Field(
-        description="Each action's value in reward units, null where masked. Null as a whole "
-        "unless the agent is a discrete value learner."
-    )
-    state_value: float | None
 
 
 class Support(BaseModel):

@@ -19,11 +19,12 @@ from replayforge.api_schema.sections import ActorsSpec, LearnerSpec, StopSpec
 from replayforge.api_schema.spec import ExperimentSpec
 
 _FIXED = "cannot change on a resume, but a new experiment can start from these initial_weights"
-# Setting the first option turns the second off, which would otherwise overrule it.
-_REPLACES = {
-    "epsilon": "epsilon_ladder",
-    "epsilon_ladder": "epsilon",
-    "learning_rate": "final_learning_rate",
+# Setting an option clears these, which would overrule it, unless the resume names one of them.
+_CLEARS = {
+    "epsilon": ("epsilon_ladder",),
+    "epsilon_ladder": ("epsilon",),
+    "learning_rate": ("final_learning_rate", "learning_rate_over_updates"),
+    "final_learning_rate": ("learning_rate_over_updates",),
 }
 
 
@@ -58,23 +59,21 @@ class AgentChanges(SpecModel):
                 )
         return given
 
-    def applied_to(self, agent: AgentOptions) -> dict[str, Any]:
-        document, changes = agent.model_dump(mode="json"), self.model_dump(exclude_unset=True)
-        options = [name for name in type(self).model_fields if name in document]
-        if document.get("learn_temperature"):  # the checkpoint holds it
+    def applied_to(self, agent: AgentOptions, document: dict[str, Any]) -> dict[str, Any]:
+        """`document` is the agent's, as its spec gives it."""
+        changes = self.model_dump(exclude_unset=True)
+        options = [name for name in type(self).model_fields if hasattr(agent, name)]
+        if getattr(agent, "learn_temperature", False):  # the checkpoint holds it
             options.remove("temperature")
         for name, value in changes.items():
             if name not in options:
                 message = f"cannot change for this {agent.type} agent; a resume takes "
                 raise invalid(f"agent.{name}", message + ", ".join(options))
-            if (
-                value is not None
-                and (other := _REPLACES.get(name)) in document
-                and other not in changes
-            ):
-                document[other] = None
-            is_partial = isinstance(value, dict) and isinstance(document[name], dict)
-            document[name] = document[name] | value if is_partial else value
+            cleared = document.keys() & _CLEARS.get(name, ())
+            if value is not None and not cleared & changes.keys():
+                document = document | dict.fromkeys(cleared)
+            is_partial = isinstance(value, dict) and isinstance(document.get(name), dict)
+            document = document | {name: document[name] | value if is_partial else value}
         return document
 
 
@@ -105,7 +104,7 @@ class Resumption(SpecModel):
         document = spec.model_dump(mode="json")
         for name, section in self:
             if isinstance(section, AgentChanges):
-                document[name] = section.applied_to(spec.agent)
+                document[name] = section.applied_to(spec.agent, document[name])
             elif section is not None:
                 document[name] |= section.model_dump(exclude_unset=name != "stop")
         return document

@@ -192,6 +192,18 @@ class Client:
         )
         return self._send("POST", _path(experiment_id, "/act"), step, checkpoint=checkpoint).json()
 
+    def act_batch(
+        self,
+        experiment_id: str,
+        steps: Sequence[Mapping[str, Any]],
+        *,
+        checkpoint: PolicyChoice = "best",
+    ) -> list[Document]:
+        """`act` for up to 1,000 steps in one request. Each is a mapping of `act`'s arguments:
+        `observation`, and perhaps `state`, `action_mask` and `reward`."""
+        path = _path(experiment_id, "/act")
+        return self._send("POST", path, list(steps), checkpoint=checkpoint).json()
+
     def submit_sweep(
         self, sweep: Mapping[str, Any], *, idempotency_key: str | None = None
     ) -> Document:

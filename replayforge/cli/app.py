@@ -41,6 +41,13 @@ Overrides = Annotated[
         "--set", metavar="PATH=VALUE", help="Override a setting, as in agent.gamma=0.9. Repeatable."
     ),
 ]
+Episodes = Annotated[
+    int, typer.Option(min=1, max=10**6, metavar="N", help="How many episodes to play.")
+]
+EpisodeSeed = Annotated[
+    int,
+    typer.Option(min=0, metavar="N", help="Seeds the episodes, so that a score can be repeated."),
+]
 
 
 def _print_version(is_requested: bool) -> None:
@@ -78,10 +85,10 @@ def run(
     Ctrl-C saves a checkpoint and suspends the experiment. The exit code is 0 if training succeeded,
     130 after Ctrl-C, and 1 otherwise.
     """
-    from replayforge.cli import specs, training
+    from replayforge.cli import spec_folder, specs, training
 
     with specs.opened(spec, overrides) as document:
-        raise typer.Exit(training.run(document, as_json, inline))
+        raise typer.Exit(training.run(document, as_json, inline, spec_folder.of_file(spec)))
 
 
 @app.command()
@@ -138,10 +145,10 @@ def validate(
     Steps the environment and builds the networks on this machine. Reports the observation and
     action spaces, the number of weights, the memory needed, and any warnings.
     """
-    from replayforge.cli import specs, validation
+    from replayforge.cli import spec_folder, specs, validation
 
     with specs.opened(spec, overrides) as document:
-        validation.validate(document, spec_only, as_json, show_spec)
+        validation.validate(document, spec_only, as_json, show_spec, spec_folder.of_file(spec))
 
 
 @app.command()
@@ -342,25 +349,54 @@ def save_curves(
 @app.command()
 def play(
     policy: PolicyArgument,
-    episodes: Annotated[
-        int, typer.Option(min=1, max=10**6, metavar="N", help="How many episodes to play.")
-    ] = 10,
-    seed: Annotated[
-        int,
-        typer.Option(
-            min=0, metavar="N", help="Seeds the episodes, so that a score can be repeated."
-        ),
-    ] = 0,
+    episodes: Episodes = 10,
+    seed: EpisodeSeed = 0,
     checkpoint: WhichPolicy = PolicyChoice.BEST,
     record: Annotated[
         Path | None, typer.Option(help="Save a video of the first episode to this .gif or .mp4.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Evaluate a trained policy on this machine."""
+    """Play a trained policy on this machine, and optionally record a video."""
     from replayforge.cli import playing
 
     playing.play(policy, episodes, seed, checkpoint.value, record, as_json)
+
+
+@app.command()
+def evaluate(
+    policy: PolicyArgument,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="PATH=VALUE",
+            help="Change a setting under env or evaluation, as in env.kwargs.prices=2027.csv. "
+            "Repeatable.",
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:FUNCTION",
+            help="Also score this function from the environment's observation to its action.",
+        ),
+    ] = None,
+    episodes: Episodes = 50,
+    seed: EpisodeSeed = 0,
+    checkpoint: WhichPolicy = PolicyChoice.BEST,
+    as_json: AsJson = False,
+) -> None:
+    """Score a trained policy beside random play and a baseline of yours.
+
+    All play the same episodes, on this machine. Each mean, and each difference from the policy,
+    comes with a 95% interval.
+    """
+    from replayforge.cli import evaluation
+
+    evaluation.evaluate(
+        policy, overrides or [], baseline, episodes, seed, checkpoint.value, as_json
+    )
 
 
 def main() -> None:

@@ -1,20 +1,17 @@
-"""`play`: evaluates a policy on this machine, and can record a video of it."""
+"""`play`: runs a policy on this machine, and can record a video of it."""
 
-import tempfile
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 
+from replayforge.api_schema.sections import EnvSpec
 from replayforge.cli import display, video
-from replayforge.cli.connection import connect, find
+from replayforge.cli.opened_policy import episode_seeds, open_policy
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import PolicyChoice
-from replayforge.service.api.allowed_modules import check_modules
-from replayforge.service.settings import Settings
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.evaluator.episodes import summarise
 from replayforge.workers.evaluator.player import Player
@@ -32,13 +29,16 @@ def play(
     record: Path | None,
     as_json: bool,
 ) -> None:
-    write_video = video.writer_for(record.expanduser()) if record else None
-    player = open_policy(reference, checkpoint)
-    seeds = np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
-    with running_user_code():
+    write_video = video.writer_for(record.expanduser().absolute()) if record else None
+    player, _, folder = open_policy(reference, checkpoint)
+    seeds, env_spec = (
+        episode_seeds(seed, episodes),
+        player.spec.evaluation.env_from(player.spec.env),
+    )
+    with running_user_code(folder):
         if write_video:
-            _record_video(player, seeds[0], write_video)
-        with make_env(player.spec.env) as env:
+            _record_video(player, env_spec, seeds[0], write_video)
+        with make_env(env_spec) as env:
             outcomes = [player.score(env, episode_seed) for episode_seed in seeds]
     result = summarise(outcomes).model_dump() | {
         "returns": [outcome.total_reward for outcome in outcomes],
@@ -50,8 +50,7 @@ def play(
         _print(result)
 
 
-def _record_video(player: Player, seed: int, write: Callable[..., None]) -> None:
-    spec = player.spec.env
+def _record_video(player: Player, spec: EnvSpec, seed: int, write: Callable[..., None]) -> None:
     with make_env(spec) as env:
         if "rgb_array" not in env.metadata.get("render_modes", []):
             raise ValueError(f"{spec.source} cannot be recorded: its render_modes lack rgb_array")
@@ -67,20 +66,6 @@ def _record_video(player: Player, seed: int, write: Callable[..., None]) -> None
 def _render(env: gymnasium.Env) -> Any:
     with blaming("render failed"):
         return env.render()
-
-
-def open_policy(reference: str, checkpoint: PolicyChoice) -> Player:
-    settings, path = Settings.from_environment(), Path(reference).expanduser()
-    if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
-        player = Player(path.read_bytes())
-        # A zip may come from anyone, and building its environment imports the modules it names.
-        modules = {k: v for k, v in player.spec.imported_modules().items() if k.startswith("env.")}
-        check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
-        return player
-    with connect(settings) as client, tempfile.TemporaryDirectory() as folder:
-        experiment_id = find(client, reference)["id"]
-        path = client.export(experiment_id, Path(folder, "policy.zip"), checkpoint=checkpoint)
-        return Player(path.read_bytes())
 
 
 def _print(result: dict[str, Any]) -> None:
@@ -99,5 +84,7 @@ def _print(result: dict[str, Any]) -> None:
     print(f"Mean length: {length} steps")
     if result["success_rate"] is not None:
         print(f"Success: {result['success_rate']:.0%}")
+    for key, value in result["info"].items():
+        print(display.printable(f"Mean {key}: {display.number(value)}"))
     if result["recording"]:
         print(f"Video of the first episode: {result['recording']}")

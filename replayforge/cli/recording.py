@@ -9,7 +9,7 @@ from pathlib import Path
 from minari.namespace import create_namespace, list_local_namespaces
 
 from replayforge.cli import datasets
-from replayforge.cli.playing import open_policy
+from replayforge.cli.opened_policy import open_policy
 from replayforge.cli.user_code import running_user_code
 from replayforge.client import PolicyChoice
 from replayforge.workers.evaluator.recording import Recorder
@@ -32,8 +32,8 @@ def record(
     minari_copy = _new_minari_folder(minari_id) if minari_id else None
     with tempfile.TemporaryDirectory(prefix="replayforge-") as scratch:
         folder = Path(scratch)
-        player = open_policy(policy, checkpoint)
-        with running_user_code():
+        player, _, code_folder = open_policy(policy, checkpoint)
+        with running_user_code(code_folder):
             Recorder(player).record(folder, minari_id or "recorded-v0", episodes, seed, noise)
         if minari_copy:
             namespace = str(minari_id).rpartition("/")[0]

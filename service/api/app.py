@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from replayforge.api_schema.acting import ActRequest
 from replayforge.api_schema.parsing.problems import Problem
-from replayforge.api_schema.payloads import ActRequest
 from replayforge.api_schema.resumption import Resumption
 from replayforge.api_schema.sweeps import SweepSpec
 from replayforge.service.api import (

@@ -1,0 +1,44 @@
+"""Opens the policy that a command names: an experiment's, or an exported zip."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from replayforge.cli import spec_folder
+from replayforge.cli.connection import connect, find
+from replayforge.client import PolicyChoice
+from replayforge.service.api.allowed_modules import check_modules
+from replayforge.service.settings import Settings
+from replayforge.workers.evaluator.player import Player
+
+
+class OpenedPolicy(NamedTuple):
+    player: Player
+    experiment_id: str | None  # None for a zip
+    folder: Path | None  # for `running_user_code`
+
+
+def open_policy(reference: str, checkpoint: PolicyChoice) -> OpenedPolicy:
+    settings, path = Settings.from_environment(), Path(reference).expanduser()
+    experiment_id = folder = None
+    if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
+        player = Player(path.read_bytes())
+    else:
+        with connect(settings) as client, tempfile.TemporaryDirectory() as scratch:
+            experiment_id = find(client, reference)["id"]
+            path = client.export(experiment_id, Path(scratch, "policy.zip"), checkpoint=checkpoint)
+            player = Player(path.read_bytes())
+        folder = spec_folder.remembered(settings, experiment_id)
+    modules = {k: v for k, v in player.spec.imported_modules().items() if k.startswith("env.")}
+    if experiment_id is None:  # a zip may come from anyone, and its environment's code will run
+        check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
+    if not (folder and folder.is_dir()):
+        folder = spec_folder.needed(Path.cwd(), modules.values())
+    return OpenedPolicy(player, experiment_id, folder)
+
+
+def episode_seeds(seed: int, episodes: int) -> list[int]:
+    """`play` and `evaluate` share these, so one seed gives both the same episodes."""
+    return np.random.default_rng(seed).integers(2**31, size=episodes).tolist()
