@@ -57,6 +57,11 @@ class EnvSpec(SpecModel):
         description="Truncates an episode after this many of the environment's own steps. Null "
         "keeps the limit that the environment has, if any.",
     )
+    action_repeat: Annotated[int, Bounds(ge=1, le=1000)] = Field(
+        1,
+        description="Holds each action for this many of the environment's own steps, and sums "
+        "their rewards. Everywhere but in `env.max_episode_steps`, a step is then one decision.",
+    )
     ignore_observations: tuple[Annotated[str, Field(min_length=1, max_length=256)], ...] = Field(
         (),
         max_length=256,

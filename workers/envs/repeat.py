@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,8 +38,7 @@ def repeat_action(
 
 
 def _is_legal(space: ActionSpace, action: Any, mask: np.ndarray) -> bool:
-    arrays = [np.ravel(reduce(operator.getitem, path, action)) for path in space.arrays]
-    return bool(space.is_legal(space.encode(np.concatenate(arrays)), mask[None]).all())
+    return bool(space.is_legal(space.encode(space.flatten(action)), mask[None]).all())
 
 
 def _snapshot(value: Any, depth: int = _MAX_INFO_DEPTH) -> Any:

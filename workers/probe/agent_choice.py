@@ -1,6 +1,7 @@
 """Measures what the choice of an agent depends on, and puts that choice into the spec."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -54,7 +55,9 @@ def _survey(
     environment = describe_environment(spec.env, env)
     if spec.agent.uses_action_masks and environment.actions.maskable:
         find_mask(env, environment, _SEED)
-    if not (steps := (limit := time_limit(env))):
+    if limit := time_limit(env):
+        steps: int | None = math.ceil(limit / spec.env.action_repeat)
+    else:
         lengths = _random_episodes(CheckedEnv(env, environment, 0, activity), seconds)
         steps = max(islice(lengths, _MAX_EPISODES), default=None)
     return auto.Task(environment, steps, limit is not None, spec.run_length.env_steps, spec.data)

@@ -21,6 +21,7 @@ from replayforge.workers.envs.ignored import without_keys
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.masks import find_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.envs.switches import SwitchWatch
 from replayforge.workers.probe.replay_memory import StepSample
 from replayforge.workers.replay.outliers import outlier_rewards, usual_peak
 from replayforge.workers.runtime.activity import ActivityTracker
@@ -57,7 +58,9 @@ class EnvCheck:
         if self._looks_for_mask:
             find_mask(env, environment, seed(0))
         self.sample = StepSample(spec, environment)
+        self._switches = SwitchWatch(environment.actions)
         environment.rewards = self._take_random_steps(environment, self.sample)
+        self._switches.check()
         try:
             spec.agent.check_environment(environment)
         except ValueError as error:
@@ -114,6 +117,7 @@ class EnvCheck:
         while True:
             if not env.episode_steps:
                 sample.add(time_step, 0, 0)
+            self._switches.add(time_step.mask)
             actions = environment.actions.sample(rng, 1, time_step.mask)
             time_step = env.step(environment.actions.decode(actions)[0])
             sample.add(time_step, env.episode_steps, actions[0])
@@ -147,6 +151,7 @@ def describe_environment(spec: EnvSpec, env: gymnasium.Env) -> EnvironmentSpec:
         observations=describe_observations(observations),
         actions=describe_actions(env.action_space),
         frame_stack=spec.frame_stack,
+        action_repeat=spec.action_repeat,
         rewards=reward_range([], []),
     )
 

@@ -23,7 +23,7 @@ class Probe:
         context, preflight = self._context, self._preflight
         if why := preflight.choose_agent():
             log.info("%s", why)
-            context.link.inform(Reason("agent_chosen"), why)
+            context.link.inform(Reason.AGENT_CHOSEN, why)
         resumed = context.probed if context.artifacts.checkpoints() else None
         environment = preflight.check_env(context.seed, resumed)
         if preflight.spec.agent.has_user_code:

@@ -85,6 +85,8 @@ def test_the_users_settings_win_even_if_they_equal_a_default(probed, picking):
         (COUNT | {"kwargs": {"lengths": [37]}}, 37, False),
         (COUNT | {"kwargs": {"lengths": [10**6]}}, None, False),
         (COUNT | {"kwargs": {"lengths": [10**6]}, "max_episode_steps": 90}, 90, True),
+        (COUNT | {"kwargs": {"lengths": [37]}, "action_repeat": 4}, 10, False),
+        (COUNT | {"max_episode_steps": 90, "action_repeat": 4}, 23, True),
     ],
 )
 def test_an_episode_is_measured_unless_it_has_a_limit(probed, picking, env, steps, has_time_limit):

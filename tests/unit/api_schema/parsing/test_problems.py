@@ -29,7 +29,7 @@ def resolve(*overrides):
         ("replay.target_entropy=1", "replay.target_entropy", "choose from"),  # c51 has none
         ("agent.c51=1", "agent.c51", "unknown key"),
         ("agent.type=Rainbo", "agent.type", "did you mean rainbow?"),
-        ("agent={}", "agent.type", "is required"),
+        ("agent={noisy: true}", "agent.noisy", "name an agent.type"),
         ("agent=dqn", "agent", "should be a mapping"),
         ("agent.gamma=1.5", "agent.gamma", "less than or equal to 1 (got 1.5)"),
         ("agent.network.hidden=[8, 0]", "agent.network.hidden.1", "(got 0)"),

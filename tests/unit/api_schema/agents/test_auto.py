@@ -1,0 +1,66 @@
+"""A spec that leaves the agent to the probe, and what any pick must meet."""
+
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from hypothesis import given
+from hypothesis import strategies as st
+
+from replayforge.api_schema.agents.auto import Task, pick
+from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.sections import DataSpec
+from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.envs.spaces import describe_actions, describe_observations
+from replayforge.workers.probe.env_check import reward_range
+
+TWO_LINES = {"env": {"import": "battery:Battery"}, "stop": {"env_steps": 5000}}
+AMOUNT = Box(-1, 1, (2,))
+ACTIONS = [Discrete(3), MultiDiscrete([3, 4]), AMOUNT, Dict(a=Discrete(2), b=AMOUNT)]
+
+
+@pytest.mark.parametrize("agent", [{}, {"agent": None}, {"agent": {}}, {"agent": {"type": "auto"}}])
+def test_storing_a_spec_leaves_the_agents_defaults_open(agent):
+    spec = validate(ExperimentSpec, TWO_LINES | agent)
+    stored = ExperimentSpec.model_validate_json(spec.model_dump_json())
+    assert (stored.name, stored.awaits_agent) == ("auto-Battery", True)
+    named = {"agent": {"type": "drq"}}
+    expected = validate(ExperimentSpec, TWO_LINES | named).model_dump()
+    assert validate(ExperimentSpec, stored.model_dump(mode="json") | named).model_dump() == expected
+
+
+@pytest.mark.parametrize(
+    ("sections", "fault"),
+    [
+        ({"agent": {"dueling": True}}, "agent.dueling: .*name an agent.type, such as dqn"),
+        ({"agent": {"gama": 0.9}}, "agent.gama: unknown key; did you mean gamma"),
+        ({"replay": {"warmup_steps": 5000}}, "replay.warmup_steps: 5000 uses up stop.env_steps"),
+    ],
+)
+def test_what_no_agent_could_mend_is_refused_at_once(sections, fault):
+    with pytest.raises(InvalidInput, match=fault):
+        validate(ExperimentSpec, TWO_LINES | sections)
+
+
+@given(
+    observations=st.sampled_from([AMOUNT, Discrete(5), Box(0, 255, (48, 48, 3), "uint8")]),
+    actions=st.sampled_from(ACTIONS),
+    episode_steps=st.none() | st.integers(1, 10**6),
+    has_time_limit=st.booleans(),
+    budget=st.integers(1, 10**9),
+    data=st.sampled_from([{}, {"offline": "logged"}, {"demonstrations": "expert"}]),
+)
+def test_every_pick_is_a_valid_spec_whose_agent_takes_the_actions(
+    observations, actions, episode_steps, has_time_limit, budget, data
+):
+    environment = EnvironmentSpec(
+        observations=describe_observations(observations),
+        actions=describe_actions(actions),
+        rewards=reward_range([], []),
+    )
+    is_limited = has_time_limit and episode_steps is not None
+    settings = pick(Task(environment, episode_steps, is_limited, budget, DataSpec(**data))).settings
+    stop = {"updates" if "offline" in data else "env_steps": budget}
+    env = TWO_LINES["env"] | settings.get("env", {})
+    agent = validate(ExperimentSpec, settings | {"env": env, "stop": stop, "data": data}).agent
+    assert environment.actions.kind in agent.action_kinds
+    agent.check_environment(environment)
