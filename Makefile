@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test-unit test test-convergence test-convergence-quick test-reliability
 .PHONY: test-deploy test-deploy-files test-deploy-image test-deploy-cluster test-all
-.PHONY: benchmark benchmark-learning benchmark-scores benchmark-chaos
+.PHONY: benchmark benchmark-learning benchmark-scores benchmark-first-try benchmark-chaos
 
 setup: .venv/.synced
 
@@ -74,6 +74,9 @@ benchmark-learning: setup
 
 benchmark-scores: setup
 	$(BIN)/python -m benchmarks.scores
+
+benchmark-first-try: setup
+	$(BIN)/python -m benchmarks.first_try
 
 benchmark-chaos: setup
 	$(BIN)/python -m benchmarks.chaos

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness import CHECKOUT
+
 _ENVIRONMENTS = Path(__file__).parents[1] / ".peers"
 _SCRIPTS = Path(__file__).with_name("peer_scripts")
 _TORCH = "torch==2.13.0"
@@ -38,11 +40,17 @@ class Peer(NamedTuple):
 
     def run(self, script: str, settings: dict[str, Any], most_seconds: float | None = None) -> Any:
         """Runs a script with JSON `settings`, and returns the JSON on its last line of output."""
-        python = [self._folder / "bin/python", "-P"]
-        command = [*self.launcher, *python, _SCRIPTS / script, json.dumps(settings)]
-        process = subprocess.run(command, capture_output=True, text=True, timeout=most_seconds)
+        return self._run(["-P", str(_SCRIPTS / script)], settings, timeout=most_seconds)
+
+    def run_module(self, module: str, settings: dict[str, Any]) -> Any:
+        """The same for a module of this checkout, which may import others."""
+        return self._run(["-m", module], settings, cwd=CHECKOUT)
+
+    def _run(self, program: list[str], settings: dict[str, Any], **options: Any) -> Any:
+        command = [*self.launcher, self._folder / "bin/python", *program, json.dumps(settings)]
+        process = subprocess.run(command, capture_output=True, text=True, **options)
         if process.returncode:
-            raise RuntimeError(f"{self.name} failed in {script}:\n{process.stderr[-4000:]}")
+            raise RuntimeError(f"{self.name} failed in {program[-1]}:\n{process.stderr[-4000:]}")
         return json.loads(process.stdout.splitlines()[-1])
 
 

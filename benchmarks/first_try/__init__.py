@@ -1,0 +1,1 @@
+"""Tasks in raw units, learnt with nothing tuned."""
