@@ -38,7 +38,7 @@ class DiscreteActions(ActionSpace):
         return (actions + self.start if self.start else actions).tolist()
 
     def blocked_choice(self, mask: "ndarray") -> str | None:
-        return None if mask.any() else "action"
+        return None if mask[mask.argmax()] else "action"  # several times faster than `any`
 
 
 class ContinuousActions(ActionSpace):

@@ -138,7 +138,7 @@ def _array_layout(options: np.ndarray) -> _Layout:
 
 def _as_flags(mask: np.ndarray, name: str) -> np.ndarray:
     # A mask that is added to logits has 0 where an action is legal, so it would be read in reverse.
-    if mask.dtype.kind in "if" and mask.size and not mask.min() >= 0:
+    if mask.dtype.kind in "if" and mask.size and not mask.flat[mask.argmin()] >= 0:
         raise InputError(name, f"holds {mask.min()}, but should be 1 where legal, and else 0")
     return mask != 0
 

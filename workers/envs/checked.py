@@ -53,6 +53,7 @@ class CheckedEnv:
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
         self._masks = MaskReader(env, environment) if environment.mask_source else None
         self._mask: np.ndarray | None = None  # the latest observation's
+        self._repeat = environment.action_repeat
         self._index = index
         self.episode_steps = 0
         self.episode_return = 0.0
@@ -79,8 +80,8 @@ class CheckedEnv:
     def step(self, action: Any) -> TimeStep:
         """Takes one decision, which `action_repeat` may hold for several steps."""
         self.episode_steps += 1
-        if (times := self.description.action_repeat) > 1:
-            return repeat_action(self._step_once, action, times, self.description.actions)
+        if self._repeat > 1:
+            return repeat_action(self._step_once, action, self._repeat, self.description.actions)
         return self._step_once(action)
 
     def _step_once(self, action: Any) -> TimeStep:
