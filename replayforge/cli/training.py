@@ -74,7 +74,7 @@ def serve(host: str, port: int) -> None:
             controller.drain()
 
 
-def run(document: Document, as_json: bool, inline: bool, folder: Path = Path()) -> int:
+def run(document: Document, as_json: bool, inline: bool, folder: Path) -> int:
     """`folder` holds the spec file."""
     return _train(document, folder, lambda client: client.submit(document)["id"], as_json, inline)
 

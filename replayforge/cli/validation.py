@@ -89,7 +89,7 @@ def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpe
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[EventReport] = []
     with closing(Preflight(spec, warnings.append)) as preflight:
-        why_this_agent = preflight.choose_agent()
+        why_this_agent = preflight.choose_agent(settings.artifacts_location)
         environment = preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
         env = preflight.env
         spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}

@@ -4,16 +4,20 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
+from zipfile import BadZipFile
 
 import gymnasium
 import numpy as np
 
 from replayforge.api_schema.agents import auto
-from replayforge.api_schema.fine_tuning import with_gentle_exploration
+from replayforge.api_schema.fine_tuning import following, with_gentle_exploration
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.policy import archive
+from replayforge.protocol.artifacts import Artifacts
 from replayforge.workers.envs.build import time_limit
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.envs.masks import find_mask
@@ -39,14 +43,44 @@ def choose_agent(
     given = spec.model_dump(mode="json")
     given["agent"].pop("type", None)
     picked = f"Picked {settings['agent']['type']}, since {reason}"
+    chosen = _validated(_merged(settings, given), picked)
+    added = ", ".join(x for x in _added(settings, given) if not x.startswith("agent.type="))
+    return chosen, f"{picked}. {_describe_episodes(task)}." + f" Settings: {added}." * bool(added)
+
+
+def follow_source(spec: ExperimentSpec, artifacts_url: str) -> tuple[ExperimentSpec, str]:
+    """Takes the agent of `initial_weights`, whose source had none yet when this was submitted.
+
+    The spec still awaits an agent if the source has no policy, or its agent lacks data here.
+    """
+    source = _source_spec(spec, artifacts_url)
+    # Only the modules of the submitted spec have passed the allow-list.
+    allowed = set(spec.imported_modules().values())
+    if source is None or not allowed.issuperset(
+        path.partition(":")[0] for path in source.agent.import_paths().values()
+    ):
+        return spec, ""
+    given = spec.model_dump(mode="json") | {"stop": spec.stop.model_dump(exclude_none=True)}
+    picked = f"Picked {source.agent.type}, since the initial weights are that agent's"
+    return _validated(following(given, source), picked), f"{picked}."
+
+
+def _source_spec(spec: ExperimentSpec, artifacts_url: str) -> ExperimentSpec | None:
+    if spec.initial_weights:
+        artifacts = Artifacts(artifacts_url, spec.initial_weights.experiment)
+        for name in (artifacts.policy("latest"), artifacts.policy("best")):
+            with suppress(FileNotFoundError, BadZipFile):
+                return ExperimentSpec.model_validate_json(artifacts.files(name)[archive.SPEC])
+    return None
+
+
+def _validated(document: dict[str, Any], picked: str) -> ExperimentSpec:
     try:
-        chosen = with_gentle_exploration(validate(ExperimentSpec, _merged(settings, given)))
+        return with_gentle_exploration(validate(ExperimentSpec, document))
     except InvalidInput as error:
         raise EnvironmentMismatch(
             f"{picked}, but the spec does not suit it. Change it, or set agent.type:\n{error}"
         ) from None
-    added = ", ".join(x for x in _added(settings, given) if not x.startswith("agent.type="))
-    return chosen, f"{picked}. {_describe_episodes(task)}." + f" Settings: {added}." * bool(added)
 
 
 def _survey(

@@ -19,7 +19,7 @@ from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
-from replayforge.workers.probe.agent_choice import choose_agent
+from replayforge.workers.probe.agent_choice import choose_agent, follow_source
 from replayforge.workers.probe.env_check import EnvCheck
 from replayforge.workers.probe.network_memory import (
     MIN_BYTES_PER_WEIGHT,
@@ -61,11 +61,13 @@ class Preflight:
         self._datasets = Datasets()
         self._dry_run: Any = None
 
-    def choose_agent(self) -> str | None:
+    def choose_agent(self, artifacts_url: str) -> str | None:
         """Picks an agent, unless the spec names one, and returns why."""
         if not self.spec.awaits_agent:
             return None
-        self.spec, why = choose_agent(self.spec, self.env, not self._is_inline, self._activity)
+        self.spec, why = follow_source(self.spec, artifacts_url)
+        if self.spec.awaits_agent:
+            self.spec, why = choose_agent(self.spec, self.env, not self._is_inline, self._activity)
         return why
 
     def check_env(

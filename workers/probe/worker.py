@@ -21,7 +21,7 @@ class Probe:
 
     def step(self) -> bool:
         context, preflight = self._context, self._preflight
-        if why := preflight.choose_agent():
+        if why := preflight.choose_agent(context.artifacts.url):
             log.info("%s", why)
             context.link.inform(Reason.AGENT_CHOSEN, why)
         resumed = context.probed if context.artifacts.checkpoints() else None

@@ -26,6 +26,7 @@ FILES = {
     "shop.yaml": 'env: {import: "shop:Shop", kwargs: {prices: price.txt}, max_episode_steps: 3}\n'
     "stop: {env_steps: 60}",
 }
+SMALL = ("--set", "agent.network.hidden=[8]", "--set", "name=shop")
 HIDING = ("random.py", "queue.py", "redis.py")
 
 
@@ -41,14 +42,17 @@ def folder(site):
     return folder
 
 
-def test_a_run_and_later_commands_find_the_code_and_its_files(site, folder):
-    small = ["--set", "agent.network.hidden=[8]", "--set", "name=shop"]
-    trained = site.cli("run", "my task/shop.yaml", *small).stdout
-    assert "Picked " in trained
+def test_a_run_and_its_play_find_the_code_and_its_files(site, folder):
+    assert "Picked " in site.cli("run", "my task/shop.yaml", *SMALL).stdout
+    assert site.json("play", "shop", "--episodes", 1)["returns"] == [21]
+
+
+@pytest.mark.exhaustive
+def test_a_resume_finds_the_code_and_keeps_the_agent(site, folder):
+    site.cli("run", "my task/shop.yaml", *SMALL, "--inline")
     experiment = site.json("resume", "shop", "--inline", "--set", "stop.env_steps=90")
     assert (experiment["progress"]["env_steps"], experiment["progress"]["final_return"]) == (90, 21)
     assert site.cli("status", "shop").stdout.count("Picked ") == 1
-    assert site.json("play", "shop", "--episodes", 1)["returns"] == [21]
 
 
 @pytest.mark.exhaustive

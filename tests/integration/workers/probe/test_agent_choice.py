@@ -117,3 +117,11 @@ def test_a_setting_that_the_pick_cannot_take_is_named(probed, picking):
         RunFailed, match=r"(?s)Picked munchausen_dqn.*set agent\.type.*agent\.n_step"
     ):
         probed(agent={"n_step": 3})
+
+
+def test_initial_weights_bring_their_agent_and_network(probed, picking, new_flow_run):
+    source = new_flow_run("CartPole-v1", agent={"type": "qr_dqn"}, stop={"env_steps": 200})
+    source.start().finish()
+    tasks = picking(agent={"type": "dqn"})
+    agent = probed(initial_weights={"experiment": source.id}, agent={"gamma": 0.5}).spec.agent
+    assert (tasks, agent.type, agent.network.hidden, agent.gamma) == ([], "qr_dqn", (16,), 0.5)

@@ -7,11 +7,12 @@ from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
+from replayforge.api_schema.sections import EnvSpec
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import CheckedEnv
 from replayforge.workers.envs.info import InfoTally
 from replayforge.workers.runtime.errors import EnvironmentFault
-from tests.support.collecting import check_env
+from tests.support.collecting import check_env, describe_with_mask
 
 
 class Tank(gymnasium.Env):
@@ -49,12 +50,11 @@ def fill(is_open=True):
 
 @pytest.fixture(scope="module")
 def tank():
-    probed = check_env({"type": "sac"}, **TANK, action_repeat=4)
-    assert probed.environment.action_repeat == 4
+    environment = describe_with_mask(Tank())
 
     def make(times=4, limit=None, **kwargs):
-        env = make_env(probed.spec.env.replace(kwargs=kwargs, max_episode_steps=limit))
-        checked = CheckedEnv(env, probed.environment.model_copy(update={"action_repeat": times}), 0)
+        env = make_env(EnvSpec(**TANK, kwargs=kwargs, max_episode_steps=limit))
+        checked = CheckedEnv(env, environment.model_copy(update={"action_repeat": times}), 0)
         checked.reset()
         return checked
 
