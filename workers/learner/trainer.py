@@ -247,7 +247,7 @@ class Trainer:
         is_due = objective.when(counts.updates) if objective.when else True
         self._passes[index].apply(changes, is_due)
         return {
-            f"{name}_gradient_norm": self._optimizers[name].apply(gradient, is_due)
+            f"{name}_gradient_norm": self._optimizers[name].apply(gradient, is_due, counts.updates)
             for name, gradient in gradients.items()
         }
 
