@@ -1,4 +1,4 @@
-"""The options that agents with continuous actions share."""
+"""The options that agents with critics share."""
 
 from typing import Annotated, ClassVar
 
@@ -38,9 +38,10 @@ class ActorCriticOptions(CriticOptions):
     )
 
     def networks(self, parts: Parts) -> Networks:
-        """A Gaussian policy and twin critics. The torso is counted with the critics."""
+        """A stochastic policy and twin critics. The torso is counted with the critics."""
         torso = self.torso(parts)
-        policy = parts.head(torso.outputs, 2 * parts.actions).in_policy()
+        outputs = parts.actions + parts.environment.actions.amounts  # an amount has two
+        policy = parts.head(torso.outputs, outputs).in_policy()
         critics = torso + self.critics(parts, torso.outputs)
         return {"policy": policy} | with_target("critics", critics.repeated(self.critic_passes))
 

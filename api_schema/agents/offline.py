@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from replayforge.api_schema.actions import ActionSpace
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.continuous import Samples
 from replayforge.api_schema.agents.sac import SoftOptions
@@ -71,10 +72,10 @@ class CqlOptions(SoftOptions):
 
 
 class BcOptions(AgentOptions):
-    """Behavioral cloning: copies a dataset's actions, discrete or continuous, without rewards."""
+    """Behavioral cloning: copies a dataset's actions, of any kind, without rewards."""
 
     algorithm = "bc:BehavioralCloning"
-    action_kinds = ("discrete", "continuous")
+    action_kinds = ("discrete", "continuous", "multi_discrete", "mixed")
     default_batch_size = 256
     default_env_steps_per_update = 1
     uses_rewards = False
@@ -84,24 +85,27 @@ class BcOptions(AgentOptions):
     gamma: Fraction = 0.0
     loss: Literal["likelihood", "squared"] | None = Field(
         None,
-        description="The imitation loss: the `likelihood` of the dataset's action, or the "
-        "`squared` error from it. Default: `likelihood` for discrete actions, and `squared` for "
-        "continuous ones.",
+        description="The loss on amounts: the `likelihood` of the dataset's, or the `squared` "
+        "error from them. Choices always use the likelihood. Default: `squared` if there are "
+        "amounts.",
     )
     action_masks: bool = Field(
         True, description="Choose only legal actions, if the environment gives an action mask."
     )
 
     def check_environment(self, environment: EnvironmentSpec) -> None:
-        if environment.actions.kind == "discrete" and self.loss == "squared":
+        if not environment.actions.amounts and self.loss == "squared":
             raise ValueError("agent.loss cannot be squared with discrete actions; use likelihood")
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
-        default = "likelihood" if environment.actions.kind == "discrete" else "squared"
+        default = "squared" if environment.actions.amounts else "likelihood"
         return self.replace(loss=self.loss or default)
 
     def networks(self, parts: Parts) -> Networks:
         torso = parts.torso()
-        has_spread = self.loss == "likelihood" and parts.environment.actions.kind != "discrete"
-        head = parts.head(torso.outputs, (1 + has_spread) * parts.actions)
+        head = parts.head(torso.outputs, self.policy_outputs(parts.environment.actions))
         return {"policy": torso + head.in_policy()}
+
+    def policy_outputs(self, actions: ActionSpace) -> int:
+        """One for each option and each amount, and a second for an amount's likelihood."""
+        return actions.size + (self.loss == "likelihood") * actions.amounts

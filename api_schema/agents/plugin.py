@@ -1,7 +1,10 @@
 """The options of an algorithm that another package provides."""
 
+from typing import get_args
+
 from pydantic import Field
 
+from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge.api_schema.base import Kwargs, PositiveCount, PositiveFraction
 
@@ -10,7 +13,7 @@ class PluginOptions(AuxiliaryOptions):
     """An algorithm that a package registers in the entry-point group `replayforge.algorithms`."""
 
     algorithm = "plugin:load"
-    action_kinds = ("discrete", "continuous")  # the probe checks which the plug-in supports
+    action_kinds = get_args(ActionKind)  # the probe checks which the plug-in supports
     default_batch_size = 64
     default_env_steps_per_update = 2
 

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
@@ -47,7 +48,7 @@ class EpsilonLadder(SpecModel):
 
 
 class QLearnerOptions(AuxiliaryOptions):
-    action_kinds = ("discrete",)
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     default_batch_size = 64
     default_env_steps_per_update = 2
     explores_by_itself: ClassVar[bool] = False  # so epsilon defaults to 0
@@ -70,8 +71,8 @@ class QLearnerOptions(AuxiliaryOptions):
     )
     epsilon: EpsilonSchedule | None = derived(
         None,
-        "The probability of a random action: a constant, or a schedule. Default: 1 falling to "
-        "0.05; 0 with `noisy` or an ensemble; null with `epsilon_ladder`.",
+        "The probability of a random action, for each choice apart: a constant, or a schedule. "
+        "Default: 1 falling to 0.05; 0 with `noisy` or an ensemble; null with `epsilon_ladder`.",
     )
     epsilon_ladder: EpsilonLadder | None = Field(
         None,

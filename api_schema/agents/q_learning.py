@@ -13,7 +13,6 @@ from replayforge.api_schema.agents.distributions import (
 from replayforge.api_schema.agents.q_base import EpsilonLadder, QLearnerOptions
 from replayforge.api_schema.agents.sizes import Parts, Size
 from replayforge.api_schema.base import Fraction, Positive, PositiveCount, conflict, derived
-from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import RecurrentSpec
 from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec
@@ -22,6 +21,7 @@ from replayforge.api_schema.sections.replay import ImportanceSchedule
 
 class QOptions(QLearnerOptions):
     algorithm = "q_learning:Dqn"
+    action_kinds = ("discrete", "multi_discrete")
 
     loss: TdLoss | None = derived(None, "")  # type: ignore[assignment]  # null with a distribution
     double: bool = Field(
@@ -57,13 +57,6 @@ class QOptions(QLearnerOptions):
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         loss = None if self.distribution else self.loss or "squared"
         return super().with_run_defaults(length, data).replace(loss=loss)
-
-    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
-        if not self.distribution:
-            return self
-        return self.replace(
-            distribution=self.distribution.with_support(environment.rewards, self.gamma)
-        )
 
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
         if not (returns := self.distribution):

@@ -6,7 +6,14 @@ from pydantic import Field, model_validator
 
 from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples
-from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size, with_target
+from replayforge.api_schema.agents.sizes import (
+    SCALAR,
+    Networks,
+    Parts,
+    Size,
+    trainable,
+    with_target,
+)
 from replayforge.api_schema.base import (
     Bounds,
     Positive,
@@ -58,8 +65,8 @@ class SoftOptions(ActorCriticOptions):
     )
     target_entropy: Real | None = Field(
         None,
-        description="The entropy that the temperature is tuned for, with actions scaled to [-1, "
-        "1]. Default: minus the number of action dimensions.",
+        description="The entropy that the amounts' temperature is tuned for, with amounts scaled "
+        "to [-1, 1]. Default: minus the number of amounts.",
     )
     temperature_loss: TemperatureLoss = Field(
         "log",
@@ -67,7 +74,7 @@ class SoftOptions(ActorCriticOptions):
         "the temperature, or by the temperature itself (`linear`).",
     )
     entropy_in_target: bool = Field(
-        True, description="Include the entropy bonus in the critics' TD target."
+        True, description="Include the amounts' entropy bonus in the critics' TD target."
     )
     entropy_free_critics: EntropyFreeSpec | None = Field(
         None,
@@ -90,14 +97,18 @@ class SoftOptions(ActorCriticOptions):
             raise ValueError("agent.shift needs image observations, but there are none; use sac")
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
-        if self.learn_temperature and self.target_entropy is None:
-            return self.replace(target_entropy=-float(environment.actions.size))
+        amounts = environment.actions.amounts
+        if self.learn_temperature and self.target_entropy is None and amounts:
+            return self.replace(target_entropy=-float(amounts))
         return self
 
     def networks(self, parts: Parts) -> Networks:
         networks = super().networks(parts)
-        if self.learn_temperature:
+        actions = parts.environment.actions
+        if self.learn_temperature and actions.amounts:
             networks["temperature"] = SCALAR
+        if self.learn_temperature and actions.choices:
+            networks["choice_temperatures"] = trainable(len(actions.choices))
         if self.entropy_free_critics:
             plain = parts.twin_critics(parts.torso().outputs)
             networks |= with_target("plain_critics", plain.in_policy())
@@ -115,18 +126,46 @@ class SoftOptions(ActorCriticOptions):
         return self.shift.critic_copies if self.shift else 1
 
 
-class SacOptions(SoftOptions):
-    """Soft actor-critic (SAC), with twin critics and a learned temperature. Continuous actions."""
+class HybridOptions(SoftOptions):
+    """Soft actor-critic for choices as well as amounts."""
 
     algorithm = "sac:SoftActorCritic"
+    action_kinds = ("continuous", "mixed", "multi_discrete", "discrete")
+
+    choice_entropy_share: Annotated[float, Bounds(gt=0, lt=1)] = Field(
+        0.2,
+        description="The entropy that each choice's temperature is tuned for, as a share of the "
+        "entropy of a uniform choice among its legal options.",
+    )
+    action_masks: bool = Field(
+        True, description="Choose only legal actions, if the environment gives an action mask."
+    )
+
+    @model_validator(mode="after")
+    def _check_choice_entropy(self) -> Self:
+        if not self.learn_temperature:
+            self.require_defaults(["choice_entropy_share"], "while learn_temperature is false")
+        return self
+
+    def check_environment(self, environment: EnvironmentSpec) -> None:
+        super().check_environment(environment)
+        for name in ("target_entropy", "entropy_free_critics"):
+            if getattr(self, name) is not None and not environment.actions.amounts:
+                raise ValueError(
+                    f"agent.{name} applies to continuous amounts, but the actions have only "
+                    "choices; leave it out"
+                )
+
+
+class SacOptions(HybridOptions):
+    """Soft actor-critic (SAC), with twin critics and a learned temperature. Any kind of action."""
 
     type: Literal["sac"]
 
 
-class DrqOptions(SoftOptions):
+class DrqOptions(HybridOptions):
     """DrQ: soft actor-critic from pixels, with random shifts as data augmentation."""
 
-    algorithm = "sac:SoftActorCritic"
     critic_loss_weight = 2.0
     default_batch_size = 128
     default_frame_stack = 3

@@ -103,7 +103,9 @@ class Parts:
         return mlp([inputs, *self.network.hidden, outputs], noisy)
 
     def critic(self, features: int) -> Size:
-        return self.head(features + self.actions, 1)
+        """Amounts are its inputs, and each option has an output."""
+        actions = self.environment.actions
+        return self.head(features + actions.amounts, 1 + actions.mask_size)
 
     def twin_critics(self, features: int) -> Size:
         return self.critic(features) + self.critic(features)

@@ -58,7 +58,7 @@ UNSUPPORTED = {
     ("c_learning", "n_step"): "agent.future_share does that job, by taking later states as goals",
     **{
         (agent, "action_masks"): "masks apply only to discrete actions"
-        for agent in (*_ACTOR_CRITICS, "qt_opt")
+        for agent in ("td3", "cql", "rce", "c_learning", "qt_opt")
     },
     **{
         (agent, "auxiliary_losses"): "auxiliary losses need an agent with a single Q network"

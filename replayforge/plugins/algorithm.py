@@ -2,15 +2,25 @@
 
 Later versions may add fields to the tuples, so read them by name. Fields marked "internal" serve
 the built-in algorithms, and may change in any release.
+
+An action has K choices, with A options in all, and d amounts that are scaled to [-1, 1]. Masks and
+values have a column for each option, choice after choice. N actions are, by their kind:
+
+    discrete        [N] int32
+    continuous      [N, d]
+    multi_discrete  [N, K] int32
+    mixed           [N, K + d] float32: the index of each choice's option, and then the amounts
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import keras
 import tensorflow as tf
 from pydantic import BaseModel
+
+from replayforge.api_schema.actions import ActionKind
 
 
 class Noise(Protocol):
@@ -32,10 +42,10 @@ class Batch(NamedTuple):
     features: tf.Tensor  # [N, F], from the encoder and the recurrent core
     next_features: tf.Tensor
     next_target_features: tf.Tensor  # from the target copies of the encoder and the core
-    action: tf.Tensor  # [N] int32; or [N, d], continuous and scaled to [-1, 1]
+    action: tf.Tensor
     reward: tf.Tensor  # [N]: the discounted sum of the `n_step` rewards, clipped and scaled
     discount: tf.Tensor  # [N]: the weight of the next value; 0 after termination
-    mask: tf.Tensor | None  # [N, A]: the legal actions, at least one; None if continuous
+    mask: tf.Tensor | None  # [N, A]: the legal options, at least one a choice; None if continuous
     next_mask: tf.Tensor | None
     env_steps: tf.Tensor  # float32 scalars, for schedules
     updates: tf.Tensor
@@ -69,7 +79,7 @@ class Step(NamedTuple):
     """What a policy knows in each of N environments."""
 
     features: tf.Tensor  # [N, F]
-    mask: tf.Tensor | None  # [N, A]: the legal actions; None if continuous
+    mask: tf.Tensor | None  # [N, A]: the legal options; None if continuous
     is_exploring: tf.Tensor  # [N]: false when the policy is evaluated or served
     env_steps: tf.Tensor  # [N] float32; 0 unless the policy is exploring
     noise: Noise
@@ -81,7 +91,7 @@ class Step(NamedTuple):
 class Choice(NamedTuple):
     """The action for each of N environments, and the values that `/act` reports."""
 
-    action: tf.Tensor  # [N] int32, or [N, d] in [-1, 1]
+    action: tf.Tensor
     values: tf.Tensor | None = None  # [N, A], in scaled reward
     state_value: tf.Tensor | None = None  # [N]
 
@@ -93,11 +103,13 @@ class Algorithm(ABC):
     class Options(BaseModel):
         """Override this class with a pydantic model of what `agent.options` may hold."""
 
-    action_kinds: ClassVar[tuple[Literal["discrete", "continuous"], ...]] = ("discrete",)
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
 
     options: Any  # an instance of `Options`
-    action_kind: Literal["discrete", "continuous"]
-    action_size: int  # A, or d
+    action_kind: ActionKind
+    action_choices: tuple[int, ...]  # the number of options of each choice
+    action_amounts: int  # d
+    action_size: int  # A + d
     hidden: list[int]  # the spec's `network.hidden`
     networks: Mapping[str, keras.Layer]
     targets: Mapping[str, keras.Layer]  # copies, which follow by `tau` if a loss calls them

@@ -11,7 +11,7 @@ class AuxiliaryBatch(NamedTuple):
 
     features: tf.Tensor  # [N, F]: the online network's last hidden layer
     values: tf.Tensor  # [N, A]: the action values, in scaled reward; qt_opt's one, [N, 1]
-    action: tf.Tensor  # [N, A], one-hot; or [N, d], continuous and scaled to [-1, 1]
+    action: tf.Tensor  # [N, A + d]: each choice one-hot, and then the amounts, in [-1, 1]
     reward: tf.Tensor  # [N], for this one action, clipped and scaled
     observation: tf.Tensor  # [N, D]: flattened, with categories one-hot and pixels in [0, 1]
     next_observation: tf.Tensor  # [N, D]

@@ -1,4 +1,4 @@
-"""What the actor-critic learners of continuous actions share: twin critics and a policy."""
+"""What the actor-critic learners share: twin critics and a policy."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -20,16 +20,17 @@ class ActorCritic(BuiltIn):
     options: ActorCriticOptions
 
     def __init__(self, options: ActorCriticOptions, agent: Agent, width: int = 2) -> None:
-        """`width` is the number of the policy's outputs for each dimension of an action."""
+        """`width` is the number of the policy's outputs for each amount. An option has one."""
+        self.space = agent.environment.actions
         super().__init__(options, agent, options.tau, options.policy_every_updates)
         self.critics, self.target_critics = self.networks["critics"], self.targets["critics"]
-        self.policy = Mlp(self.hidden, width * self.action_size)
+        self.policy = Mlp(self.hidden, self.space.mask_size + width * self.space.amounts)
         self.add_network("policy", self.policy)
         agent.optimizer_overrides["policy"] = OptimizerOverrides(options.policy_learning_rate)
         self.trained_with_critics, self.trained_with_policy = ["critics"], ["policy"]
 
     def make_networks(self) -> dict[str, TwinCritics]:
-        return {"critics": TwinCritics(self.hidden)}
+        return {"critics": TwinCritics(self.hidden, self.space)}
 
     def objectives(self) -> list[Objective]:
         return [

@@ -7,39 +7,44 @@ from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.networks.heads import Mlp
-from replayforge.workers.ops.actions import SquashedGaussian, greedy, mask_values
+from replayforge.workers.ops.choices import split_action
+from replayforge.workers.ops.policy import PolicyDistribution
 
 
 class BehavioralCloning(BuiltIn):
     options: BcOptions
 
     def __init__(self, options: BcOptions, agent: Agent) -> None:
-        self._is_discrete = agent.environment.actions.kind == "discrete"
-        self._is_gaussian = options.loss == "likelihood" and not self._is_discrete
+        self._space = agent.environment.actions
         super().__init__(options, agent)
         self.policy = self.networks["policy"]
 
     def make_networks(self) -> dict[str, Mlp]:
-        return {"policy": Mlp(self.hidden, (2 if self._is_gaussian else 1) * self.action_size)}
+        return {"policy": Mlp(self.hidden, self.options.policy_outputs(self._space))}
 
     def objectives(self) -> list[Objective]:
         return [Objective("loss", self.loss, trains=["policy"])]
 
     def loss(self, batch: Batch) -> Loss:
-        outputs = self.policy(batch.features, batch.noise)
-        if self._is_discrete:
-            logits = mask_values(outputs, batch.mask)
-            is_right = tf.equal(greedy(outputs, batch.mask), batch.action)
-            return Loss(
-                tf.nn.sparse_softmax_cross_entropy_with_logits(batch.action, logits),
-                metrics={"accuracy": tf.cast(is_right, tf.float32)},
-            )
-        if self._is_gaussian:
-            return Loss(-SquashedGaussian(outputs).log_prob(batch.action))
-        return Loss(tf.reduce_mean(tf.square(tf.tanh(outputs) - batch.action), axis=-1))
+        pi = self._distribution(batch.features, batch.mask)
+        indices, amounts = split_action(batch.action, self._space)
+        losses, metrics = [], {}
+        if pi.choices:
+            losses.append(-pi.choices.log_prob(indices))
+            mode = pi.choices.mode()
+            is_right = tf.equal(mode, tf.reshape(indices, mode.shape))
+            metrics["accuracy"] = tf.reduce_mean(tf.cast(is_right, tf.float32), axis=1)
+        if pi.amounts and self.options.loss == "squared":
+            losses.append(tf.reduce_mean(tf.square(pi.amounts.mode() - amounts), axis=1))
+        elif pi.amounts:
+            losses.append(-pi.amounts.log_prob(amounts))
+        return Loss(tf.add_n(losses), metrics=metrics)
 
     def act(self, step: Step) -> Choice:
-        outputs = self.policy(step.features, step.noise)
-        if self._is_discrete:
-            return Choice(greedy(outputs, step.mask))
-        return Choice(tf.tanh(outputs[:, : self.action_size]))
+        return Choice(self._distribution(step.features, step.mask).mode())
+
+    def _distribution(self, features: tf.Tensor, mask: tf.Tensor | None) -> PolicyDistribution:
+        outputs = self.policy(features)
+        if self.options.loss == "squared":  # the network gives no standard deviations
+            outputs = tf.pad(outputs, [[0, 0], [0, self._space.amounts]])
+        return PolicyDistribution(outputs, self._space, mask)

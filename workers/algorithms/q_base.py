@@ -10,7 +10,7 @@ from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.networks.heads import ActionValueHead
-from replayforge.workers.ops.actions import batched_index, epsilon_greedy, mask_values
+from replayforge.workers.ops.choices import join_action
 
 
 class QLearningBase(BuiltIn):
@@ -22,7 +22,7 @@ class QLearningBase(BuiltIn):
 
     def __init__(self, options: QLearnerOptions, agent: Agent, width: int = 1) -> None:
         """`width` is the number of outputs for each action: atoms, quantiles or ensemble heads."""
-        self._width = width
+        self._width, self.choices = width, agent.choices
         super().__init__(options, agent, options.tau, options.target_every_updates)
         self.head, self.target_head = self.networks["q"], self.targets["q"]
 
@@ -37,13 +37,19 @@ class QLearningBase(BuiltIn):
         embedding = self.head.embed(batch.features, batch.noise)
         loss = self.td_loss(batch, embedding)
         assert loss.values is not None
-        qa_tm1 = batched_index(loss.values[..., None], batch.action)[:, 0]
+        qa_tm1 = self.joint(loss.values[..., None], batch.action)[:, 0]
         metrics = {"value": self.in_reward_units(qa_tm1), **loss.metrics}
         return loss._replace(metrics=metrics, features=embedding)
 
     @abstractmethod
     def td_loss(self, batch: Batch, embedding: tf.Tensor) -> Loss:
         """The loss with its `values`. `embedding` is the online head's last hidden layer."""
+
+    def joint(self, outputs: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """From `[N, A, W]` to `[N, W]`: a whole action's outputs are the mean of its options'. A
+        masked sum, since the gradient of a gather is slower."""
+        chosen = tf.where(self.choices.is_chosen(action)[..., None], outputs, 0.0)
+        return tf.reduce_sum(chosen, axis=1) / self.choices.count
 
     def act(self, step: Step) -> Choice:
         values, scores = self.action_scores(step)
@@ -52,12 +58,15 @@ class QLearningBase(BuiltIn):
         else:
             epsilon = setting.at(step.env_steps, tf.minimum)
         epsilon = tf.where(step.is_exploring, epsilon, 0.0)
-        action = epsilon_greedy(scores, step.mask, epsilon, step.noise)
-        return Choice(action, values, tf.reduce_max(mask_values(values, step.mask), axis=-1))
+        indices = self.choices.epsilon_greedy(scores, step.mask, epsilon, step.noise)
+        state_value = tf.reduce_mean(self.choices.max(values, step.mask), axis=1)
+        return Choice(
+            join_action(indices, None, self.agent.environment.actions), values, state_value
+        )
 
     @abstractmethod
     def action_scores(self, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
-        """`[N, A]` Q values, and `[N, A]` scores. The greedy action has the highest legal score."""
+        """`[N, A]` Q values, and `[N, A]` scores. A greedy option has the highest legal score."""
 
     def new_head(self) -> ActionValueHead:
         options = self.options

@@ -8,23 +8,21 @@ from replayforge.api_schema.agents.q_learning import QOptions
 from replayforge.plugins.algorithm import Batch, Loss, Step
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.algorithms.distributional import distributional
 from replayforge.workers.algorithms.q_base import QLearningBase
-from replayforge.workers.ops.actions import batched_index, greedy
-from replayforge.workers.ops.values import (
-    RescaledScalar,
-    Scalar,
-    ValueRepresentation,
-    distributional,
-)
+from replayforge.workers.ops.values import RescaledScalar, Scalar, ValueRepresentation
 
 
 class Dqn(QLearningBase):
+    """With several choices this is decoupled Q-learning (Seyde et al., 2023): the head has outputs
+    for each option of each choice, so each choice finds its best option alone."""
+
     options: QOptions
 
     def __init__(self, options: QOptions, agent: Agent) -> None:
         self.representation: ValueRepresentation
         if options.distribution:
-            self.representation = distributional(options.distribution, options.reward_scale)
+            self.representation = distributional(options.distribution, options, agent, "q")
         else:
             self.representation = (RescaledScalar if options.value_rescaling else Scalar)(
                 options.loss
@@ -36,15 +34,29 @@ class Dqn(QLearningBase):
         q_tm1 = self.head.readout(embedding, noise)  # [N, A, width]
         q_t = self.target_head(batch.next_target_features, noise)
         q_t_selector = self.head(batch.next_features, noise) if self.options.double else q_t
-        qa_t = batched_index(q_t, greedy(representation.mean(q_t_selector), batch.next_mask))
+        a_t = self.choices.greedy(self._values(q_t_selector, batch.next_mask), batch.next_mask)
         td = representation.td_loss(
-            batched_index(q_tm1, batch.action), batch.reward, batch.discount, qa_t
+            self.joint(q_tm1, batch.action), batch.reward, batch.discount, self.joint(q_t, a_t)
         )
-        return Loss(td.loss, td.error, td.metrics, values=representation.mean(q_tm1))
+        return Loss(td.loss, td.error, td.metrics, values=self._values_beside(q_tm1, batch.action))
 
     def action_scores(self, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
-        values = self.representation.mean(self.head(step.features, step.noise))
+        values = self._values(self.head(step.features, step.noise), step.mask)
         return values, values
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return self.representation.warnings(metrics)
+
+    def _values(self, outputs: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+        """`[N, A]`: the Q value of each option, when the other choices are greedy."""
+        greedy = self.choices.greedy(self.representation.mean(outputs), mask)
+        return self._values_beside(outputs, greedy)
+
+    def _values_beside(self, outputs: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """`[N, A]`: the Q value of `action` with each option in place of its choice's."""
+        choices = self.choices
+        if choices.count > 1:
+            chosen = choices.sum(tf.where(choices.is_chosen(action)[..., None], outputs, 0.0))
+            change = (outputs - choices.spread(chosen)) / choices.count
+            outputs = tf.reduce_mean(chosen, axis=1, keepdims=True) + change
+        return self.representation.mean(outputs)

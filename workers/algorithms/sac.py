@@ -6,30 +6,38 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from replayforge.api_schema.agents.sac import SoftOptions
-from replayforge.plugins.algorithm import Batch, Choice, Loss, Noise, Objective, Step
+from replayforge.api_schema.agents.sac import HybridOptions, SoftOptions
+from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.networks.heads import TwinCritics
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.augmentation import random_shift
+from replayforge.workers.ops.choices import as_network_input
 from replayforge.workers.ops.losses import gradient_only, td_target
 from replayforge.workers.ops.noise import normal_quantiles
+from replayforge.workers.ops.policy import Categoricals, PolicyDistribution
 
 
 class SoftActorCritic(ActorCritic):
+    """Each choice has a categorical factor beside the Gaussian one (Delalleau et al., 2019), and a
+    temperature of its own. Losses take the exact mean over the choices. Their entropy stays out of
+    the critics' target, where it would reward states for having many legal options."""
+
     options: SoftOptions
 
     def __init__(self, options: SoftOptions, agent: Agent) -> None:
         super().__init__(options, agent)
-        self.log_temperature = keras.Variable(math.log(options.temperature), dtype="float32")
-        if options.learn_temperature:
-            self.add_network("temperature", Module(self.log_temperature))
-            self.trained_with_policy.append("temperature")
+        initial = math.log(options.temperature)
+        self.log_temperature = keras.Variable(initial, dtype="float32")
+        if self.space.amounts:
+            self._add_temperature("temperature", self.log_temperature)
+        if count := len(self.space.choices):
+            self.log_choice_temperatures = keras.Variable([initial] * count, dtype="float32")
+            self._add_temperature("choice_temperatures", self.log_choice_temperatures)
         if options.entropy_free_critics:
-            self.entropy_free_critics = TwinCritics(self.hidden)
-            self.target_entropy_free_critics = TwinCritics(self.hidden)
+            self.entropy_free_critics = TwinCritics(self.hidden, self.space)
+            self.target_entropy_free_critics = TwinCritics(self.hidden, self.space)
             self.add_network(
                 "plain_critics", self.entropy_free_critics, self.target_entropy_free_critics
             )
@@ -51,58 +59,94 @@ class SoftActorCritic(ActorCritic):
         self, target: tf.Tensor, features: Sequence[tf.Tensor], batch: Batch
     ) -> Loss:
         """`features` has one tensor for each augmented copy of the batch."""
-        q_tm1 = [q for copy in features for q in self.critics(copy, batch.action)]
+        a_tm1 = as_network_input(batch.action, self.space)
+        q_tm1 = [q for copy in features for q in self.critics(copy, a_tm1)]
         return self.td_loss(q_tm1, target, self.options.loss)
 
     def policy_loss(self, batch: Batch) -> Loss:
         options = self.options
         features = tf.stop_gradient(self._augment(batch).features)
-        pi = self.distribution(features, batch.noise)
-        action, log_prob = pi.sample(batch.noise)
+        pi = self.distribution(features, batch.mask)
+        action, log_prob = pi.critic_input(batch.noise.normal)
         temperature = tf.stop_gradient(tf.exp(self.log_temperature))
         loss = temperature * log_prob - self.policy_objective(features, pi, action, batch)
         if options.target_entropy is not None:
-            excess_entropy = tf.stop_gradient(-log_prob - options.target_entropy)
-            is_log = options.temperature_loss == "log"
-            factor = self.log_temperature.value if is_log else tf.exp(self.log_temperature)
-            loss += gradient_only(factor * excess_entropy)
-        metrics = {"entropy": -log_prob, "temperature": tf.fill(loss.shape, temperature)}
+            loss += self._temperature_loss(self.log_temperature, -log_prob - options.target_entropy)
+        metrics = {"entropy": -log_prob}
+        if pi.amounts:
+            metrics["temperature"] = tf.fill(loss.shape, temperature)
+        if pi.choices:
+            choices = self._choice_entropy_loss(pi.choices)
+            loss, metrics = loss + choices.steps, {**metrics, **choices.metrics}
+            metrics["entropy"] += metrics["choice_entropy"]
         return Loss(loss, metrics=metrics)
 
     def policy_objective(
-        self, features: tf.Tensor, pi: SquashedGaussian, action: tf.Tensor, batch: Batch
+        self, features: tf.Tensor, pi: PolicyDistribution, action: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
         """What the policy maximises beside its entropy, given an action that it sampled."""
         return tf.minimum(*self.critics(features, action))
 
     def entropy_free_loss(self, batch: Batch) -> Loss:
         """Trains the plain critics, which value the policy without its entropy bonus."""
-        a_t, _ = self.distribution(batch.next_features, batch.noise).sample(batch.noise)
+        pi_t = self.distribution(batch.next_features, batch.next_mask)
+        a_t, _ = pi_t.critic_input(batch.noise.normal)
         q_t = tf.minimum(*self.target_entropy_free_critics(batch.next_target_features, a_t))
-        q_tm1 = self.entropy_free_critics(tf.stop_gradient(batch.features), batch.action)
+        a_tm1 = as_network_input(batch.action, self.space)
+        q_tm1 = self.entropy_free_critics(tf.stop_gradient(batch.features), a_tm1)
         loss = self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), self.options.loss)
         return Loss(loss.steps, metrics={"plain_value": loss.metrics["value"]})
 
     def act(self, step: Step) -> Choice:
-        pi = self.distribution(step.features, step.noise)
-        action, _ = pi.sample(step.noise)
+        pi = self.distribution(step.features, step.mask)
+        action = pi.sample(step.noise)
         if not (plain := self.options.entropy_free_critics):
-            return Choice(action, state_value=tf.minimum(*self.critics(step.features, action)))
-        actions, _ = pi.reparameterize(normal_quantiles(plain.samples, self.action_size)[None])
+            q = self.critics(step.features, as_network_input(action, self.space))
+            return Choice(action, state_value=tf.minimum(*q))
+        actions, _ = pi.critic_input(lambda size: normal_quantiles(plain.samples, size)[None])
         values = tf.minimum(*self.entropy_free_critics(step.features, actions))  # [N, samples]
         return Choice(action, state_value=tf.reduce_mean(values, axis=1))
 
-    def distribution(self, features: tf.Tensor, noise: Noise) -> SquashedGaussian:
-        return SquashedGaussian(self.policy(features, noise))
+    def distribution(self, features: tf.Tensor, mask: tf.Tensor | None) -> PolicyDistribution:
+        return PolicyDistribution(self.policy(features), self.space, mask)
+
+    def _add_temperature(self, name: str, log_temperature: keras.Variable) -> None:
+        if self.options.learn_temperature:
+            self.add_network(name, Module(log_temperature))
+            self.trained_with_policy.append(name)
+
+    def _temperature_loss(
+        self, log_temperature: keras.Variable, excess_entropy: tf.Tensor
+    ) -> tf.Tensor:
+        is_log = self.options.temperature_loss == "log"
+        factor = log_temperature.value if is_log else tf.exp(log_temperature)
+        return gradient_only(factor * tf.stop_gradient(excess_entropy))
+
+    def _choice_entropy_loss(self, pi: Categoricals) -> Loss:
+        """The choices' entropy bonus, and the loss that tunes their temperatures."""
+        options, entropies = self.options, pi.entropies()  # [N, K]
+        assert isinstance(options, HybridOptions)
+        temperatures = tf.stop_gradient(tf.exp(self.log_choice_temperatures))
+        losses = -temperatures * entropies
+        if options.learn_temperature:
+            excess = entropies - options.choice_entropy_share * pi.max_entropies()
+            losses += self._temperature_loss(self.log_choice_temperatures, excess)
+        metrics = {
+            "choice_entropy": tf.reduce_sum(entropies, axis=1),
+            "choice_temperature": tf.fill(entropies.shape[:1], tf.reduce_mean(temperatures)),
+        }
+        return Loss(tf.reduce_sum(losses, axis=1), metrics=metrics)
 
     def _soft_target(self, batch: Batch) -> tf.Tensor:
         options, noise = self.options, batch.noise
         temperature = tf.exp(self.log_temperature) if options.entropy_in_target else 0.0
-        a_t, log_prob = self.distribution(batch.next_features, noise).sample(noise)
+        pi_t = self.distribution(batch.next_features, batch.next_mask)
+        a_t, log_prob = pi_t.critic_input(noise.normal)
         q_t = tf.minimum(*self.target_critics(batch.next_target_features, a_t))
         target = td_target(batch.reward, batch.discount, q_t - temperature * log_prob)
         for k in range(1, options.n_step):  # the steps in between earn their entropy bonus too
-            bonus = -temperature * self.distribution(batch.features_at(k), noise).sample(noise)[1]
+            _, log_prob = self.distribution(batch.features_at(k), None).critic_input(noise.normal)
+            bonus = -temperature * log_prob
             target += tf.where(batch.window.valid(k), options.gamma**k * bonus, 0.0)
         return target
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from replayforge.api_schema.actions import ActionSpace
 from replayforge.plugins.algorithm import Noise
 from replayforge.workers.networks.layers import Dense, NoisyDense
 from replayforge.workers.networks.module import Module
@@ -38,27 +39,28 @@ class Mlp(Module):
         super().__init__(*self._layers)
         self.mixed_precision_layers += self._layers[:-1]
 
-    def __call__(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
+    def __call__(self, features: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
         return self.readout(self.embed(features, noise), noise)
 
-    def embed(self, features: tf.Tensor, noise: Noise) -> tf.Tensor:
+    def embed(self, features: tf.Tensor, noise: Noise | None) -> tf.Tensor:
         """The activations of the last hidden layer."""
         for layer in self._layers[:-1]:
             features = tf.nn.relu(_apply(layer, features, noise))
         return tf.cast(features, tf.float32)
 
-    def readout(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+    def readout(self, embedding: tf.Tensor, noise: Noise | None) -> tf.Tensor:
         return _apply(self._layers[-1], embedding, noise)
 
 
-def _apply(layer: keras.Layer, inputs: tf.Tensor, noise: Noise) -> tf.Tensor:
+def _apply(layer: keras.Layer, inputs: tf.Tensor, noise: Noise | None) -> tf.Tensor:
     if isinstance(layer, NoisyDense):
+        assert noise
         return layer(inputs, noise.for_weights(inputs.shape[-1] + layer.units))
     return layer(inputs)
 
 
 class ActionValueHead(Mlp):
-    """`[N, A, width]`: several outputs for each discrete action."""
+    """`[N, A, width]`: several outputs for each option of each choice."""
 
     def __init__(
         self,
@@ -73,7 +75,7 @@ class ActionValueHead(Mlp):
         self._shape = [-1, actions + dueling, width]
         self._dueling = dueling
 
-    def readout(self, embedding: tf.Tensor, noise: Noise) -> tf.Tensor:
+    def readout(self, embedding: tf.Tensor, noise: Noise | None) -> tf.Tensor:
         outputs = tf.reshape(super().readout(embedding, noise), self._shape)
         if not self._dueling:
             return outputs
@@ -118,9 +120,34 @@ class Critic(Module):
         return self._layers[-1](embedding)[:, 0]
 
 
+class BranchingCritic(Module):
+    """Q(s, a) for an action with choices. The amounts are inputs, and Q is one shared output plus
+    the mean of the chosen options' outputs."""
+
+    def __init__(self, hidden: Sequence[int], space: ActionSpace) -> None:
+        self._head, self._space = ActionValueHead(hidden, 1 + space.mask_size, width=1), space
+        super().__init__(self._head)
+
+    def __call__(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """`[N]` for `[N, A + d]` actions: a weight for each option, and then the amounts. Weights
+        are one-hot for an action that was taken. Probabilities give the exact expectation.
+        `[N, S]` for `[N, S, A + d]`."""
+        if action.shape.rank == 3:
+            _, samples, width = action.shape
+            values = self(tf.repeat(features, samples, axis=0), tf.reshape(action, [-1, width]))
+            return tf.reshape(values, [-1, samples])
+        weights, amounts = action[:, : self._space.mask_size], action[:, self._space.mask_size :]
+        if self._space.amounts:
+            features = tf.concat([features, amounts], axis=-1)
+        outputs, count = self._head(features)[..., 0], len(self._space.choices)
+        return outputs[:, 0] + tf.reduce_sum(weights * outputs[:, 1:], axis=1) / count
+
+
 class TwinCritics(Module):
-    def __init__(self, hidden: Sequence[int]) -> None:
-        self.first, self.second = Critic(hidden), Critic(hidden)
+    def __init__(self, hidden: Sequence[int], space: ActionSpace) -> None:
+        self.first, self.second = (
+            BranchingCritic(hidden, space) if space.choices else Critic(hidden) for _ in range(2)
+        )
         super().__init__(self.first, self.second)
 
     def __call__(self, features: tf.Tensor, action: tf.Tensor) -> list[tf.Tensor]:

@@ -76,6 +76,8 @@ class RecurrentTorso(Torso):
     """An encoder and an RNN cell. The features are the cell's output and, as a skip connection,
     the cell's input. The state is the cell's state, followed by the previous action."""
 
+    reward_input: Callable[[tf.Tensor], tf.Tensor] = staticmethod(tf.identity)  # may scale it
+
     def __init__(self, encoder: Encoder, spec: NetworkSpec, environment: EnvironmentSpec) -> None:
         super().__init__(encoder)
         assert spec.recurrent
@@ -147,5 +149,6 @@ class RecurrentTorso(Torso):
         parts = [encoded, action]
         if self.sees_reward:
             assert reward is not None
+            reward = self.reward_input(reward)
             parts.append((tf.sign(reward) * tf.math.log(1 + tf.abs(reward)))[:, None])
         return self._embedding(tf.concat(parts, axis=-1))

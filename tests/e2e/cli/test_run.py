@@ -30,12 +30,12 @@ def test_two_runs_share_a_folder_and_leave_an_older_queue_alone(site):
 
 
 def test_an_agent_that_does_not_fit_fails_with_the_cause_before_any_learner_starts(site):
-    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "sac"}, "stop": {"env_steps": 1000}}
+    spec = {"env": {"id": "CartPole-v1"}, "agent": {"type": "td3"}, "stop": {"env_steps": 1000}}
     experiment = site.json("run", site.spec_file(spec), code=1)
     assert experiment["state"] == "failed"
-    assert "sac needs continuous actions" in experiment["message"]
+    assert "td3 needs continuous actions" in experiment["message"]
     assert [worker["role"] for worker in experiment["workers"]] == ["probe"]
-    assert "sac needs continuous actions" in site.cli("logs", experiment["id"]).stdout
+    assert "td3 needs continuous actions" in site.cli("logs", experiment["id"]).stdout
 
 
 @pytest.mark.reliability

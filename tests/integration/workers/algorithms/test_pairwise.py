@@ -109,7 +109,7 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     kind = AGENT_TYPES[agent]
     kwargs = {
         "observations": "image" if "images" in on else "nested" if "dict" in on else "vector",
-        "actions": "discrete" if "action_masks" in on else kind.action_kinds[-1 * (agent == "bc")],
+        "actions": "discrete" if "action_masks" in on else kind.action_kinds[agent == "bc"],
         "masked": "action_masks" in on,
         "goals": agent == "c_learning",
     }

@@ -2,12 +2,14 @@
 
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.sizes import Size
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.resolution import resolve_for_environment
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.workers.envs.spaces import describe_actions
 from replayforge.workers.learner import network_sizes
 from replayforge.workers.learner.agent_builder import AgentBuilder
 from replayforge.workers.networks.torso import PolicyInput
@@ -22,6 +24,8 @@ ACTIONS = {
     "discrete": {"kind": "discrete", "count": 3},
     "continuous": {"kind": "continuous", "shape": [2], "dtype": "float32"}
     | {"low": [-1, -1], "high": [1, 1]},
+    "multi_discrete": describe_actions(spaces.MultiDiscrete([3, 3, 5])),
+    "mixed": describe_actions(spaces.Tuple([spaces.MultiBinary(2), spaces.Box(-1, 1, (3,))])),
 }
 REWARDS = {"lowest": 0, "highest": 1, "mean_loss": 0, "mean_gain": 1}
 REWARDS |= {"lowest_terminal": 0, "highest_terminal": 0}
@@ -69,6 +73,10 @@ CASES = [
     case("sqil", actions="discrete", data="demonstrations"),
     case("sqil", actions="continuous", data="demonstrations"),
     case("bc", actions="continuous", loss="likelihood"),
+    case("bc", actions="mixed"),
+    case("rainbow", actions="multi_discrete", auxiliary=AUXILIARY),
+    case("sac", actions="multi_discrete"),
+    case("sac", actions="mixed", network={"recurrent": {"units": 8}}),
 ]
 
 
