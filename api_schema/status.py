@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.summary import Summary
 
 Level = Literal["info", "warning", "error"]
 
@@ -66,6 +67,13 @@ class Progress(Position):
     )
     final_success_rate: float | None = Field(
         None, description="The best policy's success rate on fresh episodes, if they report one."
+    )
+    eval_info: dict[str, float] = Field(
+        {}, description="The latest evaluation's mean for each key of `evaluation.info`."
+    )
+    best_eval_info: dict[str, float] = Field({}, description="The same for the best policy.")
+    final_info: dict[str, float] = Field(
+        {}, description="The same for the best policy, on fresh episodes."
     )
 
 
@@ -126,6 +134,11 @@ class Experiment(BaseModel):
     reason: str | None = Field(None, description="A code for `message`. More may be added.")
     message: str | None = Field(None, description="Why the experiment waits, ended or failed.")
     progress: Progress
+    summary: Summary | None = Field(
+        None,
+        description="The best and the last policy beside baselines, once training has ended. Null "
+        "for an experiment that ended under an older release.",
+    )
     workers: list[WorkerStatus]
     environment: EnvironmentSpec | None = Field(
         None, description="The environment's spaces, once the probe has run."

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
@@ -12,6 +12,7 @@ from replayforge.api_schema.base import MAX_NAME_LENGTH, Bounds, Name, Seed, Spe
 from replayforge.api_schema.parsing.paths import with_value
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 from replayforge.api_schema.references import FindSource, References, read_spec
+from replayforge.api_schema.sections.evaluation import Direction
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
 
@@ -158,6 +159,9 @@ class SettingSummary(BaseModel):
         description="The lower end of a 95% bootstrap interval of `iqm`; `high` is the upper end."
     )
     high: float | None
+    info: dict[str, float] = Field(
+        {}, description="The interquartile mean of each key of `evaluation.info`."
+    )
 
 
 class SweepEntry(BaseModel):
@@ -176,9 +180,12 @@ class Sweep(SweepEntry):
     experiments: list[str] = Field(
         description="The ids of the sweep's experiments, without any that were deleted."
     )
-    metric: Literal["return", "success"] = Field(
-        description="What the scores measure: the mean return, or the success rate."
+    metric: str = Field(
+        description="What the scores measure: the experiments' `evaluation.metric`, or the mean "
+        "return if they disagree.",
+        examples=["return", "success", "info_cost"],
     )
+    direction: Direction = Field("max", description="Whether the best score is highest or lowest.")
     summary: list[SettingSummary] = Field(
         description="The results of each point of the grid, best first."
     )

@@ -193,6 +193,11 @@ def experiment() -> Dashboard:
             {"{{source}}": _line("return", "source")},
         ),
         time_series_panel(
+            "Your measures",
+            "The keys of evaluation.info, at the latest evaluation and for the best policy.",
+            {"{{key}} ({{source}})": _line("measure", "key", "source")},
+        ),
+        time_series_panel(
             "Losses",
             "Each term of the loss, including auxiliary ones.",
             {"{{term}}": _line("loss", "term")},

@@ -70,6 +70,12 @@ class EvaluationSpec(SpecModel):
         """The factor that makes a better metric the larger."""
         return 1 if self.direction == "max" else -1
 
+    @property
+    def curve(self) -> str:
+        """The name of the metric's curve."""
+        built_in = {"return": "eval_return", "success": "eval_success_rate"}
+        return built_in.get(self.metric, self.metric)
+
     def env_from(self, training: EnvSpec) -> EnvSpec:
         """The environment that policies are scored in."""
         return training.replace(kwargs=training.kwargs | self.env_kwargs)

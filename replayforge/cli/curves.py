@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.status import CurvePoint, Experiment
 from replayforge.api_schema.sweeps import label
 from replayforge.cli import display
@@ -14,6 +15,7 @@ from replayforge.client import Client, Document
 from replayforge.service.settings import Settings
 from replayforge.system.file_names import require_format
 
+Kind = Literal["training", "evaluation"]
 Groups = list[tuple[str, list[Document]]]  # each label, with runs that differ only in their seed
 _SEED_DEPENDENT = frozenset({"v_min", "v_max"})  # estimated from seeded random steps
 _MAX_LINES = 10  # Matplotlib's default cycle has ten colours
@@ -46,7 +48,9 @@ def plot(
     output = output.expanduser()
     if output.suffix.lower() not in (".png", ".svg"):
         raise ValueError(f"--output should end in .png or .svg, not {output.name!r}")
-    kind: Literal["training", "evaluation"] = "evaluation" if curve[:5] == "eval_" else "training"
+    # A plug-in's training curve may begin with `info_` too, so those are sought among both kinds.
+    kind: Kind | None = "evaluation" if curve.startswith("eval_") else "training"
+    kind = None if curve.startswith(INFO_PREFIX) else kind
     with connect(Settings.from_environment()) as client:
         groups = _groups(client, references)
         lines = [
@@ -113,8 +117,6 @@ def _sweep_groups(client: Client, reference: str, is_alone: bool) -> Groups:
     ]
 
 
-def _fetch(
-    client: Client, run: Document, kind: Literal["training", "evaluation"] | None = None
-) -> Curves:
+def _fetch(client: Client, run: Document, kind: Kind | None = None) -> Curves:
     points = [CurvePoint(**point) for point in client.metrics(run["id"], kind=kind)]
     return Curves(Experiment.model_validate(run), points)

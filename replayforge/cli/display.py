@@ -11,6 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
+from replayforge.cli import summary as summary_table
+
 Document = dict[str, Any]
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {
@@ -21,6 +24,7 @@ _STYLES = {
     "warning": "yellow",
 }
 _LATEST_EVENTS = 8
+MAX_INFO_COLUMNS = 4  # in a table of many runs
 
 
 def console(stderr: bool = False) -> Console:
@@ -76,6 +80,9 @@ def counters(experiment: Document) -> str:
     if progress["eval_return"] is not None:
         latest, best = number(progress["eval_return"]), number(progress["best_eval_return"])
         parts.append(f"return {latest} (best {best})")
+        if key := _metric_key(experiment):
+            latest, best = (number(progress[x].get(key)) for x in ("eval_info", "best_eval_info"))
+            parts.append(f"{INFO_PREFIX}{key} {latest} (best {best})")
     return "  ".join(parts)
 
 
@@ -89,6 +96,9 @@ def device(experiment: Document) -> str:
 
 
 def print_list(experiments: Sequence[Document]) -> None:
+    infos = [experiment["progress"].get("best_eval_info", {}) for experiment in experiments]
+    found = [*filter(None, map(_metric_key, experiments)), *(key for info in infos for key in info)]
+    keys = list(dict.fromkeys(found))[:MAX_INFO_COLUMNS]
     rows = (
         (
             experiment["id"],
@@ -97,11 +107,29 @@ def print_list(experiments: Sequence[Document]) -> None:
             f"{experiment['progress']['env_steps']:,}",
             f"{experiment['progress']['updates']:,}",
             number(experiment["progress"]["best_eval_return"]),
+            *(number(info.get(key)) for key in keys),
+            (experiment.get("summary") or {}).get("verdict", "").replace("_", " "),
             local_time(experiment["created_at"]),
         )
-        for experiment in experiments
+        for experiment, info in zip(experiments, infos, strict=True)
     )
-    print_table(["ID", "NAME", "STATE", "STEPS", "UPDATES", "BEST", "CREATED"], rows)
+    scores = ["BEST", *(INFO_PREFIX + key for key in keys), "VERDICT"]
+    print_table(["ID", "NAME", "STATE", "STEPS", "UPDATES", *scores, "CREATED"], rows)
+
+
+def print_summary(experiment: Document, to: Console) -> None:
+    """A run that ended under an earlier release has a final return, but no summary."""
+    if (final_return := experiment["progress"]["final_return"]) is None:
+        return
+    summary = experiment.get("summary")
+    count = f"{summary['best']['episodes']} " if summary else ""
+    to.print(f"Final return: {number(final_return)} (the best policy, on {count}fresh episodes)")
+    if summary:
+        print_table(*summary_table.table(summary, bool(experiment["spec"]["data"]["offline"])), to)
+        if summary["cause"]:
+            to.print(styled(f"Warning: {summary['message']}", "warning"))
+        elif summary["verdict"] != "learned":
+            to.print(printable(summary["message"]))
 
 
 def print_status(experiment: Document, events: Sequence[Document]) -> None:
@@ -109,8 +137,7 @@ def print_status(experiment: Document, events: Sequence[Document]) -> None:
     if used := device(experiment):
         why = experiment["device"]["message"]
         print(f"Device: {used}. {printable(why)}" if why else f"Device: {used}")
-    if experiment["progress"]["final_return"] is not None:
-        print(f"Final return: {number(experiment['progress']['final_return'])}")
+    print_summary(experiment, console())
     if experiment["workers"]:
         print()
         workers = (
@@ -131,14 +158,28 @@ def print_status(experiment: Document, events: Sequence[Document]) -> None:
         print_table(["TIME", "LEVEL", "EVENT"], rows)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], to: Console | None = None
+) -> None:
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
-        table.add_column(heading, no_wrap=index == 0, overflow="fold")
+        table.add_column(Text(printable(heading)), no_wrap=index == 0, overflow="fold")
     for row in rows:
-        table.add_row(*(styled("" if cell is None else str(cell)) for cell in row))
-    console().print(table, soft_wrap=False)
+        table.add_row(*(styled(_cell_text(cell)) for cell in row))
+    (to or console()).print(table, soft_wrap=False)
 
 
 def local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _cell_text(cell: Any) -> str:
+    if cell is None:
+        return ""
+    return number(cell) if isinstance(cell, float) else str(cell)
+
+
+def _metric_key(experiment: Document) -> str | None:
+    """The key of `info` that is the run's metric, if one is."""
+    metric: str = experiment["spec"]["evaluation"]["metric"]
+    return metric.removeprefix(INFO_PREFIX) if metric.startswith(INFO_PREFIX) else None

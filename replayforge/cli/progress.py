@@ -13,6 +13,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.cli import display
 from replayforge.client import AT_REST, Client, Document, UnreachableError
 
@@ -20,6 +22,7 @@ POLL_SECONDS = 0.4
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 40
 _PLAIN_LINE_SECONDS = 5
+_IN_SUMMARY = (Reason.DID_NOT_LEARN, Reason.POLICY_COLLAPSED)
 _RECONNECT_SECONDS = 30  # long enough for a controller to be restarted
 
 
@@ -34,28 +37,28 @@ def follow(
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     is_live = is_live and console.is_interactive
     events_seen, printed_state, printed_at = 0, None, 0.0
-    returns: list[float] = []
-    returns_at = 0.0
+    scores: list[dict[str, float]] = []
+    scored_return, scores_at = None, 0.0
     with live if is_live else nullcontext():
         while True:
             experiment = _with_retries(client.get, experiment_id)
             events = _with_retries(client.events, experiment_id)
             for event in events[events_seen:]:
-                if event["level"] == "warning":
+                if event["level"] == "warning" and event["reason"] not in _IN_SUMMARY:
                     console.print(display.styled(f"Warning: {event['message']}", "warning"))
+                elif event["reason"] == Reason.AGENT_CHOSEN:
+                    console.print(display.styled(event["message"]))
             events_seen = len(events)
             state = experiment["state"]
             if state in AT_REST:
                 return experiment
             if is_live:
                 latest = experiment["progress"]["eval_return"]
-                if returns[-1:] != [latest] or time.monotonic() - returns_at > _PLAIN_LINE_SECONDS:
+                if latest != scored_return or time.monotonic() - scores_at > _PLAIN_LINE_SECONDS:
                     points = _with_retries(client.metrics, experiment_id, kind="evaluation")
-                    returns, returns_at = (
-                        [p["values"]["eval_return"] for p in points],
-                        time.monotonic(),
-                    )
-                live.update(_panel(experiment, returns), refresh=True)
+                    scores = [point["values"] for point in points]
+                    scored_return, scores_at = latest, time.monotonic()
+                live.update(_panel(experiment, scores), refresh=True)
             elif state != printed_state or time.monotonic() - printed_at > _PLAIN_LINE_SECONDS:
                 printed_state, printed_at = state, time.monotonic()
                 parts = (
@@ -70,8 +73,7 @@ def follow(
 
 def print_outcome(experiment: Document, console: Console) -> None:
     console.print(display.headline(experiment), display.counters(experiment), sep="\n")
-    if experiment["progress"]["final_return"] is not None:
-        console.print(f"Final return: {display.number(experiment['progress']['final_return'])}")
+    display.print_summary(experiment, console)
     if experiment["state"] == "failed" and experiment["workers"]:
         console.print(f"The workers' output: replayforge logs {experiment['id']}")
     if experiment["state"] == "suspended":
@@ -119,16 +121,19 @@ def _fraction_done(experiment: Document) -> float | None:
     return max((progress[clock] / stop[clock] for clock in clocks if stop[clock]), default=None)
 
 
-def _panel(experiment: Document, returns: Sequence[float]) -> Group:
+def _panel(experiment: Document, scores: Sequence[dict[str, float]]) -> Group:
     done = _fraction_done(experiment)
     bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=_WIDTH)
     rows = Table.grid(padding=(0, 2))
     rows.add_row("progress", bar, time_left(experiment))
     if used := display.device(experiment):
         rows.add_row("device", display.styled(used))
-    if returns:
-        span = f"{display.number(min(returns))} to {display.number(max(returns))}"
-        rows.add_row("return", sparkline(returns, _WIDTH), span)
+    metric = experiment["spec"]["evaluation"]["metric"]
+    for curve in ["eval_return", metric] if metric.startswith(INFO_PREFIX) else ["eval_return"]:
+        if values := [score[curve] for score in scores if curve in score]:
+            span = f"{display.number(min(values))} to {display.number(max(values))}"
+            label = display.styled(curve.removeprefix("eval_"))
+            rows.add_row(label, sparkline(values, _WIDTH), span)
     waits = {w["role"]: w["waiting_for"] for w in experiment["workers"] if w["waiting_for"]}
     waits.pop("evaluator", None)  # the evaluator is nearly always waiting
     waiting = "; ".join(f"the {role} waits for {what}" for role, what in waits.items())

@@ -4,10 +4,12 @@ import sys
 import time
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 from replayforge.api_schema.parsing.problems import validate
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.sweeps import SweepSpec, label
-from replayforge.cli import display
+from replayforge.cli import display, spec_folder
 from replayforge.cli.connection import (
     apply_requests,
     connect,
@@ -15,7 +17,8 @@ from replayforge.cli.connection import (
     find_sweep,
     has_controller,
 )
-from replayforge.cli.training import INTERRUPTED, Interruption, controller_for
+from replayforge.cli.summary import heading
+from replayforge.cli.training import INTERRUPTED, Interruption, code_folder_for, controller_for
 from replayforge.client import AT_REST, Document
 from replayforge.service.settings import Settings
 
@@ -23,14 +26,16 @@ _POLL_SECONDS = 1.0
 _NOT_ENDED = ("queued", "running", "suspended")
 
 
-def run(document: Document, as_json: bool) -> int:
+def run(document: Document, as_json: bool, folder: Path = Path()) -> int:
     settings, console = Settings.from_environment(), display.console(stderr=as_json)
     variants = validate(SweepSpec, document).variants(cache(find_spec))
     specs = [variant.specs[0] for variant in variants]
+    code_folder = code_folder_for(settings, specs, folder)
     with ExitStack() as stack:
         interruption = Interruption()
         client, work = controller_for(stack, settings, specs)
         sweep = client.submit_sweep(document)
+        spec_folder.remember(settings, sweep["experiments"], code_folder)
         console.print(f"Sweep {sweep['id']}")
         shown = None
         while sweep["state"] not in AT_REST and not interruption.is_requested:
@@ -103,6 +108,9 @@ def _print(sweep: Document, as_json: bool) -> None:
         display.print_json(sweep)
         return
     display.console().print(display.headline(sweep | {"message": _state_counts(sweep)}))
+    found = dict.fromkeys(key for setting in sweep["summary"] for key in setting.get("info", {}))
+    keys = [key for key in found if INFO_PREFIX + key != sweep["metric"]]
+    keys = keys[: display.MAX_INFO_COLUMNS]
     rows = (
         (
             label(setting["values"]) or sweep["name"],
@@ -110,10 +118,13 @@ def _print(sweep: Document, as_json: bool) -> None:
             " to ".join(display.number(setting[end]) for end in ("low", "high"))
             if setting["low"] is not None
             else "-",
+            *(display.number(setting["info"].get(key)) for key in keys),
             f"{len(setting['scores'])}/{len(setting['experiments'])}",
             setting["failed"] or "",
         )
         for setting in sweep["summary"]
     )
-    headings = ["SETTING", f"{sweep['metric'].upper()} (IQM)", "95% INTERVAL", "SEEDS", "FAILED"]
-    display.print_table(headings, rows)
+    order = ", lowest first" if sweep.get("direction") == "min" else ""
+    scores = [f"{heading(sweep['metric'])} (IQM{order})", "95% INTERVAL"]
+    scores += [INFO_PREFIX + key for key in keys]
+    display.print_table(["SETTING", *scores, "SEEDS", "FAILED"], rows)

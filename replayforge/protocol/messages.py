@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX
@@ -96,6 +96,25 @@ class Score(BaseModel):
         return self.mean_return if metric == "return" else self.success_rate
 
 
+class Played(BaseModel):
+    """One policy's or baseline's episodes in a `Comparison`."""
+
+    score: Score
+    values: list[float | None]  # each episode's `evaluation.metric`, in the order of the seeds
+    position: Position | None = None  # a policy's
+    action: JsonValue = None  # a constant's, in the environment's form
+
+
+class Comparison(BaseModel):
+    """All play the same seeds. A baseline may have only the first few, or be left out."""
+
+    best: Played
+    last: Played | None = None
+    random: Played | None = None
+    constant: Played | None = None
+    constant_is_unbeaten: bool = False  # in any episode, by the others or by small deviations
+
+
 class Probed(BaseModel):
     """The environment fits. `spec` now has the defaults that depend on it."""
 
@@ -135,6 +154,7 @@ class FinalScoreReport(BaseModel):
     kind: Literal["concluded"] = "concluded"
     position: Position
     score: Score
+    comparison: Comparison | None = None  # None from a worker of an earlier release
 
 
 class EventReport(BaseModel):

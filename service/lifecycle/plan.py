@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import Event, Level, State
+from replayforge.api_schema.status import CurvePoint, Event, Level, State
 from replayforge.protocol.messages import Report, RunState, WorkerId
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.lifecycle.records import History, Record, Teardown, WorkerRecord
@@ -46,6 +46,7 @@ class Observed:
     workers: Mapping[str, WorkerObservation] = field(default_factory=dict)
     run: RunState | None = None
     reports: Sequence[tuple[str, Report]] = ()  # each with the cursor that follows it
+    curves: Sequence[CurvePoint] = ()  # as stored; read only when a final score is reported
     is_run_stale: bool = False  # Redis restored the run's keys from a snapshot or a replica
     redis_error: str | None = None
     artifacts_error: str | None = None

@@ -23,6 +23,7 @@ from replayforge.api_schema.status import (
     WorkerState,
     WorkerStatus,
 )
+from replayforge.api_schema.summary import Summary
 from replayforge.protocol.control import START_OF_REPORTS
 from replayforge.protocol.messages import Failed, StopLimit, WorkerId
 from replayforge.service.host.processes import ProcessRef
@@ -155,6 +156,7 @@ class Record(BaseModel):
     reason: Reason | None = Reason.SUBMITTED
     message: str | None = "Waits to start."
     progress: Progress = Field(default_factory=Progress)
+    summary: Summary | None = None
     measurements: dict[str, float] = {}  # the latest value of each training curve
     environment: EnvironmentSpec | None = None
     memory: MemoryEstimate | None = None
@@ -193,6 +195,10 @@ class Record(BaseModel):
             return False
         self.requested_action = action
         return True
+
+    def clear_final_scores(self) -> None:
+        self.progress.final_return = self.progress.final_success_rate = None
+        self.progress.final_info, self.summary = {}, None
 
     def worker_id(self, worker: WorkerRecord) -> WorkerId:
         return WorkerId(self.id, worker.role, worker.rank, worker.attempt)

@@ -4,7 +4,9 @@ import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from replayforge.api_schema.base import MAX_COUNT
 from replayforge.protocol.control import RunControl
+from replayforge.protocol.messages import FinalScoreReport
 from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.plan import Observed
@@ -84,6 +86,8 @@ class Observer:
         if (run := control.state()) is None:
             return
         observed.reports = control.reports_after(record.reports_cursor)
+        if any(isinstance(report, FinalScoreReport) for _, report in observed.reports):
+            observed.curves = self.store.points(record.id, None, MAX_COUNT).items
         if run.server != self.redis.server.run_id:
             observed.is_run_stale = True
             return

@@ -43,8 +43,7 @@ def at_random(actions: ActionSpace) -> Behaviour:
     """Uniform over the legal actions."""
 
     def begin(seed: int) -> Act:
-        # The seed alone would give the very numbers that the environment draws.
-        rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
+        rng = episode_rng(seed)
         return lambda time_step: actions.sample_env_action(rng, time_step.mask)
 
     return begin
@@ -53,3 +52,8 @@ def at_random(actions: ActionSpace) -> Behaviour:
 def by_function(function: Callable[[Any], Any]) -> Behaviour:
     """`function` takes the environment's own observation, and returns its own action."""
     return lambda _: lambda time_step: function(time_step.raw_observation)
+
+
+def episode_rng(seed: int, stream: int = 0) -> np.random.Generator:
+    """The seed alone would give the very numbers that the environment draws."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))

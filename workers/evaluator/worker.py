@@ -4,19 +4,20 @@ import logging
 import math
 import time
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from zipfile import BadZipFile
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import Role
+from replayforge.api_schema.status import Position, Role
 from replayforge.policy import archive
 from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
 from replayforge.protocol.messages import Counters, FinalScoreReport, RunState, Score, ScoreReport
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
-from replayforge.workers.evaluator.behaviours import by_policy
+from replayforge.workers.evaluator.behaviours import Act, ActionSelector, Behaviour, by_policy
 from replayforge.workers.evaluator.best_policy import AWAITS_REBUILD, BestPolicy
+from replayforge.workers.evaluator.comparison import Comparer, SavedPolicy
 from replayforge.workers.evaluator.episodes import EpisodeRunner, Outcome, summarise
 from replayforge.workers.runtime.context import Context, derive_seed
 from replayforge.workers.runtime.errors import (
@@ -53,9 +54,11 @@ class Evaluator:
         self._snapshots_seen, self._relist_at = -1, 0.0
         # A run's snapshots share one graph, but a stored policy may be of an earlier release.
         self._graph_of = lru_cache(maxsize=1)(ActingGraph)
+        self._loaded: tuple[dict[str, bytes], ActingGraph] | None = None
         self._best = BestPolicy(context)
         self._awaits_rebuild = False
         self._suspects_outliers = context.spec.replay.clip_outliers
+        self._unreadable_keys: set[str] = set()
 
     def step(self) -> bool:
         context = self._context
@@ -71,6 +74,7 @@ class Evaluator:
                 context.link.set_waiting_for("")
                 self._handle_snapshot(name, state)
                 context.artifacts.delete(name)
+                self._loaded = None  # frees the snapshot's files
                 return False
             self._snapshots_seen = state.snapshots_saved
             self._relist_at = time.monotonic() + _RELIST_SECONDS
@@ -114,6 +118,7 @@ class Evaluator:
             )
             context.link.warn(Reason.GLITCH, message)
             outcomes = self._play(files, _Round.AFTER_OUTLIER)
+        self._warn_of_unreadable_info(outcomes)
         met_target = False
         if target is not None and not state.stop and summarise(outcomes).mean_return >= target:
             again = self._play(files, _Round.CONFIRM_TARGET)
@@ -134,11 +139,32 @@ class Evaluator:
         if self._best.score is None:
             raise FileDamaged("policies/best.zip is damaged or missing; a resume rebuilds it")
         self._best.repair()
-        files = self._best.files
-        position = _position_of(files)
-        score = summarise(self._play(files, _Round.FINAL))
+        best = self._saved(self._best.files)
+        comparer = Comparer(self._runner, partial(self._seed, best.position, _Round.FINAL))
+        comparison = comparer.compare(best, self._latest_policy())
+        score = comparison.best.score
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
-        self._context.link.report(FinalScoreReport(position=position, score=score))
+        report = FinalScoreReport(position=best.position, score=score, comparison=comparison)
+        self._context.link.report(report)
+
+    def _latest_policy(self) -> SavedPolicy | None:
+        artifacts = self._context.artifacts
+        try:
+            return self._saved(artifacts.files(artifacts.policy("latest")))
+        except (BadZipFile, FileNotFoundError):
+            return None
+
+    def _warn_of_unreadable_info(self, outcomes: list[Outcome]) -> None:
+        for key in self._context.spec.evaluation.info:
+            if any(key in outcome.unreadable for outcome in outcomes):
+                fault = "held NaN, text or more than one number on some steps, which are left out"
+            elif any(key not in outcome.info for outcome in outcomes):
+                fault = "gave no number in some episodes, which are left out of its mean"
+            else:
+                continue
+            if key not in self._unreadable_keys:
+                self._unreadable_keys.add(key)
+                self._context.link.warn(Reason.INFO_UNREADABLE, f"info[{key!r}] {fault}.")
 
     def _merit(self, score: Score) -> float:
         """Larger for a better score. One that lacks its number from `info` is the worst."""
@@ -149,17 +175,32 @@ class Evaluator:
         return -math.inf if value is None else evaluation.sign * value
 
     def _play(self, files: dict[str, bytes], round_: _Round) -> list[Outcome]:
-        """Runs the same graph and weights that users download."""
-        spec = self._context.spec
-        position = _position_of(files)
-        graph = self._graph_of(archive.graph_in(files))
-        graph.load_weights(files[archive.WEIGHTS])
-        path = (position.env_steps, position.updates, round_)
-        behaviour = by_policy(self._context.environment, graph)
+        position, behaviour = _position_of(files), self._behaviour(files)
         return [
-            self._runner.play(behaviour, derive_seed(spec.seed, Role.EVALUATOR, *path, episode))
-            for episode in range(spec.evaluation.episodes)
+            self._runner.play(behaviour, self._seed(position, round_, episode))
+            for episode in range(self._context.spec.evaluation.episodes)
         ]
+
+    def _saved(self, files: dict[str, bytes]) -> SavedPolicy:
+        return SavedPolicy(_position_of(files), partial(self._behaviour, files))
+
+    def _behaviour(
+        self, files: dict[str, bytes], select_action: ActionSelector | None = None
+    ) -> Behaviour:
+        """Runs the same graph and weights that users download."""
+
+        def begin(seed: int) -> Act:
+            if self._loaded is None or self._loaded[0] is not files:  # policies take turns
+                graph = self._graph_of(archive.graph_in(files))
+                graph.load_weights(files[archive.WEIGHTS])
+                self._loaded = files, graph
+            return by_policy(self._context.environment, self._loaded[1], select_action)(seed)
+
+        return begin
+
+    def _seed(self, position: Position, round_: _Round, episode: int) -> int:
+        path = (position.env_steps, position.updates, round_, episode)
+        return derive_seed(self._context.spec.seed, Role.EVALUATOR, *path)
 
     def _check_interrupted(self) -> None:
         if self._context.interrupted:

@@ -26,22 +26,26 @@ MAXMEMORY = 256 * 2**20
 FLEET, EXPERIMENT = (
     json.loads((dashboards.FOLDER / f"{name}.json").read_text()) for name in ("fleet", "experiment")
 )
+KEY = NAME.replace(".", "")
+WRAPPERS = [{"import": "gymnasium.wrappers:RecordEpisodeStatistics", "kwargs": {"stats_key": KEY}}]
+INFO = {f"{KEY}.r": "last"}  # the episode's return, as Gymnasium adds it up
 SPECS = {
-    "slow_actor": tiny_spec(10**6, actor_pause=0.002)
+    "slow_actor": tiny_spec(10**6)
     | {
         "name": NAME,
+        "env": tiny_spec(actor_pause=0.002)["env"] | {"wrappers": WRAPPERS},
         "agent": tiny_spec()["agent"]
         | {"batch_size": 32, "epsilon": 0.25, "auxiliary": [{"type": "reward", "name": "mine"}]},
         "replay": {"capacity": 50_000, "warmup_steps": 100, "samples_per_insert": 8}
         | {"priority_exponent": 0.6},
-        "evaluation": {"every_env_steps": 1000, "episodes": 4},
+        "evaluation": {"every_env_steps": 1000, "episodes": 4, "info": INFO},
     },
     "slow_learner": {
-        "env": {"id": "Pendulum-v1"},
+        "env": {"id": "Pendulum-v1", "wrappers": WRAPPERS},
         "agent": {"type": "sac", "batch_size": 32, "network": {"hidden": [8]}},
         "actors": {"envs": 1},
         "replay": {"warmup_steps": 100, "samples_per_insert": 1024},
-        "evaluation": {"every_env_steps": 200, "episodes": 1},
+        "evaluation": {"every_env_steps": 200, "episodes": 1, "info": INFO},
         "stop": {"env_steps": 10**6},
     },
     "diverging": tiny_spec(10**6)
@@ -228,6 +232,9 @@ def test_an_experiment_shows_what_its_spec_implies(scene):
     def panel(title):
         return scene.panel(EXPERIMENT, title)
 
+    assert panel("Your measures") == {
+        f"{KEY}.r ({source})": panel("Returns")[source] for source in ("evaluation", "best")
+    }
     assert panel("Replay ratio") == {"spec": 8, "achieved": pytest.approx(8, rel=0.05)}
     assert panel("Entropy or epsilon") == {"epsilon": 0.25}
     steps = panel("Environment steps")["Environment steps"]

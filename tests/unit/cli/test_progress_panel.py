@@ -22,7 +22,8 @@ def test_the_panel_shows_progress_time_left_returns_and_the_wait():
     running = record(state=State.RUNNING, workers=[learner])
     running.progress.env_steps, running.progress.updates, running.progress.seconds = 1000, 9, 30
     console = Console(file=io.StringIO(), width=100)
-    console.print(progress._panel(running.public().model_dump(mode="json"), [0, 1, 7]))
+    scores = [{"eval_return": value} for value in (0, 1, 7)]
+    console.print(progress._panel(running.public().model_dump(mode="json"), scores))
     for words in ("about 0:01:30 left", "▁▂█", "the learner waits for the actors"):
         assert words in console.file.getvalue()
 

@@ -76,6 +76,31 @@ def test_one_lucky_seed_does_not_win_and_failures_are_counted(client, context):
     assert sweep["state"] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("directions", "metric", "gammas"),
+    [
+        (["min"], "info_cost", [0.9, 0.5]),
+        (["max"], "info_cost", [0.5, 0.9]),
+        (["min", "max"], "return", [0.9, 0.9, 0.5, 0.5]),
+    ],
+)
+def test_a_number_from_info_ranks_a_sweep_if_all_agree(client, context, directions, metric, gammas):
+    def conclude(record):
+        record.state, gamma = State.SUCCEEDED, record.spec.agent.gamma
+        record.progress.final_return = gamma
+        record.progress.final_info = {"cost": 1 / gamma, "stock": 3}
+
+    base = BASE | {"evaluation": {"info": {"cost": "sum", "stock": "last"}, "metric": "info_cost"}}
+    grid = {"agent.gamma": [0.5, 0.9], "evaluation.direction": directions}
+    sweep = client.submit_sweep({"base": base, "grid": grid})
+    for id_ in sweep["experiments"]:
+        context.store.change(id_, conclude)
+    sweep = client.get_sweep(sweep["id"])
+    assert sweep["metric"] == metric
+    assert [setting["values"]["agent.gamma"] for setting in sweep["summary"]] == gammas
+    assert sweep["summary"][0]["info"] == {"cost": 1 / gammas[0], "stock": 3}
+
+
 def test_cancelling_or_deleting_takes_as_many_statements_whatever_the_size(client, context):
     statements = []
     engine = context.store._engine

@@ -1,6 +1,7 @@
 """Scoring and the best policy, in whole runs whose evaluation episodes pay what the test says."""
 
 import itertools
+import math
 
 import gymnasium
 import pytest
@@ -17,19 +18,19 @@ from tests.toy_envs import Count
 
 
 class Scripted(Count):
-    """Has the spaces of `Count`. Its one step pays `reward_for(seed)`."""
+    """Has the spaces of `Count`. Its one step pays `reward_for(seed)`, and has a cost in `info`."""
 
-    def __init__(self, reward_for):
+    def __init__(self, reward_for, costs):
         super().__init__(lengths=[1])
-        self.reward_for = reward_for
+        self.reward_for, self.costs = reward_for, iter(costs)
 
     def reset(self, *, seed=None, options=None):
         self.reward = self.reward_for(seed)
         return super().reset(seed=seed)
 
     def step(self, action):
-        observation, _, *rest = super().step(action)
-        return observation, self.reward, *rest
+        observation, _, *ended, _ = super().step(action)
+        return observation, self.reward, *ended, {"cost": next(self.costs, 0)}
 
 
 @pytest.fixture
@@ -40,8 +41,8 @@ def scripted_run(new_flow_run):
         context.spec = context.spec.model_copy(update={"env": EnvSpec(id="Scripted-v0")})
         return Evaluator(context)
 
-    def make(reward_for, **sections):
-        gymnasium.register("Scripted-v0", lambda: Scripted(reward_for))
+    def make(reward_for, costs=(), **sections):
+        gymnasium.register("Scripted-v0", lambda: Scripted(reward_for, costs))
         run = new_flow_run("Count", **sections)
         run.factories[Role.EVALUATOR] = scripted_evaluator
         return run
@@ -51,9 +52,9 @@ def scripted_run(new_flow_run):
 
 
 def test_the_best_is_a_scored_snapshot_and_the_target_must_hold_twice(scripted_run):
-    returns, seeds = iter([3, 7, 7, 12, 0, 5, 10, 11, 4]), []
+    returns, seeds = iter([3, 7, 7, 12, 0, 5, 10, 11]), []
     run = scripted_run(
-        lambda seed: seeds.append(seed) or next(returns),
+        lambda seed: seeds.append(seed) or next(returns, 4),
         replay={"warmup_steps": 50},
         evaluation={"every_env_steps": 100, "episodes": 1},
         stop={"mean_return": 10},
@@ -154,3 +155,32 @@ def test_only_the_first_outlying_return_is_taken_for_a_glitch(scripted_run):
     run.start().finish()
     assert [report.score.mean_return for report in run.reports("scored")] == [-3, 498]
     assert [report.reason for report in run.reports("noted")] == ["glitch"]
+
+
+@pytest.mark.parametrize(("direction", "best"), [("min", 2), ("max", 9)])
+def test_a_number_from_info_picks_the_best_policy(scripted_run, direction, best):
+    costs = [math.nan, 5, 2, 9, 4]
+    evaluation = {"every_updates": 20, "episodes": 1, "direction": direction}
+    run = scripted_run(lambda _: 1, costs, evaluation=evaluation, stop={"updates": 100}).probe()
+    run.spec = run.spec.replace(
+        evaluation=run.spec.evaluation.replace(info={"cost": "sum"}, metric="info_cost")
+    )
+    run.start().finish()
+    assert run.artifacts.manifest(run.artifacts.policy("best")).score.info == {"cost": best}
+    assert [report.reason for report in run.reports("noted")] == ["info_unreadable"]
+
+
+def test_held_out_conditions_are_for_scoring_alone(new_flow_run):
+    evaluation = {"info": {"price (€)": "last", "books.days": "max"}, "env_kwargs": {"price": 7}}
+    run = new_flow_run(
+        "tests.support.measured_envs:Shop-v0",
+        {"price": 2, "days": 3},
+        replay={"warmup_steps": 50},
+        evaluation=evaluation,
+        stop={"env_steps": 200},
+    )
+    [report] = run.start().finish().reports("concluded")
+    played = [getattr(report.comparison, x) for x in ("best", "last", "random", "constant")]
+    assert [x.score.info for x in played] == [{"price (€)": 7, "books.days": 3}] * 4
+    assert report.comparison.last.position.env_steps == 200
+    assert run.spec.env.kwargs["price"] == 2

@@ -1,0 +1,98 @@
+"""Says whether a run learned, from the final comparison with baselines. Pure."""
+
+from replayforge.analysis.paired import Lead, lead
+from replayforge.api_schema.summary import Result, Summary, Verdict
+from replayforge.protocol.messages import Comparison, Played
+from replayforge.service.lifecycle.causes import Evidence, figure, likeliest_cause
+
+_COLLAPSE_SHARE = 0.5  # of the best policy's lead over the strongest baseline that it beats
+_NOTICEABLE_SHARE = 0.1  # of the best policy's score, or of its lead over random play if less
+_TIE_SHARE = 0.02  # of the lead over random play; an amount never lands exactly on the best one
+_BAD = (Verdict.NO_BETTER_THAN_RANDOM, Verdict.NO_BETTER_THAN_CONSTANT, Verdict.COLLAPSED)
+
+
+def summarise_run(evidence: Evidence) -> Summary:
+    comparison, evaluation = evidence.comparison, evidence.spec.evaluation
+    metric = evaluation.metric
+    verdict = judge(comparison, metric, evaluation.sign)
+    cause, message = None, _describe(verdict, comparison, metric)
+    if verdict in _BAD:
+        cause, why = likeliest_cause(verdict, evidence)
+        message = f"{message} {why}"
+    last, random, constant = (
+        played and _result(played, metric)
+        for played in (comparison.last, comparison.random, comparison.constant)
+    )
+    return Summary(
+        metric=metric,
+        direction=evaluation.direction,
+        best=_result(comparison.best, metric),
+        last=last,
+        random=random,
+        constant=constant,
+        constant_action=comparison.constant and comparison.constant.action,
+        verdict=verdict,
+        cause=cause,
+        message=message,
+    )
+
+
+def judge(comparison: Comparison, metric: str, sign: int) -> Verdict:
+    def lead_over(other: Played | None) -> Lead | None:
+        return lead(comparison.best.values, other.values, sign) if other else None
+
+    over_random, over_constant = lead_over(comparison.random), lead_over(comparison.constant)
+    if over_random and not over_random.is_clear:
+        return Verdict.NO_BETTER_THAN_RANDOM
+    verdict = Verdict.LEARNED if over_random else Verdict.UNKNOWN
+    if over_constant and not over_constant.is_clear:
+        is_tie = over_random and over_constant.mean >= -_TIE_SHARE * over_random.mean
+        if not (is_tie and comparison.constant_is_unbeaten):
+            return Verdict.NO_BETTER_THAN_CONSTANT
+        verdict = Verdict.CONSTANT_SUFFICES
+    gains = [each.mean for each in (over_random, over_constant) if each and each.is_clear]
+    loss = lead_over(comparison.last)
+    if gains and loss and loss.is_clear:
+        size = min(abs(comparison.best.score.measure(metric) or 0), max(gains))
+        if loss.mean > max(_COLLAPSE_SHARE * min(gains), _NOTICEABLE_SHARE * size):
+            return Verdict.COLLAPSED
+    return verdict
+
+
+def _describe(verdict: Verdict, comparison: Comparison, metric: str) -> str:
+    best, last, random, constant = (
+        figure(played.score.measure(metric) if played else None)
+        for played in (comparison.best, comparison.last, comparison.random, comparison.constant)
+    )
+    match verdict:
+        case Verdict.LEARNED:
+            return f"The best policy beats random play: {metric} {best} against {random}."
+        case Verdict.NO_BETTER_THAN_RANDOM:
+            return (
+                "The run did not learn: its best policy is no better than random play "
+                f"({metric} {best} against {random})."
+            )
+        case Verdict.NO_BETTER_THAN_CONSTANT:
+            return (
+                "The run did not learn much: its best policy is no better than one constant "
+                f"action ({metric} {best} against {constant})."
+            )
+        case Verdict.CONSTANT_SUFFICES:
+            return (
+                "The best policy beats random play, but is no better than one constant action "
+                f"({metric} {best} against {constant}). Nothing that was tried beat that action "
+                "in any episode, so it may be optimal."
+            )
+        case Verdict.COLLAPSED:
+            return (
+                f"The last policy has collapsed ({metric} {last}, against {best} for the best and "
+                f"{random} for random play), so use the best."
+            )
+    return f"The best policy and random play have no episode's {metric} to compare."
+
+
+def _result(played: Played, metric: str) -> Result:
+    fields = played.score.model_dump(include={"mean_return", "success_rate", "info", "episodes"})
+    if played.position:
+        fields |= played.position.model_dump(include={"env_steps", "updates"})
+    return Result(value=played.score.measure(metric), **fields)
