@@ -75,11 +75,15 @@ def resolve_for_environment(
     spec: ExperimentSpec, environment: EnvironmentSpec, time_limit: int | None = None
 ) -> ExperimentSpec:
     """`time_limit` is the environment's own limit on an episode's steps, if it has one."""
-    limit = spec.evaluation.max_episode_steps or time_limit or _DEFAULT_MAX_EPISODE_STEPS
+    limit = evaluation_step_limit(spec, time_limit)
     return spec.replace(
         agent=spec.agent.with_environment_defaults(environment),
         evaluation=spec.evaluation.replace(max_episode_steps=limit),
     )
+
+
+def evaluation_step_limit(spec: ExperimentSpec, time_limit: int | None) -> int:
+    return spec.evaluation.max_episode_steps or time_limit or _DEFAULT_MAX_EPISODE_STEPS
 
 
 def _name(spec: ExperimentSpec) -> ExperimentSpec:

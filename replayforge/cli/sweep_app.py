@@ -41,10 +41,10 @@ def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> Non
 
     The exit code is 0 only if every experiment succeeded.
     """
-    from replayforge.cli import specs, sweeps
+    from replayforge.cli import spec_folder, specs, sweeps
 
     with specs.opened(file, overrides) as document:
-        raise typer.Exit(sweeps.run(document, as_json))
+        raise typer.Exit(sweeps.run(document, as_json, spec_folder.of_file(file)))
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """Applies the workers' reports and counters to the record and its history."""
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import CurvePoint
 from replayforge.protocol.messages import (
     DeviceChosen,
     EventReport,
@@ -13,6 +12,7 @@ from replayforge.protocol.messages import (
     Report,
     ScoreReport,
 )
+from replayforge.service.lifecycle import scores
 from replayforge.service.lifecycle.plan import Plan
 
 _COUNTERS = {"env_steps", "updates", "seconds", "episodes", "replay_size"}
@@ -56,20 +56,9 @@ def _apply_report(plan: Plan, report: Report) -> None:
             plan.history.measurements.append(report.point)
             record.measurements |= report.point.values
         case ScoreReport():
-            if report.best is None and (lost := record.progress.best_eval_return) is not None:
-                message = (
-                    f"policies/best.zip, which scored {lost:.4g}, and best_checkpoint/best.zip are "
-                    "both damaged or missing. The best policy is chosen anew from update "
-                    f"{report.position.updates} on."
-                )
-                plan.add_event("warning", Reason.BEST_POLICY_LOST, message)
-            plan.history.scores.append(_score_point(report))
-            record.progress.eval_return = report.score.mean_return
-            if best := (report.score if report.is_best else report.best):
-                record.progress.best_eval_return = best.mean_return
+            scores.apply_score(plan, report)
         case FinalScoreReport():
-            record.progress.final_return = report.score.mean_return
-            record.progress.final_success_rate = report.score.success_rate
+            scores.apply_final_score(plan, report)
         case EventReport():
             plan.add_event(report.level, Reason(report.reason), report.message)
         case Failed() | Exited():
@@ -80,15 +69,3 @@ def _apply_report(plan: Plan, report: Report) -> None:
                     worker.failure, worker.failed_at = report, plan.observed.time
                 else:
                     worker.exit_message = report.message
-
-
-def _score_point(report: ScoreReport) -> CurvePoint:
-    values = {
-        "eval_return": report.score.mean_return,
-        "eval_return_std": report.score.std_return,
-        "eval_length": report.score.mean_length,
-    }
-    if report.score.success_rate is not None:
-        values["eval_success_rate"] = report.score.success_rate
-    position = report.position.model_dump(include={"env_steps", "updates", "seconds"})
-    return CurvePoint(**position, values=values)

@@ -48,7 +48,9 @@ def make_env(
         if spec.preprocessing == "atari" and spec.id:
             kwargs["frameskip"] = 1  # AtariPreprocessing skips frames itself, and max-pools
         kwargs |= copy.deepcopy(spec.kwargs)
-        limit = spec.max_episode_steps or (spec.id and kwargs.pop("max_episode_steps", None))
+        limit = spec.max_episode_steps
+        if spec.id:  # to `gymnasium.make`, this keyword is the time limit
+            limit = kwargs.pop("max_episode_steps", limit)
         # The time limit goes outside the preprocessing, where it counts steps and not frames.
         env = _make(spec, kwargs, None if spec.preprocessing else limit)
         if spec.preprocessing == "atari":

@@ -21,6 +21,7 @@ from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
 from replayforge.workers.probe.agent_choice import choose_agent, follow_source
 from replayforge.workers.probe.env_check import EnvCheck
+from replayforge.workers.probe.evaluation_check import EvaluationCheck
 from replayforge.workers.probe.network_memory import (
     MIN_BYTES_PER_WEIGHT,
     NetworkBytes,
@@ -76,9 +77,12 @@ class Preflight:
         self._env_check = EnvCheck(
             self.spec, self.env, seed, self._warn, not self._is_inline, resumed, self._activity
         )
-        self.spec = self._env_check.spec
         self._env_bytes = max(0, _resident_bytes() - self._resident_before)
         self._extra_envs_bytes = self._measure_extra_envs(seed(0))
+        limit = EvaluationCheck(
+            self.spec, self._env_check.environment, seed(2), self._warn_of, self._activity
+        ).run(self.env, is_resumed=resumed is not None)
+        self.spec = self._env_check.spec.replace_at("evaluation.max_episode_steps", limit)
         self.networks = network_sizes_of(self.spec, self._env_check.environment)
         return self._env_check.environment
 

@@ -75,10 +75,9 @@ def _advice(error: BaseException) -> str | None:
 
 def _hidden_file(error: BaseException) -> Path | None:
     """A file in the working folder with the name of the module that lacked something."""
+    module = error.obj if isinstance(error, AttributeError) else None
     if isinstance(error, ImportError):
         module = sys.modules.get(str(error.name).partition(".")[0])
-    else:
-        module = error.obj if isinstance(error, AttributeError) else None
     if not isinstance(module, ModuleType) or not (own := Path(f"{module.__name__}.py")).is_file():
         return None
     return None if own.resolve() == Path(getattr(module, "__file__", "") or "").resolve() else own

@@ -52,7 +52,7 @@ def test_a_resume_finds_the_code_and_keeps_the_agent(site, folder):
     site.cli("run", "my task/shop.yaml", *SMALL, "--inline")
     experiment = site.json("resume", "shop", "--inline", "--set", "stop.env_steps=90")
     assert (experiment["progress"]["env_steps"], experiment["progress"]["final_return"]) == (90, 21)
-    assert site.cli("status", "shop").stdout.count("Picked ") == 1
+    assert site.cli("logs", "shop").stdout.count("Picked ") == 1
 
 
 @pytest.mark.exhaustive
