@@ -70,11 +70,18 @@ class NetworkSpec(SpecModel):
         description="`{}` adds an LSTM, for tasks that need memory. Null gives a feed-forward "
         "network.",
     )
-    normalize_observations: bool = Field(
-        False,
-        description="Normalise vector observations by their running mean and variance. The "
-        "statistics are exported with the policy.",
+    normalize_observations: bool = derived(
+        True,
+        "Normalise vector observations by their running mean and variance. The statistics are "
+        "exported with the policy. Default: on, unless you have your own `encoder`.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _give_own_encoder_raw_values(cls, given: object) -> object:
+        if isinstance(given, dict) and given.get("encoder"):
+            return {"normalize_observations": False} | given
+        return given
 
     @property
     def core_state_size(self) -> int:

@@ -95,7 +95,7 @@ class AgentOptions(SpecModel):
         "to the loss.",
     )
     reward_scale: RewardScale = Field(
-        1.0,
+        "auto",
         description="Multiplies rewards in training. `auto` follows the size of rewards and "
         "returns, so that their unit does not matter. Temperatures, priors and thresholds apply to "
         "the scaled rewards. Reported returns and values stay unscaled.",

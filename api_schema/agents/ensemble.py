@@ -1,6 +1,6 @@
 """Agents that explore by the disagreement within an ensemble of Q heads."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -13,7 +13,6 @@ from replayforge.api_schema.agents.distributions import (
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
 from replayforge.api_schema.base import Bounds, NonNegative, PositiveFraction
-from replayforge.api_schema.environment import EnvironmentSpec
 
 NOISE_HEAD_HIDDEN = [64]
 
@@ -69,13 +68,6 @@ class IdsOptions(EnsembleOptions):
         description="Adds a head that learns the distribution of each action's return, to measure "
         "how noisy the action is.",
     )
-
-    def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
-        if not self.distribution:
-            return self
-        return self.replace(
-            distribution=self.distribution.with_support(environment.rewards, self.gamma)
-        )
 
     def networks(self, parts: Parts) -> Networks:
         networks = super().networks(parts)

@@ -26,7 +26,7 @@ NO_XLA = {"jit_compile": False}  # a `learner` section for tests in which compil
 
 
 def new_builder(agent, actions=DISCRETE, leaves=(VECTOR,), masked=False, **sections):
-    """A tiny DQN by default. `agent` and `sections` are parts of a spec."""
+    """A tiny DQN by default, which sees raw units. `agent` and `sections` are parts of a spec."""
     environment = EnvironmentSpec(
         observations=list(leaves),
         actions=actions,
@@ -36,7 +36,9 @@ def new_builder(agent, actions=DISCRETE, leaves=(VECTOR,), masked=False, **secti
     document = {"env": {"id": "Any-v0", "frame_stack": 1}, "stop": {"env_steps": 1000}} | sections
     if "offline" in sections.get("data", {}):
         document["stop"] = {"updates": 9}
-    document["agent"] = {"type": "dqn", "network": {"hidden": [16]}} | agent
+    document["agent"] = {"type": "dqn", "reward_scale": 1} | agent
+    network = {"normalize_observations": False} | agent.get("network", {"hidden": [16]})
+    document["agent"]["network"] = network
     spec = resolve_for_environment(ExperimentSpec.model_validate(document), environment)
     return AgentBuilder(spec, environment)
 

@@ -148,7 +148,9 @@ class Agent:
     def new_torso(self) -> Torso:
         network, encoder = self.options.network, self.new_encoder()
         if network.recurrent:
-            return RecurrentTorso(encoder, network, self.environment)
+            torso = RecurrentTorso(encoder, network, self.environment)
+            torso.reward_input = self.reward_scale.as_input
+            return torso
         return Torso(encoder)
 
     def add_target(self, source: str, target: Module, tau: float, period: int) -> None:

@@ -11,8 +11,8 @@ from replayforge.plugins.algorithm import Batch, Loss, Noise
 from replayforge.workers.algorithms.agent import Agent, OptimizerOverrides
 from replayforge.workers.algorithms.sac import SoftActorCritic
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.actions import SquashedGaussian
 from replayforge.workers.ops.losses import gradient_only
+from replayforge.workers.ops.policy import PolicyDistribution
 
 
 class ConservativeQLearning(SoftActorCritic):
@@ -43,7 +43,7 @@ class ConservativeQLearning(SoftActorCritic):
         return Loss(steps, loss.errors, metrics)
 
     def policy_objective(
-        self, features: tf.Tensor, pi: SquashedGaussian, action: tf.Tensor, batch: Batch
+        self, features: tf.Tensor, pi: PolicyDistribution, action: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
         q = super().policy_objective(features, pi, action, batch)
         is_cloning = batch.window.counts.updates < self.options.cloning_updates
@@ -53,8 +53,9 @@ class ConservativeQLearning(SoftActorCritic):
         """The log-sum-exp of Q over all actions, importance sampled, less Q of `a_tm1`."""
         count, size = self.options.action_samples, self.action_size
         beta, shape = self.options.inverse_temperature, [-1, count, size]
-        pi = self.distribution(features, noise)
-        sampled, sampled_log_prob = pi.reparameterize(tf.reshape(noise.normal(count * size), shape))
+        normals = tf.reshape(noise.normal(count * size), shape)
+        pi = self.distribution(features, None)
+        sampled, sampled_log_prob = pi.critic_input(lambda _: normals)
         uniform = 2 * tf.reshape(noise.uniform(count * size), shape) - 1
         uniform_log_prob = tf.fill(sampled_log_prob.shape, -size * math.log(2))
         actions = tf.stop_gradient(tf.concat([sampled, uniform], axis=1))  # [N, 2 x count, d]

@@ -5,10 +5,9 @@ from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
+from replayforge.api_schema.agents.distributions import QuantileSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import EventReport
-from replayforge.workers.networks.reward_scale import RewardScale
 from replayforge.workers.networks.support import Support
 from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss, td_target
 
@@ -170,9 +169,3 @@ class Categorical:
             for name, bound in zip(("v_min", "v_max"), bounds, strict=True):
                 metrics[name] = tf.fill(mass.shape[:1], support.scale.unscaled(bound))
         return metrics
-
-
-def distributional(spec: CategoricalSpec | QuantileSpec, scale: float) -> Categorical | Quantiles:
-    if isinstance(spec, QuantileSpec):
-        return Quantiles(spec)
-    return Categorical(*[Support(spec, RewardScale(scale))] * 2)
