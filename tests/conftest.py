@@ -57,6 +57,7 @@ def new_run(redis_url, tmp_path):
         env_id = env_id if "-v" in env_id else f"tests.toy_envs:{env_id}-v0"
         agent = {"type": "dqn", "network": {"hidden": [16]}} | sections.pop("agent", {})
         env = {"id": env_id, "kwargs": kwargs or {}, "frame_stack": frame_stack}
+        env |= sections.pop("env", {})
         document = {"stop": {"env_steps": 1000}, "evaluation": {"episodes": 2}} | sections
         runs.append(Run(redis_url, str(tmp_path), document | {"env": env, "agent": agent}))
         runs[-1].factories[Role.LEARNER] = lambda context: _learners().compiled_learner(context)

@@ -27,7 +27,8 @@ MAX_BOX_OPTIONS = 32  # an integer Box's element with more values is an amount
 _MAX_CHOICES = 10_000
 _MAX_ACTION_SIZE = 1_000_000
 _MAX_WHOLE_VALUES = 10_000_000  # float32 tells this many bins of [-1, 1] apart
-_MAX_WHOLE_NUMBER = 1e15  # exact in float64
+_MAX_WHOLE_BOUND = 1e15  # exact in float64
+_MAX_FLOAT_BOUND = 1e30  # beyond it, a bound stands for infinity
 
 
 def describe_observations(space: Space) -> list[ObservationLeaf]:
@@ -82,17 +83,17 @@ def _action_array(space: Space, where: str) -> ActionArray:
     _require_at_most(_MAX_ACTION_SIZE, size, where, "elements")
     kind, low, high = _bounds(space, where)
     low, high = (np.broadcast_to(x, shape).astype(np.float64).ravel() for x in (low, high))
-    options = np.zeros(size)
-    if dtype.kind != "f":
-        options = high - low + 1
-        if max(-low.min(), high.max()) > _MAX_WHOLE_NUMBER:
-            raise EnvironmentMismatch(
-                f"{where} needs bounds within ±{_MAX_WHOLE_NUMBER:.0e}, unlike {_shown(space)}"
-            )
-        if kind == "box":
-            advice = "; count in larger units, or use a Box of floats"
-            _require_at_most(_MAX_WHOLE_VALUES, int(options.max()), where, "values", advice)
-            options[options > MAX_BOX_OPTIONS] = 0
+    is_whole = dtype.kind != "f"
+    if max(-low.min(), high.max()) > (limit := _MAX_WHOLE_BOUND if is_whole else _MAX_FLOAT_BOUND):
+        raise EnvironmentMismatch(
+            f"{where} needs bounds within ±{limit:.0e}, unlike {_shown(space)}; give the range "
+            "that the agent should try"
+        )
+    options = high - low + 1 if is_whole else np.zeros(size)
+    if kind == "box":
+        advice = "; count in larger units, or use a Box of floats"
+        _require_at_most(_MAX_WHOLE_VALUES, int(options.max()), where, "values", advice)
+        options[options > MAX_BOX_OPTIONS] = 0
     return ActionArray(
         type=kind,
         shape=shape,

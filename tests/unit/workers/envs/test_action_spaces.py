@@ -127,6 +127,7 @@ def test_an_unknown_choice_is_refused():
     [
         (spaces.Dict(a=spaces.Box(0, np.inf, (1,), int)), "need finite bounds, but action.a is"),
         (spaces.Box(0, 2**63 - 1, (1,), np.int64), "needs bounds within"),
+        (spaces.Box(0, np.finfo(np.float32).max, (1,)), "needs bounds within"),
         (spaces.Box(0, 10**9, (1,), int), "has 1,000,000,001 values.*count in larger units"),
         (spaces.Discrete(10**12), "1,000,000,000,000 options and amounts; the limit is 1,000,000"),
         (spaces.MultiBinary([10**6, 10**6]), "elements; the limit is 1,000,000"),

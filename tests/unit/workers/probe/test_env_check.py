@@ -30,8 +30,8 @@ def check(env_id, kwargs=None, agent=None, **sections):
 @pytest.mark.parametrize(
     ("env_id", "kwargs", "agent", "cause"),
     [
-        ("CartPole-v1", {}, "sac", "sac needs continuous actions.*agents that fit: dqn"),
-        ("Pendulum-v1", {}, "rainbow", "rainbow needs discrete actions.*agents that fit: sac"),
+        ("CartPole-v1", {}, "td3", "td3 needs continuous actions.*agents that fit: dqn"),
+        ("Pendulum-v1", {}, "rainbow", "rainbow needs discrete .*agents that fit: sac"),
         ("CartPol-v1", {}, "dqn", "Did you mean: `CartPole`"),
         ("CartPole-v1", {"gravity": 1}, "dqn", "unexpected keyword argument 'gravity'"),
         ("Shapes", {"observations": "text"}, "dqn", "observation.note is a Text"),
