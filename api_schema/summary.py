@@ -42,7 +42,10 @@ class Result(BaseModel):
 
 
 class Summary(BaseModel):
-    """All play the same fresh episodes. One that could not be played is null."""
+    """All play the episodes of `final_return`, and more if the result is close.
+
+    One that could not be played is null.
+    """
 
     metric: str = Field(description="The run's `evaluation.metric`.")
     direction: Direction

@@ -31,6 +31,16 @@ def until(condition):
     return value
 
 
+def warnings_of(client, experiment):
+    """Without those on how well it learned, which a run too short to learn may get."""
+    return [
+        event
+        for event in client.events(experiment)
+        if event["level"] == "warning"
+        and event["reason"] not in ("did_not_learn", "policy_collapsed")
+    ]
+
+
 def tiny_spec(env_steps=400, **env_kwargs):
     """A DQN that reaches the best return, 5, within a few hundred steps."""
     return {

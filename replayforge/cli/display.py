@@ -121,10 +121,10 @@ def print_summary(experiment: Document, to: Console) -> None:
     """A run that ended under an earlier release has a final return, but no summary."""
     if (final_return := experiment["progress"]["final_return"]) is None:
         return
-    summary = experiment.get("summary")
-    count = f"{summary['best']['episodes']} " if summary else ""
-    to.print(f"Final return: {number(final_return)} (the best policy, on {count}fresh episodes)")
-    if summary:
+    count = experiment["spec"]["evaluation"]["episodes"]
+    episodes = "1 fresh episode" if count == 1 else f"{count} fresh episodes"
+    to.print(f"Final return: {number(final_return)} (the best policy, on {episodes})")
+    if summary := experiment.get("summary"):
         print_table(*summary_table.table(summary, bool(experiment["spec"]["data"]["offline"])), to)
         if summary["cause"]:
             to.print(styled(f"Warning: {summary['message']}", "warning"))

@@ -16,7 +16,9 @@ def table(summary: Document, is_offline: bool) -> tuple[list[str], list[list[Cel
     cells = {label: _cells(result) for label, result in _labelled(summary, is_offline).items()}
     columns = dict.fromkeys([summary["metric"], *(name for row in cells.values() for name in row)])
     rows = [[label, *(row.get(name, "-") for name in columns)] for label, row in cells.items()]
-    return ["ON THE SAME EPISODES", *map(heading, columns)], rows
+    count = summary["best"]["episodes"]
+    episodes = "EPISODE" if count == 1 else f"{count} EPISODES"
+    return [f"ON THE SAME {episodes}", *map(heading, columns)], rows
 
 
 def heading(metric: str) -> str:

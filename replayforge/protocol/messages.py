@@ -106,7 +106,7 @@ class Played(BaseModel):
 
 
 class Comparison(BaseModel):
-    """All play the same seeds. A baseline may have only the first few, or be left out."""
+    """All play the final score's seeds, and more if it is close. A baseline may lack the last."""
 
     best: Played
     last: Played | None = None

@@ -33,15 +33,28 @@ class Evidence:
 
 def likeliest_cause(verdict: Verdict, evidence: Evidence) -> tuple[Cause, str]:
     """The first cause that the numbers bear out, and a sentence or two on it."""
-    if verdict == Verdict.COLLAPSED:
-        if why := _values_diverged(evidence):
-            return Cause.VALUES_DIVERGED, why
-        return Cause.UNSTABLE, "Training was unstable: try a lower agent.learning_rate."
     comparison = evidence.comparison
-    is_random = verdict == Verdict.NO_BETTER_THAN_RANDOM
-    baseline = comparison.random if is_random else comparison.constant
-    assert baseline, "the verdict comes from this baseline"
-    findings = {
+    if verdict == Verdict.COLLAPSED:
+        findings = _of_collapse(evidence)
+    else:
+        is_random = verdict == Verdict.NO_BETTER_THAN_RANDOM
+        baseline = comparison.random if is_random else comparison.constant
+        assert baseline, "the verdict comes from this baseline"
+        findings = _of_failure_to_beat(baseline, evidence)
+    return next((cause, why) for cause, why in findings.items() if why)
+
+
+def _of_collapse(evidence: Evidence) -> dict[Cause, str | None]:
+    return {
+        Cause.VALUES_DIVERGED: _values_diverged(evidence),
+        Cause.METRIC_NOT_REWARDED: _metric_not_rewarded(evidence, evidence.comparison.best),
+        Cause.HELD_OUT_DIFFERS: _held_out_differs(evidence),
+        Cause.UNSTABLE: "Training was unstable: try a lower agent.learning_rate.",
+    }
+
+
+def _of_failure_to_beat(baseline: Played, evidence: Evidence) -> dict[Cause, str | None]:
+    return {
         Cause.NO_REWARD: _no_reward(evidence),
         Cause.VALUES_DIVERGED: _values_diverged(evidence),
         Cause.METRIC_NOT_REWARDED: _metric_not_rewarded(evidence, baseline),
@@ -52,7 +65,6 @@ def likeliest_cause(verdict: Verdict, evidence: Evidence) -> tuple[Cause, str]:
         Cause.NOISE: _noise(evidence, baseline),
         Cause.UNKNOWN: _advice(evidence),
     }
-    return next((cause, why) for cause, why in findings.items() if why)
 
 
 def figure(value: float | None) -> str:

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from harness.site import warnings_of
 from replayforge import ApiError, Client, UnreachableError, load_policy
 from replayforge.api_schema.status import State
 from replayforge.cli import curves
@@ -112,7 +113,7 @@ def test_a_best_policy_that_cannot_be_rebuilt_is_not_replaced_in_silence(site, c
     for name in (BEST, BEST_CHECKPOINT):
         damage(artifacts, name, "missing")
     assert site.json("resume", ID, "--wait")["progress"]["updates"] == 25
-    [warning] = [event for event in client.events(ID) if event["level"] == "warning"]
+    [warning] = warnings_of(client, ID)
     assert warning["reason"] == "best_policy_lost" and "0.6885" in warning["message"]
 
     damage(artifacts, BEST_CHECKPOINT, "flipped")

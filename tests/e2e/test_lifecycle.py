@@ -62,6 +62,9 @@ def test_a_run_survives_kills_and_a_suspend_and_ends_in_a_policy(site):
     assert done["progress"]["updates"] > saved["updates"]
     warnings = [event["reason"] for event in client.events(run) if event["level"] == "warning"]
     assert warnings == ["worker_restarting"]
+    summary = done["summary"]
+    assert (summary["verdict"], summary["last"]["env_steps"]) == ("learned", budget)
+    assert summary["best"]["value"] == 5 > summary["random"]["value"]
     scores = [point for point in client.metrics(run) if "eval_return" in point["values"]]
     assert scores[-1]["env_steps"] == budget
     assert run not in scrape(site)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness import CHECKOUT
+from harness.site import warnings_of
 from tests.stored.make import HERE, values_of
 from tests.stored.make_suspended import PLUGIN, outputs_of, resume_briefly
 
@@ -55,7 +56,7 @@ def test_suspended_runs_of_a_built_in_agent_and_a_plugin_serve_and_resume(site, 
         assert run["progress"]["env_steps"] == before["env_steps"] + 10
         assert run["progress"]["updates"] == before["updates"] + 5
         assert run["progress"]["replay_size"] > 200  # replay still holds the stored steps
-        assert [event for event in client.events(name) if event["level"] == "warning"] == []
+        assert warnings_of(client, name) == []
         # Five updates on other samples change little. Misplaced weights would change much.
         expected = facts[name]["resumed_outputs"]
         assert outputs_of(client, name, "latest") == pytest.approx(expected, abs=0.1)

@@ -12,7 +12,7 @@ import numpy as np
 from replayforge.analysis import paired
 from replayforge.api_schema.status import Position
 from replayforge.policy.graph import PolicyOutput
-from replayforge.protocol.messages import Comparison, Played
+from replayforge.protocol.messages import Comparison, FinalScoreReport, Played
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.evaluator import constants
 from replayforge.workers.evaluator.behaviours import ActionSelector, Behaviour, at_random
@@ -66,15 +66,17 @@ class Comparer:
         self._taken: list[np.ndarray] = []  # by the best policy
         self._steps, self._deadline = 0, np.inf
 
-    def compare(self, best_policy: SavedPolicy, last_policy: SavedPolicy | None) -> Comparison:
+    def compare(
+        self, best_policy: SavedPolicy, last_policy: SavedPolicy | None
+    ) -> FinalScoreReport:
         """Only a fault in the best policy's own episodes fails the run."""
         episodes, began = self._evaluation.episodes, self._clock()
         run = (last_policy or best_policy).position
         best = last = _Player(best_policy.behaviour(self._keep_action), best_policy.position)
         self._play(best, episodes)
-        took = self._clock() - began
+        score, took = summarise(best.outcomes), self._clock() - began
         seconds = max(_MIN_SECONDS, _SHARE_OF_RUN * run.seconds, _SHARE_OF_BEST * took)
-        if last_policy and last_policy.position.updates != best_policy.position.updates:
+        if last_policy and _counts(last_policy) != _counts(best_policy):
             last = _Player(last_policy.behaviour(None), last_policy.position)
             with self._stage("the last policy", np.inf):
                 self._play(last, episodes)
@@ -85,13 +87,14 @@ class Comparer:
         extra_steps = max(_MIN_EXTRA_STEPS, run.env_steps // 4)
         with self._stage("further episodes", seconds):
             self._settle(best, last, [random, constant], extra_steps)
-        return Comparison(
+        comparison = Comparison(
             best=self._played(best),
             last=self._played(last) if last_policy and last.outcomes else None,
             random=self._played(random) if random.outcomes else None,
             constant=self._played(constant) if constant.outcomes else None,
             constant_is_unbeaten=self._is_unbeaten(constant, best, random, seconds, extra_steps),
         )
+        return FinalScoreReport(position=best_policy.position, score=score, comparison=comparison)
 
     def _best_constant(self, seconds: float) -> _Player:
         """The best policy's usual action plays every episode, and so does its best rival."""
@@ -206,3 +209,7 @@ class Comparer:
                 constants.env_action(self._actions, player.action)
             )
         return played
+
+
+def _counts(policy: SavedPolicy) -> tuple[int, int]:
+    return policy.position.env_steps, policy.position.updates

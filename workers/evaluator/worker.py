@@ -12,7 +12,7 @@ from replayforge.api_schema.status import Position, Role
 from replayforge.policy import archive
 from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.artifacts import MANIFEST, REBUILT_BEST
-from replayforge.protocol.messages import Counters, FinalScoreReport, RunState, Score, ScoreReport
+from replayforge.protocol.messages import Counters, RunState, Score, ScoreReport
 from replayforge.workers.envs.build import make_env
 from replayforge.workers.envs.checked import NO_SUCCESS, CheckedEnv
 from replayforge.workers.evaluator.behaviours import Act, ActionSelector, Behaviour, by_policy
@@ -141,10 +141,9 @@ class Evaluator:
         self._best.repair()
         best = self._saved(self._best.files)
         comparer = Comparer(self._runner, partial(self._seed, best.position, _Round.FINAL))
-        comparison = comparer.compare(best, self._latest_policy())
-        score = comparison.best.score
+        report = comparer.compare(best, self._latest_policy())
+        score = report.score
         log.info("final return %.4g over %d fresh episodes", score.mean_return, score.episodes)
-        report = FinalScoreReport(position=best.position, score=score, comparison=comparison)
         self._context.link.report(report)
 
     def _latest_policy(self) -> SavedPolicy | None:

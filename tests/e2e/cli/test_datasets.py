@@ -62,7 +62,7 @@ def test_behaviour_cloning_learns_from_a_recorded_policy(site):
         "stop": {"updates": 200},
     }
     output = site.cli("run", site.spec_file(spec)).stdout
-    assert "Final return: 5\n" in output
+    assert "Final return: 5 (" in output
     for text in (output, site.cli("status", "clone").stdout, site.cli("watch", "clone").stdout):
         assert "200/200 updates" in text
         assert "0 steps" not in text

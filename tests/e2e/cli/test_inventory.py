@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from harness import CHECKOUT
+from harness.site import warnings_of
 from replayforge.api_schema.parsing.documents import parse_document
 from tests.support.inventory import SPEC, with_inventory
 
@@ -40,7 +41,7 @@ def test_own_code_that_needs_tensorflow_trains_on_replicas_resumes_and_acts(shop
     assert client.wait(client.submit(spec)["id"])["state"] == "succeeded"
     client.resume("shop", stop={"updates": 100})
     assert client.wait("shop")["progress"]["updates"] == 100
-    warned = {event["reason"] for event in client.events("shop") if event["level"] == "warning"}
+    warned = {event["reason"] for event in warnings_of(client, "shop")}
     assert warned == {"needs_tensorflow", "not_compiled"}
 
     step = {"observation": {"items": [0, 0], "weekday": 3}, "action_mask": [0, 0, 1] + [0] * 6}

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from harness.audit import audit, audit_of, saved_chunks
-from harness.site import until
+from harness.site import until, warnings_of
 from replayforge.protocol.keys import Keys
 from replayforge.protocol.messages import REPORTS
 
@@ -137,7 +137,7 @@ def test_a_run_waits_for_a_redis_that_is_cut_off_and_goes_on_after_ctrl_c_and_a_
         rig.interrupt_controller(meanwhile=lambda: restore_from_a_backup(rig.site))
         assert rig.checkpointed_updates() >= updates
     assert_succeeds(rig)
-    assert [event["reason"] for event in rig.events("warning")] == ["redis_unavailable"]
+    assert [event["reason"] for event in warnings_of(rig.client, rig.run)] == ["redis_unavailable"]
 
 
 def test_a_run_goes_back_to_its_checkpoint_when_redis_forgets(new_rig):

@@ -107,6 +107,12 @@ def test_neither_units_nor_direction_change_a_verdict(means, power, is_cost):
         ),
         (comparison(1100, -545), {}, "unstable", "-545, against 1,100 for the best"),
         (comparison(1100, -545), {"value": [1e8]}, "values_diverged", "10,000 at most"),
+        (
+            comparison(1100, -545),
+            {"train_return": range(20), "evaluation": {"env_kwargs": {"year": 2027}}},
+            "held_out_differs",
+            "collapsed",
+        ),
         (comparison(2900), {"updates": 5}, None, "2,900 against -500"),
     ],
 )
@@ -133,19 +139,19 @@ def test_a_run_that_collapsed_succeeds_and_says_so_once_until_it_goes_on():
     assert record.state == "succeeded"
     assert [e.reason for e in world.events if e.level == "warning"] == ["policy_collapsed"]
     assert record.progress.final_info == record.progress.best_eval_info == score.info
-    *table, warning = printed(record)
+    *table, constant, warning = printed(record)
     assert table == [
-        "Final return: 915.0 (the best policy, on 10 fresh episodes)",
-        "ON THE SAME EPISODES RETURN info_cost",
+        "Final return: 915.0 (the best policy, on 4 fresh episodes)",
+        "ON THE SAME 10 EPISODES RETURN info_cost",
         "best policy, step 12,000 915.0 915.0",
         "last policy, step 20,000 -564.0 -564.0",
         "random play -500.0 -500.0",
-        *[line for line in table if line.startswith("always [0.1235] ")][:1],
     ]
-    assert len(table) == 6 and warning.startswith("Warning: The last policy has collapsed")
+    assert constant.startswith("always [0.1235] ")
+    assert warning.startswith("Warning: The last policy has collapsed")
 
     old = record.model_copy(update={"summary": None})
-    assert printed(old) == ["Final return: 915.0 (the best policy, on fresh episodes)"]
+    assert printed(old) == ["Final return: 915.0 (the best policy, on 4 fresh episodes)"]
 
     world.ask(RequestedAction.RESUME)
     world.tick()

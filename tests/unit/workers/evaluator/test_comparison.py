@@ -53,8 +53,9 @@ def compare(env, best, last=None, clock=lambda: 0.0, first_seed=0, **evaluation)
     spec = EvaluationSpec.model_validate(evaluation)
     runner = EpisodeRunner(CheckedEnv(env, environment, 0), spec)
     comparer = Comparer(runner, lambda episode: first_seed + episode, clock)
-    comparison = comparer.compare(saved(best, 1), saved(last, 2) if last else saved(best, 1))
-    return comparison, judge(comparison, spec.metric, spec.sign)
+    report = comparer.compare(saved(best, 1), saved(last, 2) if last else saved(best, 1))
+    assert report.score.episodes == spec.episodes
+    return report.comparison, judge(report.comparison, spec.metric, spec.sign)
 
 
 @pytest.mark.parametrize(
