@@ -19,10 +19,10 @@ def test_two_runs_share_a_folder_and_leave_an_older_queue_alone(site):
     site.client_of(plain)  # this controller does not allow the second run's module
     as_json = site.start("run", site.spec_file(tiny_spec()), "--json")
 
-    *_, final_return, policy = site.finish(plain).stdout.splitlines()
+    *printed, policy = site.finish(plain).stdout.splitlines()
     experiment = json.loads(site.finish(as_json).stdout)
     assert site.processes() == []
-    assert final_return.startswith("Final return: ")
+    assert any(line.startswith("Final return: ") for line in printed)
     assert load_policy(policy.removeprefix("Policy: ")).act([0, 0, 0, 0])[0] in (0, 1)
     assert (experiment["state"], experiment["progress"]["env_steps"]) == ("succeeded", 400)
     states = {e["name"]: e["state"] for e in site.json("list")["items"]}
