@@ -1,12 +1,13 @@
 """The changes that a resume may make to a spec."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, JsonValue, model_validator
 
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.q_base import EpsilonLadder
 from replayforge.api_schema.base import (
+    Kwargs,
     NonNegative,
     Positive,
     PositiveCount,
@@ -48,6 +49,7 @@ class AgentChanges(SpecModel):
     temperature: Positive | None = Field(None, description="Unless the agent learns it.")
     optimism: NonNegative | None = None
     alpha: NonNegative | None = None
+    options: Kwargs = Field({}, description="A plug-in's options that have one of these names.")
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +60,12 @@ class AgentChanges(SpecModel):
                     str(key)[:200], f"{_FIXED}; a resume takes {', '.join(cls.model_fields)}"
                 )
         return given
+
+    @model_validator(mode="after")
+    def _refuse_other_options(self) -> Self:
+        if others := self.options.keys() - type(self).model_fields:
+            raise conflict(f"options.{min(others)[:200]}", _FIXED)
+        return self
 
     def applied_to(self, agent: AgentOptions, document: dict[str, Any]) -> dict[str, Any]:
         """`document` is the agent's, as its spec gives it."""

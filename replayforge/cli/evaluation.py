@@ -2,11 +2,12 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from replayforge.analysis.paired import Values, gains
 from replayforge.analysis.statistics import mean_interval
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX, EvaluationSpec
 from replayforge.cli import conditions, display, spec_folder
@@ -22,7 +23,6 @@ from replayforge.workers.evaluator.episodes import Outcome
 from replayforge.workers.evaluator.player import Player
 from replayforge.workers.runtime.errors import EnvironmentFault
 
-Values = Sequence[float | None]  # one for each episode; None where it gave no number
 _NAMES = {"policy": "the policy", "baseline": "the baseline", "random": "random play"}
 _Z = 1.959964
 
@@ -46,7 +46,7 @@ def evaluate(
             baseline = None if baseline_path is None else Baseline(baseline_path)
         behaviours = {"policy": player.behaviour()}
         with make_env(spec.env) as env:
-            require_same_spaces(env, player.environment)
+            require_same_spaces(env, player.environment, spec.env.ignore_observations)
             if limit := conditions.episode_limit(trained, player.environment, overrides, env):
                 player.spec = spec = spec.replace_at("evaluation.max_episode_steps", limit)
             if baseline:
@@ -63,7 +63,8 @@ def evaluate(
         "episodes": episodes,
         "seeds": seeds,
     } | compare(outcomes, spec.evaluation)
-    _warn_of_missing_numbers(report)
+    for warning in _warnings(outcomes, spec.evaluation.info):
+        print(display.printable(f"Warning: {warning}"), file=sys.stderr)
     if as_json:
         display.print_json(report)
     else:
@@ -89,7 +90,7 @@ def compare(outcomes: Mapping[str, Sequence[Outcome]], evaluation: EvaluationSpe
             for name, own in values.items()
         },
         "differences": {
-            name: {k: _estimate(_paired(values["policy"][k], x)) for k, x in own.items()}
+            name: {k: _estimate(gains(values["policy"][k], x, 1)) for k, x in own.items()}
             for name, own in values.items()
             if name != "policy"
         },
@@ -104,10 +105,6 @@ def _play(player: Player, name: str, behaviour: Behaviour, seeds: Sequence[int])
             return [runner.play(behaviour, seed) for seed in seeds]
         except EnvironmentFault as error:
             raise ValueError(f"with {_NAMES[name]}, {error}") from error
-
-
-def _paired(ours: Values, theirs: Values) -> Values:
-    return [a - b for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None]
 
 
 def _estimate(values: Values, is_rate: bool = False) -> Document:
@@ -128,15 +125,16 @@ def _wilson_interval(rate: float, count: int) -> tuple[float, float]:
     return max(0.0, low), min(1.0, high)
 
 
-def _warn_of_missing_numbers(report: Document) -> None:
-    for name, scores in report["scores"].items():
-        for measure, score in scores.items():
-            if missing := score["values"].count(None):
-                message = (
-                    f"Warning: with {_NAMES[name]}, {missing} of {report['episodes']} episodes "
-                    f"gave no number for {measure}, and are left out of it."
-                )
-                print(display.printable(message), file=sys.stderr)
+def _warnings(outcomes: Mapping[str, Sequence[Outcome]], keys: Iterable[str]) -> Iterator[str]:
+    """What is amiss with the numbers from `info`."""
+    every = [outcome for played in outcomes.values() for outcome in played]
+    for key in keys:
+        if any(key in outcome.unreadable for outcome in every):
+            yield f"info[{key!r}] was not always a finite number; those steps are left out."
+        if missing := sum(key not in outcome.info for outcome in every):
+            yield f"{missing} of {len(every)} episodes gave no info[{key!r}], and do not count."
+        elif not any(outcome.info[key] for outcome in every):
+            yield f"info[{key!r}] was 0 or absent in every episode; is that its name?"
 
 
 def _print(reference: str, report: Document) -> None:

@@ -118,7 +118,7 @@ def _start(plan: Plan, admission: Admission) -> None:
     if admission.why_no_gpu:
         reports.fall_back_on_cpu(plan, admission.why_no_gpu)
     record.is_probed, record.controller_error, record.blocked_since = False, None, None
-    record.progress.final_return = record.progress.final_success_rate = None
+    record.clear_final_scores()
     record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
     plan.enter(State.STARTING, *supervision.PROBING)
     plan.preparations.append(ResetRun())
