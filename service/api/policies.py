@@ -91,15 +91,15 @@ def act(
         policy = _load_policy(artifacts, record.id, artifacts.policy(checkpoint))
     steps = parse_steps(body, environment_of(policy), bool(record.spec.env.ignore_observations))
     if isinstance(steps, ActRequest):
-        return _reply(policy, steps)
+        return reply_to(policy, steps)
     replies = []
     for index, step in enumerate(steps):
         with naming_step(index):
-            replies.append(_reply(policy, step))
+            replies.append(reply_to(policy, step))
     return replies
 
 
-def _reply(policy: "Policy", step: ActRequest) -> ActReply:
+def reply_to(policy: "Policy", step: ActRequest) -> ActReply:
     from replayforge.policy.codec import InputError
     from replayforge.policy.policy import act_with_values, environment_of
 

@@ -10,7 +10,7 @@ from replayforge.api_schema.environment import MASK_KEY
 from replayforge.datasets.ingest import ingest
 from replayforge.policy.policy import environment_of
 from replayforge.service.api.act_request import parse_steps
-from replayforge.service.api.policies import _reply
+from replayforge.service.api.policies import reply_to
 from replayforge.workers.evaluator.player import Player
 from replayforge.workers.evaluator.recording import Recorder
 from replayforge.workers.offline.datasets import load_datasets
@@ -41,7 +41,7 @@ def test_a_mixed_policy_acts_serves_and_records(new_flow_run, tmp_path):
             assert part == pytest.approx(array, abs=0.01)
         step = {"observation": observation, MASK_KEY: info[MASK_KEY]}
         body = json.dumps(step, default=np.ndarray.tolist).encode()
-        reply = _reply(policy, parse_steps(body, environment)).model_dump(mode="json")
+        reply = reply_to(policy, parse_steps(body, environment)).model_dump(mode="json")
         assert reply["action"] == json.loads(json.dumps(action, default=np.ndarray.tolist))
         (observation, *_, info), (*_, plain_info) = nested.step(action), plain.step(action)
 
