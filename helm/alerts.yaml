@@ -38,7 +38,7 @@ groups:
           severity: warning
         annotations:
           summary: Experiment {{ $labels.experiment }} has failed, since its numbers became NaN or infinite.
-          description: Try a lower agent.learning_rate or agent.reward_scale, or normalize_observations.
+          description: Try a lower agent.learning_rate, and the default agent.reward_scale and normalize_observations.
 
       - alert: ReplayforgeValuesDiverging
         expr: |

@@ -17,7 +17,7 @@ class MunchausenOptions(QLearnerOptions):
     target_every_updates: PositiveCount = 50
     temperature: Positive = Field(
         0.03,
-        description="The temperature of the softmax policy. The default suits rewards of about 1.",
+        description="The temperature of the softmax policy. It is in scaled reward.",
     )
     alpha: Fraction = Field(
         0.9, description="The weight of the log-policy bonus; 0 gives soft Q-learning."

@@ -19,9 +19,12 @@ def test_an_endless_reward_past_the_support_brings_a_warning(new_run):
     assert "[0, 4]" in run.reports("noted")[0].message
 
 
-@pytest.mark.parametrize("agent", ["rainbow", pytest.param("c51", marks=pytest.mark.exhaustive)])
-def test_an_endless_reward_under_a_time_limit_is_valued_at_ten(new_run, agent):
-    agent = QUICK | {"type": agent, "gamma": 0.9, "epsilon": 0.5, "reward_scale": 0.1}
+@pytest.mark.parametrize(
+    ("agent", "scale"),
+    [("rainbow", "auto"), pytest.param("c51", 0.1, marks=pytest.mark.exhaustive)],
+)
+def test_an_endless_reward_under_a_time_limit_is_valued_at_ten(new_run, agent, scale):
+    agent = QUICK | {"type": agent, "gamma": 0.9, "epsilon": 0.5, "reward_scale": scale}
     run = new_run("Endless", agent=agent, stop={"env_steps": 4000}).start().finish()
     assert values_at(run, [1]) == pytest.approx([10, 10], abs=0.3)
     assert run.reports("noted") == []

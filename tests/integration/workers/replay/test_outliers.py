@@ -49,6 +49,7 @@ def test_a_batch_holds_a_wild_number_only_if_it_keeps_coming(
     new_run, steps, agent, reward, seen, warnings
 ):
     glitches = {str(step): {"reward": 1e6, "seen": [-1e9, 1000, 7]} for step in steps}
+    agent = agent | {"network": {"hidden": [16], "normalize_observations": False}}
     run = warm_up(new_run(ENV, {"glitches": glitches}, agent=agent))
     windows = new_replay_buffer(run, updates=64).sampler.sample(np.random.default_rng(0)).windows
     assert windows["reward"].max() == reward

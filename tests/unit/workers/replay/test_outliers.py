@@ -51,7 +51,7 @@ def clipped(rows, at, **replay):
     store.append(0, Chunk.from_rows(columns))
     leaf = ObservationLeaf(path=[], kind="vector", shape=[1], dtype="float32")
     environment, warnings = SimpleNamespace(observations=[leaf]), []
-    spec = resolve({"type": "dqn"}, replay=replay)
+    spec = resolve({"type": "dqn", "network": {"normalize_observations": False}}, replay=replay)
     batch = {name: column[at[:1]] for name, column in columns.items()}
     OutlierFilter(store, spec, environment, warnings.append).clip(batch)
     return pytest.approx([batch["reward"].item(), batch["observation_0"].item(), len(warnings)])
