@@ -26,6 +26,7 @@ def deep_sea(seed: int) -> dict[str, Spec]:
         "batch_size": 128,
         "n_step": 1,
         "target_every_updates": 4,
+        "reward_scale": 1,  # the prior must be as large as the prize, which no step has shown yet
     }
     return {
         name: {
@@ -61,6 +62,7 @@ def noisy_share(run: Run) -> float:
 
 def action_gap(seed: int) -> dict[str, Spec]:
     agent = {"network": {"hidden": [16]}, "epsilon": 1, "target_every_updates": 10}
+    agent["reward_scale"] = 1  # the mark is worked out for a temperature in the rewards' own units
     return {
         name: {
             "env": _env("Arms", means=[0.05, 0], deviations=[0, 0]),

@@ -1,4 +1,4 @@
-# C51, with the range of returns given. Without v_min and v_max, the range is estimated.
+# C51, with the range of returns given. Without v_min and v_max, the range follows the returns.
 name: c51
 env:
   id: CartPole-v1

@@ -1,4 +1,4 @@
-# Munchausen DQN. Its temperature presumes rewards near 1.
+# Munchausen DQN.
 name: munchausen_dqn
 env:
   id: CartPole-v1

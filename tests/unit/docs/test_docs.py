@@ -116,5 +116,6 @@ def test_every_example_is_valid_and_fits_the_schema(path):
         assert len(validate(SweepSpec, document).variants()) > 1
         document = document["base"]
     else:
-        assert validate(ExperimentSpec, document).name == path.stem
+        validate(ExperimentSpec, document)
+        assert document.get("name", path.stem) == path.stem
     jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text())).validate(document)

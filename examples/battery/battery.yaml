@@ -1,0 +1,2 @@
+env: {import: "battery:Battery"}
+stop: {env_steps: 30000}
