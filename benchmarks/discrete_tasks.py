@@ -62,7 +62,7 @@ def noisy_share(run: Run) -> float:
 
 def action_gap(seed: int) -> dict[str, Spec]:
     agent = {"network": {"hidden": [16]}, "epsilon": 1, "target_every_updates": 10}
-    agent["reward_scale"] = 1  # the mark is worked out for a temperature in the rewards' own units
+    agent["reward_scale"] = 1  # a scaled gap of 1 would pass `bonus_floor`
     return {
         name: {
             "env": _env("Arms", means=[0.05, 0], deviations=[0, 0]),
