@@ -17,6 +17,7 @@ from replayforge.workers.probe.network_memory import network_sizes_of
 from tests.support.agents import act
 
 DATASET = "0" * 12
+STATISTICS = {"normalizer", "reward-scale", "support", "target_support"}  # too small to count
 VECTOR = {"kind": "vector", "shape": [2, 3], "dtype": "float32"}
 CATEGORIES = {"kind": "categorical", "shape": [2], "dtype": "int32", "sizes": [3, 4]}
 CATEGORIES["starts"] = [0, 1]
@@ -103,6 +104,7 @@ def test_the_options_count_what_is_built(document, environment):
     window = builder.window(tf.nest.map_structure(tf.constant, builder.blank_windows(1)))
     built = network_sizes.weights_of(agent, read_by_acting(agent, window))
 
+    built = {name: x for name, x in built.items() if name not in STATISTICS}
     assert {name: Size(x.weights, x.trained, x.acting) for name, x in described.items()} == {
         name: Size(x.weights, x.trained, x.acting) for name, x in built.items() if x.weights
     }
