@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,7 @@ def compare(outcomes: Mapping[str, Sequence[Outcome]], evaluation: EvaluationSpe
 
 def _play(player: Player, name: str, behaviour: Behaviour, seeds: Sequence[int]) -> list[Outcome]:
     """In an environment of its own, so that no player finds what another left there."""
-    with make_env(player.spec.env) as env:
+    with closing(make_env(player.spec.env)) as env:
         runner = player.runner(env)
         try:
             return [runner.play(behaviour, seed) for seed in seeds]
