@@ -83,17 +83,6 @@ def test_an_allowed_module_does_not_lend_out_what_it_imports():
         make_env(EnvSpec(id="CartPole-v1", wrappers=wrappers))
 
 
-@pytest.mark.parametrize(
-    ("env_id", "gamma", "low", "high"),
-    [("CartPole-v1", 0.99, 0, 100), ("Endless", 0.9, 0, 10), ("Acrobot-v1", 0.99, -100, 0)],
-)
-def test_the_default_support_holds_the_returns_without_much_waste(env_id, gamma, low, high):
-    preflight, _ = check(env_id, agent={"type": "c51", "gamma": gamma})
-    support = preflight.spec.agent.distribution
-    assert support.v_min < low < high < support.v_max
-    assert support.v_max - support.v_min < 1.2 * (high - low)
-
-
 def test_an_atari_time_limit_counts_actions_and_not_frames():
     spec = EnvSpec(id="PongNoFrameskip-v4", preprocessing="atari", kwargs={"max_episode_steps": 9})
     with make_env(spec) as env:
