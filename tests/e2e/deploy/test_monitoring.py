@@ -26,7 +26,7 @@ MAXMEMORY = 256 * 2**20
 FLEET, EXPERIMENT = (
     json.loads((dashboards.FOLDER / f"{name}.json").read_text()) for name in ("fleet", "experiment")
 )
-KEY = NAME.replace(".", "")
+KEY = 'coût "€"} or {a=~"\\n'
 WRAPPERS = [{"import": "gymnasium.wrappers:RecordEpisodeStatistics", "kwargs": {"stats_key": KEY}}]
 INFO = {f"{KEY}.r": "last"}  # the episode's return, as Gymnasium adds it up
 SPECS = {

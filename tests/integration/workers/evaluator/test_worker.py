@@ -81,7 +81,10 @@ def test_the_best_is_a_scored_snapshot_and_the_target_must_hold_twice(scripted_r
 def test_the_best_policy_keeps_its_checkpoint_and_another_run_starts_from_it(scripted_run, new_run):
     returns = itertools.chain([1, 5], itertools.repeat(0))
     evaluation = {"every_updates": 20, "episodes": 1}
-    first = scripted_run(lambda _: next(returns), evaluation=evaluation, stop={"updates": 100})
+    plain = {"network": {"hidden": [16], "normalize_observations": False}}  # no statistics to move
+    first = scripted_run(
+        lambda _: next(returns), agent=plain, evaluation=evaluation, stop={"updates": 100}
+    )
     first.start().finish()
     best = first.artifacts.manifest(first.artifacts.policy("best")).position
     assert Checkpoint.read(first.artifacts, BEST_CHECKPOINT).position == best
@@ -92,14 +95,15 @@ def test_the_best_policy_keeps_its_checkpoint_and_another_run_starts_from_it(scr
         assert not any("checkpoint" in name for name in files)
         return files[archive.WEIGHTS]
 
-    agent = {"optimizer": "sgd", "learning_rate": 1e-30}  # too small to move a weight
+    agent = plain | {"optimizer": "sgd", "learning_rate": 1e-30}  # too small to move a weight
     source = {"experiment": first.id}
     second = new_run("Count", agent=agent, initial_weights=source, seed=1, stop={"updates": 2})
     second.start().finish()
     assert weights(second, "latest") == weights(first, "best") != weights(first, "latest")
     assert second.state.updates == 2
 
-    wider = new_run("Count", agent={"network": {"hidden": [32]}}, initial_weights=source)
+    network = plain["network"] | {"hidden": [32]}
+    wider = new_run("Count", agent={"network": network}, initial_weights=source)
     with pytest.raises(RunFailed, match=r"q/0 is \(2, 16\) there, and \(2, 32\) here"):
         wider.start().finish()
 
