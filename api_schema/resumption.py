@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, JsonValue, model_validator
 from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.q_base import EpsilonLadder
 from replayforge.api_schema.base import (
+    Fraction,
     Kwargs,
     NonNegative,
     Positive,
@@ -46,6 +47,7 @@ class AgentChanges(SpecModel):
     epsilon_ladder: EpsilonLadder | None = None
     exploration_noise: NonNegative | None = None
     target_entropy: Real | None = None
+    choice_entropy_share: Fraction | None = None
     temperature: Positive | None = Field(None, description="Unless the agent learns it.")
     optimism: NonNegative | None = None
     alpha: NonNegative | None = None

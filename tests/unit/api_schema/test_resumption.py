@@ -24,6 +24,7 @@ def resumed(agent, changes):
     [
         ({"type": "td3"}, {"exploration_noise": 0.3, "policy_learning_rate": 1e-5}, {}),
         ({"type": "qt_opt"}, {"epsilon": 0.3}, {}),
+        ({"type": "sac"}, {"choice_entropy_share": 0.5}, {}),
         ({"type": "sac", "learn_temperature": False}, {"temperature": 0.3}, {}),
         ({"type": "auto"}, {"learning_rate": 0.5}, {}),
         (PLUGIN, {"options": {"epsilon": 0.1}}, {"options": {"epsilon": 0.1, "width": 3}}),
