@@ -26,7 +26,9 @@ class ReplaySpec(SpecModel):
         "Default: 100,000, or more if other settings need it.",
     )
     warmup_steps: Count = derived(
-        0, "Steps of random actions before learning starts. Default: 1,000; fewer in a tiny run."
+        0,
+        "Steps before learning starts, taken at random or by the policy of `initial_weights`. "
+        "Default: 1,000; fewer in a tiny run.",
     )
     samples_per_insert: Annotated[float, Bounds(ge=1e-3, le=1e9)] | None = derived(
         None,
