@@ -18,7 +18,7 @@ class ContinuousBattery(Battery):
 
 TASK = Task(
     env={"import": f"{__name__}:ContinuousBattery"},
-    env_steps=15_000,
+    env_steps=30_000,
     reference=lambda observation: np.float32([(rule(observation) - 2) * POWER / 2]),
     must_beat_reference=True,
     named_agents=(NamedAgent("sac", 20_000, 2800),),
