@@ -61,6 +61,9 @@ class LinUcbOptions(AgentOptions):
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         options = super().with_run_defaults(length, data)
+        if not self.network.hidden:  # the regression has no intercept, which centred inputs need
+            raw = self.network.with_defaults(normalize_observations=False)
+            options = options.replace(network=raw)
         return options.with_defaults(encoder_updates=min(1000, (length.updates or 4000) // 4))
 
     def check_run_length(self, length: RunLength) -> None:

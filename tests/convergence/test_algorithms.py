@@ -35,7 +35,8 @@ def test_c_learning_finds_the_exact_density_of_future_states(new_run):
         "future_share": 0.0,
         "tau": 0.05,
     }
-    agent |= {"network": {"hidden": [64]}, "batch_size": 1024, "learning_rate": 1e-3}
+    agent |= {"batch_size": 1024, "learning_rate": 1e-3}
+    agent["network"] = {"hidden": [64], "normalize_observations": False}  # states go in raw below
     replay = {"warmup_steps": 30_000, "samples_per_insert": 1024}
     run = new_run("Ring", agent=agent, replay=replay, evaluation=UNSCORED, stop={"updates": 2500})
     algorithm = trained_algorithm(run.start().finish())

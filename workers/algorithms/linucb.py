@@ -95,7 +95,7 @@ class NeuralLinUcb(BuiltIn):
         self.add_network("regression", self.regression)
         agent.on_rescale += [self.head.scale_outputs, self.regression.rescale]
         agent.statistic_updates = [
-            *(update._replace(when=self._trains_encoder) for update in agent.statistic_updates),
+            *(update._replace(when=self._measures_inputs) for update in agent.statistic_updates),
             StatisticUpdate(self.regression, lambda x: ~self._trains_encoder(x), from_queue=True),
         ]
 
@@ -130,6 +130,9 @@ class NeuralLinUcb(BuiltIn):
 
     def _trains_encoder(self, updates: tf.Tensor) -> tf.Tensor:
         return updates < self.options.encoder_updates
+
+    def _measures_inputs(self, updates: tf.Tensor) -> tf.Tensor:
+        return updates < max(1, self.options.encoder_updates)  # even an untrained encoder needs it
 
     def _encode(self, window: Window) -> tf.Tensor:
         return self.head.embed(self.agent.torso.unroll(window)(0), FedNoise(window.size, {}))

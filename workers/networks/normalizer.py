@@ -17,6 +17,7 @@ class Normalizer(Module):
     """The running mean and variance of vector observations. Online and target networks share it.
 
     A feature that has never varied in training is 0, since nothing is known of its unit or effect.
+    If none has varied they are all 1, since zeros would leave every ReLU off and without gradient.
     """
 
     def __init__(self, environment: EnvironmentSpec) -> None:
@@ -35,10 +36,11 @@ class Normalizer(Module):
     def __call__(self, index: int, stack: tf.Tensor) -> tf.Tensor:
         """One vector leaf, standardised, as `[N, frame_stack, size]`."""
         mean, scale = (x[self._spans[index]] for x in (self._mean, self._scale))
-        return tf.clip_by_value((_vectors(stack) - mean) * scale, -_CLIP, _CLIP)
+        has_none_varied = tf.cast(tf.equal(tf.reduce_max(self._scale), 0.0), tf.float32)
+        return tf.clip_by_value((_vectors(stack) - mean) * scale + has_none_varied, -_CLIP, _CLIP)
 
     def ignore_all(self) -> None:
-        """Makes every feature 0 until the statistics have seen it vary."""
+        """Hides every feature until the statistics have seen it vary."""
         self._scale.assign(tf.zeros([self.size]))
 
     def batch_sums(self, window: Window) -> tf.Tensor:
@@ -71,9 +73,10 @@ class Normalizer(Module):
         scale = tf.cast(tf.math.rsqrt(tf.maximum(variance + shortfall, floor)), tf.float32)
         has_varied = tf.where(is_first, variance > floor, (self._scale > 0) | (absolute > 0))
         is_capped = tf.equal(self._scale, _STORED_CAP) & (scale > _STORED_CAP)
+        scale = tf.where(has_varied, scale, 0.0)
         self._moments.assign(tf.stack([count, total, squares + count * shortfall]))
         self._mean.assign(tf.cast(mean, tf.float32))
-        self._scale.assign(tf.where(is_capped, _STORED_CAP, tf.where(has_varied, scale, 0.0)))
+        self._scale.assign(tf.where(is_capped | tf.equal(count, 0), self._scale, scale))
 
 
 def _vectors(stack: tf.Tensor) -> tf.Tensor:

@@ -32,7 +32,8 @@ def changes_at_each_update(trainer, batches):
     for update in range(2):
         trainer.train(batches, update, 1)
         states.append(values_of(trainer))
-    assert {str(value.dtype) for value in states[-1].values()} == {"float32"}
+    trained = (value for name, value in states[-1].items() if not name.startswith("normalizer"))
+    assert {str(value.dtype) for value in trained} == {"float32"}
     return [{name: state[name] - states[0][name] for name in state} for state in states[1:]]
 
 

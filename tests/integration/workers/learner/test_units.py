@@ -56,3 +56,19 @@ def test_a_far_larger_reward_that_comes_late_is_valued_in_full(new_run):
     run = new_run("Signs-v0", kwargs, agent=agent, stop={"env_steps": 2500}, **SECTIONS)
     assert values_at(run.start().finish(), -1) == pytest.approx([0.01, 0], abs=5e-4)
     assert 100 < run.reports("measured")[-1].point.values["reward_scale"] < 600
+
+
+def test_a_bandit_whose_encoder_is_never_trained_still_sees_its_context(new_run):
+    agent = {"type": "neural_linucb", "encoder_updates": 0, "ridge": 1e-3}
+    run = (
+        new_run(
+            "Signs-v0",
+            {"size": 1e-6},
+            agent=agent,
+            actors={"envs": 1},
+            replay={"warmup_steps": 500},
+        )
+        .start()
+        .finish()
+    )
+    assert [values_at(run, x).argmax() for x in (-1e-6, 1e-6)] == [0, 1]

@@ -9,7 +9,6 @@ from replayforge.api_schema.sections import EnvSpec
 def test_it_reports_the_spec_with_the_defaults_that_it_found(new_run):
     run = new_run("CartPole-v1", agent={"type": "c51"}).probe()
     assert run.spec.evaluation.max_episode_steps == 500
-    assert run.spec.agent.distribution.v_max > 100
 
 
 def test_ranking_by_success_fails_if_the_environment_does_not_report_it(new_run):

@@ -38,7 +38,7 @@ def test_it_matches_numpy_in_any_unit(normalizer):
 def test_a_feature_counts_only_once_it_has_varied_in_training(normalizer):
     for _ in range(3):
         feed(normalizer, [[0.3, 0, 0]] * 60)
-    assert standardised(normalizer, [[0.31, 1, 1]]).tolist() == [[0, 0, 0]]
+    assert standardised(normalizer, [[0.3, 0, 0], [0.31, 5, 5]]).tolist() == [[1, 1, 1]] * 2
     feed(normalizer, [[0.3, 1e-6, 0]], outliers=[False, True, False])  # too rare to measure
     seen = standardised(normalizer, [[0.3, 0, 0], [0.31, 1e-6, 1]])
     assert seen.tolist() == [[0, 0, 0], [0, 10, 0]]
