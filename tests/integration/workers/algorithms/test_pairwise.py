@@ -204,7 +204,9 @@ def check_export(run, agent, env, folder):
     features = agent.acting_torso.unroll(window)(0)
     choice = act(agent, features, mask=window.mask(), frames=window.frames_at(0))
     assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
-    values = [None] * STEPS if choice.state_value is None else choice.state_value.numpy().tolist()
+    values = [None] * STEPS
+    if choice.state_value is not None:
+        values = agent.reward_scale.unscaled(choice.state_value).numpy().tolist()
     assert values == pytest.approx([answer.state_value for answer in answers], abs=1e-4)
 
     good = {"observation": observation, "action_mask": info.get("action_mask"), "reward": 0}

@@ -54,4 +54,5 @@ def test_a_recurrent_policy_remembers_its_actions_as_the_learner_does(
     window = window_from(builder, windows_of(builder, rows, [0]))
     choice = act(trained, trained.torso.unroll(window)(0), mask=window.mask())
     assert choice.action.numpy() == pytest.approx(window.action.numpy(), abs=1e-4)
-    assert np.array(values) == pytest.approx(choice.state_value.numpy(), rel=1e-4)
+    expected = trained.reward_scale.unscaled(choice.state_value).numpy()
+    assert np.array(values) == pytest.approx(expected, rel=1e-4)
