@@ -10,19 +10,9 @@ _LOG_STD_RANGE = (-10.0, 2.0)
 _MAX_ACTION = 0.995  # data often lies on a bound, where the inverse of tanh is infinite
 
 
-def as_network_input(action: tf.Tensor, size: int) -> tf.Tensor:
-    """`[..., size]` floats: a discrete action one-hot, and a continuous one as it is."""
-    return tf.one_hot(action, size) if action.dtype.is_integer else action
-
-
 def mask_values(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
     """Makes illegal actions lose every comparison. Use it only on final `[N, A]` values."""
     return values if mask is None else tf.where(mask, values, tf.float32.min)
-
-
-def at_least_one_legal(mask: tf.Tensor | None) -> tf.Tensor | None:
-    """Allows every action in a row that has no legal one, where a loss could be NaN."""
-    return None if mask is None else mask | ~tf.reduce_any(mask, axis=-1, keepdims=True)
 
 
 def greedy(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:

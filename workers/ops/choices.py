@@ -1,7 +1,7 @@
 """Maths for each of an action's K choices, whose A options lie side by side on axis 1."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 import tensorflow as tf
@@ -68,8 +68,9 @@ class Choices:
     def _reduce(self, reduce: Callable[..., tf.Tensor], per_option: tf.Tensor) -> tf.Tensor:
         """Neighbouring choices of one size share an operation, which keeps the graph small."""
         blocks = [per_option]
-        if len(self._runs) > 1:
-            blocks = tf.split(per_option, [count * size for count, size in self._runs], axis=1)
+        if len(self._runs) > 1:  # slices, since LiteRT cannot split a mask
+            edges = accumulate((count * size for count, size in self._runs), initial=0)
+            blocks = [per_option[:, start:stop] for start, stop in pairwise(edges)]
         reduced = [
             reduce(tf.reshape(block, [-1, *run, *per_option.shape[2:]]), axis=2)
             for block, run in zip(blocks, self._runs, strict=True)

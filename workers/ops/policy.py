@@ -53,9 +53,6 @@ class PolicyDistribution:
         self.choices = Categoricals(logits, Choices(space.choices), mask) if options else None
         self.amounts = SquashedGaussian(gaussian) if space.amounts else None
 
-    def reparameterize(self, normals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.critic_input(lambda _: normals)
-
     def mode(self) -> tf.Tensor:
         """The greedy action, encoded."""
         indices = self.choices.mode() if self.choices else None

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from replayforge import Algorithm, Choice, Loss, Objective
 from replayforge.workers.envs.spaces import describe_actions
+from replayforge.workers.learner.exporter import Exporter
 from replayforge.workers.ops.noise import FedNoise
 from tests.support.agents import act, install_plugins, loss_of, new_builder
 from tests.support.parts import window_from
@@ -46,10 +47,10 @@ class Case:
         rows["action_mask"][:] = self.masks.swapaxes(0, 1)
         rows["action"][:, 1], rows["reward"][:, 1] = self.action, self.reward
         rows["advances"][:, 0], rows["terminal"][:, 1] = True, self.discount == 0
-        self.normals, self._builder = np.float32(rng.normal(size=(ROWS, 2))), builder
+        self.normals, self.builder = np.float32(rng.normal(size=(ROWS, 2))), builder
 
     def loss(self, name="loss"):
-        window = window_from(self._builder, self.rows)
+        window = window_from(self.builder, self.rows)
         return loss_of(self.agent, window, name, FedNoise(ROWS, {"normal": self.normals}))
 
     def act(self, **arguments):
@@ -235,7 +236,8 @@ class LastOptions(Algorithm):
 
     def act(self, step):
         action = [size - 1.0 for size in self.action_choices] + [5.0] * self.action_amounts
-        return Choice(tf.constant([action] * ROWS), tf.ones_like(step.mask, tf.float32))
+        action = action + 0 * step.features[:, :1]
+        return Choice(action, tf.ones_like(step.mask, tf.float32))
 
 
 def test_a_plugin_may_take_mixed_actions_and_only_its_amounts_are_clipped(tmp_path, monkeypatch):
@@ -244,3 +246,4 @@ def test_a_plugin_may_take_mixed_actions_and_only_its_amounts_are_clipped(tmp_pa
     choice = case.act()
     assert choice.action.numpy().tolist() == [[2, 2, 0, 1, 1, 1]] * ROWS
     assert choice.values.numpy().tolist() == case.masks[0].tolist()
+    assert Exporter(case.builder).litert_error is None
