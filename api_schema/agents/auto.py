@@ -1,12 +1,23 @@
-"""Which agent, with which settings, suits a task."""
+"""Which agent, with which settings, suits a task. `make benchmark-first-try` measures them."""
 
+import math
 from typing import Any, NamedTuple
 
+from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec
 
-_GAMMA_RANGE = (0.95, 0.995)
-_HORIZONS_PER_EPISODE = 5
+Settings = dict[str, Any]
+
+_GAMMA_RANGE = (0.9, 0.99)
+_LEARNING_RATE_FALL = 50  # the rate never reaches 0, or a resumed run would learn nothing
+_CAPACITY_RANGE = (100_000, 1_000_000)
+_MAX_REPLAY_NUMBERS = 2**25  # in the observations of a replay larger than the smallest
+# A small task has at most this many observed numbers, options and amounts, and this many steps.
+_SMALL_TASK_NUMBERS, _SMALL_TASK_STEPS = 16, 200_000
+_SMALL_BATCH = 128
+_MIN_UPDATES = 15_000  # a short run of `sac` trains on each step more often
 
 
 class Task(NamedTuple):
@@ -15,6 +26,8 @@ class Task(NamedTuple):
     has_time_limit: bool  # if not, `episode_steps` is the longest of a few random episodes
     budget: int  # environment steps, or updates offline; an estimate if `stop` counts neither
     data: DataSpec
+    is_recurrent: bool = False
+    devices: int = 1  # which share each batch
 
 
 class Pick(NamedTuple):
@@ -23,39 +36,75 @@ class Pick(NamedTuple):
     It may hold anything in `agent` and `replay`, and elsewhere the fields with a derived default.
     """
 
-    settings: dict[str, Any]
+    settings: Settings
     reason: str  # completes "Picked sac, since ..."
 
 
 def pick(task: Task) -> Pick:
-    agent, reason = _agent(task)
-    if agent["type"] != "bc":  # cloning does not discount
-        agent["gamma"] = _gamma(task.episode_steps)
-    return Pick({"agent": agent}, reason)
-
-
-def _agent(task: Task) -> tuple[dict[str, Any], str]:
     actions, data = task.environment.actions, task.data
     has_images = any(leaf.kind == "image" for leaf in task.environment.observations)
+    replay = {} if data.offline else _capacity(task)
     if data.examples:
-        return {"type": "rce"}, "the task is given by examples of success"
-    if data.offline and actions.kind == "continuous":
-        return {"type": "cql"}, "it keeps to the continuous actions that the dataset supports"
-    if data.offline:
-        return {"type": "bc"}, "copying is the safe way to learn choices from a dataset"
-    if not actions.amounts:
-        agent = {"type": "dqn", "double": True, "dueling": True, "n_step": 3}
-        return agent, "the actions are choices"
-    if actions.choices:
-        return {"type": "sac"}, "the actions mix choices with amounts"
-    if has_images:
-        return {"type": "drq"}, "the actions are continuous and the observations are images"
-    return {"type": "sac"}, "the actions are continuous"
+        agent, reason = {"type": "rce"}, "the task is given by examples of success"
+    elif data.offline and actions.choices:
+        return Pick({"agent": {"type": "bc"}}, "copying is the safe way to learn logged choices")
+    elif data.offline:
+        agent, reason = {"type": "cql"}, "it keeps to the continuous actions that were logged"
+    elif has_images and actions.amounts:
+        agent, reason = {"type": "drq"}, "the actions have amounts, and it sees images"
+    elif has_images:
+        agent, reason = {"type": "rainbow"}, "the actions are choices, and it sees images"
+    elif actions.amounts:
+        agent, ratio = _sac(task)
+        replay |= ratio
+        reason = f"the actions {'mix choices with' if actions.choices else 'are'} amounts"
+    else:
+        agent, reason = _dqn(task), "the actions are choices"
+    return Pick({"agent": agent | {"gamma": _gamma(task)}, "replay": replay}, reason)
 
 
-def _gamma(episode_steps: int | None) -> float:
-    """Looks about a fifth of an episode ahead."""
+def falling_rate(agent: AgentOptions, length: RunLength) -> Settings:
+    """More settings of the picked agent, once the user's own have fixed its rate and its updates.
+    A falling learning rate makes the last policy about as good as the best."""
+    if length.updates is None:
+        return {}
+    return {"final_learning_rate": float(f"{agent.learning_rate / _LEARNING_RATE_FALL:.3g}")}
+
+
+def _dqn(task: Task) -> Settings:
+    return {"type": "dqn", "double": True, "dueling": True, "n_step": 3, "learning_rate": 1e-3}
+
+
+def _sac(task: Task) -> tuple[Settings, Settings]:
+    """The settings of `agent`, and of `replay`."""
+    environment = task.environment
+    agent: Settings = {"type": "sac", "temperature": 0.2}
+    if environment.actions.choices:
+        agent["choice_entropy_share"] = 0.4
+    numbers = environment.actions.size + sum(leaf.size for leaf in environment.observations)
+    if numbers > _SMALL_TASK_NUMBERS or task.budget > _SMALL_TASK_STEPS or task.is_recurrent:
+        return agent, {}
+    batch_size = math.ceil(_SMALL_BATCH / task.devices) * task.devices
+    steps_per_update = 2 if task.budget >= 2 * _MIN_UPDATES else 1
+    agent |= {"learning_rate": 2e-3, "tau": 0.02, "batch_size": batch_size}
+    agent["network"] = {"hidden": [128, 128]}
+    return agent, {"samples_per_insert": batch_size // steps_per_update}
+
+
+def _gamma(task: Task) -> float:
+    """Looks one episode ahead, since an episode's whole return is what counts.
+
+    Without a time limit, good play may last far longer than the random play that was measured.
+    """
     lowest, highest = _GAMMA_RANGE
-    if episode_steps is None:
+    if not (task.episode_steps and task.has_time_limit):
         return highest
-    return round(min(max(1 - _HORIZONS_PER_EPISODE / episode_steps, lowest), highest), 4)
+    return round(min(max(1 - 1 / task.episode_steps, lowest), highest), 3)
+
+
+def _capacity(task: Task) -> Settings:
+    """Keeps the whole run, if its observations are small."""
+    numbers = sum(leaf.size for leaf in task.environment.observations)
+    smallest, largest = _CAPACITY_RANGE
+    capacity = min(task.budget, largest, _MAX_REPLAY_NUMBERS // numbers)
+    return {"capacity": capacity} if capacity > smallest else {}

@@ -43,6 +43,8 @@ def choose_agent(
     given = spec.model_dump(mode="json")
     given["agent"].pop("type", None)
     picked = f"Picked {settings['agent']['type']}, since {reason}"
+    draft = _validated(_merged(settings, given), picked)
+    settings = _merged(settings, {"agent": auto.falling_rate(draft.agent, draft.run_length)})
     chosen = _validated(_merged(settings, given), picked)
     added = ", ".join(x for x in _added(settings, given) if not x.startswith("agent.type="))
     return chosen, f"{picked}. {_describe_episodes(task)}." + f" Settings: {added}." * bool(added)
@@ -94,7 +96,15 @@ def _survey(
     else:
         lengths = _random_episodes(CheckedEnv(env, environment, 0, activity), seconds)
         steps = max(islice(lengths, _MAX_EPISODES), default=None)
-    return auto.Task(environment, steps, limit is not None, spec.run_length.env_steps, spec.data)
+    return auto.Task(
+        environment,
+        episode_steps=steps,
+        has_time_limit=limit is not None,
+        budget=spec.run_length.env_steps,
+        data=spec.data,
+        is_recurrent=spec.agent.network.recurrent is not None,
+        devices=spec.learner.devices,
+    )
 
 
 def _random_episodes(env: CheckedEnv, seconds: float) -> Iterator[int]:

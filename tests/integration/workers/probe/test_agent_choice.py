@@ -34,6 +34,7 @@ def picking(monkeypatch):
 
         tasks = []
         monkeypatch.setattr(auto, "pick", pick)
+        monkeypatch.setattr(auto, "falling_rate", lambda *_: {})
         return tasks
 
     return fix
@@ -125,3 +126,24 @@ def test_initial_weights_bring_their_agent_and_network(probed, picking, new_flow
     tasks = picking(agent={"type": "dqn"})
     agent = probed(initial_weights={"experiment": source.id}, agent={"gamma": 0.5}).spec.agent
     assert (tasks, agent.type, agent.network.hidden, agent.gamma) == ([], "qr_dqn", (16,), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("sections", "final"),
+    [
+        ({"agent": {"learning_rate": 1e-5}}, 2e-7),
+        ({"agent": {"final_learning_rate": None}}, None),
+        ({"stop": {"seconds": 60}}, None),
+        ({"replay": {"samples_per_insert": None}}, None),
+    ],
+)
+def test_the_rate_falls_from_the_users_own_if_the_updates_are_known(probed, sections, final):
+    assert probed(**sections).spec.agent.final_learning_rate == final
+
+
+@pytest.mark.parametrize(
+    "sections", [{"learner": {"replicas": 3}}, {"agent": {"network": {"recurrent": {}}}}]
+)
+def test_the_pick_trains_as_often_with_replicas_or_memory(probed, sections):
+    spec = probed(env={"id": "Pendulum-v1"}, **sections).spec
+    assert spec.steps_per_batch / spec.replay.samples_per_insert <= 4
