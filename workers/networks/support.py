@@ -38,6 +38,10 @@ class Support(Module):
             return scaled(min(v_max, 0.0)) - below, scaled(v_max)
         return -below, above
 
+    def reported_bounds(self) -> list[tf.Tensor]:
+        """In the environment's units."""
+        return [self.scale.unscaled(bound) for bound in self.bounds()]
+
     def atoms(self) -> tf.Tensor:
         (low, high), count = self.bounds(), self.spec.atoms
         return low + (high - low) * tf.constant([i / (count - 1) for i in range(count)])

@@ -5,10 +5,9 @@ from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from replayforge.api_schema.agents.distributions import QuantileSpec
+from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
 from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import EventReport
-from replayforge.workers.networks.support import Support
 from replayforge.workers.ops.losses import RegressionLoss, huber, regression_loss, td_target
 
 EXCESS_METRICS = ("below_support", "above_support")  # what `Support.widen` takes
@@ -35,6 +34,19 @@ class ValueRepresentation(Protocol):
         """The loss of `[N, width]` outputs against `r_t + discount_t * q_t`, a fixed target."""
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]: ...
+
+
+class Support(Protocol):
+    """Where a categorical distribution's atoms lie, in scaled reward."""
+
+    spec: CategoricalSpec
+    is_free: tuple[bool, bool]  # whether the lower and the upper bound follow the returns
+
+    def bounds(self) -> tuple[tf.Tensor | float, tf.Tensor | float]: ...
+
+    def reported_bounds(self) -> list[tf.Tensor]: ...
+
+    def atoms(self) -> tf.Tensor: ...
 
 
 class Scalar:
@@ -163,9 +175,9 @@ class Categorical:
             "clipped_target_distance": tf.reduce_sum(mass * lost, axis=-1),
         }
         if any(support.is_free):
-            low, high = bounds = support.bounds()
+            low, high = support.bounds()
             for name, side in zip(EXCESS_METRICS, sides, strict=True):
                 metrics[name] = (high - low) * tf.reduce_sum(mass * side, axis=-1)
-            for name, bound in zip(("v_min", "v_max"), bounds, strict=True):
-                metrics[name] = tf.fill(mass.shape[:1], support.scale.unscaled(bound))
+            for name, bound in zip(("v_min", "v_max"), support.reported_bounds(), strict=True):
+                metrics[name] = tf.fill(mass.shape[:1], bound)
         return metrics
