@@ -87,7 +87,7 @@ class QrDqnOptions(QOptions):
 
 
 class RainbowOptions(QOptions):
-    """Rainbow: C51 with double, dueling, noisy, 3-step and prioritized learning. Try it first."""
+    """Rainbow: C51 with double, dueling, noisy, 3-step and prioritized learning."""
 
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.5}
 
