@@ -67,6 +67,8 @@ class Choices:
 
     def _reduce(self, reduce: Callable[..., tf.Tensor], per_option: tf.Tensor) -> tf.Tensor:
         """Neighbouring choices of one size share an operation, which keeps the graph small."""
+        if self.count == 1:
+            return tf.expand_dims(reduce(per_option, axis=1), 1)
         blocks = [per_option]
         if len(self._runs) > 1:  # slices, since LiteRT cannot split a mask
             edges = accumulate((count * size for count, size in self._runs), initial=0)
