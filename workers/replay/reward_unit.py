@@ -12,9 +12,11 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.workers.replay.outliers import outlier_rewards, recurring_peak
 from replayforge.workers.replay.store import RowStore
 
-# In units, rewards have a root mean square of 1, unless that would pass one of these limits.
+# In units, the median reward other than 0 is 1, so that the small ones that guide a policy stand
+# out from a network's noise. Sparse rewards are larger. These limits come first.
+_MAX_SPARSE_REWARD = 10.0
 _MAX_RETURN = 100.0
-_MAX_RECURRING_REWARD = 10.0
+_MAX_RECURRING_REWARD = 100.0
 _MAX_LONE_REWARD = 300.0
 _MAX_HORIZON = 1000.0  # stands in for 1 / (1 - gamma) as gamma nears 1
 # The unit stays until rewards are this many times larger, or smaller, than it was chosen for.
@@ -35,14 +37,19 @@ def reward_unit(
     lone = np.abs(rewards[~outlier_rewards(rewards, terminal, peak)]).max()
     usual = np.clip(rewards, -peak, peak)
     horizon = 1 / max(1 - gamma * (1 - terminal.mean()), 1 / _MAX_HORIZON)
+    sparse = max(np.sqrt(np.mean(np.square(usual))), peak / _MAX_SPARSE_REWARD)
     unit = max(
-        np.sqrt(np.mean(np.square(usual))),
+        min(_median_size(usual), sparse),
         abs(usual.mean()) * horizon / _MAX_RETURN,
         peak / _MAX_RECURRING_REWARD,
         lone / _MAX_LONE_REWARD,
         _SMALLEST_UNIT,
     )
     return float(np.float32(unit))  # as a checkpoint holds it
+
+
+def _median_size(rewards: np.ndarray) -> float:
+    return float(np.median(np.abs(rewards[rewards != 0]))) if rewards.any() else 0.0
 
 
 class RewardMeter:
@@ -74,13 +81,11 @@ class RewardMeter:
             np.concatenate([x.get(name, np.arange(x.oldest, x.end)) for x in self._stores])
             for name in ("position", "reward", "terminal")
         )
-        is_step = position > 0
-        return reward_unit(
-            self._clipped(rewards[is_step]),
-            terminal[is_step],
-            self._agent.gamma,
-            self._has_glitches,
-        )
+        rewards, terminal = self._clipped(rewards[position > 0]), terminal[position > 0]
+        unit = reward_unit(rewards, terminal, self._agent.gamma, self._has_glitches)
+        if (limit := self._agent.reward_clip) and _median_size(rewards) >= np.float32(limit):
+            return max(unit, float(np.float32(limit)))  # clipping has set their size, as on Atari
+        return unit
 
     def _clipped(self, rewards: np.ndarray) -> np.ndarray:
         limit = self._agent.reward_clip

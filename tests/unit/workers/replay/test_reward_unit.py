@@ -42,9 +42,10 @@ def meter_of(*rewards, agent=None, replay=None):
         (steps(0, at_5=1e-6), {}, 1e-7),  # a sparse prize
         (steps(1, at_5=1e9, at_500=-1e9), {}, 1),  # glitches
         (steps(1, at_5=900), {}, 3),  # too small for a glitch, and too rare to trust
-        (steps(1, at_5=1e9, at_300=1e9, at_900=1e9), {}, 1e8),
-        (steps(1, at_5=1e9), {"replay": {"clip_outliers": False}}, 1e8),
-        (steps(500), {"agent": {"reward_clip": 2}}, 2),
+        (steps(1, at_5=1e9, at_300=1e9, at_900=1e9), {}, 1e7),
+        (steps(1, at_5=1e9), {"replay": {"clip_outliers": False}}, 1e7),
+        (np.tile([2, -2] * 40 + [-100], 25), {}, 2),  # small rewards on the way to a large one
+        (steps(0, at_5=500), {"agent": {"reward_clip": 2}}, 2),
     ],
 )
 def test_the_unit_follows_the_rewards_that_training_sees(rewards, settings, unit):
@@ -59,8 +60,8 @@ def test_the_unit_stays_until_it_is_far_off(reward, unit):
 def test_a_first_reward_or_a_large_prize_is_measured_before_an_update_sees_it():
     meter = meter_of(steps(1, at_5=1e4, at_300=1e4, at_900=1e4))
     assert meter.unit_for(np.ones(8), BETWEEN, 1) == 1
-    assert meter.unit_for(np.array([1, 1e4]), BETWEEN, 1) == 1000
-    assert meter.unit_for(np.ones(8), BETWEEN, 0) == 1000
+    assert meter.unit_for(np.array([1, 1e4]), BETWEEN, 1) == 100
+    assert meter.unit_for(np.ones(8), BETWEEN, 0) == 100
 
 
 def test_demonstrations_count():
