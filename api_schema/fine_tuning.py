@@ -76,12 +76,17 @@ def _whole_agent(source: Document, document: Document) -> Document:
     left_out = set(_RUN_SETTINGS)
     if "epsilon" in _section(document, "agent"):
         left_out.add("epsilon_ladder")
-    if not _section(document, "stop").keys() & {"env_steps", "updates"}:
-        left_out.add("final_learning_rate")  # there is no count of updates to fall over
+    stop, replay = _section(document, "stop"), _section(document, "replay")
+    has_ratio = (source["replay"] | replay).get("samples_per_insert", True)
+    counts_updates = stop.get("updates") or (stop.get("env_steps") and has_ratio)
+    if not counts_updates or "learning_rate" in _section(document, "agent"):
+        left_out.add("final_learning_rate")
+    if _section(document, "learner"):  # other devices may not divide the source's batch
+        left_out |= {"batch_size", "samples_per_insert"}
     is_online = not (source["data"]["offline"] or _section(document, "data").get("offline"))
     return {
         "agent": _only(source["agent"], source["agent"].keys() - left_out),
-        "replay": _only(source["replay"], _REPLAY_SETTINGS if is_online else ()),
+        "replay": _only(source["replay"], _REPLAY_SETTINGS - left_out if is_online else ()),
     }
 
 

@@ -46,11 +46,8 @@ def resolve(spec: ExperimentSpec) -> ExperimentSpec:
 
 
 def resolve_without_agent(spec: ExperimentSpec) -> ExperimentSpec:
-    """Fills in only what no agent can change, and a name for the meantime."""
-    named = _name(spec)
-    if "name" not in spec.model_fields_set:
-        named.model_fields_set.remove("name")
-    return _offline(named)
+    """Fills in only what no agent can change. The name stays, since clients may hold it."""
+    return _offline(_name(spec))
 
 
 def without_open_defaults(model: SpecModel, document: Any, keeps_fixed: bool = True) -> Any:

@@ -88,7 +88,7 @@ class AgentChanges(SpecModel):
 
 
 class Resumption(SpecModel):
-    """Changes to the spec on a resume. A new `stop` does not stretch the schedules."""
+    """Changes to the spec on a resume. A new `stop` stretches only a falling learning rate."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -112,9 +112,18 @@ class Resumption(SpecModel):
 
     def applied_to(self, spec: ExperimentSpec) -> dict[str, Any]:
         document = spec.model_dump(mode="json")
+        if self._stretches_the_fall(spec):  # or the added updates would all have the final rate
+            document["agent"]["learning_rate_over_updates"] = None
         for name, section in self:
             if isinstance(section, AgentChanges):
                 document[name] = section.applied_to(spec.agent, document[name])
             elif section is not None:
                 document[name] |= section.model_dump(exclude_unset=name != "stop")
         return document
+
+    def _stretches_the_fall(self, spec: ExperimentSpec) -> bool:
+        """Whether the learning rate falls over the whole run, whose new length is known."""
+        span = spec.agent.learning_rate_over_updates
+        if not (span and self.stop and span == spec.run_length.updates):
+            return False
+        return spec.replace(stop=self.stop).run_length.updates is not None

@@ -172,6 +172,12 @@ class ActionSpace(BaseModel):
             return [self.to_json(part) for part in env_action]
         return env_action if isinstance(env_action, int) else env_action.tolist()
 
+    def allows(self, env_action: Any, mask: "ndarray | None") -> bool:
+        """Whether one action, in the environment's form, is legal."""
+        if mask is None:
+            return True
+        return bool(self.is_legal(self.encode(self.flatten(env_action)), mask[None]).all())
+
     def is_legal(self, actions: "ndarray", masks: "ndarray") -> "ndarray":
         """[B, K]: whether its mask allows the option that each choice of a batch takes."""
         import numpy as np

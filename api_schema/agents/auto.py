@@ -16,7 +16,6 @@ _CAPACITY_RANGE = (100_000, 1_000_000)
 _MAX_REPLAY_NUMBERS = 2**25  # in the observations of a replay larger than the smallest
 # A small task has at most this many observed numbers, options and amounts, and this many steps.
 _SMALL_TASK_NUMBERS, _SMALL_TASK_STEPS = 16, 200_000
-_SMALL_BATCH = 128
 _MIN_UPDATES = 15_000  # a short run of `sac` trains on each step more often
 
 
@@ -45,7 +44,8 @@ def pick(task: Task) -> Pick:
     has_images = any(leaf.kind == "image" for leaf in task.environment.observations)
     replay = {} if data.offline else _capacity(task)
     if data.examples:
-        agent, reason = {"type": "rce"}, "the task is given by examples of success"
+        agent = {"type": "sqil" if actions.kind == "discrete" else "rce"}
+        reason = "the task is given by examples of success"
     elif data.offline and actions.choices:
         return Pick({"agent": {"type": "bc"}}, "copying is the safe way to learn logged choices")
     elif data.offline:
@@ -59,7 +59,9 @@ def pick(task: Task) -> Pick:
         replay |= ratio
         reason = f"the actions {'mix choices with' if actions.choices else 'are'} amounts"
     else:
-        agent, reason = _dqn(task), "the actions are choices"
+        agent, ratio = _dqn(task)
+        replay |= ratio
+        reason = "the actions are choices"
     return Pick({"agent": agent | {"gamma": _gamma(task)}, "replay": replay}, reason)
 
 
@@ -71,12 +73,21 @@ def falling_rate(agent: AgentOptions, length: RunLength) -> Settings:
     return {"final_learning_rate": float(f"{agent.learning_rate / _LEARNING_RATE_FALL:.3g}")}
 
 
-def _dqn(task: Task) -> Settings:
-    return {"type": "dqn", "double": True, "dueling": True, "n_step": 3, "learning_rate": 1e-3}
+def _dqn(task: Task) -> tuple[Settings, Settings]:
+    """The settings of `agent`, and of `replay`."""
+    agent: Settings = {"type": "dqn", "double": True, "dueling": True}
+    if len(task.environment.actions.choices) == 1:
+        return agent | {"n_step": 3, "learning_rate": 1e-3}, {}
+    # Most steps explore in some choice, which would spoil an n-step return. Each choice has a
+    # small part in the reward, so it takes a large batch to see.
+    if task.is_recurrent:
+        return agent, {}
+    batch_size = _batch_size(task, 256)
+    agent |= {"batch_size": batch_size, "network": {"hidden": [128, 128]}}
+    return agent, {"samples_per_insert": batch_size // 8}
 
 
 def _sac(task: Task) -> tuple[Settings, Settings]:
-    """The settings of `agent`, and of `replay`."""
     environment = task.environment
     agent: Settings = {"type": "sac", "temperature": 0.2}
     if environment.actions.choices:
@@ -84,11 +95,15 @@ def _sac(task: Task) -> tuple[Settings, Settings]:
     numbers = environment.actions.size + sum(leaf.size for leaf in environment.observations)
     if numbers > _SMALL_TASK_NUMBERS or task.budget > _SMALL_TASK_STEPS or task.is_recurrent:
         return agent, {}
-    batch_size = math.ceil(_SMALL_BATCH / task.devices) * task.devices
+    batch_size = _batch_size(task, 128)
     steps_per_update = 2 if task.budget >= 2 * _MIN_UPDATES else 1
     agent |= {"learning_rate": 2e-3, "tau": 0.02, "batch_size": batch_size}
     agent["network"] = {"hidden": [128, 128]}
     return agent, {"samples_per_insert": batch_size // steps_per_update}
+
+
+def _batch_size(task: Task, wanted: int) -> int:
+    return math.ceil(wanted / task.devices) * task.devices
 
 
 def _gamma(task: Task) -> float:

@@ -89,4 +89,10 @@ class EvaluationSpec(SpecModel):
                 f"should be one of {', '.join(metrics)}; a number from `info` is named info_KEY, "
                 "and its KEY must be listed in evaluation.info",
             )
+        if self.direction == "min" and not self.metric.startswith(INFO_PREFIX):
+            raise conflict(
+                "direction",
+                f"min would keep the policy with the lowest {self.metric}; set evaluation.metric "
+                "to the info_KEY that should be low",
+            )
         return self

@@ -51,7 +51,9 @@ def evaluate(
             if limit := conditions.episode_limit(trained, player.environment, overrides, env):
                 player.spec = spec = spec.replace_at("evaluation.max_episode_steps", limit)
             if baseline:
-                behaviours = {"baseline": baseline.behaviour(env.action_space)} | behaviours
+                behaviours = {
+                    "baseline": baseline.behaviour(env.action_space, player.environment.actions)
+                } | behaviours
         behaviours["random"] = at_random(player.environment.actions)
         # The baseline goes first, so that a mistake in it shows at once.
         outcomes = {name: _play(player, name, x, seeds) for name, x in behaviours.items()}
@@ -64,7 +66,11 @@ def evaluate(
         "episodes": episodes,
         "seeds": seeds,
     } | compare(outcomes, spec.evaluation)
-    for warning in _warnings(outcomes, spec.evaluation.info):
+    warnings = [
+        *_warnings(outcomes, spec.evaluation.info),
+        *(baseline.warnings() if baseline else ()),
+    ]
+    for warning in warnings:
         print(display.printable(f"Warning: {warning}"), file=sys.stderr)
     if as_json:
         display.print_json(report)
@@ -127,8 +133,13 @@ def _wilson_interval(rate: float, count: int) -> tuple[float, float]:
 
 
 def _warnings(outcomes: Mapping[str, Sequence[Outcome]], keys: Iterable[str]) -> Iterator[str]:
-    """What is amiss with the numbers from `info`."""
+    """What is amiss with the episodes, and with the numbers from `info`."""
     every = [outcome for played in outcomes.values() for outcome in played]
+    if cut := [outcome for outcome in every if outcome.is_cut]:
+        yield (
+            f"{len(cut)} of {len(every)} episodes were cut short at {cut[0].length:,} steps. To "
+            "play them out, raise evaluation.max_episode_steps with --set."
+        )
     for key in keys:
         if any(key in outcome.unreadable for outcome in every):
             yield f"info[{key!r}] was not always a finite number; those steps are left out."

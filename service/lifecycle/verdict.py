@@ -8,6 +8,7 @@ from replayforge.service.lifecycle.causes import Evidence, figure, likeliest_cau
 _COLLAPSE_SHARE = 0.5  # of the best policy's lead over the strongest baseline that it beats
 _NOTICEABLE_SHARE = 0.1  # of the best policy's score, or of its lead over random play if less
 _TIE_SHARE = 0.02  # of the lead over random play; an amount never lands exactly on the best one
+_MIN_EPISODES = 4
 _BAD = (Verdict.NO_BETTER_THAN_RANDOM, Verdict.NO_BETTER_THAN_CONSTANT, Verdict.COLLAPSED)
 
 
@@ -19,6 +20,8 @@ def summarise_run(evidence: Evidence) -> Summary:
     if verdict in _BAD:
         cause, why = likeliest_cause(verdict, evidence)
         message = f"{message} {why}"
+    if _last_is_better(comparison, evaluation.sign):
+        message += " The last policy is clearly better than the best: use --checkpoint latest."
     last, random, constant = (
         played and _result(played, metric)
         for played in (comparison.last, comparison.random, comparison.constant)
@@ -39,7 +42,10 @@ def summarise_run(evidence: Evidence) -> Summary:
 
 def judge(comparison: Comparison, metric: str, sign: int) -> Verdict:
     def lead_over(other: Played | None) -> Lead | None:
-        return lead(comparison.best.values, other.values, sign) if other else None
+        """None for a player that was cut short after too few episodes to tell lead from luck."""
+        best = comparison.best.values
+        is_enough = other and len(other.values) >= min(len(best), _MIN_EPISODES)
+        return lead(best, other.values, sign) if other and is_enough else None
 
     over_random, over_constant = lead_over(comparison.random), lead_over(comparison.constant)
     if over_random and not over_random.is_clear:
@@ -57,6 +63,13 @@ def judge(comparison: Comparison, metric: str, sign: int) -> Verdict:
         if loss.mean > max(_COLLAPSE_SHARE * min(gains), _NOTICEABLE_SHARE * size):
             return Verdict.COLLAPSED
     return verdict
+
+
+def _last_is_better(comparison: Comparison, sign: int) -> bool:
+    """The best may have been picked for a lucky evaluation."""
+    last, best = comparison.last, comparison.best
+    gain = last and lead(last.values, best.values, sign)
+    return bool(gain and gain.episodes >= _MIN_EPISODES and gain.is_clear)
 
 
 def _describe(verdict: Verdict, comparison: Comparison, metric: str) -> str:
@@ -88,7 +101,10 @@ def _describe(verdict: Verdict, comparison: Comparison, metric: str) -> str:
                 f"The last policy has collapsed ({metric} {last}, against {best} for the best and "
                 f"{random} for random play), so use the best."
             )
-    return f"The best policy and random play have no episode's {metric} to compare."
+    return (
+        f"Too few episodes of random play gave a {metric} to compare the best policy with. It may "
+        "have run out of time, or made the environment fail; the evaluator's log says so."
+    )
 
 
 def _result(played: Played, metric: str) -> Result:

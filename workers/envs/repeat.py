@@ -29,16 +29,12 @@ def repeat_action(
     last = step(copy.deepcopy(action))  # an environment may change its argument
     reward = last.reward
     for _ in range(times - 1):
-        if last.ended or (last.mask is not None and not _is_legal(space, action, last.mask)):
+        if last.ended or not space.allows(action, last.mask):
             break
         earlier_infos.append(_snapshot(last.info))
         last = step(copy.deepcopy(action))
         reward += last.reward
     return replace(last, reward=reward, info={**last.info, EARLIER_INFOS: earlier_infos})
-
-
-def _is_legal(space: ActionSpace, action: Any, mask: np.ndarray) -> bool:
-    return bool(space.is_legal(space.encode(space.flatten(action)), mask[None]).all())
 
 
 def _snapshot(value: Any, depth: int = _MAX_INFO_DEPTH) -> Any:

@@ -49,11 +49,6 @@ def at_random(actions: ActionSpace) -> Behaviour:
     return begin
 
 
-def by_function(function: Callable[[Any], Any]) -> Behaviour:
-    """`function` takes the environment's own observation, and returns its own action."""
-    return lambda _: lambda time_step: function(time_step.raw_observation)
-
-
 def episode_rng(seed: int, stream: int = 0) -> np.random.Generator:
     """The seed alone would give the very numbers that the environment draws."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream,)))

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     success: bool | None
     info: Mapping[str, float]  # by key of `evaluation.info`, where the episode gave a number
     unreadable: frozenset[str] = frozenset()  # keys that held NaN, text or the like on some step
+    is_cut: bool = False  # by `evaluation.max_episode_steps`, before the environment ended it
 
     def measure(self, metric: str) -> float | None:
         """This episode's part in `evaluation.metric`."""
@@ -48,15 +49,19 @@ class EpisodeRunner:
         env, tally = self.env, InfoTally(self.evaluation.info)
         for time_step in islice(self.steps(behaviour, seed), 1, None):
             tally.add(time_step.info)
-        numbers, unreadable = tally.numbers(), frozenset(tally.unreadable)
         return Outcome(
-            env.episode_return, env.episode_steps, time_step.success, numbers, unreadable
+            total_reward=env.episode_return,
+            length=env.episode_steps,
+            success=time_step.success,
+            info=tally.numbers(),
+            unreadable=frozenset(tally.unreadable),
+            is_cut=not time_step.ended,
         )
 
 
 def summarise(outcomes: Sequence[Outcome]) -> Score:
     """Each number from `info` is a mean over the episodes that gave it."""
-    returns, lengths, successes, infos, _ = zip(*outcomes, strict=True)
+    returns, lengths, successes, infos, *_ = zip(*outcomes, strict=True)
     reports_success = any(success is not None for success in successes)
     keys = dict.fromkeys(key for info in infos for key in info)
     return Score(

@@ -111,7 +111,10 @@ def load_initial_weights(
         raise CheckpointMismatch(f"{what} differs in agent.network.normalize_observations")
     shared = ours & theirs
     if not any(x.trainable for name, x in variables.items() if network_of(name) in shared):
-        raise CheckpointMismatch(f"{what} has none of this agent's networks")
+        raise CheckpointMismatch(
+            f"{what} has none of this agent's networks ({', '.join(sorted(ours))}). Name an "
+            "agent.type of the source's family, or leave initial_weights out"
+        )
     _assign(
         {name: variable for name, variable in variables.items() if network_of(name) in shared},
         {name: value for name, value in values.items() if network_of(name) in shared},

@@ -93,13 +93,16 @@ def _survey(
         find_mask(env, environment, _SEED)
     if limit := time_limit(env):
         steps: int | None = math.ceil(limit / spec.env.action_repeat)
+        has_time_limit = True
     else:
-        lengths = _random_episodes(CheckedEnv(env, environment, 0, activity), seconds)
-        steps = max(islice(lengths, _MAX_EPISODES), default=None)
+        episodes = _random_episodes(CheckedEnv(env, environment, 0, activity), seconds)
+        lengths = list(islice(episodes, _MAX_EPISODES))
+        steps = max(lengths, default=None)
+        has_time_limit = lengths == [steps] * _MAX_EPISODES  # the environment keeps its own
     return auto.Task(
         environment,
         episode_steps=steps,
-        has_time_limit=limit is not None,
+        has_time_limit=has_time_limit,
         budget=spec.run_length.env_steps,
         data=spec.data,
         is_recurrent=spec.agent.network.recurrent is not None,

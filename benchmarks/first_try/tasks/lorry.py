@@ -87,7 +87,7 @@ def best_action(observation: np.ndarray) -> dict:
 
 TASK = Task(
     env={"import": f"{__name__}:Lorry", "max_episode_steps": 100},
-    env_steps=30_000,
+    env_steps=60_000,
     reference=best_action,
     is_optimal=True,
 )

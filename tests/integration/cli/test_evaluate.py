@@ -15,6 +15,7 @@ from replayforge.cli import evaluation
 from replayforge.cli.app import app
 from replayforge.cli.baseline import Baseline
 from replayforge.workers.envs.checked import TimeStep
+from replayforge.workers.envs.spaces import describe_actions
 from replayforge.workers.evaluator.episodes import Outcome
 from tests.stored.make import HERE
 
@@ -130,7 +131,7 @@ def test_a_mistake_is_named(arguments, message):
 def test_a_baseline_may_answer_in_plain_numbers_but_is_never_rounded(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     space = spaces.Dict(gear=spaces.Discrete(3), pedals=spaces.Tuple([spaces.Box(0, 1, (1,))]))
-    act = Baseline("my_rules:constant").behaviour(space)(0)
+    act = Baseline("my_rules:constant").behaviour(space, describe_actions(space))(0)
 
     def action_for(answer):
         sys.modules["my_rules"].ANSWER = answer
@@ -150,3 +151,19 @@ def test_a_perfect_success_rate_still_has_an_interval_and_one_episode_has_none()
 
     assert (score(10)["low"], score(10)["high"]) == pytest.approx((0.7225, 1), abs=1e-4)  # Wilson
     assert score(1) == {"mean": 1, "low": None, "high": None, "values": [1]}
+
+
+def test_a_baselines_masked_actions_are_counted(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    space, baseline = spaces.Discrete(2, start=5), Baseline("my_rules:constant")
+    sys.modules["my_rules"].ANSWER = 6
+    act = baseline.behaviour(space, describe_actions(space))(0)
+    for mask in ([True, False], [False, True], [True, False]):
+        act(TimeStep([], np.array(mask), 0.0, False, False, {}, None))
+    assert "took 2 masked action(s)" in next(baseline.warnings())
+
+
+def test_episodes_that_are_cut_short_are_reported():
+    assert "cut short" not in evaluate(episodes=1).stderr
+    cut = evaluate("--set", "evaluation.max_episode_steps=9", episodes=1)
+    assert "2 of 2 episodes were cut short at 9 steps" in cut.stderr

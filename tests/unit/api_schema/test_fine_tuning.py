@@ -84,3 +84,18 @@ def test_every_agent_can_follow_one_of_its_type(kind, is_named):
 def test_exploration_starts_low_unless_it_is_given(agent, start):
     assert tuned(SOURCE, agent={"type": "dqn"} | agent).agent.epsilon.start == start
     assert read_spec(BASE | {"agent": {"type": "dqn"}})[0].agent.epsilon.start == 1
+
+
+@pytest.mark.parametrize(
+    ("sections", "final"),
+    [
+        ({}, 2e-5),
+        ({"learner": {"replicas": 3}}, 2e-5),
+        ({"agent": {"learning_rate": 1e-5}}, None),
+        ({"replay": {"samples_per_insert": None}}, None),
+        ({"stop": {"env_steps": None, "seconds": 60}}, None),
+    ],
+)
+def test_no_setting_of_the_source_works_against_the_users_own(sections, final):
+    spec = tuned(SOURCE | {"final_learning_rate": 2e-5}, **sections)
+    assert spec.agent.final_learning_rate == final

@@ -78,3 +78,15 @@ def test_any_other_change_is_refused_by_name(agent, changes, field):
 def test_a_bad_value_is_refused(name, value):
     with pytest.raises(InvalidInput, match=f"^agent.{name}"):
         resumed({"type": "dqn"}, {"agent": {name: value}})
+
+
+@pytest.mark.parametrize(
+    ("span", "stop", "changed"),
+    [
+        (None, {"updates": 900}, {"learning_rate_over_updates": 900}),
+        (None, {"seconds": 60}, {}),
+        (7, {"updates": 900}, {}),
+    ],
+)
+def test_a_rate_that_falls_over_the_whole_run_follows_a_new_limit(span, stop, changed):
+    assert resumed(FALLING | {"learning_rate_over_updates": span}, {"stop": stop}) == changed

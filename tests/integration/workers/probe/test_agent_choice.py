@@ -51,7 +51,7 @@ def picking(monkeypatch):
 def test_every_default_comes_out_as_if_the_agent_had_been_named(probed, picking, env, agent, stop):
     picking(agent={"type": agent})
     chosen, named = probed(env=env, stop=stop), probed(env=env, stop=stop, agent={"type": agent})
-    assert chosen.spec.model_dump() == named.spec.model_dump()
+    assert chosen.spec.model_dump() == named.spec.model_dump() | {"name": f"auto-{env['id']}"}
     assert chosen.environment == named.environment
     memory, expected = (run.reports("probed")[0].memory for run in (chosen, named))
     assert (memory.learner_bytes, memory.redis_bytes) == (
@@ -83,10 +83,11 @@ def test_the_users_settings_win_even_if_they_equal_a_default(probed, picking):
 @pytest.mark.parametrize(
     ("env", "steps", "has_time_limit"),
     [
-        (COUNT | {"kwargs": {"lengths": [37]}}, 37, False),
+        (COUNT | {"kwargs": {"lengths": [37]}}, 37, True),
+        (COUNT | {"kwargs": {"lengths": [5, 37]}}, 37, False),
         (COUNT | {"kwargs": {"lengths": [10**6]}}, None, False),
         (COUNT | {"kwargs": {"lengths": [10**6]}, "max_episode_steps": 90}, 90, True),
-        (COUNT | {"kwargs": {"lengths": [37]}, "action_repeat": 4}, 10, False),
+        (COUNT | {"kwargs": {"lengths": [37]}, "action_repeat": 4}, 10, True),
         (COUNT | {"max_episode_steps": 90, "action_repeat": 4}, 23, True),
     ],
 )

@@ -24,7 +24,7 @@ def test_storing_a_spec_leaves_the_agents_defaults_open(agent):
     stored = ExperimentSpec.model_validate_json(spec.model_dump_json())
     assert (stored.name, stored.awaits_agent) == ("auto-Battery", True)
     named = {"agent": {"type": "drq"}}
-    expected = validate(ExperimentSpec, TWO_LINES | named).model_dump()
+    expected = validate(ExperimentSpec, TWO_LINES | named | {"name": "auto-Battery"}).model_dump()
     assert validate(ExperimentSpec, stored.model_dump(mode="json") | named).model_dump() == expected
 
 
@@ -33,6 +33,7 @@ def test_storing_a_spec_leaves_the_agents_defaults_open(agent):
     [
         ({"agent": {"dueling": True}}, "agent.dueling: .*name an agent.type, such as dqn"),
         ({"agent": {"gama": 0.9}}, "agent.gama: unknown key; did you mean gamma"),
+        ({"evaluation": {"direction": "min"}}, "evaluation.direction: min would keep"),
         ({"replay": {"warmup_steps": 5000}}, "replay.warmup_steps: 5000 uses up stop.env_steps"),
     ],
 )

@@ -121,6 +121,17 @@ def test_causes(compared, run, cause, words):
     assert result.cause == cause and words in result.message
 
 
+@pytest.mark.parametrize("random", [[0.9], [-500, -1400]])
+def test_a_baseline_that_was_cut_short_decides_nothing(random):
+    cut = played(0).model_copy(update={"values": random})
+    assert summary(Comparison(best=played(2950), random=cut)).verdict == "unknown"
+
+
+def test_a_last_policy_that_beats_the_best_is_pointed_out():
+    assert "--checkpoint latest" in summary(comparison(-500, 100)).message
+    assert "--checkpoint latest" not in summary(comparison(100)).message
+
+
 def printed(record):
     console = Console(file=io.StringIO(), width=200)
     display.print_summary(record.public().model_dump(mode="json"), console)
