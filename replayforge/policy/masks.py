@@ -62,7 +62,11 @@ class _Layout:
 
     def _flat(self, given: Any, name: str, rows: Shape) -> np.ndarray:
         if not self.size and as_numbers(given, name).size:
-            raise InputError(name, "is for amounts, which take no mask; give None, or leave it out")
+            raise InputError(
+                name,
+                "is for amounts, which take no mask; give None, leave it out, or make whole "
+                "numbers a Discrete",
+            )
         if rows and _squeezed(found := as_numbers(given, name).shape[1:]) != _squeezed(
             (self.size,)
         ):

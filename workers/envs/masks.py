@@ -57,6 +57,11 @@ class MaskReader:
         return mask
 
 
+def may_have_mask(actions: ActionSpace) -> bool:
+    """A user may mask any whole numbers, though those with many values are amounts."""
+    return any(array.is_whole for array in actions.arrays.values())
+
+
 def find_mask(env: gymnasium.Env, environment: EnvironmentSpec, seed: int) -> None:
     """Resets `env`, and sets `environment.mask_source` and `mask_name` if it has a mask."""
     layers = wrapper_chain(env)
@@ -69,6 +74,11 @@ def find_mask(env: gymnasium.Env, environment: EnvironmentSpec, seed: int) -> No
         )
     except (Exception, SystemExit) as error:
         raise EnvironmentUnavailable(f"reset failed: {describe_failure(error)}") from error
+    if found and not environment.actions.maskable:
+        raise EnvironmentMismatch(
+            f"the environment has an {found[0][1]}, but {env.action_space} has so many values that "
+            f"it is an amount, which takes no mask; use Discrete or MultiDiscrete, {_DISABLE_HINT}"
+        )
     for source, name, depth in found:
         if action_depth is None or depth <= action_depth:
             environment.mask_source, environment.mask_name = source, name

@@ -19,7 +19,7 @@ from replayforge.workers.envs.build import time_limit
 from replayforge.workers.envs.checked import NO_SUCCESS, TimeStep
 from replayforge.workers.envs.ignored import without_keys
 from replayforge.workers.envs.lives import training_env
-from replayforge.workers.envs.masks import find_mask, refuse_late_mask
+from replayforge.workers.envs.masks import find_mask, may_have_mask, refuse_late_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
 from replayforge.workers.envs.switches import SwitchWatch
 from replayforge.workers.probe.replay_memory import StepSample
@@ -51,7 +51,7 @@ class EnvCheck:
         self.environment = environment = describe_environment(spec.env, env)
         self._check_actions(environment)
         self._warn_of_normalizing_wrappers()
-        uses_masks = spec.agent.uses_action_masks and environment.actions.maskable
+        uses_masks = spec.agent.uses_action_masks and may_have_mask(environment.actions)
         if resumed:  # keep to the stored replay, which has masks or not, whatever is found now
             environment.mask_source, environment.mask_name = resumed.mask_source, resumed.mask_name
         self._looks_for_mask = uses_masks and not resumed

@@ -108,3 +108,29 @@ def test_an_actors_estimate_counts_each_of_its_environments():
     preflight, _ = check("Heavy-v0", {"megabytes": [64]}, actors={"envs": 9})
     memory = preflight.memory()
     assert (memory.actor_bytes - memory.evaluator_bytes) / 2**20 == pytest.approx(8 * 64, rel=0.1)
+
+
+class Orders(gymnasium.Env):
+    observation_space = Discrete(1)
+
+    def __init__(self, most):
+        self.action_space = gymnasium.spaces.Box(0, most, (1,), int)
+        self.action_masks = lambda: np.arange(most + 1) < 5
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, True, False, {}
+
+
+gymnasium.register("Orders-v0", Orders)
+
+
+def test_a_mask_on_whole_numbers_is_used_or_refused_but_never_ignored():
+    assert check("Orders-v0", {"most": 30}, {"type": "sac"})[1].mask_source == "method"
+    with pytest.raises(WorkerError, match="is an amount, which takes no mask; use Discrete"):
+        check("Orders-v0", {"most": 40}, {"type": "sac"})
+    assert not check("Orders-v0", {"most": 40}, {"type": "sac", "action_masks": False})[
+        1
+    ].mask_source
