@@ -9,7 +9,7 @@ from gymnasium import spaces
 from benchmarks.first_try.scoring import random_score
 from benchmarks.first_try.tasks import TASKS
 from benchmarks.saved_runs import Result, saved
-from benchmarks.speed.peers import STABLE_BASELINES3
+from benchmarks.speed.peers import ROBOTICS, STABLE_BASELINES3
 
 
 def algorithm_for(space: spaces.Space) -> str | None:
@@ -28,7 +28,8 @@ def peer_results(name: str, seeds: list[int]) -> Iterator[tuple[int, Result]]:
     if algorithm is None:
         return
     # Random play's score changes with the task's dynamics, and so outdates a saved result.
-    key = f"{STABLE_BASELINES3.packages} {task.env_steps} {random_score(task):.6g}"
+    learner = tuple(group for group in STABLE_BASELINES3.packages if group != ROBOTICS)
+    key = f"{learner} {task.env_steps} {random_score(task):.6g}"
 
     def train(seed: int) -> Result:
         STABLE_BASELINES3.install()

@@ -13,6 +13,7 @@ _ENVIRONMENTS = Path(__file__).parents[1] / ".peers"
 _SCRIPTS = Path(__file__).with_name("peer_scripts")
 _TORCH = "torch==2.13.0"
 _BASELINES = "stable-baselines3==2.9.2 gymnasium==1.4.0 numpy==2.4.6"
+ROBOTICS = "gymnasium-robotics==1.4.2 mujoco==4.2.0"
 
 THREAD_COUNTS = sorted({1, min(2, os.cpu_count() or 1), os.cpu_count() or 1})
 
@@ -55,7 +56,7 @@ class Peer(NamedTuple):
 
 
 STABLE_BASELINES3 = Peer(
-    "Stable-Baselines3", "stable_baselines3", (_TORCH, f"{_BASELINES} minatar==1.0.15")
+    "Stable-Baselines3", "stable_baselines3", (_TORCH, f"{_BASELINES} minatar==1.0.15", ROBOTICS)
 )
 SBX = Peer(
     "SBX", "sbx", (_TORCH, f"{_BASELINES} sbx-rl==0.28.0 jax==0.10.2 flax==0.12.8 optax==0.2.9")

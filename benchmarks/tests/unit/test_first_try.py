@@ -5,11 +5,20 @@ import itertools
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.stats import poisson
 
 from benchmarks.first_try.peer import algorithm_for
 from benchmarks.first_try.report import Outcome, marks, tables
 from benchmarks.first_try.scoring import Yardstick, nearest_legal, score
-from benchmarks.first_try.tasks import TASKS, inventory, lorry, power_plant
+from benchmarks.first_try.tasks import (
+    TASKS,
+    forklift,
+    inventory,
+    job_queue,
+    lorry,
+    power_plant,
+    thermostat,
+)
 from benchmarks.first_try.training import spec_for
 from replayforge.api_schema.spec import ExperimentSpec
 
@@ -105,6 +114,49 @@ def test_dispatch_earns_the_most_of_any_legal_combination():
         assert max(earned(seed, action) for action in nearby) == pytest.approx(earned(seed, best))
     with pytest.raises(ValueError, match="masked"):
         earned(0, [6] * 6)
+
+
+@pytest.mark.parametrize("kelvins", [-0.3, 0.3])
+def test_the_best_heating_loses_by_running_warmer_or_cooler(kelvins):
+    def cost(offset):
+        task = thermostat.TASK._replace(episodes=10)
+        return -score(task, lambda turn: task.reference(turn.observation - [offset, 0, 0]))
+
+    assert cost(0) < cost(kelvins)
+
+
+@pytest.mark.parametrize("traffic", range(3))
+@pytest.mark.parametrize("change", [(-1, 0), (1, 0), (0, -1), (0, 1)])
+def test_the_best_renting_gains_nothing_from_a_change_in_any_traffic(traffic, change):
+    def settled_cost(actions):
+        """Exact, from the distribution of the state once it has settled."""
+        shape, new = actions.shape[:3], np.arange(80)
+        level, jobs, running = np.indices(shape)[..., None]
+        rented, diverts = actions[..., :1], actions[..., 1:]
+        cost, waiting = job_queue.serve(jobs, running, rented, diverts, new)
+        later = np.ravel_multi_index((level, waiting, rented), shape).ravel()
+        arrivals = poisson.pmf(new, job_queue.TRAFFIC[level])
+        chances = np.ones(shape) / level.size
+        for _ in range(60):
+            weights = chances[..., None] * arrivals
+            chances = np.bincount(later, weights.ravel(), level.size).reshape(shape)
+            chances += job_queue.CHANGE * (chances.mean(axis=0) - chances)
+        return (weights * cost).sum()
+
+    changed = job_queue.best_actions().copy()
+    changed[traffic] = np.clip(changed[traffic] + change, 0, [job_queue.MOST_MACHINES, 1])
+    assert settled_cost(changed) >= settled_cost(job_queue.best_actions()) - 1e-6
+
+
+def test_the_forklift_is_paid_only_on_delivery_and_the_shortest_way_always_delivers():
+    env = forklift.TASK.make_env()
+    for seed in range(forklift.TASK.episodes):
+        (observation, _), rewards, is_over = env.reset(seed=seed), [], False
+        while not is_over:
+            observation, reward, *ends, _ = env.step(forklift.shortest_way(observation))
+            rewards, is_over = [*rewards, reward], any(ends)
+        assert observation["loaded"]
+        assert rewards[-1] == sum(rewards) == forklift.FEE
 
 
 def test_a_masked_choice_moves_to_the_nearest_legal_option():
