@@ -176,6 +176,11 @@ class Agent:
         if self._normalizer:
             self._normalizer.ignore_all()
 
+    def forget_constant_observations(self) -> None:
+        """For weights from another run, whose constants may differ from this one's."""
+        if self._normalizer:
+            self._normalizer.forget_constants()
+
     @property
     def reward_unit(self) -> float:
         """The reward that `reward_scale: auto` counts as 1. Without one, 0."""
@@ -189,10 +194,11 @@ class Agent:
         factor, self.reward_scale.unit = self.reward_unit / unit, unit
         if not 0 < factor < 1:
             return
+        gain = factor**0.5 if self.options.rescales_values else factor  # of squashed values
         for name, network in self.networks.items():
             for part in () if name in self.scale_free_networks else network.descendants():
                 if isinstance(part, ActionValueHead | Critic):
-                    part.scale_outputs(factor)
+                    part.scale_outputs(gain)
         for rescale in self.on_rescale:
             rescale(factor)
 

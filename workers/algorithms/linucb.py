@@ -12,7 +12,7 @@ from replayforge.workers.algorithms.agent import Agent, StatisticUpdate
 from replayforge.workers.algorithms.built_in import BuiltIn
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.networks.module import Module
-from replayforge.workers.ops.actions import batched_index, epsilon_greedy, mask_values
+from replayforge.workers.ops.actions import batched_index, mask_values
 from replayforge.workers.ops.noise import FedNoise
 from replayforge.workers.ops.window import Window
 from replayforge.workers.runtime.errors import EnvironmentMismatch
@@ -122,7 +122,9 @@ class NeuralLinUcb(BuiltIn):
         values = is_frozen * means + (1 - is_frozen) * self.head.readout(embedding, step.noise)
         upper_bounds = values + options.alpha * (is_frozen * is_exploring)[:, None] * widths
         epsilon = options.epsilon * (1 - is_frozen) * is_exploring
-        action = epsilon_greedy(upper_bounds, step.mask, epsilon, step.noise)
+        action = self.agent.choices.epsilon_greedy(upper_bounds, step.mask, epsilon, step.noise)[
+            :, 0
+        ]
         return Choice(action, values, tf.reduce_max(mask_values(values, step.mask), axis=-1))
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:

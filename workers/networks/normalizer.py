@@ -43,6 +43,10 @@ class Normalizer(Module):
         """Hides every feature until the statistics have seen it vary."""
         self._scale.assign(tf.zeros([self.size]))
 
+    def forget_constants(self) -> None:
+        """Lets a feature that has never varied start again from another constant."""
+        self._moments.assign(self._moments.numpy() * (self._scale.numpy() > 0))
+
     def batch_sums(self, window: Window) -> tf.Tensor:
         """The count, and the sums of the first, second and fourth powers of the deviations from the
         mean so far. They leave out outliers, which sums would never forget. The last row is the sum

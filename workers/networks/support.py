@@ -7,12 +7,13 @@ from replayforge.api_schema.agents.distributions import CategoricalSpec
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.reward_scale import RewardScale
 
-_TOLERANCE = 3e-5  # of the width; over 100 steps, such clipping moves a value by 0.3% of it
+_NARROWING = 2e-5  # per update; the clipping that offsets it costs a value 0.2% in 100 steps
 
 
 class Support(Module):
     """A bound that the spec gives is fixed. Any other starts near 0, and moves outward by as much
-    as it clips the targets, so it never passes the largest possible return.
+    as it clips the targets, so it never passes the largest possible return. It also creeps back,
+    so that a spike does not leave the atoms coarse for good.
 
     A target network has a support of its own, which follows as its weights do. So widening the
     online support changes no target.
@@ -22,6 +23,7 @@ class Support(Module):
         """`reach` is how far from 0 the free bounds start, in scaled reward."""
         super().__init__()
         self.spec, self.scale = spec, scale
+        self._initial_reach = reach
         self.is_free = (spec.v_min is None, spec.v_max is None)
         if any(self.is_free):
             self._reach = self.add(keras.Variable([reach, reach], dtype="float32", trainable=False))
@@ -48,10 +50,9 @@ class Support(Module):
 
     def widen(self, below: tf.Tensor, above: tf.Tensor) -> None:
         """Takes the mean distances by which a batch's targets passed the two bounds."""
-        low, high = self.bounds()
-        excess = tf.stack([below, above]) - _TOLERANCE * (high - low)
-        is_real = (excess > 0) & tf.math.is_finite(excess)
-        self._reach.assign(self._reach + tf.where(is_real, excess, 0.0))
+        excess = tf.stack([below, above])
+        narrowed = self._reach - _NARROWING * tf.nn.relu(self._reach - self._initial_reach)
+        self._reach.assign(narrowed + tf.where(tf.math.is_finite(excess), excess, 0.0))
 
     def rescale(self, factor: float) -> None:
         self._reach.assign(self._reach.numpy() * factor)

@@ -36,7 +36,7 @@ class ValueRepresentation(Protocol):
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]: ...
 
 
-class Support(Protocol):
+class AtomRange(Protocol):
     """Where a categorical distribution's atoms lie, in scaled reward."""
 
     spec: CategoricalSpec
@@ -119,7 +119,7 @@ class Quantiles:
 class Categorical:
     """Logits over evenly spaced atoms (Bellemare, Dabney and Munos, 2017)."""
 
-    def __init__(self, support: Support, target_support: Support) -> None:
+    def __init__(self, support: AtomRange, target_support: AtomRange) -> None:
         self.width = support.spec.atoms
         self._support, self._target_support = support, target_support
 
@@ -177,7 +177,8 @@ class Categorical:
         if any(support.is_free):
             low, high = support.bounds()
             for name, side in zip(EXCESS_METRICS, sides, strict=True):
-                metrics[name] = (high - low) * tf.reduce_sum(mass * side, axis=-1)
+                capped = tf.minimum(side, 1.0)  # so that one spike in a batch moves little
+                metrics[name] = (high - low) * tf.reduce_sum(mass * capped, axis=-1)
             for name, bound in zip(("v_min", "v_max"), support.reported_bounds(), strict=True):
                 metrics[name] = tf.fill(mass.shape[:1], bound)
         return metrics

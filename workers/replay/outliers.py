@@ -5,7 +5,7 @@ holds. So a checkpoint needs no bounds, and a value that keeps coming soon count
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
 
@@ -137,15 +137,24 @@ class _UsualPeak:
 
     def _scan(self, start: int, stop: int) -> np.ndarray:
         """The magnitudes of the few largest occasions."""
-        edges = [start, *range(start - start % _MAX_ROWS + _MAX_ROWS, stop, _MAX_ROWS), stop]
         peaks = [
             (self._whole_block if end - first == _MAX_ROWS else self._read)(first, end)
-            for first, end in pairwise(edges)
+            for first, end in _blocks(start, stop)
         ]
         return np.sort(np.concatenate(peaks))[-1 - _MAX_GLITCHES :]
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         return _occasion_peaks(self._store.get(self._column, np.arange(start, stop)))
+
+
+def _blocks(start: int, stop: int) -> Iterable[tuple[int, int]]:
+    """Splits a span of ids at the multiples of `_MAX_ROWS`."""
+    return pairwise([start, *range(start - start % _MAX_ROWS + _MAX_ROWS, stop, _MAX_ROWS), stop])
+
+
+def _most_extreme(occasions: np.ndarray) -> np.ndarray:
+    """Each feature's few largest occasions. The first of them is no glitch."""
+    return np.sort(occasions, axis=0)[-1 - _MAX_GLITCHES :]
 
 
 def _occasion_peaks(values: np.ndarray) -> np.ndarray:
@@ -170,12 +179,30 @@ def _sampled_range(
 ) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
     """Returns a function that estimates the column's `typical_range`, anew as the rows change."""
 
+    def read(start: int, stop: int) -> np.ndarray:
+        values = store.get(column, np.arange(start, stop))
+        starts = np.arange(0, len(values), _OCCASION_ROWS)
+        return _most_extreme(
+            np.maximum.reduceat(np.stack([-values.astype(np.float32), values], 1), starts)
+        )
+
+    whole_block = lru_cache(maxsize=2 * store.size // _MAX_ROWS + 1)(read)
+
     @lru_cache(maxsize=1)
     def estimate(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         ids = np.arange(start, min(stop, start + rows))
         if stop - start > rows:
             ids = np.unique(np.random.default_rng([start, stop]).integers(start, stop, rows))
-        return typical_range(store.get(column, ids))
+        low, high = typical_range(store.get(column, ids))
+        if (low == high).any():  # constant, or on so rarely that only all rows can show its size
+            blocks = [
+                (whole_block if b - a == _MAX_ROWS else read)(a, b) for a, b in _blocks(start, stop)
+            ]
+            negated, highest = _most_extreme(np.concatenate(blocks))[0]
+            reach = np.maximum(np.maximum(highest - high, low + negated), 0)
+            margin = np.where(low == high, _OUTLIER_OBSERVATION * reach, 0)
+            low, high = low - margin, high + margin
+        return low, high
 
     return lambda: estimate(*_rounded_span(store))
 

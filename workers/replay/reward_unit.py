@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.workers.replay.outliers import outlier_rewards, recurring_peak
+from replayforge.workers.replay.outliers import outlier_rewards, recurring_peak, usual_peak
 from replayforge.workers.replay.store import RowStore
 
 # In units, the median reward other than 0 is 1, so that the small ones that guide a policy stand
@@ -34,7 +34,8 @@ def reward_unit(
         return 0.0
     rewards = rewards.astype(np.float64)
     peak = recurring_peak(rewards) if has_glitches else np.abs(rewards).max()
-    lone = np.abs(rewards[~outlier_rewards(rewards, terminal, peak)]).max()
+    is_glitch = has_glitches & outlier_rewards(rewards, terminal, usual_peak(rewards))
+    lone = np.abs(rewards[~is_glitch]).max()
     usual = np.clip(rewards, -peak, peak)
     horizon = 1 / max(1 - gamma * (1 - terminal.mean()), 1 / _MAX_HORIZON)
     sparse = max(np.sqrt(np.mean(np.square(usual))), peak / _MAX_SPARSE_REWARD)
@@ -63,7 +64,7 @@ class RewardMeter:
     def unit_for(self, sampled: np.ndarray, updates: range, unit: float) -> float:
         """The unit for these updates and their `sampled` rewards. Usually it is still `unit`."""
         largest = np.abs(self._clipped(sampled)).max()
-        is_surprising = largest > _MAX_GROWTH * _MAX_RECURRING_REWARD * unit
+        is_surprising = largest > _MAX_GROWTH * _MAX_LONE_REWARD * unit  # so it moves the unit
         may_be_queued = not unit and self._agent.reads_each_step_once
         if not (is_surprising or may_be_queued or self._is_routine(updates)):
             return unit

@@ -120,3 +120,20 @@ def test_values_keep_their_meaning_when_a_large_prize_changes_the_scale(agent_ty
     agent.set_reward_unit(1000 * agent.reward_unit)
     assert np.abs(before).max() > 0.01
     assert state_values(agent, window) == pytest.approx(before, rel=1e-3, abs=1e-5)
+
+
+def test_squashed_values_roughly_keep_their_meaning():
+    builder = builder_of("dqn", {"value_rescaling": True})
+    agent, window = builder.build(), window_from(builder, rows_in(builder))
+    measure(agent, window)
+    agent.algorithm.head.layers()[-1].bias.assign([9.0] * 3)
+    before = state_values(agent, window)
+    agent.set_reward_unit(5 * agent.reward_unit)
+    assert state_values(agent, window) == pytest.approx(before, rel=0.3)
+
+
+def test_a_learned_temperature_shrinks_with_the_values():
+    agent = builder_of("sac", {"temperature": 0.5}).build()
+    agent.set_reward_unit(2)
+    agent.set_reward_unit(20)
+    assert np.exp(agent.algorithm.log_temperature.numpy()) == pytest.approx(0.05)

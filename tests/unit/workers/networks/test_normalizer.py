@@ -58,3 +58,11 @@ def test_stored_statistics_keep_the_scale_that_their_networks_learnt_with(normal
     moments.assign([[1e4] * 3, [0] * 3, [1e-8, 4e4, 0]])
     feed(normalizer, [[1e-6, 2, 0], [-1e-6, -2, 0]])
     assert scale.numpy() == pytest.approx([1e4, 0.5, 1e4])
+
+
+def test_a_copied_constant_may_take_another_value_and_stay_ignored(normalizer):
+    feed(normalizer, [[-1, 10, 0], [1, 10, 0]] * 30)
+    normalizer.forget_constants()
+    for _ in range(2):
+        feed(normalizer, [[-1, 10.5, 0], [1, 10.5, 0]])
+    assert standardised(normalizer, [[1, 10.5, 0]]).tolist() == [[1, 0, 0]]

@@ -86,3 +86,20 @@ def test_a_free_support_grows_to_hold_an_endless_return_and_no_further(rewards):
     assert float(values.mean(tf.math.log(mass))) == pytest.approx(10 * np.mean(rewards), abs=0.1)
     low, high = map(float, support.bounds())
     assert min(-1, 10 * min(rewards)) <= low < high <= max(1, 10 * max(rewards))
+
+
+def test_a_spike_widens_a_free_support_little_and_not_for_good():
+    support = Support(CategoricalSpec(), RewardScale(1))
+    spiked = tf.constant([[0.0]] * 63 + [[900.0]])
+    _, metrics = Categorical(support, support).project(spiked, tf.ones([64, 1]))
+    support.widen(*(tf.reduce_mean(metrics[name]) for name in EXCESS_METRICS))
+    assert 1 < float(support.bounds()[1]) < 1.05
+
+    @tf.function
+    def idle(updates):
+        for _ in tf.range(updates):
+            support.widen(0.0, 0.0)
+
+    support.widen(0.0, 100.0)
+    idle(tf.constant(50_000))
+    assert list(map(float, support.bounds())) == pytest.approx([-1, 1 + 100 / np.e], rel=0.02)

@@ -104,3 +104,20 @@ def test_the_probe_tells_a_glitch_from_a_prize(prize, at, terminates, highest):
     rewards = EnvCheck(spec, env, int, warnings.append, is_timed=False).environment.rewards
     assert max(rewards.highest, rewards.highest_terminal) == highest
     assert [warning.reason for warning in warnings] == ["glitch"] * (highest == 0)
+
+
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_the_sizes_of_a_very_rare_feature_count_in_the_statistics_but_not_its_glitch(shift):
+    rows, at = 20_000, [100, 5000, 9000, 15_000, 17_000]
+    columns = allocate(SCHEMA, rows)
+    columns["position"][:] = np.arange(rows)
+    columns["observation_0"][at] = np.reshape([100, 1000, 5000, 300, 1e9], (5, 1))
+    columns["observation_0"] += shift
+    store = RowStore(SCHEMA, rows)
+    store.append(0, Chunk.from_rows(columns))
+    leaf = ObservationLeaf(path=[], kind="vector", shape=[1], dtype="float32")
+    outliers = OutlierFilter(
+        store, resolve({"type": "dqn"}), SimpleNamespace(observations=[leaf]), print
+    )
+    found = outliers.find({"observation_0": columns["observation_0"][None, None, at]}, slice(None))
+    assert found[0].ravel().tolist() == [False] * 4 + [True]

@@ -41,6 +41,7 @@ def meter_of(*rewards, agent=None, replay=None):
         (steps(1), {"agent": {"gamma": 0.999}}, 10),  # returns of 1,000
         (steps(0, at_5=1e-6), {}, 1e-7),  # a sparse prize
         (steps(1, at_5=1e9, at_500=-1e9), {}, 1),  # glitches
+        (steps(0, at_5=1, at_500=6000), {}, 20),  # too few rewards for either to be clipped
         (steps(1, at_5=900), {}, 3),  # too small for a glitch, and too rare to trust
         (steps(1, at_5=1e9, at_300=1e9, at_900=1e9), {}, 1e7),
         (steps(1, at_5=1e9), {"replay": {"clip_outliers": False}}, 1e7),
@@ -62,6 +63,12 @@ def test_a_first_reward_or_a_large_prize_is_measured_before_an_update_sees_it():
     assert meter.unit_for(np.ones(8), BETWEEN, 1) == 1
     assert meter.unit_for(np.array([1, 1e4]), BETWEEN, 1) == 100
     assert meter.unit_for(np.ones(8), BETWEEN, 0) == 100
+
+
+def test_a_spike_that_cannot_move_the_unit_starts_no_scan(monkeypatch):
+    meter = meter_of(steps(1, at_5=900))
+    monkeypatch.setattr(meter, "_measure", pytest.fail)
+    assert meter.unit_for(np.array([900]), BETWEEN, 1) == 1
 
 
 def test_demonstrations_count():
