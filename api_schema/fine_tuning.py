@@ -7,6 +7,7 @@ from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.auto_options import AUTO
 from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.agents.q_base import EpsilonSchedule
+from replayforge.api_schema.parsing.problems import invalid
 from replayforge.api_schema.spec import ExperimentSpec
 
 Document = dict[str, Any]
@@ -42,6 +43,19 @@ def following(document: Document, source: ExperimentSpec) -> Document:
     else:
         defaults["agent"] = _only(theirs["agent"], {"network"})
     return _laid_over(defaults, document)
+
+
+def check_reward_scale(spec: ExperimentSpec, source: ExperimentSpec) -> None:
+    """Values learnt under a measured scale mean nothing under a fixed one, and the reverse."""
+    ours, theirs = spec.agent, source.agent
+    if all(agent.type != AUTO and agent.uses_rewards for agent in (ours, theirs)) and (
+        ours.measures_rewards != theirs.measures_rewards
+    ):
+        raise invalid(
+            "agent.reward_scale",
+            f"is {ours.reward_scale}, but the initial weights learnt their values with "
+            f"{theirs.reward_scale}; leave it out",
+        )
 
 
 def with_gentle_exploration(spec: ExperimentSpec) -> ExperimentSpec:

@@ -6,7 +6,11 @@ A user may write a name or an id. A stored spec holds only ids.
 from collections.abc import Callable
 from typing import Any
 
-from replayforge.api_schema.fine_tuning import following, with_gentle_exploration
+from replayforge.api_schema.fine_tuning import (
+    check_reward_scale,
+    following,
+    with_gentle_exploration,
+)
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.spec import ExperimentSpec
 
@@ -31,13 +35,12 @@ def read_spec(
         if isinstance(values, dict) and isinstance(values.get(key), str):
             references[field] = values[key]
             document = document | {section: values | {key: _PLACEHOLDER}}
-    if (
-        find_source
-        and SOURCE_FIELD in references
-        and (source := find_source(references[SOURCE_FIELD]))
-    ):
-        document = following(document, source)
-    return with_gentle_exploration(validate(ExperimentSpec, document)), references
+    name = references.get(SOURCE_FIELD)
+    source = find_source(name) if find_source and name is not None else None
+    spec = validate(ExperimentSpec, following(document, source) if source else document)
+    if source:
+        check_reward_scale(spec, source)
+    return with_gentle_exploration(spec), references
 
 
 def references_of(spec: ExperimentSpec) -> References:

@@ -114,6 +114,9 @@ class SoftActorCritic(ActorCritic):
         if self.options.learn_temperature:
             self.add_network(name, Module(log_temperature))
             self.trained_with_policy.append(name)
+            self.agent.on_rescale.append(
+                lambda factor: log_temperature.assign(log_temperature.numpy() + math.log(factor))
+            )
 
     def _temperature_loss(
         self, log_temperature: keras.Variable, excess_entropy: tf.Tensor

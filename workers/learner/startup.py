@@ -1,6 +1,7 @@
 """What a learner does before it trains: claim its devices, and load its first weights."""
 
 import os
+import zlib
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import DeviceChosen
@@ -41,7 +42,8 @@ def load_start(context: Context, trainer: Trainer, sync: ReplicaSync, is_chief: 
     if source and not restored:
         variables = trainer.agent.variables()
         networks = checkpoints.load_initial_weights(artifacts.url, source, variables, artifacts)
-        checksum = sum(float(x.sum()) for x in checkpoints.read_values(variables).values())
+        trainer.agent.forget_constant_observations()
+        checksum = sum(zlib.crc32(x.tobytes()) for x in checkpoints.read_values(variables).values())
         if not sync.all_equal(checksum):
             raise RuntimeError(f"{source.experiment} saved new weights while replicas read them")
         if is_chief:

@@ -19,13 +19,6 @@ def greedy(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
     return tf.argmax(mask_values(values, mask), axis=-1, output_type=tf.int32)
 
 
-def epsilon_greedy(
-    values: tf.Tensor, mask: tf.Tensor | None, epsilon: tf.Tensor, noise: Noise
-) -> tf.Tensor:
-    is_random = noise.uniform(1) < epsilon[:, None]
-    return greedy(tf.where(is_random, noise.uniform(values.shape[-1]), values), mask)
-
-
 def batched_index(outputs: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
     """From `[N, A, W]` to `[N, W]`, at each row's action. A masked sum, since the gradient of a
     gather is slower."""

@@ -99,3 +99,14 @@ def test_exploration_starts_low_unless_it_is_given(agent, start):
 def test_no_setting_of_the_source_works_against_the_users_own(sections, final):
     spec = tuned(SOURCE | {"final_learning_rate": 2e-5}, **sections)
     assert spec.agent.final_learning_rate == final
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("auto", 2), (0.01, "auto")])
+def test_values_do_not_move_between_a_measured_and_a_fixed_reward_scale(theirs, ours):
+    with pytest.raises(ValueError, match=f"reward_scale: .* their values with {theirs}"):
+        tuned({"type": "dqn", "reward_scale": theirs}, agent={"type": "dqn", "reward_scale": ours})
+
+
+def test_a_source_without_rewards_suits_any_reward_scale():
+    cloned = {"data": {"offline": "logs"}, "stop": {"updates": 9}}
+    assert tuned({"type": "bc"}, cloned, agent={"type": "sac", "reward_scale": 2})
