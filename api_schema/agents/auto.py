@@ -3,15 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.environment import EnvironmentSpec
-from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import DataSpec
 
 Settings = dict[str, Any]
 
 _GAMMA_RANGE = (0.9, 0.99)
-_LEARNING_RATE_FALL = 50  # the rate never reaches 0, or a resumed run would learn nothing
 _CAPACITY_RANGE = (100_000, 1_000_000)
 _MAX_REPLAY_NUMBERS = 2**25  # in the observations of a replay larger than the smallest
 # A small task has at most this many observed numbers, options and amounts, and this many steps.
@@ -63,14 +60,6 @@ def pick(task: Task) -> Pick:
         replay |= ratio
         reason = "the actions are choices"
     return Pick({"agent": agent | {"gamma": _gamma(task)}, "replay": replay}, reason)
-
-
-def falling_rate(agent: AgentOptions, length: RunLength) -> Settings:
-    """More settings of the picked agent, once the user's own have fixed its rate and its updates.
-    A falling learning rate makes the last policy about as good as the best."""
-    if length.updates is None:
-        return {}
-    return {"final_learning_rate": float(f"{agent.learning_rate / _LEARNING_RATE_FALL:.3g}")}
 
 
 def _dqn(task: Task) -> tuple[Settings, Settings]:

@@ -25,6 +25,8 @@ BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
 TdLoss = Literal["huber", "squared"]
 NStep = Annotated[int, Bounds(ge=1, le=256)]
 
+_LEARNING_RATE_FALL = 50  # the rate never reaches 0, or a resumed run would learn nothing
+
 
 def _auto_or_number(given: object, validate: ValidatorFunctionWrapHandler) -> object:
     """One error in place of one for each member of the union."""
@@ -67,10 +69,11 @@ class AgentOptions(SpecModel):
         description="The number of steps in the n-step return, after which the target bootstraps.",
     )
     learning_rate: Positive = Field(1e-3, description="The optimizer's learning rate.")
-    final_learning_rate: NonNegative | None = Field(
+    final_learning_rate: NonNegative | None = derived(
         None,
-        description="The learning rate moves linearly to this value, which steadies the last "
-        "policy. Every network's rate changes in proportion. Null keeps the rates constant.",
+        "The learning rate moves linearly to this value, which steadies the last policy. Every "
+        "network's rate changes in proportion. Null keeps the rates constant. Default: a fiftieth "
+        "of `learning_rate`; null if you set that, or if `stop` does not fix the number of updates.",
     )
     learning_rate_over_updates: PositiveCount | None = derived(
         None, "Updates from `learning_rate` to `final_learning_rate`. Default: the whole run."
@@ -169,14 +172,23 @@ class AgentOptions(SpecModel):
 
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         """Fills in the defaults that follow from the agent's other options, or from the run."""
-        if self.final_learning_rate is None or self.learning_rate_over_updates:
-            return self
+        options = self
+        if "learning_rate" not in self.model_fields_set:
+            options = self.with_defaults(final_learning_rate=self.steadying_rate(length))
+        if options.final_learning_rate is None or options.learning_rate_over_updates:
+            return options
         if length.updates is None:
             raise conflict(
                 "agent.learning_rate_over_updates",
                 "is needed with final_learning_rate, since stop does not fix the number of updates",
             )
-        return self.replace(learning_rate_over_updates=max(1, length.updates))
+        return options.replace(learning_rate_over_updates=max(1, length.updates))
+
+    def steadying_rate(self, length: RunLength) -> float | None:
+        """A final learning rate that makes the last policy about as good as the best."""
+        if length.updates is None and not self.learning_rate_over_updates:
+            return None
+        return float(f"{self.learning_rate / _LEARNING_RATE_FALL:.3g}")
 
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
         """Fills in the defaults that follow from the spaces and rewards that the probe saw."""

@@ -357,7 +357,7 @@ def play(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play a trained policy on this machine, and optionally record a video."""
+    """Play a trained policy on this machine, or record a video."""
     from replayforge.cli import playing
 
     playing.play(policy, episodes, seed, checkpoint.value, record, as_json)
@@ -387,7 +387,7 @@ def evaluate(
     checkpoint: WhichPolicy = PolicyChoice.BEST,
     as_json: AsJson = False,
 ) -> None:
-    """Score a trained policy beside random play and a baseline of yours.
+    """Score a trained policy beside random play and your baseline.
 
     All play the same episodes, on this machine. Each mean, and each difference from the policy,
     comes with a 95% interval.

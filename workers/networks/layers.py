@@ -14,7 +14,7 @@ MatMul = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 def cpu_matmul(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     """`tf.matmul`, for XLA on a CPU. XLA's fastest matmul takes no transposed left operand, so
     the kernel's gradient explicitly transposes the smaller side. Barriers keep XLA from folding
-    that transposition back noise_in the matmul."""
+    that transposition back into the matmul."""
     rows, (width, units) = inputs.shape[0], kernel.shape
 
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

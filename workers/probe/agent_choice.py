@@ -43,9 +43,10 @@ def choose_agent(
     given = spec.model_dump(mode="json")
     given["agent"].pop("type", None)
     picked = f"Picked {settings['agent']['type']}, since {reason}"
-    draft = _validated(_merged(settings, given), picked)
-    settings = _merged(settings, {"agent": auto.falling_rate(draft.agent, draft.run_length)})
     chosen = _validated(_merged(settings, given), picked)
+    if "learning_rate" in settings["agent"].keys() - given["agent"]:  # it falls, as a default does
+        settings["agent"]["final_learning_rate"] = chosen.agent.steadying_rate(chosen.run_length)
+        chosen = _validated(_merged(settings, given), picked)
     added = ", ".join(x for x in _added(settings, given) if not x.startswith("agent.type="))
     return chosen, f"{picked}. {_describe_episodes(task)}." + f" Settings: {added}." * bool(added)
 

@@ -26,3 +26,27 @@ def test_a_run_of_unknown_length_must_say_how_long_the_rate_falls():
         ExperimentSpec.model_validate(
             {"env": {"id": "Any-v0"}, "agent": agent, "stop": {"seconds": 60}}
         )
+
+
+@pytest.mark.parametrize(
+    ("agent", "stop", "final"),
+    [
+        ({}, {"updates": 5000}, 4e-5),
+        ({}, {"seconds": 60}, None),
+        ({"learning_rate_over_updates": 9}, {"seconds": 60}, 4e-5),
+        ({"learning_rate": 2e-3}, {"updates": 5000}, None),
+        ({"final_learning_rate": None}, {"updates": 5000}, None),
+    ],
+)
+def test_only_the_default_rate_falls_by_default(agent, stop, final):
+    spec = ExperimentSpec.model_validate(
+        {"env": {"id": "Any-v0"}, "agent": {"type": "dqn"} | agent, "stop": stop}
+    )
+    assert spec.agent.final_learning_rate == final
+    assert ExperimentSpec.model_validate_json(spec.model_dump_json()) == spec
+
+
+def test_a_spec_stored_without_the_field_keeps_its_constant_rate():
+    stored = ExperimentSpec.defaults_for("dqn").model_dump(mode="json")
+    del stored["agent"]["final_learning_rate"], stored["agent"]["learning_rate_over_updates"]
+    assert ExperimentSpec.model_validate(stored).agent.final_learning_rate is None

@@ -34,7 +34,6 @@ def picking(monkeypatch):
 
         tasks = []
         monkeypatch.setattr(auto, "pick", pick)
-        monkeypatch.setattr(auto, "falling_rate", lambda *_: {})
         return tasks
 
     return fix
@@ -132,13 +131,14 @@ def test_initial_weights_bring_their_agent_and_network(probed, picking, new_flow
 @pytest.mark.parametrize(
     ("sections", "final"),
     [
-        ({"agent": {"learning_rate": 1e-5}}, 2e-7),
+        ({}, 2e-5),
+        ({"agent": {"learning_rate": 1e-5}}, None),
         ({"agent": {"final_learning_rate": None}}, None),
         ({"stop": {"seconds": 60}}, None),
         ({"replay": {"samples_per_insert": None}}, None),
     ],
 )
-def test_the_rate_falls_from_the_users_own_if_the_updates_are_known(probed, sections, final):
+def test_a_picked_rate_falls_if_the_updates_are_known(probed, sections, final):
     assert probed(**sections).spec.agent.final_learning_rate == final
 
 
