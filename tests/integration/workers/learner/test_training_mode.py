@@ -156,7 +156,8 @@ def test_the_exported_policy_has_the_trained_statistics_and_constraints(new_run)
     plain = keras_parts.everything()
     plain(observation[None])
     plain.set_weights(encoder.get_weights())
-    expected = algorithm.head(plain(observation[None], training=False), None)[0, :, 0]
+    scaled = algorithm.head(plain(observation[None], training=False), None)[0, :, 0]
+    expected = algorithm.in_reward_units(scaled)
     answer = act_with_values(run.policy("latest"), observation, None, None, None)
     assert answer.values == pytest.approx(expected.numpy(), abs=1e-5)
 

@@ -8,11 +8,13 @@ from replayforge.workers.ops.losses import aggregate, window_priorities
 from tests.support.agents import NO_XLA, loss_of
 from tests.support.parts import follow, items, window_from
 
-FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30}  # so the actor's weights are the initial ones
+# So the actor's weights are the initial ones.
+FROZEN = {"optimizer": "sgd", "learning_rate": 1e-30, "reward_scale": 1}
 
 
 def recurrent_run(new_run, cell, burn_in, **sections):
     network = {"hidden": [8], "recurrent": {"cell": cell, "units": 8, "sees_reward": True}}
+    network["normalize_observations"] = False
     return new_run(
         "Count",
         {"lengths": [1, 3, 20]},

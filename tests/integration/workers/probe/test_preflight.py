@@ -72,7 +72,7 @@ def test_a_users_own_layer_is_refused_before_it_is_allocated(validate):
 
 
 def test_a_users_own_layers_count_as_much_as_ours(validate):
-    ours = validate(cartpole(hidden=[96, 64, 32]))
+    ours = validate(cartpole(hidden=[96, 64, 32], normalize_observations=False))
     own = validate(
         cartpole(hidden=[32], encoder={"import": ENCODER, "kwargs": {"widths": [96, 64]}})
     )
