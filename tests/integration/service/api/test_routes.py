@@ -251,7 +251,7 @@ def test_a_policy_that_does_not_exist_yet_is_a_conflict(client, tmp_path):
 
 def test_each_agent_type_has_defaults_that_can_be_submitted(client, context):
     agents = {agent["type"]: agent for agent in client.agents()}
-    assert agents["sac"]["supports"]["actions"] == ["continuous"]
+    assert agents["td3"]["supports"]["actions"] == ["continuous"]
     bandit = agents["neural_linucb"]["supports"]
     assert "recurrence" in bandit["features"]
     assert "priorities" not in bandit["features"]

@@ -164,11 +164,10 @@ def test_only_the_first_outlying_return_is_taken_for_a_glitch(scripted_run):
 @pytest.mark.parametrize(("direction", "best"), [("min", 2), ("max", 9)])
 def test_a_number_from_info_picks_the_best_policy(scripted_run, direction, best):
     costs = [math.nan, 5, 2, 9, 4]
-    evaluation = {"every_updates": 20, "episodes": 1, "direction": direction}
+    evaluation = {"every_updates": 20, "episodes": 1}
     run = scripted_run(lambda _: 1, costs, evaluation=evaluation, stop={"updates": 100}).probe()
-    run.spec = run.spec.replace(
-        evaluation=run.spec.evaluation.replace(info={"cost": "sum"}, metric="info_cost")
-    )
+    by_cost = {"info": {"cost": "sum"}, "metric": "info_cost", "direction": direction}
+    run.spec = run.spec.replace(evaluation=run.spec.evaluation.replace(**by_cost))
     run.start().finish()
     assert run.artifacts.manifest(run.artifacts.policy("best")).score.info == {"cost": best}
     assert [report.reason for report in run.reports("noted")] == ["info_unreadable"]

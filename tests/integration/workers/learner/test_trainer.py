@@ -64,14 +64,16 @@ def test_how_updates_are_grouped_into_calls_changes_nothing(rainbow):
     assert_same(values_of(trainer), expected)
 
 
-def test_an_update_with_one_nan_changes_nothing(rainbow):
+def test_an_update_with_one_nan_changes_no_weight(rainbow):
     trainer, batches = rainbow
     trainer.train(batches, 0, 1)
     before = values_of(trainer)
     batches.sampled["observation_0"][0, 3, 0, 1] = np.nan
     outcome = trainer.train(batches, 1, 1)  # the target is not due to move
     assert np.isnan(outcome.metrics["q_gradient_norm"]).all()
-    assert_same(values_of(trainer), before)
+    after = values_of(trainer)
+    assert np.isfinite(after.pop("support/0")).all()  # it follows the targets, which had no NaN
+    assert_same(after, {name: before[name] for name in before.keys() - {"support/0"}})
 
 
 def test_a_run_that_diverges_says_so_and_stores_no_nan(new_run):

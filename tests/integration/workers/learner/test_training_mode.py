@@ -33,6 +33,7 @@ def warmed(new_run, env, agent, encoder=None, recurrent=None, **sections):
     run = warm_up(new_run(env, agent=SGD | agent, **SHORT | sections))
     document = run.spec.model_dump(mode="json")
     document["agent"]["network"]["encoder"] = encoder and {"import": f"{PARTS}:{encoder}"}
+    del document["agent"]["network"]["normalize_observations"]  # its default follows the encoder
     if recurrent:
         document["agent"]["network"]["recurrent"] = recurrent
     run.spec = type(run.spec).model_validate(document)
@@ -45,7 +46,8 @@ def user_layer(torso):
 
 def test_a_plugins_updates_are_those_of_keras_fit(new_run, tmp_path, monkeypatch):
     install_plugins(tmp_path, monkeypatch, fit=f"{PARTS}:Regression")
-    run = warm_up(new_run("Shapes", agent=SGD | {"type": "lab.fit"}, learner=NO_XLA, **SHORT))
+    raw = {"type": "lab.fit", "reward_scale": 1, "network": {"normalize_observations": False}}
+    run = warm_up(new_run("Shapes", agent=SGD | raw, learner=NO_XLA, **SHORT))
     trainer = new_trainer(run)
     batches, start = fixed_batches(run, trainer), values_of(trainer)
     batches.weights[:] = 1
