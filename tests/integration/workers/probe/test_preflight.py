@@ -72,10 +72,13 @@ def test_a_users_own_layer_is_refused_before_it_is_allocated(validate):
 
 
 def test_a_users_own_layers_count_as_much_as_ours(validate):
-    ours = validate(cartpole(hidden=[96, 64, 32], normalize_observations=False))
-    own = validate(
-        cartpole(hidden=[32], encoder={"import": ENCODER, "kwargs": {"widths": [96, 64]}})
+    documents = (
+        cartpole(hidden=[96, 64, 32], normalize_observations=False),
+        cartpole(hidden=[32], encoder={"import": ENCODER, "kwargs": {"widths": [96, 64]}}),
     )
+    for document in documents:
+        document["agent"]["reward_scale"] = 1  # only a measurement counts its two variables
+    ours, own = map(validate, documents)
     assert own["weights"] == ours["weights"] == {"q": 5 * 96 + 97 * 64 + 65 * 32 + 33 * 2}
     for part in ("network_bytes", "learner_bytes", "redis_bytes"):
         assert own["memory"][part] == ours["memory"][part]
