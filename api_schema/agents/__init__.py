@@ -5,6 +5,7 @@ from typing import Annotated, get_args
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from replayforge.api_schema.agents import (
+    coupled,
     ensemble,
     linucb,
     momentum,
@@ -33,6 +34,7 @@ _BuiltInOptions = (
     | q_learning.R2d2Options
     | munchausen.MunchausenOptions
     | momentum.MomentumOptions
+    | coupled.CoupledOptions
     | ensemble.BootstrappedOptions
     | ensemble.DqnIdsOptions
     | ensemble.C51IdsOptions

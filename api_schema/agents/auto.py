@@ -3,12 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
+from replayforge.api_schema.agents import coupled
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections import DataSpec
 
 Settings = dict[str, Any]
 
 _GAMMA_RANGE = (0.9, 0.99)
+_COUPLED_CHOICES = range(3, coupled.MAX_CHOICES + 1)
 _CAPACITY_RANGE = (100_000, 1_000_000)
 _MAX_REPLAY_NUMBERS = 2**25  # in the observations of a replay larger than the smallest
 # A small task has at most this many observed numbers, options and amounts, and this many steps.
@@ -55,6 +57,8 @@ def pick(task: Task) -> Pick:
         agent, ratio = _sac(task)
         replay |= ratio
         reason = f"the actions {'mix choices with' if actions.choices else 'are'} amounts"
+    elif len(actions.choices) in _COUPLED_CHOICES and not task.is_recurrent:
+        agent, reason = {"type": "coupled_dqn"}, "several choices may depend on each other"
     else:
         agent, ratio = _dqn(task)
         replay |= ratio

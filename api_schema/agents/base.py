@@ -73,7 +73,7 @@ class AgentOptions(SpecModel):
         None,
         "The learning rate moves linearly to this value, which steadies the last policy. Every "
         "network's rate changes in proportion. Null keeps the rates constant. Default: a fiftieth "
-        "of `learning_rate`; null if you set that, or if `stop` does not fix the number of updates.",
+        "of `learning_rate`; null if you set that, or if `stop` fixes no number of updates.",
     )
     learning_rate_over_updates: PositiveCount | None = derived(
         None, "Updates from `learning_rate` to `final_learning_rate`. Default: the whole run."

@@ -6,13 +6,18 @@ from tests.support.choice_envs import Crane, Depots
 
 SETTINGS = {"gamma": 0.9, "learning_rate": 2e-3, "final_learning_rate": 1e-4}
 SETTINGS["network"] = {"hidden": [64, 64]}
+COUPLED = {"type": "coupled_dqn", "batch_size": 64}
 SAC = {"type": "sac", "temperature": 0.2, "batch_size": 64}
 
 
 @pytest.mark.parametrize(
     ("task", "agent", "env_steps"),
-    [(Depots, {"type": "dqn"}, 30_000), (Depots, SAC, 16_000), (Crane, SAC, 6000)],
-    ids=["dqn-117649-combinations", "sac-117649-combinations", "sac-mixed"],
+    [
+        pytest.param(Depots, {"type": "dqn"}, 30_000, id="dqn-117649-combinations"),
+        pytest.param(Depots, COUPLED, 30_000, id="coupled_dqn-117649-combinations"),
+        pytest.param(Depots, SAC, 16_000, id="sac-117649-combinations"),
+        pytest.param(Crane, SAC, 6000, id="sac-mixed"),
+    ],
 )
 def test_the_policy_gains_nine_tenths_of_what_the_optimum_does(new_run, task, agent, env_steps):
     run = new_run(

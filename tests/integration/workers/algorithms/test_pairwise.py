@@ -52,6 +52,7 @@ QUICK_CASES = {
     "r2d2": "recurrence priorities action_masks auxiliary_losses frame_stack demonstrations",
     "munchausen_dqn": "action_masks auxiliary_losses frame_stack demonstrations",
     "momentum_dqn": "n_step offline demonstrations",
+    "coupled_dqn": "priorities n_step auxiliary_losses",
     "bootstrapped_dqn": "priorities frame_stack",
     "dqn_ids": "demonstrations dict",
     "c51_ids": "priorities n_step auxiliary_losses frame_stack demonstrations",

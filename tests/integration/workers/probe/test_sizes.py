@@ -76,6 +76,7 @@ CASES = [
     case("bc", actions="continuous", loss="likelihood"),
     case("bc", actions="mixed"),
     case("rainbow", actions="multi_discrete", auxiliary=AUXILIARY),
+    case("coupled_dqn", actions="multi_discrete", network={"hidden": []}, noisy=True),
     case("sac", actions="multi_discrete"),
     case("sac", actions="mixed", network={"recurrent": {"units": 8}}),
 ]

@@ -15,7 +15,8 @@ from replayforge.workers.probe.env_check import reward_range
 
 TWO_LINES = {"env": {"import": "battery:Battery"}, "stop": {"env_steps": 5000}}
 AMOUNT = Box(-1, 1, (2,))
-ACTIONS = [Discrete(3), MultiDiscrete([3, 4]), AMOUNT, Dict(a=Discrete(2), b=AMOUNT)]
+ACTIONS = [Discrete(3), AMOUNT, Dict(a=Discrete(2), b=AMOUNT)]
+ACTIONS += [MultiDiscrete([3] * choices) for choices in (2, 16, 17)]
 
 
 @pytest.mark.parametrize("agent", [{}, {"agent": None}, {"agent": {}}, {"agent": {"type": "auto"}}])

@@ -105,6 +105,49 @@ def test_dqn_bootstraps_from_the_best_legal_combination(double):
     assert loss.metrics["value"].numpy() == pytest.approx(value, abs=1e-5)
 
 
+def coupled_parts(case, name, step):
+    """The reward and the future value of each combination, each `[N, combinations]`."""
+    weights = [np.float64(w.numpy()) for w in case.agent.networks[name].weights]
+    inputs, chosen = case.observations[step], STARTS + COMBINATIONS
+    embedding = np.maximum(inputs @ weights[0] + weights[1], 0)
+    alone, offsets, slopes = (embedding @ weights[i] + weights[i + 1] for i in (2, 4, 6))
+    excess = np.maximum(offsets[:, None] + weights[8][chosen].sum(axis=1), 0)
+    reward = alone[:, chosen].mean(axis=2) + (slopes[:, None] * excess).sum(axis=2) / 2
+    return reward, case.network(name, inputs, 9)[:, chosen].mean(axis=2)
+
+
+def coupled_case(**options):
+    return Case(MULTI, type="coupled_dqn", couplings=4, dueling=False, **options)
+
+
+def test_coupled_dqn_fits_the_reward_and_the_future_apart():
+    case = coupled_case()
+    # With one choice left free, hill climbing must find the best combination.
+    case.masks[1, :, 3:] = np.isin(range(3, OPTIONS), [4, 6, 7])
+    case.rows["action_mask"][:, 1] = case.masks[1]
+    best = np.where(case.is_legal(1), sum(coupled_parts(case, "q", 1)), -np.inf).argmax(axis=1)
+    later = case.discount * sum(coupled_parts(case, "target_q", 1))[EVERY_ROW, best]
+    reward, future = map(case.taken, coupled_parts(case, "q", 0))
+    loss = case.loss()
+    expected = ((case.reward - reward) ** 2 + (later - future) ** 2) / 2
+    assert loss.steps.numpy() == pytest.approx(expected, abs=1e-4)
+    assert loss.errors.numpy() == pytest.approx(case.reward + later - reward - future, abs=1e-5)
+    assert loss.metrics["value"].numpy() == pytest.approx(reward + future, abs=1e-5)
+
+
+def test_coupled_dqn_finds_the_best_legal_combination_where_each_choice_alone_would_not():
+    case = coupled_case(search_starts=64)
+    effects = case.agent.networks["q"].weights[8]
+    effects.assign(5 * effects.numpy())
+    values = np.where(case.is_legal(0), sum(coupled_parts(case, "q", 0)), -np.inf)
+    choice = case.act()
+    assert choice.action.numpy().tolist() == COMBINATIONS[values.argmax(axis=1)].tolist()
+    assert choice.state_value.numpy() == pytest.approx(values.max(axis=1), abs=1e-5)
+    alone = case.network("q", case.observations[0]) + case.network("q", case.observations[0], 9)
+    uncoupled = np.where(case.is_legal(0), alone[:, STARTS + COMBINATIONS].sum(axis=2), -np.inf)
+    assert (uncoupled.argmax(axis=1) != values.argmax(axis=1)).any()
+
+
 def test_quantiles_of_a_combination_are_the_mean_of_its_options():
     distribution = {"quantiles": 5, "huber_threshold": 0}
     case = Case(MULTI, type="qr_dqn", distribution=distribution)

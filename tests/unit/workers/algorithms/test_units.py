@@ -107,6 +107,7 @@ def test_a_change_of_units_leaves_the_update_the_same(agent_type, options, tmp_p
         ("c51", {"distribution": {"v_min": -2, "v_max": 9}}),
         ("c51", {"distribution": {"v_min": 1}}),
         ("momentum_dqn", {}),
+        ("coupled_dqn", {}),
         ("neural_linucb", {}),
         ("sac", {}),
         ("qt_opt", {}),
