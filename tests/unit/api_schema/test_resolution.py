@@ -37,7 +37,7 @@ def test_schedules_resolve_to_steps_and_a_new_budget_leaves_them_alone(stop, hor
 
 def test_rainbow_is_dqn_with_its_options_on():
     options = {"double": True, "dueling": True, "noisy": True, "n_step": 3, "distribution": {}}
-    options["learning_rate"] = 5e-4
+    options |= {"learning_rate": 5e-4, "final_learning_rate": 1e-5}
     dqn = resolve({"type": "dqn"} | options, replay={"priority_exponent": 0.5})
     ignored = {"name": True, "agent": {"type"}}
     assert dqn.model_dump(exclude=ignored) == resolve().model_dump(exclude=ignored)
