@@ -56,6 +56,19 @@ class NetworkSpec(SpecModel):
     hidden: tuple[Width, ...] = Field(
         (256, 256), max_length=16, description="The width of each hidden layer of the MLP head."
     )
+    activation: Literal["relu", "elu", "silu", "tanh"] = Field(
+        "relu", description="The hidden layers' activation: `relu`, `elu`, `silu` or `tanh`."
+    )
+    normalization: Literal["none", "layer", "batch"] = derived(
+        "none",
+        "Normalises each hidden layer before its activation, over the `layer` or over the `batch`. "
+        "`batch` also normalises the head's inputs. Default: `none`; `batch` for xqc.",
+    )
+    unit_weights: bool = derived(
+        False,
+        "Keeps each hidden unit's incoming weights at length 1, with no bias, so that the "
+        "learning rate keeps its effect. Use it with `normalization`. Default: on only for xqc.",
+    )
     encoder: EncoderSpec | None = Field(
         None, description="Your own observation encoder. Null uses the built-in encoder."
     )

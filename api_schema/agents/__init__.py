@@ -15,6 +15,7 @@ from replayforge.api_schema.agents import (
     qt_opt,
     reward_free,
     sac,
+    sac_presets,
     td3,
 )
 from replayforge.api_schema.agents.auto_options import AUTO, AutoOptions
@@ -41,6 +42,8 @@ _BuiltInOptions = (
     | ensemble.QrDqnIdsOptions
     | linucb.LinUcbOptions
     | sac.SacOptions
+    | sac_presets.XqcOptions
+    | sac_presets.TqcOptions
     | td3.Td3Options
     | sac.DrqOptions
     | qt_opt.QtOptOptions

@@ -36,9 +36,12 @@ class ActorCriticOptions(CriticOptions):
         description="The policy delay: the policy and the target networks are updated once in this "
         "many critic updates.",
     )
+    critic_count: Annotated[int, Bounds(ge=1, le=32)] = Field(
+        2, description="The number of critics. Targets take the lowest of their values."
+    )
 
     def networks(self, parts: Parts) -> Networks:
-        """A stochastic policy and twin critics. The torso is counted with the critics."""
+        """A stochastic policy and the critics. The torso is counted with the critics."""
         torso = self.torso(parts)
         outputs = parts.actions + parts.environment.actions.amounts  # an amount has two
         policy = parts.head(torso.outputs, outputs).in_policy()
@@ -49,7 +52,7 @@ class ActorCriticOptions(CriticOptions):
         return parts.torso()
 
     def critics(self, parts: Parts, features: int) -> Size:
-        return parts.twin_critics(features)
+        return parts.critics(features, self.critic_count)
 
     @property
     def critic_passes(self) -> int:

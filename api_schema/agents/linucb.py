@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from replayforge.api_schema.agents.base import AgentOptions
-from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp
+from replayforge.api_schema.agents.sizes import Networks, Parts, Size
 from replayforge.api_schema.base import (
     Count,
     Fraction,
@@ -75,11 +75,10 @@ class LinUcbOptions(AgentOptions):
 
     def networks(self, parts: Parts) -> Networks:
         torso, arms = parts.torso(), parts.actions
-        widths = [torso.outputs, *self.network.hidden]
-        width = widths[-1]
+        width = [torso.outputs, *self.network.hidden][-1]
         moments = 2 * arms * (width + 2) ** 2  # a float64 counts as two floats
         solution = arms * width * (width + 1) + 1
         return {
-            "encoder": torso + mlp([*widths, arms], output_bias=False).in_policy(),
+            "encoder": torso + parts.head(torso.outputs, arms, output_bias=False).in_policy(),
             "regression": Size(moments + solution, acting=solution, widest=2 * arms * width),
         }

@@ -1,8 +1,8 @@
 """The options of an algorithm that another package provides."""
 
-from typing import get_args
+from typing import Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
@@ -35,6 +35,14 @@ class PluginOptions(AuxiliaryOptions):
         description="How far each target update moves the target networks towards the online "
         "networks; 1 copies them.",
     )
+
+    @model_validator(mode="after")
+    def _refuse_layer_options(self) -> Self:
+        layers = ("activation", "normalization", "unit_weights")
+        self.network.require_defaults(
+            layers, "on a plug-in, which makes its own layers", "network."
+        )
+        return self
 
     @property
     def has_user_code(self) -> bool:

@@ -112,7 +112,7 @@ class SqilOptions(ClassifierOptions):
         return with_target("q", torso + parts.head(torso.outputs, parts.actions).in_policy())
 
     def critics(self, parts: Parts, features: int) -> Size:
-        return parts.twin_critics(features).in_policy(self.source == "demonstrations")
+        return super().critics(parts, features).in_policy(self.source == "demonstrations")
 
     @property
     def critic_passes(self) -> int:

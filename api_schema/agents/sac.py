@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from replayforge.api_schema.agents.base import TdLoss
 from replayforge.api_schema.agents.continuous import ActorCriticOptions, Samples
+from replayforge.api_schema.agents.distributions import CategoricalSpec, Distribution, QuantileSpec
 from replayforge.api_schema.agents.sizes import (
     SCALAR,
     Networks,
@@ -21,10 +22,12 @@ from replayforge.api_schema.base import (
     PositiveFraction,
     Real,
     SpecModel,
+    conflict,
 )
 from replayforge.api_schema.environment import EnvironmentSpec
 
 Copies = Annotated[int, Bounds(ge=1, le=8)]
+DroppedQuantiles = Annotated[int, Bounds(ge=0, le=999)]
 TemperatureLoss = Literal["log", "linear"]
 
 
@@ -52,6 +55,8 @@ class EntropyFreeSpec(SpecModel):
 
 
 class SoftOptions(ActorCriticOptions):
+    default_entropy_per_amount: ClassVar[float] = -1.0
+
     loss: TdLoss = Field(
         "squared", description="The critics' loss on the TD error, `huber` or `squared`."
     )
@@ -66,7 +71,7 @@ class SoftOptions(ActorCriticOptions):
     target_entropy: Real | None = Field(
         None,
         description="The entropy that the amounts' temperature is tuned for, with amounts scaled "
-        "to [-1, 1]. Default: minus the number of amounts.",
+        "to [-1, 1]. Default: minus the number of amounts; half that for xqc.",
     )
     temperature_loss: TemperatureLoss = Field(
         "log",
@@ -99,7 +104,7 @@ class SoftOptions(ActorCriticOptions):
     def with_environment_defaults(self, environment: EnvironmentSpec) -> Self:
         amounts = environment.actions.amounts
         if self.learn_temperature and self.target_entropy is None and amounts:
-            return self.replace(target_entropy=-float(amounts))
+            return self.replace(target_entropy=self.default_entropy_per_amount * amounts)
         return self
 
     def networks(self, parts: Parts) -> Networks:
@@ -110,12 +115,22 @@ class SoftOptions(ActorCriticOptions):
         if self.learn_temperature and actions.choices:
             networks["choice_temperatures"] = trainable(len(actions.choices))
         if self.entropy_free_critics:
-            plain = parts.twin_critics(parts.torso().outputs)
+            plain = parts.critics(parts.torso().outputs, self.critic_count)
             networks |= with_target("plain_critics", plain.in_policy())
         return networks
 
     def critics(self, parts: Parts, features: int) -> Size:
-        return parts.twin_critics(features).in_policy(not self.entropy_free_critics)
+        return super().critics(parts, features).in_policy(not self.entropy_free_critics)
+
+    @property
+    def returns(self) -> CategoricalSpec | QuantileSpec | None:
+        """The distribution that the critics learn, if any."""
+        return None
+
+    @property
+    def kept_quantiles(self) -> int:
+        """How many of all critics' quantiles the target keeps. 0 without quantiles."""
+        return 0
 
     @property
     def augmented_copies(self) -> int:
@@ -123,7 +138,8 @@ class SoftOptions(ActorCriticOptions):
 
     @property
     def critic_passes(self) -> int:
-        return self.shift.critic_copies if self.shift else 1
+        steps = 2 if self.network.normalization == "batch" else 1
+        return steps * (self.shift.critic_copies if self.shift else 1)
 
 
 class HybridOptions(SoftOptions):
@@ -140,6 +156,28 @@ class HybridOptions(SoftOptions):
     action_masks: bool = Field(
         True, description="Choose only legal actions, if the environment gives an action mask."
     )
+    distribution: Distribution = Field(
+        None,
+        description="The critics learn the distribution of returns, with `type` `categorical` or "
+        "`quantile`. Null learns only the mean.",
+    )
+    dropped_quantiles: DroppedQuantiles = Field(
+        0,
+        description="With quantiles, the target pools those of all critics, and drops this many of "
+        "the highest for each critic.",
+    )
+
+    @model_validator(mode="after")
+    def _check_distribution(self) -> Self:
+        if not isinstance(returns := self.distribution, QuantileSpec):
+            self.require_defaults(["dropped_quantiles"], "without quantiles")
+        elif self.dropped_quantiles >= returns.quantiles:
+            raise conflict("dropped_quantiles", f"must be below the {returns.quantiles} quantiles")
+        if returns:
+            self.require_defaults(["loss"], "with a distribution, which has its own loss")
+            if self.shift and self.shift.target_copies > 1:
+                raise conflict("shift.target_copies", "must be 1 with a distribution")
+        return self
 
     @model_validator(mode="after")
     def _check_choice_entropy(self) -> Self:
@@ -155,6 +193,27 @@ class HybridOptions(SoftOptions):
                     f"agent.{name} applies to continuous amounts, but the actions have only "
                     "choices; leave it out"
                 )
+        if isinstance(self.distribution, CategoricalSpec) and len(environment.actions.choices) > 1:
+            raise ValueError(
+                "categorical critics take at most one choice; use sac or tqc for several"
+            )
+
+    @property
+    def returns(self) -> CategoricalSpec | QuantileSpec | None:
+        return self.distribution
+
+    @property
+    def kept_quantiles(self) -> int:
+        if not isinstance(self.distribution, QuantileSpec):
+            return 0
+        return self.critic_count * (self.distribution.quantiles - self.dropped_quantiles)
+
+    def critics(self, parts: Parts, features: int) -> Size:
+        if not (returns := self.distribution):
+            return super().critics(parts, features)
+        critics = parts.critics(features, self.critic_count, returns.width)
+        in_loss = Size(in_loss=self.critic_count**2 * returns.in_loss)
+        return critics.in_policy(not self.entropy_free_critics) + in_loss
 
 
 class SacOptions(HybridOptions):

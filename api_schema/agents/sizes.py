@@ -99,16 +99,25 @@ class Parts:
     def flat_observation(self) -> int:
         return sum(map(_width, self.environment.observations)) * self.environment.frame_stack
 
-    def head(self, inputs: int, outputs: int, noisy: bool = False) -> Size:
-        return mlp([inputs, *self.network.hidden, outputs], noisy)
+    def head(
+        self, inputs: int, outputs: int, noisy: bool = False, output_bias: bool = True
+    ) -> Size:
+        network, hidden = self.network, self.network.hidden
+        is_batch = network.normalization == "batch"
+        normalized = sum(hidden) * (network.normalization != "none") + inputs * is_batch
+        biases = sum(hidden[:-1] if noisy else hidden) * network.unit_weights
+        trained = 2 * normalized - biases
+        statistics = 2 * normalized * is_batch
+        extras = Size(weights=trained + statistics, trained=trained)
+        return extras + mlp([inputs, *hidden, outputs], noisy, output_bias)
 
-    def critic(self, features: int) -> Size:
+    def critic(self, features: int, width: int = 1) -> Size:
         """Amounts are its inputs, and each option has an output."""
         actions = self.environment.actions
-        return self.head(features + actions.amounts, 1 + actions.mask_size)
+        return self.head(features + actions.amounts, (1 + actions.mask_size) * width)
 
-    def twin_critics(self, features: int) -> Size:
-        return self.critic(features) + self.critic(features)
+    def critics(self, features: int, count: int, width: int = 1) -> Size:
+        return sum([self.critic(features, width)] * count, Size())
 
     def encoder(self, without: Sequence[int] = ()) -> Size:
         if self.network.encoder:

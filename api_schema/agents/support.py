@@ -22,6 +22,9 @@ FEATURES = {
     "priorities": Feature("replay.priority_exponent", lambda spec: spec.replay.priority_exponent),
     "n_step": Feature("agent.n_step", lambda spec: spec.agent.n_step > 1),
     "discounting": Feature("agent.gamma", lambda spec: spec.agent.gamma),
+    "batch_normalization": Feature(
+        "agent.network.normalization", lambda spec: spec.agent.network.normalization == "batch"
+    ),
     "action_masks": Feature("agent.action_masks"),
     "auxiliary_losses": Feature("agent.auxiliary"),
     "dict_observations": Feature("env"),
@@ -31,7 +34,7 @@ FEATURES = {
     "demonstrations": Feature("data.demonstrations", lambda spec: spec.data.demonstrations),
 }
 
-_ACTOR_CRITICS = ("sac", "td3", "drq", "cql", "rce", "c_learning")
+_ACTOR_CRITICS = ("sac", "xqc", "tqc", "td3", "drq", "cql", "rce", "c_learning")
 _RATIO = "the classifier estimates a density ratio to uniformly sampled replay"
 UNSUPPORTED = {
     (
@@ -59,6 +62,11 @@ UNSUPPORTED = {
     **{
         (agent, "action_masks"): "masks apply only to discrete actions"
         for agent in ("td3", "cql", "rce", "c_learning", "qt_opt")
+    },
+    **{
+        (agent, "batch_normalization"): "the loss compares batches, and the statistics of each "
+        "would hide how they differ; use layer normalisation"
+        for agent in ("td3", "qt_opt", "cql", "rce", "sqil", "c_learning")
     },
     **{
         (agent, "auxiliary_losses"): "auxiliary losses need an agent with a single Q network"

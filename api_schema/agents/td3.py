@@ -42,4 +42,4 @@ class Td3Options(ActorCriticOptions):
         return super().networks(parts) | with_target("policy", policy)
 
     def critics(self, parts: Parts, features: int) -> Size:
-        return parts.twin_critics(features).in_policy()
+        return super().critics(parts, features).in_policy()

@@ -15,8 +15,9 @@ from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Noise,
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms import checks
 from replayforge.workers.algorithms.auxiliary import AuxiliaryLosses
+from replayforge.workers.networks.critics import Critic
 from replayforge.workers.networks.encoder import CustomEncoder, Encoder
-from replayforge.workers.networks.heads import ActionValueHead, Critic
+from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.networks.module import Module
 from replayforge.workers.networks.normalizer import Normalizer
 from replayforge.workers.networks.reward_scale import MeasuredRewardScale, RewardScale

@@ -20,7 +20,7 @@ class BehavioralCloning(BuiltIn):
         self.policy = self.networks["policy"]
 
     def make_networks(self) -> dict[str, Mlp]:
-        return {"policy": Mlp(self.hidden, self.options.policy_outputs(self._space))}
+        return {"policy": Mlp(self.network, self.options.policy_outputs(self._space))}
 
     def objectives(self) -> list[Objective]:
         return [Objective("loss", self.loss, trains=["policy"])]

@@ -26,7 +26,7 @@ class Bootstrapped(QLearningBase):
             # The prior has its own encoder, since the torso's features change with training.
             self._prior_encoder = agent.new_encoder()
             self._prior_head = ActionValueHead(
-                self.hidden,
+                self.network,
                 self.action_size,
                 options.heads,
                 initializer=keras.initializers.GlorotUniform,

@@ -28,6 +28,7 @@ class BuiltIn(Algorithm, Diagnostics):
         agent.configure(self, options)
         agent.diagnostics = self
         self.agent, self._tau, self._period = agent, tau, period
+        self.network = options.network
         agent.torso = agent.new_torso()
         self.networks, self.targets = dict(self.make_networks()), {}
         [(name, head)] = self.networks.items()

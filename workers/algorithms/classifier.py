@@ -7,6 +7,7 @@ import tensorflow as tf
 from replayforge.api_schema.agents.reward_free import ClassifierOptions
 from replayforge.plugins.algorithm import Batch, Choice, Loss, Noise, Step
 from replayforge.workers.algorithms.actor_critic import ActorCritic
+from replayforge.workers.networks.critics import lowest
 from replayforge.workers.ops.actions import SquashedGaussian
 
 _MAX_PROBABILITY = 1 - 1e-6
@@ -53,7 +54,7 @@ class Classifier(ActorCritic):
         return tf.split(self.agent.torso.unroll(batch.window.with_success_examples())(0), 2)
 
     def policy_objective(self, logits: Sequence[tf.Tensor]) -> tf.Tensor:
-        return tf.sigmoid(tf.minimum(*logits))
+        return tf.sigmoid(lowest(logits))
 
     def sample(self, features: tf.Tensor, noise: Noise) -> tuple[tf.Tensor, tf.Tensor]:
         return SquashedGaussian(self.policy(features, noise)).sample(noise)

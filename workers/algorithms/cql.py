@@ -9,7 +9,7 @@ import tensorflow as tf
 from replayforge.api_schema.agents.offline import CONSERVATISM_RANGE, CqlOptions
 from replayforge.plugins.algorithm import Batch, Loss, Noise
 from replayforge.workers.algorithms.agent import Agent, OptimizerOverrides
-from replayforge.workers.algorithms.sac import SoftActorCritic
+from replayforge.workers.algorithms.sac import SoftActorCritic, SoftTarget
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.losses import gradient_only
 from replayforge.workers.ops.policy import PolicyDistribution
@@ -31,7 +31,7 @@ class ConservativeQLearning(SoftActorCritic):
             )
 
     def critic_loss_against(
-        self, target: tf.Tensor, features: Sequence[tf.Tensor], batch: Batch
+        self, target: SoftTarget, features: Sequence[tf.Tensor], batch: Batch
     ) -> Loss:
         loss = super().critic_loss_against(target, features, batch)
         gap = self._conservative_gap(features[0], batch.action, batch.noise)

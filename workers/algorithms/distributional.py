@@ -1,7 +1,6 @@
 """Gives an agent what a distribution of returns needs."""
 
 from replayforge.api_schema.agents.distributions import CategoricalSpec, QuantileSpec
-from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.workers.algorithms.agent import Agent
 from replayforge.workers.networks.support import Support
 from replayforge.workers.ops.values import EXCESS_METRICS, Categorical, Quantiles
@@ -11,9 +10,10 @@ _INITIAL_REACH = 3.0  # in rewards
 
 
 def distributional(
-    spec: CategoricalSpec | QuantileSpec, options: QLearnerOptions, agent: Agent, network: str
+    spec: CategoricalSpec | QuantileSpec, agent: Agent, network: str, tau: float, period: int
 ) -> Categorical | Quantiles:
-    """The representation for the outputs of the network with this name, and of its target."""
+    """The representation for the outputs of the network with this name, and of its target,
+    which moves by `tau` every `period` updates."""
     if isinstance(spec, QuantileSpec):
         return Quantiles(spec)
     agent.scale_free_networks |= {network, f"target_{network}"}
@@ -21,7 +21,7 @@ def distributional(
     support, target = (Support(spec, agent.reward_scale, reach) for _ in range(2))
     if any(support.is_free):
         agent.networks[SUPPORT] = support
-        agent.add_target(SUPPORT, target, options.tau, options.target_every_updates)
+        agent.add_target(SUPPORT, target, tau, period)
         agent.metric_updates[EXCESS_METRICS] = support.widen
         agent.on_rescale += [support.rescale, target.rescale]
     return Categorical(support, target)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
 
-from replayforge.api_schema.agents.ensemble import IdsOptions
+from replayforge.api_schema.agents.ensemble import NOISE_HEAD_HIDDEN, IdsOptions
+from replayforge.api_schema.network import NetworkSpec
 from replayforge.plugins.algorithm import Batch, Loss, Step
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.agent import Agent
@@ -13,7 +14,7 @@ from replayforge.workers.algorithms.distributional import distributional
 from replayforge.workers.networks.heads import ActionValueHead
 from replayforge.workers.ops.actions import batched_index, greedy, mask_values
 
-_Z_HIDDEN = [64]
+_Z_NETWORK = NetworkSpec(hidden=NOISE_HEAD_HIDDEN)
 _MIN_RETURN_VARIANCE = 0.25  # relative to the mean over the actions
 _MIN_INFORMATION_GAIN = 1e-5
 
@@ -28,9 +29,11 @@ class InformationDirected(Bootstrapped):
         super().__init__(options, agent)
         self.representation = None
         if options.distribution:
-            self.representation = distributional(options.distribution, options, agent, "z")
+            self.representation = distributional(
+                options.distribution, agent, "z", options.tau, options.target_every_updates
+            )
             self.z, self.target_z = (
-                ActionValueHead(_Z_HIDDEN, self.action_size, self.representation.width)
+                ActionValueHead(_Z_NETWORK, self.action_size, self.representation.width)
                 for _ in range(2)
             )
             self.add_network("z", self.z, self.target_z)

@@ -101,7 +101,7 @@ class NeuralLinUcb(BuiltIn):
 
     def make_networks(self) -> dict[str, Mlp]:
         # The regressions have no intercept, so the features must learn to do without one.
-        return {"encoder": Mlp(self.hidden, self.action_size, output_bias=False)}
+        return {"encoder": Mlp(self.network, self.action_size, output_bias=False)}
 
     def objectives(self) -> list[Objective]:
         return [Objective("loss", self.reward_loss, ["encoder"], when=self._trains_encoder)]

@@ -71,7 +71,7 @@ class QLearningBase(BuiltIn):
     def new_head(self) -> ActionValueHead:
         options = self.options
         sigma = options.noisy_sigma if options.noisy else None
-        return ActionValueHead(self.hidden, self.action_size, self._width, options.dueling, sigma)
+        return ActionValueHead(self.network, self.action_size, self._width, options.dueling, sigma)
 
     def epsilon(self, env_steps: int, updates: int, ranks: np.ndarray) -> float:
         if isinstance(setting := self.options.exploration, EpsilonLadder):

@@ -22,7 +22,9 @@ class Dqn(QLearningBase):
     def __init__(self, options: QOptions, agent: Agent) -> None:
         self.representation: ValueRepresentation
         if options.distribution:
-            self.representation = distributional(options.distribution, options, agent, "q")
+            self.representation = distributional(
+                options.distribution, agent, "q", options.tau, options.target_every_updates
+            )
         else:
             self.representation = (RescaledScalar if options.value_rescaling else Scalar)(
                 options.loss

@@ -10,7 +10,7 @@ from replayforge.api_schema.agents.qt_opt import QtOptOptions
 from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
 from replayforge.workers.algorithms.agent import Agent, TargetUpdate
 from replayforge.workers.algorithms.built_in import BuiltIn
-from replayforge.workers.networks.heads import Critic
+from replayforge.workers.networks.critics import Critic
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.cem import cross_entropy_search
 from replayforge.workers.ops.losses import regression_loss, td_target
@@ -26,7 +26,7 @@ class QtOpt(BuiltIn):
     def __init__(self, options: QtOptOptions, agent: Agent) -> None:
         super().__init__(options, agent, options.tau)
         self.q, self.target_q = self.networks["q"], self.targets["q"]
-        self.lagged = [(agent.new_torso(), Critic(self.hidden)) for _ in range(2)]
+        self.lagged = [(agent.new_torso(), Critic(self.network)) for _ in range(2)]
         self.add_network("lagged_q", Module(*self.lagged[0]))
         self.add_network("twice_lagged_q", Module(*self.lagged[1]))
         agent.acts_with_target = True
@@ -36,7 +36,7 @@ class QtOpt(BuiltIn):
         ]
 
     def make_networks(self) -> dict[str, Critic]:
-        return {"q": Critic(self.hidden)}
+        return {"q": Critic(self.network)}
 
     def objectives(self) -> list[Objective]:
         return [Objective("loss", self.loss, trains=["q"])]

@@ -1,22 +1,33 @@
-"""Soft actor-critic (Haarnoja et al., 2018). DrQ (Kostrikov et al., 2020) is a preset of it."""
+"""Soft actor-critic (Haarnoja et al., 2018). DrQ, XQC and TQC are its presets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from replayforge.api_schema.agents.sac import HybridOptions, SoftOptions
 from replayforge.plugins.algorithm import Batch, Choice, Loss, Objective, Step
+from replayforge.protocol.messages import EventReport
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.agent import Agent
-from replayforge.workers.networks.heads import TwinCritics
+from replayforge.workers.algorithms.distributional import distributional
+from replayforge.workers.networks.critics import lowest
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.augmentation import random_shift
 from replayforge.workers.ops.choices import as_network_input
 from replayforge.workers.ops.losses import gradient_only, td_target
 from replayforge.workers.ops.noise import normal_quantiles
 from replayforge.workers.ops.policy import Categoricals, PolicyDistribution
+from replayforge.workers.ops.values import Scalar, ValueRepresentation
+
+
+class SoftTarget(NamedTuple):
+    reward: tf.Tensor  # with the discounted entropy bonuses
+    outputs: tf.Tensor  # of the target critics, for the next step
+    action: tf.Tensor  # drawn for the next step
 
 
 class SoftActorCritic(ActorCritic):
@@ -27,7 +38,13 @@ class SoftActorCritic(ActorCritic):
     options: SoftOptions
 
     def __init__(self, options: SoftOptions, agent: Agent) -> None:
-        super().__init__(options, agent)
+        returns, self._kept_quantiles = options.returns, 0
+        representation: ValueRepresentation = Scalar(options.loss)
+        if returns:
+            period = options.policy_every_updates
+            representation = distributional(returns, agent, "critics", options.tau, period)
+            self._kept_quantiles = options.kept_quantiles
+        super().__init__(options, agent, representation=representation)
         initial = math.log(options.temperature)
         self.log_temperature = keras.Variable(initial, dtype="float32")
         if self.space.amounts:
@@ -36,8 +53,8 @@ class SoftActorCritic(ActorCritic):
             self.log_choice_temperatures = keras.Variable([initial] * count, dtype="float32")
             self._add_temperature("choice_temperatures", self.log_choice_temperatures)
         if options.entropy_free_critics:
-            self.entropy_free_critics = TwinCritics(self.hidden, self.space)
-            self.target_entropy_free_critics = TwinCritics(self.hidden, self.space)
+            self.entropy_free_critics = self.new_critics(Scalar(options.loss))
+            self.target_entropy_free_critics = self.new_critics(Scalar(options.loss))
             self.add_network(
                 "plain_critics", self.entropy_free_critics, self.target_entropy_free_critics
             )
@@ -52,16 +69,34 @@ class SoftActorCritic(ActorCritic):
         shift = self.options.shift
         target_copies, copies = (shift.target_copies, shift.critic_copies) if shift else (1, 1)
         targets = list(map(self._soft_target, [self._augment(batch) for _ in range(target_copies)]))
+        mean = SoftTarget(
+            *(tf.add_n(parts) / target_copies for parts in zip(*targets, strict=True))
+        )
         features = [self._augment(batch).features for _ in range(copies)]
-        return self.critic_loss_against(sum(targets) / len(targets), features, batch)
+        return self.critic_loss_against(mean, features, batch)
 
     def critic_loss_against(
-        self, target: tf.Tensor, features: Sequence[tf.Tensor], batch: Batch
+        self, target: SoftTarget, features: Sequence[tf.Tensor], batch: Batch
     ) -> Loss:
         """`features` has one tensor for each augmented copy of the batch."""
+        options, representation = self.options, self.representation
         a_tm1 = as_network_input(batch.action, self.space)
-        q_tm1 = [q for copy in features for q in self.critics(copy, a_tm1)]
-        return self.td_loss(q_tm1, target, self.options.loss)
+        q_tm1 = [
+            q
+            for copy in features
+            for q in self.critics.outputs(
+                (copy, a_tm1), lambda: (batch.next_features, target.action)
+            )
+        ]
+        tds = [
+            representation.td_loss(q, target.reward, batch.discount, target.outputs) for q in q_tm1
+        ]
+        value = self._value(list(map(representation.mean, q_tm1[: options.critic_count])))
+        return Loss(
+            options.critic_loss_weight * tf.add_n([td.loss for td in tds]),
+            errors=tf.add_n([tf.abs(td.error) for td in tds]) / len(tds),
+            metrics={"value": self.in_reward_units(value), **tds[0].metrics},
+        )
 
     def policy_loss(self, batch: Batch) -> Loss:
         options = self.options
@@ -85,13 +120,13 @@ class SoftActorCritic(ActorCritic):
         self, features: tf.Tensor, pi: PolicyDistribution, action: tf.Tensor, batch: Batch
     ) -> tf.Tensor:
         """What the policy maximises beside its entropy, given an action that it sampled."""
-        return tf.minimum(*self.critics(features, action))
+        return self._value(self.critics(features, action))
 
     def entropy_free_loss(self, batch: Batch) -> Loss:
         """Trains the plain critics, which value the policy without its entropy bonus."""
         pi_t = self.distribution(batch.next_features, batch.next_mask)
         a_t, _ = pi_t.critic_input(batch.noise.normal)
-        q_t = tf.minimum(*self.target_entropy_free_critics(batch.next_target_features, a_t))
+        q_t = lowest(self.target_entropy_free_critics(batch.next_target_features, a_t))
         a_tm1 = as_network_input(batch.action, self.space)
         q_tm1 = self.entropy_free_critics(tf.stop_gradient(batch.features), a_tm1)
         loss = self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), self.options.loss)
@@ -102,10 +137,13 @@ class SoftActorCritic(ActorCritic):
         action = pi.sample(step.noise)
         if not (plain := self.options.entropy_free_critics):
             q = self.critics(step.features, as_network_input(action, self.space))
-            return Choice(action, state_value=tf.minimum(*q))
+            return Choice(action, state_value=self._value(q))
         actions, _ = pi.critic_input(lambda size: normal_quantiles(plain.samples, size)[None])
-        values = tf.minimum(*self.entropy_free_critics(step.features, actions))  # [N, samples]
+        values = lowest(self.entropy_free_critics(step.features, actions))  # [N, samples]
         return Choice(action, state_value=tf.reduce_mean(values, axis=1))
+
+    def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
+        return self.representation.warnings(metrics)
 
     def distribution(self, features: tf.Tensor, mask: tf.Tensor | None) -> PolicyDistribution:
         return PolicyDistribution(self.policy(features), self.space, mask)
@@ -140,18 +178,32 @@ class SoftActorCritic(ActorCritic):
         }
         return Loss(tf.reduce_sum(losses, axis=1), metrics=metrics)
 
-    def _soft_target(self, batch: Batch) -> tf.Tensor:
+    def _soft_target(self, batch: Batch) -> SoftTarget:
         options, noise = self.options, batch.noise
         temperature = tf.exp(self.log_temperature) if options.entropy_in_target else 0.0
         pi_t = self.distribution(batch.next_features, batch.next_mask)
         a_t, log_prob = pi_t.critic_input(noise.normal)
-        q_t = tf.minimum(*self.target_critics(batch.next_target_features, a_t))
-        target = td_target(batch.reward, batch.discount, q_t - temperature * log_prob)
+        q_t = self.target_critics.outputs(
+            (batch.next_target_features, a_t),
+            lambda: (batch.target_features_at(0), as_network_input(batch.action, self.space)),
+        )
+        reward = td_target(batch.reward, batch.discount, -temperature * log_prob)
         for k in range(1, options.n_step):  # the steps in between earn their entropy bonus too
             _, log_prob = self.distribution(batch.features_at(k), None).critic_input(noise.normal)
             bonus = -temperature * log_prob
-            target += tf.where(batch.window.valid(k), options.gamma**k * bonus, 0.0)
-        return target
+            reward += tf.where(batch.window.valid(k), options.gamma**k * bonus, 0.0)
+        return SoftTarget(reward, self._pessimistic(q_t), a_t)
+
+    def _pessimistic(self, outputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The lowest of all critics' quantiles, as in TQC, or else the lowest critic's outputs."""
+        if self._kept_quantiles:
+            return tf.sort(tf.concat(outputs, axis=1))[:, : self._kept_quantiles]
+        mean = self.representation.mean
+        return reduce(lambda x, y: tf.where((mean(y) < mean(x))[:, None], y, x), outputs)
+
+    def _value(self, q: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Quantile critics are pessimistic already, so the policy climbs their mean."""
+        return tf.add_n(q) / len(q) if self._kept_quantiles else lowest(q)
 
     def _augment(self, batch: Batch) -> Batch:
         if not (shift := self.options.shift):

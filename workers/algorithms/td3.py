@@ -6,6 +6,7 @@ from replayforge.api_schema.agents.td3 import Td3Options
 from replayforge.plugins.algorithm import Batch, Choice, Loss, Step
 from replayforge.workers.algorithms.actor_critic import ActorCritic
 from replayforge.workers.algorithms.agent import Agent
+from replayforge.workers.networks.critics import lowest
 from replayforge.workers.networks.heads import Mlp
 from replayforge.workers.ops.losses import td_target
 
@@ -15,7 +16,7 @@ class Td3(ActorCritic):
 
     def __init__(self, options: Td3Options, agent: Agent) -> None:
         super().__init__(options, agent, width=1)
-        self.target_policy = Mlp(self.hidden, self.action_size)
+        self.target_policy = Mlp(self.network, self.action_size)
         self.add_network("policy", self.policy, self.target_policy)
 
     def critic_loss(self, batch: Batch) -> Loss:
@@ -28,7 +29,7 @@ class Td3(ActorCritic):
         a_t = tf.tanh(self.target_policy(s_t, batch.noise)) + tf.clip_by_value(
             smoothing, -clip, clip
         )
-        q_t = tf.minimum(*self.target_critics(s_t, tf.clip_by_value(a_t, -1.0, 1.0)))
+        q_t = lowest(self.target_critics(s_t, tf.clip_by_value(a_t, -1.0, 1.0)))
         q_tm1 = self.critics(batch.features, batch.action)
         return self.td_loss(q_tm1, td_target(batch.reward, batch.discount, q_t), options.loss)
 
@@ -40,4 +41,4 @@ class Td3(ActorCritic):
         exploration = self.options.exploration_noise * step.noise.normal(self.action_size)
         action = tf.tanh(self.policy(step.features, step.noise)) + exploration
         action = tf.clip_by_value(action, -1.0, 1.0)
-        return Choice(action, state_value=tf.minimum(*self.critics(step.features, action)))
+        return Choice(action, state_value=lowest(self.critics(step.features, action)))

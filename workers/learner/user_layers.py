@@ -1,4 +1,4 @@
-"""Trains a user's Keras layers as Keras would: seeds their dropout, adds their losses, and keeps
+"""Trains Keras layers as Keras would: seeds their dropout, adds their losses, and keeps
 the state that they update, such as batch statistics."""
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class TrainingPass:
         self._seeds: list[keras.Variable] = []
         self._state: list[keras.Variable] = []  # the weights that a forward pass assigns
         self._global_generator: keras.random.SeedGenerator | None = None
-        if not agent.options.has_user_code:
+        if not agent.options.has_user_code and agent.options.network.normalization != "batch":
             return
         self._layers = Module(*(agent.networks[name] for name in objective.trains)).layers()
         # Keras would make a global generator for each thread, which `seed` could not reach.
@@ -70,6 +70,7 @@ class TrainingPass:
     def loss(self, window: Window, noise: Noise) -> Loss:
         with (
             training_mode.training(self._layers),
+            training_mode.with_padding(window.valid() if window.shape.length > 1 else None),
             training_mode.collecting_losses() as added,
             global_seed_generator(self._global_generator),
         ):

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from replayforge.plugins.algorithm import Noise
-from replayforge.workers.networks.heads import ActionValueHead, Mlp
+from replayforge.workers.networks.heads import LINEAR, ActionValueHead, Mlp
 from replayforge.workers.networks.module import Module
 from replayforge.workers.ops.actions import greedy
 from replayforge.workers.ops.choices import Choices
@@ -79,8 +79,8 @@ class CoupledHead(Module):
         self, reward: ActionValueHead, future: ActionValueHead, choices: Choices, couplings: int
     ) -> None:
         self._reward, self._future, self._choices = reward, future, choices
-        self._offsets = Mlp([], couplings)
-        self._slopes = ActionValueHead([], couplings, width=1)  # so it follows the reward scale
+        self._offsets = Mlp(LINEAR, couplings)
+        self._slopes = ActionValueHead(LINEAR, couplings, width=1)  # so it follows the reward scale
         initializer = keras.initializers.RandomNormal(stddev=_INITIAL_EFFECT)
         self._effects = keras.Variable(initializer, [choices.options, couplings], "float32")
         super().__init__(reward, self._offsets, self._slopes, self._effects, future)

@@ -16,6 +16,7 @@ import tensorflow as tf
 from replayforge.workers.networks import private_apis
 
 _training: ContextVar[frozenset[int]] = ContextVar("training", default=frozenset())  # layers' ids
+_real_rows: ContextVar[tf.Tensor | None] = ContextVar("real_rows", default=None)
 _losses: ContextVar[list[tf.Tensor] | None] = ContextVar("losses", default=None)
 
 
@@ -57,6 +58,33 @@ def training(layers: Iterable[keras.Layer]) -> Iterator[None]:
         yield
     finally:
         _training.reset(token)
+
+
+@contextmanager
+def also_training(layers: Iterable[keras.Layer]) -> Iterator[None]:
+    """Adds these layers to those in training mode, if any are."""
+    others = _training.get()
+    token = _training.set(others and others.union(map(id, layers)))
+    try:
+        yield
+    finally:
+        _training.reset(token)
+
+
+@contextmanager
+def with_padding(is_real: tf.Tensor | None) -> Iterator[None]:
+    """`is_real` is `[N]`, and false for the trained steps that are padding."""
+    token = _real_rows.set(is_real)
+    try:
+        yield
+    finally:
+        _real_rows.reset(token)
+
+
+def real_rows(count: int) -> tf.Tensor | None:
+    """Which rows are not padding, in one batch of N trained steps or several in a row."""
+    is_real = _real_rows.get()
+    return None if is_real is None else tf.tile(is_real, [count // is_real.shape[0]])
 
 
 @contextmanager

@@ -14,6 +14,7 @@ EXCESS_METRICS = ("below_support", "above_support")  # what `Support.widen` take
 _MAX_CLIPPED_SHARE = 0.1
 _MAX_CLIPPED_DISTANCE = 0.01  # of the support's width; rare large rewards show only here
 _RESCALING_EPSILON = 1e-3
+_LEAST_MASS = 1e-20  # keeps a logarithm and its gradient finite
 
 
 class TdLoss(NamedTuple):
@@ -32,6 +33,9 @@ class ValueRepresentation(Protocol):
         self, q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, q_t: tf.Tensor
     ) -> TdLoss:
         """The loss of `[N, width]` outputs against `r_t + discount_t * q_t`, a fixed target."""
+
+    def mix(self, outputs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """From `[N, A, width]` to `[N, width]`, whose mean is the weighted mean of theirs."""
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]: ...
 
@@ -64,6 +68,9 @@ class Scalar:
         target = td_target(r_t, discount_t, self.mean(q_t))
         error = tf.stop_gradient(target) - self.mean(q_tm1)
         return TdLoss(regression_loss(error, self._loss), error, {})
+
+    def mix(self, outputs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(weights[..., None] * outputs, axis=1)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return iter(())
@@ -109,8 +116,11 @@ class Quantiles:
         levels = (tf.range(self.width, dtype=tf.float32)[:, None] + 0.5) / self.width
         losses = huber(errors, self._threshold) if self._threshold else tf.abs(errors)
         weighted = tf.where(errors < 0, 1 - levels, levels) * losses
-        loss = tf.reduce_sum(weighted, axis=[1, 2]) / self.width
+        loss = tf.reduce_sum(weighted, axis=[1, 2]) / q_t.shape[-1]
         return TdLoss(loss, loss, {})
+
+    def mix(self, outputs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(weights[..., None] * outputs, axis=1)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         return iter(())
@@ -149,6 +159,10 @@ class Categorical:
         # Unlike the cross-entropy, the divergence is 0 for a noisy return that has been learnt.
         divergence = cross_entropy + tf.reduce_sum(tf.math.xlogy(target, target), axis=-1)
         return TdLoss(cross_entropy, divergence, clipped)
+
+    def mix(self, outputs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        mass = tf.reduce_sum(weights[..., None] * tf.nn.softmax(outputs), axis=1)
+        return tf.math.log(mass + _LEAST_MASS)
 
     def warnings(self, metrics: Mapping[str, float]) -> Iterator[EventReport]:
         share, distance = metrics["clipped_target_share"], metrics["clipped_target_distance"]

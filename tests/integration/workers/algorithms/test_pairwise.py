@@ -59,6 +59,8 @@ QUICK_CASES = {
     "qr_dqn_ids": "priorities n_step",
     "neural_linucb": "action_masks",
     "sac": "priorities dict",
+    "xqc": "recurrence priorities n_step",
+    "tqc": "action_masks demonstrations",
     "td3": "recurrence frame_stack demonstrations",
     "drq": "images n_step demonstrations",
     "qt_opt": "priorities n_step frame_stack demonstrations",

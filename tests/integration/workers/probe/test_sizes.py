@@ -77,6 +77,11 @@ CASES = [
     case("bc", actions="mixed"),
     case("rainbow", actions="multi_discrete", auxiliary=AUXILIARY),
     case("coupled_dqn", actions="multi_discrete", network={"hidden": []}, noisy=True),
+    case("rainbow", network={"normalization": "batch", "unit_weights": True}),
+    case("neural_linucb", network={"normalization": "layer", "unit_weights": True}),
+    case("cql", network={"normalization": "layer", "unit_weights": True}),
+    case("td3", critic_count=3),
+    case("tqc", actions="mixed", critic_count=1),
     case("sac", actions="multi_discrete"),
     case("sac", actions="mixed", network={"recurrent": {"units": 8}}),
 ]

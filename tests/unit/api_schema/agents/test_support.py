@@ -7,6 +7,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from tests.support.specs import RECURRENT
 
 SWITCHES = {
+    "batch_normalization": {"agent": {"network": {"normalization": "batch"}}},
     "recurrence": {"agent": RECURRENT},
     "priorities": {"replay": {"priority_exponent": 0.5}},
     "n_step": {"agent": {"n_step": 3}},

@@ -110,6 +110,8 @@ def test_a_change_of_units_leaves_the_update_the_same(agent_type, options, tmp_p
         ("coupled_dqn", {}),
         ("neural_linucb", {}),
         ("sac", {}),
+        ("xqc", {}),
+        ("tqc", {}),
         ("qt_opt", {}),
     ],
 )

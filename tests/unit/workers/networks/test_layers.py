@@ -6,13 +6,13 @@ import tensorflow as tf
 from gymnasium.spaces import Box
 
 from replayforge.workers.envs.spaces import describe_observations
-from replayforge.workers.networks.heads import ActionValueHead
+from replayforge.workers.networks.heads import LINEAR, ActionValueHead
 from replayforge.workers.networks.layers import Convolution, NoisyDense, cpu_matmul
 from tests.support.agents import new_builder
 
 
 def test_dueling_advantages_are_centred_for_each_atom():
-    head = ActionValueHead([], actions=3, width=5, dueling=True, noisy_sigma=None)
+    head = ActionValueHead(LINEAR, actions=3, width=5, dueling=True, noisy_sigma=None)
     features = tf.constant([[1.0, -2.0]])
     outputs = head(features, None).numpy()[0]
     streams = (features @ head.weights[0].value).numpy().reshape(4, 5)

@@ -1,0 +1,108 @@
+"""The critic losses of XQC and TQC, against NumPy references."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from scipy import special
+
+from replayforge.workers.envs.spaces import describe_actions
+from replayforge.workers.networks import training_mode
+from replayforge.workers.ops.noise import FedNoise
+from tests.support.agents import CONTINUOUS, loss_of, new_builder, random_windows
+from tests.support.parts import window_from
+from tests.unit.workers.algorithms.test_sac import reference_sample
+
+ROWS, ATOMS = 50, np.linspace(-3, 3, 7)
+CATEGORICAL = {"atoms": 7, "v_min": -3, "v_max": 3}
+
+
+def randomize(weights):
+    rng = np.random.default_rng(1)
+    for variable in weights:
+        if variable.trainable:
+            variable.assign(rng.normal(0, 0.5, variable.shape))
+
+
+class Case:
+    """An agent with random weights, random transitions, and the next actions that it will draw."""
+
+    def __init__(self, **options):
+        builder = new_builder({"gamma": 0.9, "temperature": 0.3} | options, CONTINUOUS)
+        self.sac, rng = builder.build().algorithm, np.random.default_rng(0)
+        randomize(self.sac.critics.weights + self.sac.target_critics.weights)
+        rows = random_windows(builder, ROWS)
+        self.window, self.draws = window_from(builder, rows), np.float32(rng.normal(size=(ROWS, 2)))
+        self.now, later = rows["observation_0"].swapaxes(0, 1)
+        action, log_density = reference_sample(self.sac.policy(tf.constant(later)), self.draws)
+        self.inputs = np.hstack([self.now, rows["action"][:, 1]]), np.hstack([later, action])
+        self.discount = 0.9 * ~rows["terminal"][:, 1, None]
+        self.reward = rows["reward"][:, 1, None] - self.discount * 0.3 * log_density[:, None]
+
+    def loss(self, name="loss"):
+        with training_mode.training(self.sac.agent.networks["critics"].layers() * (name == "loss")):
+            noise = FedNoise(ROWS, {"normal": self.draws})
+            return loss_of(self.sac.agent, self.window, name, noise)
+
+
+def each_critic(critics, count):
+    weights = [np.float64(variable.numpy()) for variable in critics.weights]
+    size = len(weights) // count
+    return [weights[start : start + size] for start in range(0, len(weights), size)]
+
+
+def plain(weights, inputs):
+    return np.maximum(inputs @ weights[0] + weights[1], 0) @ weights[2] + weights[3]
+
+
+def batch_normalised(weights, inputs):
+    def norm(x, gain, shift):
+        return (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0) + 1e-5) * gain + shift
+
+    hidden = norm(norm(inputs, *weights[:2]) @ weights[4], *weights[5:7])
+    return np.maximum(hidden, 0) @ weights[9] + weights[10]
+
+
+def test_xqc_projects_the_lower_critic_with_statistics_of_both_steps():
+    case = Case(type="xqc", distribution=CATEGORICAL)
+    online, target = (
+        np.array([batch_normalised(x, np.vstack(case.inputs)) for x in each_critic(critics, 2)])
+        for critics in (case.sac.critics, case.sac.target_critics)
+    )
+    masses = special.softmax(target[:, ROWS:], axis=-1)
+    lower = (masses @ ATOMS).argmin(axis=0)
+    assert set(lower) == {0, 1}
+    returns = (case.reward + case.discount * ATOMS).clip(-3, 3)
+    shares = (1 - abs(returns[..., None] - ATOMS)).clip(0)
+    projected = np.einsum("nf,nft->nt", masses[lower, np.arange(ROWS)], shares)
+    expected = -(projected * special.log_softmax(online[:, :ROWS], axis=-1)).sum(axis=(0, 2))
+    assert case.loss().steps.numpy() == pytest.approx(expected, rel=1e-4)
+
+
+def test_tqc_fits_the_lowest_quantiles_of_all_critics_and_climbs_their_mean():
+    quantiles = {"type": "quantile", "quantiles": 5, "huber_threshold": 0}
+    case = Case(type="tqc", distribution=quantiles, critic_count=3)
+    online = each_critic(case.sac.critics, 3)
+    pooled = np.hstack([plain(x, case.inputs[1]) for x in each_critic(case.sac.target_critics, 3)])
+    targets = case.reward + case.discount * np.sort(pooled)[:, :9]
+    errors = targets[:, None] - np.array([plain(x, case.inputs[0]) for x in online])[..., None]
+    levels = np.array([0.1, 0.3, 0.5, 0.7, 0.9])[:, None]
+    pinball = (errors * (levels - (errors < 0))).mean(axis=3).sum(axis=(0, 2))
+    assert case.loss().steps.numpy() == pytest.approx(pinball, rel=1e-4)
+
+    action, log_density = reference_sample(case.sac.policy(tf.constant(case.now)), case.draws)
+    value = np.mean([plain(x, np.hstack([case.now, action])) for x in online], axis=(0, 2))
+    expected = 0.3 * log_density - value
+    assert case.loss("policy_loss").steps.numpy() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("agent", ["xqc", "tqc"])
+def test_probabilities_give_a_critics_exact_mean_over_a_choice(agent):
+    space = describe_actions(spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))]))
+    critics = new_builder({"type": agent}, space).build().algorithm.critics
+    randomize(critics.weights)
+    chances = np.float32([0.2, 0.5, 0.3])
+    actions = np.float32(np.hstack([np.vstack([np.eye(3), chances]), np.full((4, 1), 0.4)]))
+    values = critics.first(tf.ones([4, 3]), tf.constant(actions)).numpy()
+    assert np.ptp(values) > 0.01
+    assert values[3] == pytest.approx(chances @ values[:3], abs=1e-5)
