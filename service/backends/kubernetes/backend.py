@@ -74,7 +74,7 @@ class KubernetesBackend:
             return WorkerObservation(is_alive=True, notice=pending.notice)
         group = self._jobs.group(name)
         self._follow_log(worker, group)
-        observation = diagnose(worker, group, self._jobs.warnings)
+        observation = diagnose(worker, group, self._jobs.warnings, has_run=worker in self._logs)
         if observation.is_alive or not self._clean_up(worker, group):
             return replace(observation, is_alive=True)
         if line := self._files.last_line(worker):

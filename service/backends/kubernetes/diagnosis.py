@@ -26,12 +26,17 @@ class Group:
     pods: dict[int, Object] = field(default_factory=dict)  # by completion index
 
 
-def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> WorkerObservation:
-    """`warnings` holds the latest Warning event of each object, by its uid."""
+def diagnose(
+    worker: WorkerId, group: Group, warnings: Mapping[str, str], has_run: bool = False
+) -> WorkerObservation:
+    """`warnings` holds the latest Warning event of each object, by its uid. `has_run` says that
+    the worker's Pod was seen to run, since a suspended Job's Pod can go between two looks."""
     pod = group.pods.get(pod_index(worker))
     name = pod["metadata"]["name"] if pod else None
-    termination = _termination(worker, pod, group.job)
-    is_unwanted = _is_deleted(pod) if pod else not group.job or _is_over(group.job)
+    is_suspended = bool(group.job and group.job["spec"].get("suspend"))
+    lost_its_turn = is_suspended and (_is_deleted(pod) if pod else has_run)
+    termination = _termination(worker, pod, group.job, lost_its_turn)
+    is_unwanted = _is_deleted(pod) if pod else lost_its_turn or not group.job or _is_over(group.job)
     if _has_ended(pod) if pod else is_unwanted:
         code = _state(pod, "terminated").get("exitCode") if pod else None
         return WorkerObservation(
@@ -54,7 +59,9 @@ def is_starting(group: Group) -> bool:
     return sum(map(has_output, group.pods.values())) < wanted
 
 
-def _termination(worker: WorkerId, pod: Object | None, job: Object | None) -> Notice | None:
+def _termination(
+    worker: WorkerId, pod: Object | None, job: Object | None, lost_its_turn: bool
+) -> Notice | None:
     def evicted(cause: str) -> Notice:
         return Notice(
             kind=NoticeKind.PREEMPTED,
@@ -62,6 +69,8 @@ def _termination(worker: WorkerId, pod: Object | None, job: Object | None) -> No
             message=f"{worker.name} was evicted: {cause}",
         )
 
+    if lost_its_turn:
+        return evicted("its Job was suspended")
     if pod is None:
         failure = _condition(job, "FailureTarget") or _condition(job, "Failed") if job else {}
         is_evicted = failure.get("reason") == "PodFailurePolicy"
@@ -72,8 +81,6 @@ def _termination(worker: WorkerId, pod: Object | None, job: Object | None) -> No
         _is_deleted(pod) or _has_ended(pod)
     ):
         return evicted(_format_status(disruption))
-    if job and job["spec"].get("suspend") and _is_deleted(pod):
-        return evicted("its Job was suspended")
     if _state(pod, "terminated").get("reason") == "OOMKilled":
         container = next(c for c in pod["spec"]["containers"] if c["name"] == CONTAINER)
         section = "learner" if worker.role == Role.LEARNER else "actors"

@@ -194,3 +194,8 @@ def test_auto_asks_for_a_gpu_only_where_there_are_some(
     assert container["resources"]["limits"].get("nvidia.com/gpu") == asked
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert variables.get("CUDA_VISIBLE_DEVICES") == visible
+
+
+def test_a_suspended_job_whose_pod_went_between_two_looks_is_an_eviction():
+    seen = diagnose(WORKER, Group(job(suspend=True)), {}, has_run=True)
+    assert (seen.is_alive, seen.was_asked_to_stop, seen.notice.reason) == (False, True, "evicted")
