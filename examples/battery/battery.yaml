@@ -1,2 +1,2 @@
 env: {import: "battery:Battery"}
-stop: {env_steps: 30000}
+stop: {env_steps: 60000}

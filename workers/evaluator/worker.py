@@ -198,8 +198,12 @@ class Evaluator:
         return begin
 
     def _seed(self, position: Position, round_: _Round, episode: int) -> int:
-        path = (position.env_steps, position.updates, round_, episode)
-        return derive_seed(self._context.spec.seed, Role.EVALUATOR, *path)
+        """Snapshots play the same episodes, so that luck does not pick the best. With a target
+        each gets its own, since one hard set could keep the run from ever meeting it."""
+        spec = self._context.spec
+        is_shared = round_ == _Round.FIRST and spec.stop.mean_return is None
+        when = (0, 0) if is_shared else (position.env_steps, position.updates)
+        return derive_seed(spec.seed, Role.EVALUATOR, *when, round_, episode)
 
     def _check_interrupted(self) -> None:
         if self._context.interrupted:

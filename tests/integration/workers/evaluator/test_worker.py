@@ -78,6 +78,17 @@ def test_the_best_is_a_scored_snapshot_and_the_target_must_hold_twice(scripted_r
     assert run.artifacts.snapshots() == []
 
 
+def test_without_a_target_snapshots_share_their_episodes_and_the_final_score_does_not(scripted_run):
+    seeds, evaluation = [], {"every_updates": 20, "episodes": 2}
+    run = scripted_run(
+        lambda seed: seeds.append(seed) or 1, evaluation=evaluation, stop={"updates": 60}
+    )
+    played = 2 * len(run.start().finish().reports("scored"))
+    assert played >= 6 and seeds[0] != seeds[1]
+    assert seeds[:played] == seeds[:2] * (played // 2)
+    assert seeds[played:] and not set(seeds[played:]) & set(seeds[:2])
+
+
 def test_the_best_policy_keeps_its_checkpoint_and_another_run_starts_from_it(scripted_run, new_run):
     returns = itertools.chain([1, 5], itertools.repeat(0))
     evaluation = {"every_updates": 20, "episodes": 1}
