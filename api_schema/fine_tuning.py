@@ -20,6 +20,7 @@ _AGENT_SETTINGS = {
     "dueling",
     "noisy",
     "distribution",
+    "couplings",
     "critic_count",
     "heads",
     "prior_scale",

@@ -67,7 +67,8 @@ class NetworkSpec(SpecModel):
     unit_weights: bool = derived(
         False,
         "Keeps each hidden unit's incoming weights at length 1, with no bias, so that the "
-        "learning rate keeps its effect. Use it with `normalization`. Default: on only for xqc.",
+        "learning rate keeps its effect. Use it with `normalization`. Noisy layers are left free. "
+        "Default: on only for xqc.",
     )
     encoder: EncoderSpec | None = Field(
         None, description="Your own observation encoder. Null uses the built-in encoder."

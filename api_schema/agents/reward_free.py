@@ -104,6 +104,10 @@ class SqilOptions(ClassifierOptions):
             raise ValueError(
                 "with discrete actions, sqil has no policy network; drop agent.policy_*"
             )
+        if self.critic_count != 2 and environment.actions.kind == "discrete":
+            raise ValueError(
+                "with discrete actions, sqil has one Q network; drop agent.critic_count"
+            )
 
     def networks(self, parts: Parts) -> Networks:
         if parts.environment.actions.kind == "continuous":

@@ -167,10 +167,21 @@ class HybridOptions(SoftOptions):
         "the highest for each critic.",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_distribution(cls, given: Any) -> Any:
+        """What a preset's `distribution` leaves out is the preset's, unless its type differs."""
+        preset = cls.model_fields["distribution"].default
+        partial = given.get("distribution") if isinstance(given, dict) else None
+        if preset and isinstance(partial, dict) and partial.get("type", preset.type) == preset.type:
+            return given | {"distribution": preset.model_dump() | partial}
+        return given
+
     @model_validator(mode="after")
     def _check_distribution(self) -> Self:
         if not isinstance(returns := self.distribution, QuantileSpec):
-            self.require_defaults(["dropped_quantiles"], "without quantiles")
+            if self.dropped_quantiles:
+                self.require_defaults(["dropped_quantiles"], "without quantiles")
         elif self.dropped_quantiles >= returns.quantiles:
             raise conflict("dropped_quantiles", f"must be below the {returns.quantiles} quantiles")
         if returns:

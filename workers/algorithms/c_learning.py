@@ -14,6 +14,7 @@ from replayforge.workers.algorithms.classifier import (
     odds,
     recursive_loss,
 )
+from replayforge.workers.networks.critics import lowest
 from replayforge.workers.replay.goals import GoalKind
 
 
@@ -49,7 +50,7 @@ class CLearning(Classifier):
             recursive_loss(logits, td_share * options.gamma * odds_t),
             tf.where(tf.equal(kind, GoalKind.NEXT), 1 - options.gamma, 1.0) * positive,
         )
-        return Loss(loss, metrics={"value": tf.sigmoid(tf.minimum(*logits))})
+        return Loss(loss, metrics={"value": tf.sigmoid(lowest(logits))})
 
     def policy_features(self, batch: Batch) -> tf.Tensor:
         goal = self.goal_encoder(batch.window.goals(self._achieved))
@@ -57,7 +58,7 @@ class CLearning(Classifier):
 
     def policy_objective(self, logits: Sequence[tf.Tensor]) -> tf.Tensor:
         if self.options.policy_loss == "log":
-            return tf.math.log_sigmoid(tf.minimum(*logits))
+            return tf.math.log_sigmoid(lowest(logits))
         return super().policy_objective(logits)
 
     def act(self, step: Step) -> Choice:

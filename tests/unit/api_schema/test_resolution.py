@@ -127,3 +127,17 @@ def test_the_probes_step_gives_a_new_spec_and_a_repeat_changes_nothing(agent):
     assert spec == ExperimentSpec.defaults_for(agent)
     assert resolve_for_environment(probed, environment, time_limit=300) == probed
     assert ExperimentSpec.model_validate_json(probed.model_dump_json()) == probed
+
+
+@pytest.mark.parametrize(
+    ("agent", "given", "expected"),
+    [
+        ("tqc", {"huber_threshold": 0}, ("quantile", 25)),
+        ("tqc", {"quantiles": 50}, ("quantile", 50)),
+        ("xqc", {"v_min": -5}, ("categorical", 101)),
+        ("xqc", {"type": "quantile"}, ("quantile", 32)),
+    ],
+)
+def test_a_partial_distribution_keeps_the_rest_of_its_preset(agent, given, expected):
+    distribution = resolve({"type": agent, "distribution": given}).agent.distribution
+    assert (distribution.type, distribution.width) == expected

@@ -81,6 +81,7 @@ CASES = [
     case("neural_linucb", network={"normalization": "layer", "unit_weights": True}),
     case("cql", network={"normalization": "layer", "unit_weights": True}),
     case("td3", critic_count=3),
+    case("c_learning", critic_count=3),
     case("tqc", actions="mixed", critic_count=1),
     case("sac", actions="multi_discrete"),
     case("sac", actions="mixed", network={"recurrent": {"units": 8}}),
