@@ -7,6 +7,7 @@ agent:
   gamma: 0.995
   n_step: 5
   learning_rate: 1e-3
+  final_learning_rate: 2e-5
   batch_size: 128
   target_every_updates: 100
   distribution: {v_min: -200, v_max: 300}
