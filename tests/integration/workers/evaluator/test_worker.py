@@ -128,7 +128,8 @@ def test_damage_never_lets_a_worse_policy_become_the_best(scripted_run):
         return 5 if seed in {derive_seed(*path, round_, 0) for round_ in range(4)} else 1
 
     evaluation = {"every_updates": 20, "episodes": 1}
-    run = scripted_run(reward_for, evaluation=evaluation, stop={"updates": 200}).start()
+    stop = {"updates": 200, "mean_return": 99}  # a target gives each snapshot its own seeds
+    run = scripted_run(reward_for, evaluation=evaluation, stop=stop).start()
     artifacts, best = run.artifacts, run.artifacts.policy("best")
 
     def cut(name):
