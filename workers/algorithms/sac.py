@@ -38,12 +38,10 @@ class SoftActorCritic(ActorCritic):
     options: SoftOptions
 
     def __init__(self, options: SoftOptions, agent: Agent) -> None:
-        returns, self._kept_quantiles = options.returns, 0
         representation: ValueRepresentation = Scalar(options.loss)
-        if returns:
+        if returns := options.returns:
             period = options.policy_every_updates
             representation = distributional(returns, agent, "critics", options.tau, period)
-            self._kept_quantiles = options.kept_quantiles
         super().__init__(options, agent, representation=representation)
         initial = math.log(options.temperature)
         self.log_temperature = keras.Variable(initial, dtype="float32")
@@ -196,14 +194,14 @@ class SoftActorCritic(ActorCritic):
 
     def _pessimistic(self, outputs: Sequence[tf.Tensor]) -> tf.Tensor:
         """The lowest of all critics' quantiles, as in TQC, or else the lowest critic's outputs."""
-        if self._kept_quantiles:
-            return tf.sort(tf.concat(outputs, axis=1))[:, : self._kept_quantiles]
+        if kept := self.options.kept_quantiles:
+            return tf.sort(tf.concat(outputs, axis=1))[:, :kept]
         mean = self.representation.mean
         return reduce(lambda x, y: tf.where((mean(y) < mean(x))[:, None], y, x), outputs)
 
     def _value(self, q: Sequence[tf.Tensor]) -> tf.Tensor:
         """Quantile critics are pessimistic already, so the policy climbs their mean."""
-        return tf.add_n(q) / len(q) if self._kept_quantiles else lowest(q)
+        return tf.add_n(q) / len(q) if self.options.kept_quantiles else lowest(q)
 
     def _augment(self, batch: Batch) -> Batch:
         if not (shift := self.options.shift):
