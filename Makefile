@@ -13,7 +13,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test-unit test test-convergence test-convergence-quick test-reliability
 .PHONY: test-deploy test-deploy-files test-deploy-image test-deploy-cluster test-all
-.PHONY: benchmark benchmark-learning benchmark-scores benchmark-first-try benchmark-chaos
+.PHONY: benchmark-from-logs
+.PHONY: benchmark benchmark-learning benchmark-scores benchmark-first-try benchmark-offline benchmark-chaos
 
 setup: .venv/.synced
 
@@ -78,6 +79,12 @@ benchmark-scores: setup
 
 benchmark-first-try: setup
 	$(BIN)/python -m benchmarks.first_try
+
+benchmark-offline: setup
+	$(BIN)/python -m benchmarks.offline
+
+benchmark-from-logs: setup
+	$(BIN)/python -m benchmarks.from_logs
 
 benchmark-chaos: setup
 	$(BIN)/python -m benchmarks.chaos

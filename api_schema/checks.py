@@ -17,6 +17,32 @@ if TYPE_CHECKING:
 _MAX_UPDATES_AHEAD = 128  # actors can be two compiled calls ahead of the learner
 
 
+def check_env_source(spec: ExperimentSpec) -> None:
+    """Refuses, before resolution, the settings that do not suit where the steps come from."""
+    env, evaluation = spec.env, spec.evaluation
+    if spec.has_only_logs and not spec.data.offline:
+        if "env" not in spec.model_fields_set:
+            raise conflict("env", "is required, unless data.offline is set")
+        if env.observation_space or env.action_space:
+            raise conflict("env.external", "must be true with declared spaces, or set data.offline")
+        raise conflict("env.id", "is required, unless env.import names a class or a function")
+    if not env.source:
+        env.check_declared()
+        why = "without a Python environment"
+        evaluation.require_defaults(["env_kwargs"], why, "evaluation.")
+        if spec.replay.hindsight:
+            raise conflict("replay.hindsight", "needs a Python environment's compute_reward")
+    if env.external and spec.data.offline:
+        raise conflict("env.external", "cannot be used with data.offline; see data.demonstrations")
+    if not spec.has_only_logs:
+        why = "where episodes can be played"
+        evaluation.require_defaults(["held_out_steps", "gamma"], why, "evaluation.")
+        return
+    evaluation.require_defaults(["info", "metric"], "without an environment", "evaluation.")
+    if spec.stop.mean_return is not None:
+        raise conflict("stop.mean_return", "needs an environment: an estimate cannot confirm it")
+
+
 def check(spec: ExperimentSpec) -> None:
     _check_reward_options(spec)
     spec.agent.check_data(spec.data)

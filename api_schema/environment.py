@@ -1,6 +1,7 @@
 """What the probe learns about an environment, in a form that needs no Gymnasium to read."""
 
 import math
+from operator import not_
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -23,6 +24,7 @@ class ObservationLeaf(BaseModel):
     starts: list[int] = Field([], description="Categorical: each element's lowest value.")
     channels_first: bool = Field(False, description="Image: the channel axis comes first.")
     scale: float = Field(1.0, description="The factor that brings bytes and pixels into [0, 1].")
+    labels: list[str] = Field([], description="Categorical: each value's text.", exclude_if=not_)
 
     @property
     def name(self) -> str:
@@ -55,13 +57,35 @@ class EnvironmentSpec(BaseModel):
 
     observations: list[ObservationLeaf]
     actions: AnyActionSpace
-    mask_source: Literal["info", "observation", "method"] | None = Field(
-        None, description="Where the action mask comes from, if the agent uses one."
+    columns: list[str] = Field(
+        [],
+        description="Of a declared space: the observation's names or keys. It may be given as a "
+        "mapping of these, or as a list in this order.",
+        exclude_if=not_,
+    )
+    action_labels: dict[str, list[str]] = Field(
+        {},
+        description="The text of each option, by a choice's name such as `action.gear`.",
+        exclude_if=not_,
+    )
+    mask_source: Literal["info", "observation", "method", "optional"] | None = Field(
+        None,
+        description="Where the action mask comes from, if the agent uses one. `optional`: any "
+        "step from outside may have one.",
     )
     mask_name: str = Field(MASK_KEY, description="The key or method that gives the mask.")
     frame_stack: int = 1
     action_repeat: int = Field(1, description="For how many steps each action is held.")
     rewards: RewardRange
+
+    @property
+    def observation_bytes(self) -> int:
+        """Of one observation, as replay stores it."""
+        return sum(leaf.size * (1 if leaf.dtype == "uint8" else 4) for leaf in self.observations)
+
+    @property
+    def requires_mask(self) -> bool:
+        return self.mask_source not in (None, "optional")
 
     def leaves_in(self, key: str) -> list[int]:
         """The indices of the leaves below a key of a Dict observation."""

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _AGENT_SECTIONS = ("agent", "replay")
 _ATARI_FRAME_STACK = 4
+_EXTERNAL_BATCH = 16
+_DEFAULT_ESTIMATE_DISCOUNT = 0.99
 _DEFAULT_MAX_EPISODE_STEPS = 27_000  # 30 minutes of Atari
 
 
@@ -35,11 +37,13 @@ def resolve(spec: ExperimentSpec) -> ExperimentSpec:
         _batch_size,
         _demonstration_share,
         _offline,
+        _external,
         _replay_windows,
         _replay_sizes,
         _schedules,
         _reward_clip,
         _evaluation_period,
+        _estimate_discount,
     ):
         spec = step(spec)
     return spec
@@ -85,6 +89,7 @@ def evaluation_step_limit(spec: ExperimentSpec, time_limit: int | None) -> int:
 
 def _name(spec: ExperimentSpec) -> ExperimentSpec:
     task = spec.env.source.rpartition(":")[2].replace("/", "-")  # a name in a URL has no slash
+    task = task or ("external" if spec.env.external else "offline")
     return spec.with_defaults(name=f"{spec.agent.type}-{task}"[:MAX_NAME_LENGTH])
 
 
@@ -124,6 +129,12 @@ def _offline(spec: ExperimentSpec) -> ExperimentSpec:
         actors=spec.actors.with_defaults(count=0),
         replay=spec.replay.with_defaults(warmup_steps=0, samples_per_insert=None),
     )
+
+
+def _external(spec: ExperimentSpec) -> ExperimentSpec:
+    if not spec.env.external:
+        return spec
+    return spec.replace(actors=spec.actors.with_defaults(envs=_EXTERNAL_BATCH))
 
 
 def _replay_windows(spec: ExperimentSpec) -> ExperimentSpec:
@@ -172,3 +183,10 @@ def _evaluation_period(spec: ExperimentSpec) -> ExperimentSpec:
     elif evaluation.every_updates is None:
         evaluation = evaluation.with_defaults(every_env_steps=period)
     return spec.replace(evaluation=evaluation)
+
+
+def _estimate_discount(spec: ExperimentSpec) -> ExperimentSpec:
+    if not spec.has_only_logs or spec.evaluation.gamma is not None:
+        return spec
+    gamma = spec.agent.gamma if spec.agent.uses_rewards else _DEFAULT_ESTIMATE_DISCOUNT
+    return spec.replace_at("evaluation.gamma", gamma)

@@ -14,7 +14,7 @@ from pydantic import (
 from replayforge.api_schema.agents import AGENT_TYPES, AgentSpec
 from replayforge.api_schema.agents.auto_options import AUTO, AutoOptions
 from replayforge.api_schema.base import MAX_COUNT, Name, Seed, SpecModel, derived
-from replayforge.api_schema.checks import check
+from replayforge.api_schema.checks import check, check_env_source
 from replayforge.api_schema.resolution import resolve, resolve_without_agent, without_open_defaults
 from replayforge.api_schema.schedule import RunLength
 from replayforge.api_schema.sections import (
@@ -34,7 +34,7 @@ _DEFAULT_RUN_ENV_STEPS = 100_000  # the assumed length of a run that no count li
 
 
 class ExperimentSpec(SpecModel):
-    """One training run. Only `env` and one `stop` limit are required."""
+    """One training run. It needs one `stop` limit, and `env` unless it trains offline."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -59,7 +59,7 @@ class ExperimentSpec(SpecModel):
         "", "A label for the run; it need not be unique. Default: the agent type and environment."
     )
     seed: Seed = Field(0, description="The seed of every random number generator in the run.")
-    env: EnvSpec
+    env: EnvSpec = Field(default_factory=lambda: EnvSpec.model_validate({}))
     agent: AgentSpec = Field(default_factory=lambda: AutoOptions(type=AUTO))
     replay: ReplaySpec = Field(default_factory=ReplaySpec)
     data: DataSpec = Field(default_factory=DataSpec)
@@ -78,6 +78,7 @@ class ExperimentSpec(SpecModel):
     @model_validator(mode="after")
     def _resolve_and_check(self) -> "ExperimentSpec":
         """`model_validate` returns the resolved copy. A constructor cannot, so do not call one."""
+        check_env_source(self)
         resolved = resolve(self)
         check(resolved)
         return resolve_without_agent(self) if self.awaits_agent else resolved
@@ -93,6 +94,11 @@ class ExperimentSpec(SpecModel):
     def awaits_agent(self) -> bool:
         """Whether the probe has yet to choose the agent."""
         return self.agent.type == AUTO
+
+    @property
+    def has_only_logs(self) -> bool:
+        """Whether no policy can be played, so that returns are estimated from `data.offline`."""
+        return not (self.env.source or self.env.external)
 
     @classmethod
     def defaults_for(cls, agent_type: str) -> Self:

@@ -60,7 +60,11 @@ class CurvePoint(Position):
 class Progress(Position):
     episodes: int = 0
     replay_size: int = Field(0, description="Environment steps held in replay.")
-    eval_return: float | None = Field(None, description="The latest evaluation's mean return.")
+    eval_return: float | None = Field(
+        None,
+        description="The latest evaluation's mean return. With no environment, this and the next "
+        "two hold the `estimated_return`.",
+    )
     best_eval_return: float | None = Field(None, description="The best policy's mean return.")
     final_return: float | None = Field(
         None, description="The best policy's mean return on fresh episodes."

@@ -13,6 +13,9 @@ class Verdict(StrEnum):
     NO_BETTER_THAN_CONSTANT = auto()
     CONSTANT_SUFFICES = auto()
     COLLAPSED = auto()
+    ESTIMATED_BETTER = auto()
+    NO_BETTER_THAN_LOGGED = auto()
+    LEFT_THE_DATA = auto()
     UNKNOWN = auto()
 
 
@@ -44,7 +47,8 @@ class Result(BaseModel):
 class Summary(BaseModel):
     """All play the episodes of `final_return`, and more if the result is close.
 
-    One that could not be played is null.
+    One that could not be played is null. With no environment the policies' returns are discounted
+    estimates, for the held-out episodes of `logged`.
     """
 
     metric: str = Field(description="The run's `evaluation.metric`.")
@@ -53,6 +57,9 @@ class Summary(BaseModel):
     last: Result | None = Field(description="The policy as training ended.")
     random: Result | None = Field(description="Uniformly random legal actions.")
     constant: Result | None = Field(description="The best of the constant actions that were tried.")
+    logged: Result | None = Field(
+        None, description="With no environment: what the dataset's own policy earned."
+    )
     constant_action: JsonValue = Field(
         description="Where a mask forbids it, the nearest legal option is taken."
     )

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from replayforge.api_schema.base import MAX_NAME_LENGTH, Bounds, Name, Seed, SpecModel, conflict
 from replayforge.api_schema.parsing.paths import with_value
-from replayforge.api_schema.parsing.problems import Fault, InvalidInput
+from replayforge.api_schema.parsing.problems import Fault, InvalidInput, invalid
 from replayforge.api_schema.references import FindSource, References, read_spec
 from replayforge.api_schema.sections.evaluation import Direction
 from replayforge.api_schema.spec import ExperimentSpec
@@ -77,9 +77,11 @@ class SweepSpec(SpecModel):
     def variants(self, find_source: FindSource | None = None) -> list[Variant]:
         """Raises `InvalidInput` unless every point of the grid gives a valid spec."""
         name, rows = self.resolved_name(find_source), itertools.product(*self.grid.values())
-        return [
+        variants = [
             self._variant(name, dict(zip(self.grid, row, strict=True)), find_source) for row in rows
         ]
+        _require_one_discount([variant.specs[0] for variant in variants])
+        return variants
 
     def _variant(self, name: str, values: Values, find_source: FindSource | None) -> Variant:
         document, spec, references = self._read(values, find_source)
@@ -119,6 +121,16 @@ class SweepSpec(SpecModel):
             if not all(path.split(".")):
                 raise conflict("grid", f"{path[:80]!r} should be a path like agent.gamma")
         return self
+
+
+def _require_one_discount(specs: list[ExperimentSpec]) -> None:
+    """Estimates with different discounts cannot be ranked."""
+    estimated = [spec for spec in specs if spec.has_only_logs]
+    given = {x.agent.gamma if x.evaluation.gamma is None else x.evaluation.gamma for x in estimated}
+    if len(given) > 1:
+        raise invalid(
+            "base.evaluation.gamma", "must be set, so that all estimates have one discount"
+        )
 
 
 def label(values: Values) -> str:

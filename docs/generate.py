@@ -13,13 +13,14 @@ from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.agents.support import FEATURES, UNSUPPORTED
 from replayforge.api_schema.json_schema import spec_schema
 from replayforge.api_schema.parsing.problems import models_in
+from replayforge.api_schema.sections.spaces import SpaceSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.sweeps import SweepSpec
 
 Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent
 SCHEMA = DOCS / "spec.schema.json"
-_MODELS = (*AGENT_TYPES.values(), PluginOptions, SweepSpec)
+_MODELS = (*AGENT_TYPES.values(), PluginOptions, SpaceSpec, SweepSpec)
 _CLASSES = {base.__name__: base for kind in _MODELS for base in kind.__mro__}
 _PRESET_PATHS = [
     "gamma",
@@ -37,14 +38,15 @@ def settings(model: type[BaseModel], prefix: str = "") -> Iterator[Setting]:
     """A default that depends on other settings is left blank. Its description explains it."""
     for name, field in model.model_fields.items():
         path = prefix + (field.alias or name)
-        if path in ("agent", "type"):
+        if path in ("agent", "type") and model is not SpaceSpec:
             continue
         if field.description:
             is_fixed = not field.is_required() and field.default_factory is None
             default = f"`{json.dumps(field.default, default=_non_null)}`" if is_fixed else ""
             yield path, default, field.description
         for inner in models_in(field.annotation):
-            yield from settings(inner, f"{path}.")
+            if inner is not SpaceSpec:  # it has a table of its own
+                yield from settings(inner, f"{path}.")
 
 
 def _non_null(model: BaseModel) -> dict[str, Any]:

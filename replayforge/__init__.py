@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from replayforge.client import ApiError, Client, UnreachableError
+    from replayforge.driving import Episode, RunOver, drive
     from replayforge.plugins.algorithm import Algorithm, Batch, Choice, Loss, Objective, Step
     from replayforge.plugins.auxiliary import AuxiliaryBatch, AuxiliaryLoss
     from replayforge.policy.policy import Policy, load_policy
@@ -19,12 +20,15 @@ __all__ = [
     "Batch",
     "Choice",
     "Client",
+    "Episode",
     "Loss",
     "Objective",
     "Policy",
+    "RunOver",
     "Step",
     "UnreachableError",
     "__version__",
+    "drive",
     "load_policy",
 ]
 
@@ -33,6 +37,7 @@ _MODULES = {
     "plugins.algorithm": ("Algorithm", "Batch", "Choice", "Loss", "Objective", "Step"),
     "plugins.auxiliary": ("AuxiliaryBatch", "AuxiliaryLoss"),
     "client": ("ApiError", "Client", "UnreachableError"),
+    "driving": ("Episode", "RunOver", "drive"),
     "policy.policy": ("Policy", "load_policy"),
 }
 _MODULE_OF = {name: f"{__name__}.{module}" for module, names in _MODULES.items() for name in names}

@@ -24,6 +24,8 @@ PolicyFormat = Literal["zip", "onnx"]
 AT_REST = ("suspended", "succeeded", "failed", "cancelled")
 _POLL_SECONDS = 0.2
 _TIMEOUT_SECONDS = 60
+_RETRY_SECONDS = 1
+_PASSING_STATUSES = (502, 503, 504)  # a proxy gives the others while the controller restarts
 _DAMAGED_POLICY = "the policy arrived cut short or damaged; try again"
 
 
@@ -238,6 +240,27 @@ class Client:
         `observation`, and perhaps `state`, `action_mask` and `reward`."""
         path = _path(experiment_id, "/act")
         return self._send("POST", path, list(steps), checkpoint=checkpoint).json()
+
+    def steps(
+        self,
+        experiment_id: str,
+        steps: Sequence[Mapping[str, Any]],
+        *,
+        retry_seconds: float = 600,
+    ) -> list[Document]:
+        """Sends up to 1,000 steps to a run with `env.external`, and returns each one's `action`.
+
+        While the run or the controller is away, it tries again for `retry_seconds`.
+        """
+        deadline = time.monotonic() + retry_seconds
+        while True:
+            try:
+                return self._send("POST", _path(experiment_id, "/steps"), list(steps)).json()
+            except (ApiError, UnreachableError) as error:
+                is_passing = not isinstance(error, ApiError) or error.status in _PASSING_STATUSES
+                if not is_passing or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
 
     def submit_sweep(
         self, sweep: Mapping[str, Any], *, idempotency_key: str | None = None

@@ -170,7 +170,7 @@ class ActionSpace(BaseModel):
             return {str(key): self.to_json(part) for key, part in env_action.items()}
         if isinstance(env_action, tuple):
             return [self.to_json(part) for part in env_action]
-        return env_action if isinstance(env_action, int) else env_action.tolist()
+        return env_action if isinstance(env_action, int | str) else env_action.tolist()
 
     def allows(self, env_action: Any, mask: "ndarray | None") -> bool:
         """Whether one action, in the environment's form, is legal."""

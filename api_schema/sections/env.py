@@ -9,12 +9,14 @@ from replayforge.api_schema.base import (
     Bounds,
     ImportPath,
     Kwargs,
+    Positive,
     PositiveCount,
     SpecModel,
     conflict,
     derived,
     matching,
 )
+from replayforge.api_schema.sections.spaces import SpaceSpec
 
 EnvId = Annotated[
     str,
@@ -24,6 +26,8 @@ EnvId = Annotated[
         "an id like CartPole-v1 or my_package.envs:Warehouse-v0",
     ),
 ]
+_PYTHON_ONLY = ("kwargs", "action_repeat", "wrappers", "preprocessing", "end_on_life_loss")
+_SPACES = ("observation_space", "action_space")
 
 
 class WrapperSpec(SpecModel):
@@ -36,7 +40,7 @@ class WrapperSpec(SpecModel):
 
 
 class EnvSpec(SpecModel):
-    """The Gymnasium environment to train on, given by `import` or by `id`."""
+    """A Gymnasium environment, given by `import` or by `id`; or the spaces of one elsewhere."""
 
     path: ImportPath | None = Field(
         None,
@@ -87,21 +91,66 @@ class EnvSpec(SpecModel):
         1,
         "How many of the latest observations the policy sees. Default: 1; 3 for drq; 4 for Atari.",
     )
+    external: bool = Field(
+        False, description="Steps arrive over HTTP, from a simulator or a plant of your own."
+    )
+    observation_space: SpaceSpec | None = Field(
+        None,
+        description="Declares the observations, where there is no Python environment. An offline "
+        "run takes its default from the dataset.",
+        examples=[{"type": "box", "shape": [4]}],
+    )
+    action_space: SpaceSpec | None = Field(
+        None,
+        description="Declares the actions, as `observation_space` does the observations.",
+        examples=[{"type": "discrete", "n": 3}, {"type": "box", "low": [0, 0], "high": [1, 5]}],
+    )
+    max_open_episodes: Annotated[int, Bounds(ge=1, le=100_000)] = Field(
+        4096,
+        description="With `external`, the most episodes that each actor, and the evaluator, has "
+        "open at once.",
+    )
+    silence_seconds: Positive = Field(
+        7200.0,
+        description="With `external`, an episode that sends no step for this long is truncated.",
+    )
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.id and self.path:
             raise conflict("import", "cannot be set together with id")
-        if not self.source:
-            raise conflict("id", "is required, unless env.import names a class or a function")
+        if self.source:
+            self.require_defaults(
+                ["external", *_SPACES], f"beside {self.source_field}; keep one of the two"
+            )
         if self.max_episode_steps and "max_episode_steps" in self.kwargs:
             raise conflict("max_episode_steps", "is also in env.kwargs; keep one of the two")
+        if not self.external:
+            self.require_defaults(["max_open_episodes", "silence_seconds"], "without env.external")
         return self
+
+    def check_declared(self) -> None:
+        """Raises a `conflict` if the settings do not suit a run with no Python environment."""
+        self.require_defaults(_PYTHON_ONLY, "without a Python environment", "env.")
+        for name in _SPACES:
+            if (space := getattr(self, name)) is None and self.external:
+                raise conflict(f"env.{name}", "is required with env.external")
+            for path, leaf in space.leaves() if space else ():
+                where = ".spaces.".join([f"env.{name}", *path])
+                if leaf.names and (path or name == "action_space"):
+                    raise conflict(f"{where}.names", "is only for an observation that is one box")
+                if name == "action_space" and leaf.type == "box" and None in (leaf.low, leaf.high):
+                    raise conflict(where, "needs low and high: the range that the agent may use")
 
     @property
     def source(self) -> str:
-        """The environment as the spec names it: its `import` or its `id`."""
+        """The Python environment's `import` or `id`. Empty if the run has none."""
         return self.path or self.id or ""
+
+    @property
+    def label(self) -> str:
+        """What messages call the environment."""
+        return self.source or ("an outside simulator" if self.external else "the dataset")
 
     @property
     def source_field(self) -> str:

@@ -4,7 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from replayforge.api_schema.base import Bounds, Kwargs, PositiveCount, SpecModel, conflict, derived
+from replayforge.api_schema.base import (
+    Bounds,
+    Fraction,
+    Kwargs,
+    PositiveCount,
+    SpecModel,
+    conflict,
+    derived,
+)
 from replayforge.api_schema.sections.env import EnvSpec
 
 INFO_PREFIX = "info_"  # with a key of `info`, the name of its curve
@@ -63,6 +71,16 @@ class EvaluationSpec(SpecModel):
         {},
         description="Laid over `env.kwargs` for scoring, such as another year's prices. The "
         "spaces must stay the same.",
+    )
+    held_out_steps: PositiveCount | None = derived(
+        None,
+        "With no environment: about this many of the dataset's steps are kept from training, to "
+        "estimate returns on. Default: a fifth, up to 10,000.",
+    )
+    gamma: Fraction | None = derived(
+        None,
+        "With no environment: the discount of estimated and logged returns. Default: "
+        "`agent.gamma`, or 0.99 for an agent that reads no rewards.",
     )
 
     @property

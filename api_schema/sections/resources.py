@@ -85,7 +85,9 @@ class ActorsSpec(ResourcesSpec):
         1, "The number of actor processes. Default: 1; 0 in an offline run."
     )
     envs: Annotated[int, Bounds(ge=1, le=1024)] = derived(
-        4, "The number of environments that each actor steps. Default: 4."
+        4,
+        "The number of environments that each actor steps. Default: 4. With `env.external`, how "
+        "many steps the policy takes in one pass; default: 16.",
     )
 
 

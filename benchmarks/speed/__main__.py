@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed import acting, atari, endurance, records, replay, solving, training
+from benchmarks.speed import acting, atari, endurance, external, records, replay, solving, training
 from benchmarks.speed.experiments import forget_settings
 from benchmarks.speed.findings import Outcome, findings_table
 from benchmarks.speed.peers import REVERB, SBX, STABLE_BASELINES3, Peer
@@ -30,6 +30,7 @@ ROWS = {
     "cheetah": Row(solving.half_cheetah, (SBX,)),
     "reverb": Row(replay.against_reverb, (REVERB,)),
     "actor": Row(acting.measure),
+    "external": Row(external.measure),
     "tenfold-replay": Row(replay.tenfold_replay),
     "tenfold-records": Row(records.measure),
     "tenfold-actors": Row(replay.tenfold_actors),

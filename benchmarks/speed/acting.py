@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 from gymnasium import Env
@@ -19,7 +20,7 @@ _ENV_ID = "CartPole-v1"
 _ENVS = 16
 _SECONDS = 4
 _MOST_MEGABYTES = 150
-_SPEC = {
+SPEC: dict[str, Any] = {
     "env": {"id": _ENV_ID},
     "agent": {"type": "dqn", "batch_size": 64, "network": {"hidden": [256, 256]}},
     # So few updates that the learner keeps up, and the actor never waits for it.
@@ -37,7 +38,7 @@ def measure() -> Outcome:
         megabytes.append(resident.get("actor", 0))
 
     for seed in range(REPEATS):
-        ours.append(run_experiment(_SPEC | {"seed": seed}, watch=watch).per_second("env_steps"))
+        ours.append(run_experiment(SPEC | {"seed": seed}, watch=watch).per_second("env_steps"))
         bare.append(_per_second(_bare_round(seed)))
         vectored.append(_per_second(_vector_round(seed)))
     work, rival = f"An actor with {_ENVS} CartPole environments", "the environments alone"

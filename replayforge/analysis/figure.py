@@ -15,7 +15,11 @@ from replayforge.api_schema.status import State
 
 _MAX_POINTS = 300
 _X_LABELS = {"env_steps": "Environment steps", "updates": "Updates", "seconds": "Running time (s)"}
-_Y_LABELS = {"eval_return": "Evaluation return", "train_return": "Training return"}
+_Y_LABELS = {
+    "eval_return": "Evaluation return",
+    "train_return": "Training return",
+    "estimated_return": "Estimated return",
+}
 _STYLE = {
     "text.parse_math": False,  # a $ in a name must not start math mode
     "axes.spines.top": False,

@@ -316,8 +316,13 @@ def plot(
         Path, typer.Option("--output", "-o", help="The .png or .svg to write.")
     ] = Path("curves.png"),
     curve: Annotated[
-        str, typer.Option(metavar="NAME", help="The curve to draw, such as train_return or loss.")
-    ] = "eval_return",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The curve to draw, such as train_return or loss. Default: eval_return, or "
+            "estimated_return with no environment.",
+        ),
+    ] = None,
     against: Annotated[
         Clock | None,
         typer.Option(help="The x axis. Default: env_steps, or updates for an offline run."),

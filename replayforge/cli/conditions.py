@@ -16,6 +16,8 @@ from replayforge.workers.envs.build import make_env, time_limit
 from replayforge.workers.runtime.errors import EnvironmentUnavailable
 
 _ENV_KEYS = ("kwargs", "id", "import", "wrappers", "max_episode_steps")
+_SOURCE_KEYS = {"id", "import", "external", "max_open_episodes", "silence_seconds"}
+_SOURCE_KEYS |= {"observation_space", "action_space"}
 _EVALUATION_KEYS = ("info", "metric", "direction", "max_episode_steps", "env_kwargs")
 _SETTABLE = [f"env.{key}" for key in _ENV_KEYS] + [f"evaluation.{key}" for key in _EVALUATION_KEYS]
 
@@ -32,7 +34,7 @@ def with_overrides(spec: ExperimentSpec, overrides: Sequence[str]) -> Experiment
     )
     document, keys = held_out.model_dump(mode="json"), _keys(overrides)
     if keys & {"env.id", "env.import"}:
-        document["env"] |= {"id": None, "import": None}
+        document["env"] = {key: x for key, x in document["env"].items() if key not in _SOURCE_KEYS}
     document = apply_overrides(document, overrides)
     if refused := keys.difference(_SETTABLE):
         raise invalid(min(refused), f"cannot be set here; choose from {', '.join(_SETTABLE)}")

@@ -12,6 +12,7 @@ from replayforge.api_schema.sweeps import label
 from replayforge.cli import display
 from replayforge.cli.connection import NotFound, connect, find_sweep, matches
 from replayforge.client import Client, Document
+from replayforge.protocol.messages import Estimate
 from replayforge.service.settings import Settings
 from replayforge.system.file_names import require_format
 
@@ -41,18 +42,18 @@ def save(references: Sequence[str], output: Path, tensorboard: bool, as_json: bo
 
 
 def plot(
-    references: Sequence[str], output: Path, curve: str, clock: str | None, as_json: bool
+    references: Sequence[str], output: Path, curve: str | None, clock: str | None, as_json: bool
 ) -> None:
     from replayforge.analysis import figure
 
     output = output.expanduser()
     if output.suffix.lower() not in (".png", ".svg"):
         raise ValueError(f"--output should end in .png or .svg, not {output.name!r}")
-    # A plug-in's training curve may begin with `info_` too, so those are sought among both kinds.
-    kind: Kind | None = "evaluation" if curve.startswith("eval_") else "training"
-    kind = None if curve.startswith(INFO_PREFIX) else kind
     with connect(Settings.from_environment()) as client:
         groups = _groups(client, references)
+        are_estimated = all(display.is_estimated(run) for _, runs in groups for run in runs)
+        curve = curve or ("estimated_return" if are_estimated else "eval_return")
+        kind = _kind_of(curve)
         lines = [
             (name, [_fetch(client, run, kind) for run in runs])
             for name, runs in groups[:_MAX_LINES]
@@ -63,6 +64,13 @@ def plot(
         )
     figure.draw(lines, curve, clock, output)
     display.print_path(output, as_json)
+
+
+def _kind_of(curve: str) -> Kind | None:
+    """A plug-in's training curve may begin with `info_` too, so those are sought in both kinds."""
+    if curve.startswith("eval_") or curve in ("estimated_return", *Estimate.model_fields):
+        return "evaluation"
+    return None if curve.startswith(INFO_PREFIX) else "training"
 
 
 def _groups(client: Client, references: Sequence[str]) -> Groups:

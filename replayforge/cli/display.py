@@ -79,11 +79,16 @@ def counters(experiment: Document) -> str:
     parts.append(counted("seconds", "s"))
     if progress["eval_return"] is not None:
         latest, best = number(progress["eval_return"]), number(progress["best_eval_return"])
-        parts.append(f"return {latest} (best {best})")
+        parts.append(f"{'estimated ' * is_estimated(experiment)}return {latest} (best {best})")
         if key := _metric_key(experiment):
             latest, best = (number(progress[x].get(key)) for x in ("eval_info", "best_eval_info"))
             parts.append(f"{INFO_PREFIX}{key} {latest} (best {best})")
     return "  ".join(parts)
+
+
+def is_estimated(experiment: Document) -> bool:
+    """Whether the run has no environment, so that its returns are estimates."""
+    return not any(map(experiment["spec"]["env"].get, ("id", "import", "external")))
 
 
 def device(experiment: Document) -> str:
@@ -123,10 +128,13 @@ def print_summary(experiment: Document, to: Console) -> None:
         return
     count = experiment["spec"]["evaluation"]["episodes"]
     episodes = "1 fresh episode" if count == 1 else f"{count} fresh episodes"
-    to.print(f"Final return: {number(final_return)} (the best policy, on {episodes})")
+    if is_estimated(experiment):
+        to.print(f"Estimated return: {number(final_return)} (the best policy, on held-out logs)")
+    else:
+        to.print(f"Final return: {number(final_return)} (the best policy, on {episodes})")
     if summary := experiment.get("summary"):
         print_table(*summary_table.table(summary, bool(experiment["spec"]["data"]["offline"])), to)
-        if summary["cause"]:
+        if summary["cause"] or summary["verdict"] == "left_the_data":
             to.print(styled(f"Warning: {summary['message']}", "warning"))
         elif summary["verdict"] != "learned":
             to.print(printable(summary["message"]))

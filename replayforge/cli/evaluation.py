@@ -18,7 +18,7 @@ from replayforge.cli.user_code import running_user_code
 from replayforge.client import Document, PolicyChoice
 from replayforge.system.code_folder import working_in
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.envs.differences import require_same_spaces
+from replayforge.workers.envs.differences import fitted_to, require_same_spaces
 from replayforge.workers.evaluator.behaviours import Behaviour, at_random
 from replayforge.workers.evaluator.episodes import Outcome
 from replayforge.workers.evaluator.player import Player
@@ -45,9 +45,12 @@ def evaluate(
     with running_user_code(folder):
         with working_in(spec_folder.needed(here, filter(None, modules))):
             baseline = None if baseline_path is None else Baseline(baseline_path)
-        behaviours = {"policy": player.behaviour()}
         with make_env(spec.env) as env:
-            require_same_spaces(env, player.environment, spec.env.ignore_observations)
+            if trained.env.source:
+                require_same_spaces(env, player.environment, spec.env.ignore_observations)
+            else:
+                player.environment = fitted_to(env, player.environment)
+            behaviours = {"policy": player.behaviour()}
             if limit := conditions.episode_limit(trained, player.environment, overrides, env):
                 player.spec = spec = spec.replace_at("evaluation.max_episode_steps", limit)
             if baseline:

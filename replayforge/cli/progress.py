@@ -129,7 +129,7 @@ def _panel(experiment: Document, scores: Sequence[dict[str, float]]) -> Group:
     if used := display.device(experiment):
         rows.add_row("device", display.styled(used))
     metric = experiment["spec"]["evaluation"]["metric"]
-    for curve in ["eval_return", metric] if metric.startswith(INFO_PREFIX) else ["eval_return"]:
+    for curve in ["eval_return", "estimated_return", *[metric] * metric.startswith(INFO_PREFIX)]:
         if values := [score[curve] for score in scores if curve in score]:
             span = f"{display.number(min(values))} to {display.number(max(values))}"
             label = display.styled(curve.removeprefix("eval_"))

@@ -35,10 +35,11 @@ def _labelled(summary: Document, is_offline: bool) -> dict[str, Document]:
         "last": "last policy",
         "random": "random play",
         "constant": f"always {shown}",
+        "logged": "as logged",
     }
     results = {}
     for key, name in names.items():
-        if result := summary[key]:
+        if result := summary.get(key):
             if result[clock] is not None:
                 name += f", {unit} {result[clock]:,}"
             if result["episodes"] < summary["best"]["episodes"]:

@@ -43,7 +43,8 @@ def validate(
     settings = Settings.from_environment()
     spec = _resolve(document, settings)
     findings: dict[str, Any] = {}
-    if not spec_only:
+    # Without the dataset's files, a run that has no environment has no spaces to check.
+    if not (spec_only or (spec.has_only_logs and _are_datasets_elsewhere(spec, settings))):
         code_folder = spec_folder.needed_by([spec], folder.absolute())
         with running_user_code(code_folder):
             spec, findings = _run_checks(spec, settings)
@@ -88,11 +89,12 @@ def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpe
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     warnings: list[EventReport] = []
-    with closing(Preflight(spec, warnings.append)) as preflight:
-        why_this_agent = preflight.choose_agent(settings.artifacts_location)
+    url = settings.artifacts_location
+    with closing(Preflight(spec, warnings.append, artifacts_url=url)) as preflight:
+        why_this_agent = preflight.choose_agent()
         environment = preflight.check_env(partial(derive_seed, spec.seed, Role.PROBE))
-        env = preflight.env
-        spaces = {"observations": str(env.observation_space), "actions": str(env.action_space)}
+        observations, actions = map(str, preflight.source.spaces())
+        spaces = {"observations": observations, "actions": actions}
     spec = preflight.spec
     unchecked = _check_datasets(preflight, spec, settings)
     unchecked += _check_networks(preflight, spec, settings)
@@ -108,18 +110,21 @@ def _run_checks(spec: ExperimentSpec, settings: Settings) -> tuple[ExperimentSpe
 
 def _check_datasets(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
     """Returns a description of each check that could not be made here."""
-    from replayforge.datasets.stored import StoredDataset
-
-    url, ids = settings.artifacts_location, spec.data.ids()
-    if has_serving_controller(settings) and not all(
-        StoredDataset(url, id_).exists() for id_ in ids.values()
-    ):
+    if _are_datasets_elsewhere(spec, settings):
+        ids = spec.data.ids()
         with Client() as client:
             summaries = {id_: DatasetSummary(**client.get_dataset(id_)) for id_ in ids.values()}
         preflight.check_dataset_shapes(summaries)
         return [f"the datasets' values and memory, because {_FILES_ELSEWHERE}"]
-    preflight.check_datasets(url)
+    preflight.check_datasets()
     return []
+
+
+def _are_datasets_elsewhere(spec: ExperimentSpec, settings: Settings) -> bool:
+    from replayforge.datasets.stored import StoredDataset
+
+    stored = (StoredDataset(settings.artifacts_location, id_) for id_ in spec.data.ids().values())
+    return has_serving_controller(settings) and not all(dataset.exists() for dataset in stored)
 
 
 def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Settings) -> list[str]:
@@ -147,7 +152,7 @@ def _check_networks(preflight: "Preflight", spec: ExperimentSpec, settings: Sett
         url = settings.artifacts_location
         if has_serving_controller(settings) and not Artifacts(url, source.experiment).checkpoints():
             return [*unchecked, f"initial_weights: {_FILES_ELSEWHERE}"]
-        preflight.check_initial_weights(url)
+        preflight.check_initial_weights()
     return unchecked
 
 
@@ -158,14 +163,17 @@ def _require_fit(preflight: "Preflight", spec: ExperimentSpec, room: MemoryCapac
 
 
 def _report(spec: ExperimentSpec, findings: dict[str, Any]) -> list[str]:
-    verdict = f"The spec is valid: {spec.agent.type} on {spec.env.source}"
+    verdict = f"The spec is valid: {spec.agent.type} on {spec.env.label}"
     if not findings:
         return [verdict, "Not checked: the environment, the networks and the datasets"]
     spaces, weights = findings["spaces"], findings["weights"]
     memory = {
         name.removesuffix("_bytes"): format_bytes(x) for name, x in findings["memory"].items()
     }
-    mask = f", masked through the {spaces['action_mask']}" if spaces["action_mask"] else ""
+    source = {"optional": "steps that give a mask"}.get(
+        spaces["action_mask"], spaces["action_mask"]
+    )
+    mask = f", masked through the {source}" if source else ""
     parts = ", ".join(f"{name} {count:,}" for name, count in weights.items())
     return [
         verdict,

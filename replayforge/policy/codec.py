@@ -2,11 +2,15 @@
 
 import math
 import reprlib
+import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from replayforge.api_schema.base import composed
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 
 MAX_REWARD = 3e38  # just below the largest float32
@@ -40,8 +44,12 @@ def observation_encoder(
 
     def encode(observation: Any) -> list[bytes]:
         encoded = []
+        if environment.columns:
+            observation = from_columns(environment, observation)
         for leaf, dtype, shape, is_float in plans:
             value = _select(leaf, observation) if leaf.path else observation
+            if leaf.labels:
+                value = _index_of_label(leaf, value)
             if is_terminal and not is_float:
                 value = _clip_to_space(leaf, value)
             if not (type(value) is np.ndarray and value.dtype is dtype and value.shape == shape):
@@ -58,14 +66,46 @@ def observation_encoder(
     if leaf.path or not is_float or leaf.size > _SMALL_ARRAY_SIZE or len(shape) != 1:
         return encode
 
+    pack = struct.Struct(f"={leaf.size}f").pack
+
     def encode_small_vector(value: Any) -> list[bytes]:
         """A shortcut for the usual cheap environment, whose actor the general checks would slow."""
         is_as_stored = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
         if is_as_stored and math.isfinite(sum(value.tolist())):
             return [value.tobytes()]
+        if type(value) is list:  # as JSON gives it
+            with suppress(struct.error, OverflowError):
+                if (encoded := pack(*value)) and math.isfinite(sum(value)):
+                    return [encoded]
         return encode(value)
 
     return encode_small_vector
+
+
+def from_columns(environment: EnvironmentSpec, observation: Any) -> Any:
+    """Nests as its space an observation that is a mapping of `columns`, or a list of them."""
+    columns, is_dict = environment.columns, bool(environment.observations[0].path)
+    if not columns or isinstance(observation, Mapping) == is_dict:
+        return observation
+    if not is_dict:
+        if missing := [name for name in columns if name not in observation]:
+            raise InputError(f"observation.{missing[0]}", "is missing")
+        return [_one_number(observation[name], f"observation.{name}") for name in columns]
+    values = observation.tolist() if isinstance(observation, np.ndarray) else observation
+    if not isinstance(values, list | tuple) or len(values) != len(columns):
+        names = ", ".join(columns[:20]) + ", …" * (len(columns) > 20)
+        raise InputError("observation", f"should give {names}, by name or as a list in this order")
+    return dict(zip(columns, values, strict=True))
+
+
+def with_labels(environment: EnvironmentSpec, env_action: Any, name: str = "action") -> Any:
+    """A decoded action, with its label in place of each option that has one."""
+    if not environment.action_labels:
+        return env_action
+    if isinstance(env_action, dict):
+        return {key: with_labels(environment, x, f"{name}.{key}") for key, x in env_action.items()}
+    labels = environment.action_labels.get(name)
+    return labels[env_action] if labels else env_action
 
 
 def encode_observation(environment: EnvironmentSpec, observation: Any) -> list[np.ndarray]:
@@ -122,6 +162,25 @@ def _select(leaf: ObservationLeaf, observation: Any) -> Any:
         except (KeyError, IndexError, TypeError):
             raise InputError(leaf.name, "is missing") from None
     return observation
+
+
+def _one_number(value: Any, field: str) -> Any:
+    while isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, list | tuple):
+        raise InputError(field, "should be one number")
+    return as_numbers(value, field, []).item()
+
+
+def _index_of_label(leaf: ObservationLeaf, value: Any) -> Any:
+    """A number is an index, as a Gymnasium environment gives it, unless labels are digits."""
+    text = composed(str(value).strip())
+    if text in leaf.labels:
+        return leaf.labels.index(text)
+    if isinstance(value, Integral) and not any(x.lstrip("-").isdigit() for x in leaf.labels):
+        return value
+    known = ", ".join(map(repr, leaf.labels[:20])) + ", …" * (len(leaf.labels) > 20)
+    raise InputError(leaf.name, f"is {reprlib.repr(value)}, but should be one of {known}")
 
 
 def _cast(leaf: ObservationLeaf, value: Any) -> np.ndarray:

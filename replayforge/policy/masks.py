@@ -21,6 +21,7 @@ _GYMNASIUM_SWITCH = np.array([[True, False], [False, True], [True, True]])  # of
 
 class MaskEncoder:
     def __init__(self, environment: EnvironmentSpec) -> None:
+        self._environment = environment
         self._root = _layout(environment.actions.structure)
         is_observed = environment.mask_source == "observation"
         self._observation_key = environment.mask_name if is_observed else None
@@ -30,6 +31,18 @@ class MaskEncoder:
         if given is None and self._observation_key and isinstance(observation, Mapping):
             given = observation.get(self._observation_key)
         return None if given is None else self._root.read(given, MASK_KEY, ())
+
+    def encode_for_acting(self, observation: Any, given: Any) -> np.ndarray | None:
+        """As `encode`, for a caller who wants an action: a needed mask is there, and allows one."""
+        actions = self._environment.actions
+        if given is not None and not actions.maskable:
+            raise InputError(MASK_KEY, "does not apply to a policy with continuous actions")
+        mask = self.encode(observation, given)
+        if mask is None and self._environment.requires_mask:
+            raise InputError(MASK_KEY, "is required, since this policy was trained with masks")
+        if mask is not None and (blocked := actions.blocked_choice(mask)):
+            raise InputError(MASK_KEY, f"allows no {blocked}")
+        return mask
 
     def encode_rows(self, given: Any, name: str, rows: int) -> np.ndarray:
         """Many steps' masks. Each array in `given` has a leading axis of `rows`."""

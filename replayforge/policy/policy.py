@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
+from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy import archive, codec
 from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import InputError
@@ -86,13 +86,7 @@ def act_with_values(
     """`Policy.act`, with the values that `/act` adds."""
     environment, graph = policy._environment, policy._graph
     frames = policy._encode(observation)
-    if action_mask is not None and not environment.actions.maskable:
-        raise InputError(MASK_KEY, "does not apply to a policy with continuous actions")
-    mask = policy._masks.encode(observation, action_mask)
-    if mask is None and environment.mask_source:
-        raise InputError(MASK_KEY, "is required, since this policy was trained with masks")
-    if mask is not None and (blocked := environment.actions.blocked_choice(mask)):
-        raise InputError(MASK_KEY, f"allows no {blocked}")
+    mask = policy._masks.encode_for_acting(observation, action_mask)
 
     acting = ActingState(environment, 1, graph.state_size)
     acting.reset(0, frames, mask)
@@ -112,7 +106,7 @@ def act_with_values(
         values = [value if legal else None for value, legal in pairs]
     kept = [stack[len(frame) :] for stack, frame in zip(acting.frames[0], frames, strict=True)]
     return ActResult(
-        action=environment.actions.decode(output.action)[0],
+        action=codec.with_labels(environment, environment.actions.decode(output.action)[0]),
         state=base64.b64encode(b"".join([*kept, output.state[0].tobytes()])).decode(),
         values=values,
         state_value=None if output.state_value is None else float(output.state_value[0]),

@@ -15,8 +15,16 @@ from replayforge.protocol.messages import (
     StopLimit,
     WorkerId,
 )
+from replayforge.protocol.steps import EXPIRY_SECONDS, Refusal
 
 START_OF_REPORTS = "0-0"
+_SEND_CALL = f"""
+if redis.call('EXISTS', KEYS[1]) == 0 then return 'busy' end
+if redis.call('HEXISTS', KEYS[1], 'stop') == 1 then return 'over' end
+redis.call('RPUSH', KEYS[2], ARGV[1])
+redis.call('EXPIRE', KEYS[2], {EXPIRY_SECONDS})
+return false
+"""
 
 
 class RunControl:
@@ -63,6 +71,15 @@ class RunControl:
     def trim_reports(self, cursor: str) -> None:
         """Drops the reports before `cursor` from Redis."""
         self._client.xtrim(self._keys.reports, minid=cursor, approximate=False)
+
+    def send_call(self, worker: str, call: bytes) -> Refusal | None:
+        """Queues an encoded `Call` for a worker, unless the run takes none."""
+        keys = self._keys
+        refusal: Any = self._client.eval(_SEND_CALL, 2, keys.state, keys.calls(worker), call)
+        return refusal.decode() if refusal else None
+
+    def withdraw_call(self, worker: str, call: bytes) -> None:
+        self._client.lrem(self._keys.calls(worker), 1, call)  # type: ignore[arg-type]
 
     def replay_bytes(self) -> int:
         return self._client.memory_usage(self._keys.chunks, samples=0) or 0

@@ -28,6 +28,7 @@ class Keys:
     priorities: str  # hash of pages of priorities
     policy: str  # hash: the acting graph and its newest weights
     wake: str  # stream of length 1, on which paused actors block
+    episodes: str  # set: the open episodes of outside simulators, each after its worker's name
 
     @classmethod
     def of(cls, experiment_id: str) -> Self:
@@ -37,6 +38,10 @@ class Keys:
     def experiments_in(client: redis.Redis) -> set[str]:
         found = client.scan_iter(Keys.of("*").state, count=1000)
         return {key.decode().partition("{")[2].partition("}")[0] for key in found}
+
+    def calls(self, worker: str) -> str:
+        """The list of outside simulators' calls that wait for a worker. It expires by itself."""
+        return f"{self.state}:calls:{worker}"
 
     def all(self) -> tuple[str, ...]:
         return astuple(self)

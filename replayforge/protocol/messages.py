@@ -15,6 +15,8 @@ BlockedBy = Literal["redis_full", "disk_full", "artifacts_unavailable"]
 Activity = Literal["starting", "working", "environment_slow", "unwatched"] | BlockedBy
 COMPILE_STALL_FACTOR = 10  # compiling or saving may take this many times `stall_seconds`
 SLOW_SECONDS = 5  # a worker or environment that is silent for this long is shown as slow
+_MAX_OUTSIDE_SHARE = 0.2
+_MIN_EFFECTIVE_STEPS = 10
 
 
 class ExitCode(IntEnum):
@@ -81,6 +83,29 @@ class RunState(Counters):
     has_controller: bool = True
 
 
+class Estimate(BaseModel):
+    """What goes with a return that was estimated from logs, and not played."""
+
+    logged_return: float  # of the same episodes, with the same discount
+    outside_share: float  # of their states, where nothing like the policy's action was logged
+    effective_steps: float  # few, if the policy drifts to states that the logs hardly cover
+
+    @property
+    def has_unlogged_actions(self) -> bool:
+        return self.outside_share > _MAX_OUTSIDE_SHARE
+
+    @property
+    def doubt(self) -> str | None:
+        """How the policy leaves the data, if it does. The estimate is then worthless."""
+        if self.has_unlogged_actions:
+            return (
+                f"in {self.outside_share:.0%} of held-out states, no action like its own is logged"
+            )
+        if self.effective_steps < _MIN_EFFECTIVE_STEPS:
+            return "it leads to states where too few steps are logged"
+        return None
+
+
 class Score(BaseModel):
     mean_return: float
     std_return: float
@@ -88,6 +113,7 @@ class Score(BaseModel):
     success_rate: float | None = None
     episodes: int
     info: dict[str, float] = {}  # by key of `evaluation.info`
+    estimate: Estimate | None = Field(None, exclude_if=lambda estimate: estimate is None)
 
     def measure(self, metric: str) -> float | None:
         """The value of `evaluation.metric`, if the episodes gave one."""
@@ -112,6 +138,7 @@ class Comparison(BaseModel):
     last: Played | None = None
     random: Played | None = None
     constant: Played | None = None
+    logged: Played | None = None  # the only baseline of a run with no environment
     constant_is_unbeaten: bool = False  # in any episode, by the others or by small deviations
 
 

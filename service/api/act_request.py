@@ -1,55 +1,62 @@
-"""Parses the body of `/act`, and refuses early one far larger than the policy's observations."""
+"""Parses the body of `/act` or `/steps`, and refuses early one far larger than the observations."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from replayforge.api_schema.acting import MAX_BATCH_STEPS, ActRequest
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
 from replayforge.api_schema.parsing.documents import parse_json
 from replayforge.api_schema.parsing.problems import InvalidInput, invalid, validate
+from replayforge.api_schema.stepping import StepRequest
 
+Request = TypeVar("Request", ActRequest, StepRequest)
 SPARE_VALUES = 20_000  # a body that is only a little too large is parsed, for a better error
 MAX_BATCH_VALUES = 2_000_000
+_INFO_VALUES = 40
 _BATCH_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")  # a byte-order mark may come first
 
 
 def parse_steps(
-    body: bytes, environment: EnvironmentSpec, ignores_keys: bool = False
-) -> ActRequest | list[ActRequest]:
+    model: type[Request], body: bytes, environment: EnvironmentSpec, ignores_keys: bool = False
+) -> Request | list[Request]:
     """One step, or a batch of them. A fault in a batch begins with its step's index.
 
     With `ignores_keys`, an observation may have parts of unknown size that the policy leaves out.
     """
-    _check_size(body, environment, MAX_BATCH_VALUES if ignores_keys else 0)
+    _check_size(body, environment, MAX_BATCH_VALUES if ignores_keys else 0, model)
     document = parse_json(body)
     if not isinstance(document, list):
-        return _step(document, environment)
+        return _step(document, environment, model)
     if len(document) > MAX_BATCH_STEPS:
         raise invalid("", f"the batch has {len(document)} steps; the limit is {MAX_BATCH_STEPS}")
     steps = []
     for index, item in enumerate(document):
         with naming_step(index):
-            steps.append(_step(item, environment))
+            steps.append(_step(item, environment, model))
     return steps
 
 
 @contextmanager
-def naming_step(index: int) -> Iterator[None]:
+def naming_step(index: int | None) -> Iterator[None]:
+    """Puts a step's index before the fields at fault. A lone step has none."""
     try:
         yield
     except InvalidInput as error:
-        for fault in error.faults:
+        for fault in error.faults if index is not None else ():
             fault.field = f"{index}.{fault.field}" if fault.field else str(index)
         raise InvalidInput(error.faults) from None
 
 
-def _check_size(body: bytes, environment: EnvironmentSpec, ignored_values: int) -> None:
+def _check_size(
+    body: bytes, environment: EnvironmentSpec, ignored_values: int, model: type[Request]
+) -> None:
     # Each value in a list or a mapping follows a comma or an opening bracket.
     values, needed = sum(map(body.count, (b",", b"[", b"{"))), _values_in_a_step(environment)
+    needed += len(model.model_fields) + _INFO_VALUES * ("info" in model.model_fields)
     what, limits = "an observation", ""
     if _BATCH_START.match(body):
         needed = max(needed, min(needed * MAX_BATCH_STEPS, MAX_BATCH_VALUES))
@@ -64,18 +71,23 @@ def _check_size(body: bytes, environment: EnvironmentSpec, ignored_values: int) 
 
 
 def _values_in_a_step(environment: EnvironmentSpec) -> int:
-    """The most numbers and lists in a request, whose mask may be given in two places."""
+    """The most numbers and lists in an observation and a mask, which may be given in two places."""
     actions = environment.actions
-    count = len(ActRequest.model_fields) + 2 * (actions.mask_size + 2 * len(actions.choices))
+    count = len(environment.columns) + 2 * (actions.mask_size + 2 * len(actions.choices))
     for leaf in environment.observations:
         count += len(leaf.path)
         count += sum(math.prod(leaf.shape[:axes]) for axes in range(len(leaf.shape) + 1))
     return count
 
 
-def _step(document: Any, environment: EnvironmentSpec) -> ActRequest:
-    step = validate(ActRequest, document)
-    read = [_part_at(leaf.path, step.observation) for leaf in environment.observations]
+def _step(document: Any, environment: EnvironmentSpec, model: type[Request]) -> Request:
+    step = validate(model, document)
+    observation = step.observation
+    if environment.columns and environment.observations[0].path and type(observation) is list:
+        observation = dict(zip(environment.columns, observation, strict=False))
+    read = [_part_at(leaf.path, observation) for leaf in environment.observations]
+    if environment.columns and not environment.observations[0].path and type(observation) is dict:
+        read = [observation.get(name) for name in environment.columns]
     masks = [step.action_mask]
     if environment.mask_source == "observation":
         masks.append(_part_at([environment.mask_name], step.observation))

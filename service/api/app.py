@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from replayforge.api_schema.acting import ActRequest
 from replayforge.api_schema.parsing.problems import Problem
 from replayforge.api_schema.resumption import Resumption
+from replayforge.api_schema.stepping import StepRequest
 from replayforge.api_schema.sweeps import SweepSpec
 from replayforge.service.api import (
     agents,
@@ -18,12 +19,14 @@ from replayforge.service.api import (
     history,
     monitoring,
     policies,
+    steps,
     sweeps,
 )
 from replayforge.service.api.context import Context
 from replayforge.service.api.errors import handle_errors
 from replayforge.service.api.onnx_exports import OnnxExports
 from replayforge.service.api.security import OPEN_PATHS, RequireToken
+from replayforge.service.api.step_relay import StepRelay
 from replayforge.service.api.uploads import Uploads
 from replayforge.service.metrics.registry import make_registry
 
@@ -41,7 +44,10 @@ class _Application(FastAPI):
         document = super().openapi()
         components = document["components"]
         _, schemas = models_json_schema(
-            [(model, "validation") for model in (ActRequest, Problem, Resumption, SweepSpec)],
+            [
+                (model, "validation")
+                for model in (ActRequest, Problem, Resumption, StepRequest, SweepSpec)
+            ],
             ref_template="#/components/schemas/{model}",
         )
         components["schemas"] = schemas["$defs"] | components["schemas"]
@@ -65,7 +71,8 @@ def create_app(context: Context, token: str, metrics_token_file: Path | None = N
     app.state.registry = make_registry(context.store, context.redis)
     app.state.uploads = Uploads(context)
     app.state.onnx_exports = OnnxExports()
-    for routes in (experiments, history, policies, sweeps, datasets, agents, monitoring):
+    app.state.step_relay = StepRelay(context.redis) if context.redis else None
+    for routes in (experiments, history, policies, steps, sweeps, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(RequireToken, token=token, metrics_token_file=metrics_token_file)

@@ -49,7 +49,8 @@ def list_metrics(
     cursor: Cursor = None,
     limit: Limit = 1000,
 ) -> Page[CurvePoint]:
-    """Learning curves, in the order measured. Evaluations are the points with `eval_return`."""
+    """Learning curves, in the order measured. Evaluations are the points with `eval_return`, or
+    in a run with no environment `estimated_return`."""
     is_score = None if kind is None else kind == "evaluation"
     return context.store.points(record.id, cursor, limit, is_score)
 

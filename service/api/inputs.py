@@ -51,6 +51,12 @@ def body_schema(model: type[BaseModel], *media_types: str, required: bool = True
     return {"requestBody": {"required": required, "content": content}}
 
 
+def one_or_many_schema(model: type[BaseModel], most: int) -> dict[str, Any]:
+    one = {"$ref": f"#/components/schemas/{model.__name__}"}
+    schema = {"anyOf": [one, {"type": "array", "items": one, "maxItems": most}]}
+    return {"requestBody": {"required": True, "content": {JSON: {"schema": schema}}}}
+
+
 Document = Annotated[Any, Depends(_document)]
 StepBody = Annotated[bytes, Depends(_step)]
 Cursor = Annotated[

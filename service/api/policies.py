@@ -20,7 +20,7 @@ from replayforge.service.api import damaged_files
 from replayforge.service.api.act_request import naming_step, parse_steps
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
-from replayforge.service.api.inputs import JSON, StepBody
+from replayforge.service.api.inputs import StepBody, one_or_many_schema
 from replayforge.service.api.onnx_exports import OnnxExportsDep
 from replayforge.service.lifecycle.records import Record
 
@@ -31,9 +31,7 @@ Choice = Annotated[PolicyChoice, Query(description="The best-scoring policy, or 
 Format = Annotated[Literal["zip", "onnx"], Query(description="The kind of file.")]
 _ONNX = "application/octet-stream"  # ONNX has no media type of its own
 _ONNX_REPLY: dict[int | str, dict[str, Any]] = {200: {"content": {_ONNX: {}}}}
-_STEP = {"$ref": f"#/components/schemas/{ActRequest.__name__}"}
-_STEPS = {"anyOf": [_STEP, {"type": "array", "items": _STEP, "maxItems": MAX_BATCH_STEPS}]}
-_ACT_BODY = {"requestBody": {"required": True, "content": {JSON: {"schema": _STEPS}}}}
+_ACT_BODY = one_or_many_schema(ActRequest, MAX_BATCH_STEPS)
 
 router = APIRouter(
     prefix="/v1/experiments/{id}", tags=["Policies"], responses=documented(401, 404, 422, 503)
@@ -109,7 +107,8 @@ def act(
     artifacts = context.artifacts(record)
     with _explaining_damage(record, artifacts, checkpoint):
         policy = _load_policy(artifacts, record.id, artifacts.policy(checkpoint))
-    steps = parse_steps(body, environment_of(policy), bool(record.spec.env.ignore_observations))
+    ignores_keys = bool(record.spec.env.ignore_observations)
+    steps = parse_steps(ActRequest, body, environment_of(policy), ignores_keys)
     if isinstance(steps, ActRequest):
         return reply_to(policy, steps)
     replies = []

@@ -4,7 +4,7 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.status import CurvePoint, Level
 from replayforge.api_schema.summary import Verdict
-from replayforge.protocol.messages import FinalScoreReport, ScoreReport
+from replayforge.protocol.messages import FinalScoreReport, Score, ScoreReport
 from replayforge.service.lifecycle.causes import Evidence
 from replayforge.service.lifecycle.plan import Plan
 from replayforge.service.lifecycle.verdict import summarise_run
@@ -14,6 +14,8 @@ _EVENTS: dict[str, tuple[Level, Reason]] = {
     Verdict.NO_BETTER_THAN_CONSTANT: ("warning", Reason.DID_NOT_LEARN),
     Verdict.CONSTANT_SUFFICES: ("info", Reason.CONSTANT_SUFFICES),
     Verdict.COLLAPSED: ("warning", Reason.POLICY_COLLAPSED),
+    Verdict.NO_BETTER_THAN_LOGGED: ("info", Reason.DID_NOT_LEARN),
+    Verdict.LEFT_THE_DATA: ("warning", Reason.LEFT_THE_DATA),
 }
 
 
@@ -49,13 +51,18 @@ def apply_final_score(plan: Plan, report: FinalScoreReport) -> None:
 
 
 def _score_point(report: ScoreReport) -> CurvePoint:
-    values = {
-        "eval_return": report.score.mean_return,
-        "eval_return_std": report.score.std_return,
-        "eval_length": report.score.mean_length,
-    }
-    if report.score.success_rate is not None:
-        values["eval_success_rate"] = report.score.success_rate
-    values |= {INFO_PREFIX + key: value for key, value in report.score.info.items()}
     position = report.position.model_dump(include={"env_steps", "updates", "seconds"})
-    return CurvePoint(**position, values=values)
+    return CurvePoint(**position, values=_curve_values(report.score))
+
+
+def _curve_values(score: Score) -> dict[str, float]:
+    if score.estimate:
+        return {"estimated_return": score.mean_return} | score.estimate.model_dump()
+    values = {
+        "eval_return": score.mean_return,
+        "eval_return_std": score.std_return,
+        "eval_length": score.mean_length,
+    }
+    if score.success_rate is not None:
+        values["eval_success_rate"] = score.success_rate
+    return values | {INFO_PREFIX + key: value for key, value in score.info.items()}

@@ -4,6 +4,7 @@ from replayforge.analysis.paired import Lead, lead
 from replayforge.api_schema.summary import Result, Summary, Verdict
 from replayforge.protocol.messages import Comparison, Played
 from replayforge.service.lifecycle.causes import Evidence, figure, likeliest_cause
+from replayforge.service.lifecycle.logged_verdict import judge_by_logs
 
 _COLLAPSE_SHARE = 0.5  # of the best policy's lead over the strongest baseline that it beats
 _NOTICEABLE_SHARE = 0.1  # of the best policy's score, or of its lead over random play if less
@@ -15,16 +16,20 @@ _BAD = (Verdict.NO_BETTER_THAN_RANDOM, Verdict.NO_BETTER_THAN_CONSTANT, Verdict.
 def summarise_run(evidence: Evidence) -> Summary:
     comparison, evaluation = evidence.comparison, evidence.spec.evaluation
     metric = evaluation.metric
-    verdict = judge(comparison, metric, evaluation.sign)
-    cause, message = None, _describe(verdict, comparison, metric)
+    cause = None
+    if comparison.logged:
+        verdict, message = judge_by_logs(comparison.best, comparison.logged, evaluation.gamma or 0)
+    else:
+        verdict = judge(comparison, metric, evaluation.sign)
+        message = _describe(verdict, comparison, metric)
     if verdict in _BAD:
         cause, why = likeliest_cause(verdict, evidence)
         message = f"{message} {why}"
-    if _last_is_better(comparison, evaluation.sign):
+    if not comparison.logged and _last_is_better(comparison, evaluation.sign):
         message += " The last policy is clearly better than the best: use --checkpoint latest."
-    last, random, constant = (
+    last, random, constant, logged = (
         played and _result(played, metric)
-        for played in (comparison.last, comparison.random, comparison.constant)
+        for played in (comparison.last, comparison.random, comparison.constant, comparison.logged)
     )
     return Summary(
         metric=metric,
@@ -33,6 +38,7 @@ def summarise_run(evidence: Evidence) -> Summary:
         last=last,
         random=random,
         constant=constant,
+        logged=logged,
         constant_action=comparison.constant and comparison.constant.action,
         verdict=verdict,
         cause=cause,

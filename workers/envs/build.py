@@ -37,6 +37,11 @@ _SUITES = {
 def make_env(
     spec: EnvSpec, index: int = 0, activity: ActivityTracker | None = None
 ) -> gymnasium.Env:
+    if not spec.source:
+        raise EnvironmentUnavailable(
+            "the run has no Python environment; to try its policy in one, use `replayforge "
+            "evaluate` with --set env.import=MODULE:CLASS"
+        )
     activity = activity or ActivityTracker()
     spec = copy.deepcopy(spec)  # an environment may change its kwargs
     building = f"{spec.source_field} {spec.source}"

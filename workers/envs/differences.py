@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 import gymnasium
+import numpy as np
 
+from replayforge.api_schema.actions.structure import ActionArray, dotted
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 from replayforge.workers.envs.ignored import without_keys
+from replayforge.workers.envs.masks import find_mask
 from replayforge.workers.envs.spaces import describe_actions, describe_observations
 from replayforge.workers.runtime.errors import EnvironmentMismatch
 
 _LAYOUT = {"path", "kind", "shape", "dtype", "sizes", "starts"}  # an observation's bounds may move
+_ROUNDING = 1e-4  # of an amount's range, as a log may round it
 
 
 def require_same_spaces(
@@ -27,6 +31,37 @@ def require_same_spaces(
             f"the observation space is now {env.observation_space}, which differs from that of "
             f"training: {shapes}"
         )
+
+
+def fitted_to(env: gymnasium.Env, declared: EnvironmentSpec) -> EnvironmentSpec:
+    """The spaces of a policy that had no Python environment, with this one's masks.
+
+    Its actions must be among the environment's. Observations are checked at each step.
+    """
+    theirs = describe_actions(env.action_space).arrays
+    for path, ours in declared.actions.arrays.items():
+        other = theirs.get(path) if len(theirs) == len(declared.actions.arrays) else None
+        if other is None or not _lies_within(
+            ours, other, dotted("action", path) in declared.action_labels
+        ):
+            raise EnvironmentMismatch(
+                f"the policy's {dotted('action', path)}, from {ours.low} to {ours.high}, does not "
+                f"fit the action space {env.action_space}"
+            )
+    fitted = declared.model_copy(update={"mask_source": None})
+    if fitted.actions.choices == describe_actions(env.action_space).choices != ():
+        find_mask(env, fitted, 0)
+    return fitted
+
+
+def _lies_within(ours: ActionArray, theirs: ActionArray, is_labelled: bool) -> bool:
+    """Labels stand for options by their order, so none may be missing."""
+    if ours.shape != theirs.shape or (theirs.is_whole and not ours.is_whole):
+        return False
+    if is_labelled:
+        return ours.options == theirs.options and ours.low == theirs.low
+    slack = _ROUNDING * np.subtract(theirs.high, theirs.low)
+    return bool(((ours.low >= theirs.low - slack) & (ours.high <= theirs.high + slack)).all())
 
 
 def _layout(leaves: list[ObservationLeaf]) -> list[dict[str, object]]:

@@ -1,5 +1,7 @@
 """The best policy and its checkpoint, which only the evaluator writes."""
 
+import logging
+import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from zipfile import BadZipFile
@@ -14,15 +16,19 @@ from replayforge.protocol.artifacts import (
     Manifest,
     pack,
 )
-from replayforge.protocol.messages import Score
+from replayforge.protocol.messages import Score, ScoreReport
+from replayforge.workers.evaluator.scorer import Files, position_of
 from replayforge.workers.runtime.context import Context
+from replayforge.workers.transport.step_budget import StepBudget
+
+log = logging.getLogger(__name__)
 
 AWAITS_REBUILD = "the learner to rebuild the best policy"  # the learner reacts to this wait
 
 
 class BestPolicy:
     def __init__(self, context: Context) -> None:
-        self._link, self._artifacts = context.link, context.artifacts
+        self._link, self._artifacts, self._spec = context.link, context.artifacts, context.spec
         self._name = self._artifacts.policy("best")
         self._artifacts.delete_partial(self._name)
         self._artifacts.delete_partial(BEST_CHECKPOINT)
@@ -40,12 +46,23 @@ class BestPolicy:
             return False
         return self._artifacts.snapshot(saved.position) not in snapshots
 
-    def replace(self, snapshot: dict[str, bytes], score: Score) -> None:
-        """Makes a snapshot the best. The checkpoint goes first, as it can rebuild the policy."""
-        self._artifacts.write(BEST_CHECKPOINT, snapshot.pop(SNAPSHOT_CHECKPOINT))
-        self._write(snapshot, score)
+    def offer(self, snapshot: Files, score: Score, meets_target: bool = False) -> None:
+        """Reports a snapshot's score, and keeps the snapshot if it is the best."""
+        position, best = position_of(snapshot), self.score
+        is_best = meets_target or best is None or self._beats(score, best)
+        log.info("return %.4g at %d steps", score.mean_return, position.env_steps)
+        if is_best:
+            self._replace(snapshot, score)
+        self._link.report(ScoreReport(position=position, score=score, is_best=is_best, best=best))
+        if meets_target:
+            StepBudget(self._link, self._spec).stop("mean_return")
 
-    def restore(self, rebuilt: Mapping[str, bytes], score: Score) -> None:
+    def offer_unscored(self, snapshot: Files) -> None:
+        """While no policy has a score, the newest stands in for the best."""
+        if self.score is None:
+            self._replace(snapshot, None)
+
+    def restore(self, rebuilt: Mapping[str, bytes], score: Score | None) -> None:
         """Takes the policy that the learner has exported again from the best checkpoint."""
         self._write(rebuilt, score)
         self._report_rebuilt(self._name, BEST_CHECKPOINT)
@@ -56,7 +73,28 @@ class BestPolicy:
             self._artifacts.write(self._name, pack(self.files))
             self._report_rebuilt(self._name, "the evaluator's copy")
 
-    def _write(self, files: Mapping[str, bytes], score: Score) -> None:
+    def _beats(self, score: Score, best: Score) -> bool:
+        """A doubtful estimate gives way to any later one, unless that policy's actions are unlike
+        the logs. So a lucky error is not kept, nor is a policy held back for outdoing the logs."""
+        if score.estimate and best.estimate:
+            if score.estimate.has_unlogged_actions and not best.estimate.has_unlogged_actions:
+                return False
+            if best.estimate.doubt:
+                return True
+        return self._merit(score) >= self._merit(best)
+
+    def _merit(self, score: Score) -> float:
+        """Larger for a better score. One that lacks its number from `info` is the worst."""
+        evaluation = self._spec.evaluation
+        value = score.measure(evaluation.metric)
+        return -math.inf if value is None else evaluation.sign * value
+
+    def _replace(self, snapshot: Files, score: Score | None) -> None:
+        """The checkpoint goes first, as it can rebuild the policy."""
+        self._artifacts.write(BEST_CHECKPOINT, snapshot[SNAPSHOT_CHECKPOINT])
+        self._write({name: x for name, x in snapshot.items() if name != SNAPSHOT_CHECKPOINT}, score)
+
+    def _write(self, files: Mapping[str, bytes], score: Score | None) -> None:
         manifest = PolicyManifest.model_validate_json(files[MANIFEST])
         self.score = manifest.score = score
         self.files = {**files, MANIFEST: manifest.model_dump_json(indent=2).encode()}

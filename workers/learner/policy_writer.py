@@ -13,7 +13,7 @@ class PolicyWriter:
 
     def __init__(self, context: Context, exporter: Exporter, variables: Variables) -> None:
         self._link, self._artifacts = context.link, context.artifacts
-        self._exporter = exporter
+        self._exporter, self._is_external = exporter, context.spec.env.external
         self._acting = {name: variables[name] for name in exporter.weight_names}
 
     def save_latest(self, position: Counters) -> dict[str, bytes]:
@@ -24,7 +24,10 @@ class PolicyWriter:
 
     def rebuild_latest_if_lost(self, start: Counters) -> None:
         name = self._artifacts.policy("latest")
-        if start != Counters() and not self._artifacts.is_intact(name):
+        if start == Counters():
+            if self._is_external:  # callers may ask for an evaluation before they train
+                self.save_latest(start)
+        elif not self._artifacts.is_intact(name):
             self.save_latest(start)
             message = f"{name} was damaged or missing, and is rebuilt from update {start.updates}."
             self._link.inform(Reason.FILE_REBUILT, message)

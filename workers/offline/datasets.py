@@ -9,6 +9,7 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
 from replayforge.protocol.messages import EventReport
+from replayforge.workers.offline.held_out import split
 from replayforge.workers.offline.rows import RowConverter
 from replayforge.workers.replay.chunk import Chunk
 
@@ -16,19 +17,24 @@ from replayforge.workers.replay.chunk import Chunk
 class Episodes:
     """A dataset's episodes, checked once and then read on demand, so that memory holds no copy."""
 
-    def __init__(self, converter: RowConverter) -> None:
-        self._converter = converter
+    def __init__(self, converter: RowConverter, held_out_steps: int | None = None) -> None:
+        self._converter, self._held_out_steps = converter, held_out_steps
         self.steps = self.rows = 0
         for chunk in self.chunks():
             self.steps += chunk.steps
             self.rows += chunk.rows
         self.warnings = converter.warnings()
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Chunks of whole episodes, as an actor would have sent them from its first environment."""
-        for part in self._converter.parts():
-            if part["position"].any():
-                yield self._converter.chunk(part)
+    def chunks(self, held_out: bool = False) -> Iterator[Chunk]:
+        """Chunks of whole episodes, as an actor would have sent them from its first environment.
+
+        They are those to train on, or else the `held_out` ones.
+        """
+        converter = self._converter
+        chunks = (converter.chunk(part) for part in converter.parts() if part["position"].any())
+        if self._held_out_steps:
+            return split(chunks, converter.steps, self._held_out_steps, held_out)
+        return iter(()) if held_out else chunks
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ def load_datasets(
             examples = [np.concatenate(leaves) for leaves in zip(*parts, strict=True)]
         else:
             converter.require_steps()
-            episodes[field] = Episodes(converter)
+            held_out_steps = spec.evaluation.held_out_steps if field == "data.offline" else None
+            episodes[field] = Episodes(converter, held_out_steps)
     warnings = [warning for source in episodes.values() for warning in source.warnings]
     return Datasets(
         episodes.get("data.offline"), episodes.get("data.demonstrations"), examples, warnings

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replayforge.api_schema.actions.structure import dotted
 from replayforge.api_schema.datasets import ArraySummary, ColumnSummary, DatasetSummary
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.sections import EnvSpec
@@ -34,7 +35,8 @@ def layout_for(
 ) -> Layout:
     if summary.table:
         layout = TableLayout(summary)
-        layout.fit("observation", summary.table.observation, _observation_targets(environment))
+        observations = _observation_targets(environment)
+        layout.fit("observation", summary.table.observation, observations, environment.columns)
         if needs_actions:
             layout.fit("action", summary.table.action, _action_targets(environment))
         return layout
@@ -69,18 +71,25 @@ class _Target:
     shape: list[int]
     options: list[int]  # 0 for an element that is not a choice
     starts: list[int]
+    labels: Sequence[str] = ()  # of a declared Discrete
 
 
 def _observation_targets(environment: EnvironmentSpec) -> list[_Target]:
     return [
-        _Target(x.path, x.shape, x.sizes or [0] * x.size, x.starts or [0] * x.size)
+        _Target(x.path, x.shape, x.sizes or [0] * x.size, x.starts or [0] * x.size, x.labels)
         for x in environment.observations
     ]
 
 
 def _action_targets(environment: EnvironmentSpec) -> list[_Target]:
     return [
-        _Target(path, array.shape, array.options, [int(low) for low in array.low])
+        _Target(
+            path,
+            array.shape,
+            array.options,
+            [int(low) for low in array.low],
+            environment.action_labels.get(dotted("action", path), ()),
+        )
         for path, array in environment.actions.arrays.items()
     ]
 
@@ -90,39 +99,54 @@ class TableLayout(Layout):
 
     def __init__(self, summary: DatasetSummary) -> None:
         super().__init__(summary)
-        # By an array's name: the stored array, its columns there, and what to add to each.
-        self._sources: dict[str, tuple[str, list[int], np.ndarray]] = {}
+        # By an array's name: the stored array, its columns there, and each one's numbering.
+        self._sources: dict[str, tuple[str, list[int], list[np.ndarray | None]]] = {}
 
-    def fit(self, role: str, columns: list[ColumnSummary], targets: list[_Target]) -> None:
+    def fit(
+        self,
+        role: str,
+        columns: list[ColumnSummary],
+        targets: list[_Target],
+        names: Sequence[str] = (),
+    ) -> None:
+        """`names` are those that the space gives its parts."""
         stored = self.arrays.pop(root := f"{role}s")
-        has_keys = any(isinstance(key, str) for target in targets for key in target.path)
-        if has_keys and (len(targets) > 1 or len(columns) != len(targets[0].options)):
-            places = _by_name(role, columns, targets)
-        else:
-            places = _in_order(role, columns, targets)
-        for target, indices in zip(targets, places, strict=True):
-            offsets = [
-                self._offset(columns[index], options, start)
+        for target, indices in zip(targets, _places(role, columns, targets, names), strict=True):
+            numberings = [
+                self._numbering(columns[index], options, start, target.labels)
                 for index, options, start in zip(
                     indices, target.options, target.starts, strict=True
                 )
             ]
             name = "/".join([root, *map(str, target.path)])
-            self._sources[name] = root, indices, np.array(offsets, stored.dtype)
+            self._sources[name] = root, indices, numberings
             self.arrays[name] = ArraySummary(
                 shape=[stored.shape[0], *target.shape], dtype=stored.dtype
             )
 
     def convert(self, part: Arrays) -> Arrays:
-        return part | {
-            name: part[root][:, indices] + offsets
-            for name, (root, indices, offsets) in self._sources.items()
-        }
+        converted = dict(part)
+        for name, (root, indices, numberings) in self._sources.items():
+            converted[name] = values = part[root][:, indices]
+            for place, numbers in enumerate(numberings):
+                if numbers is not None:
+                    values[:, place] = numbers[values[:, place].astype(int)]
+        return converted
 
-    def _offset(self, column: ColumnSummary, options: int, start: int) -> int:
-        """What makes a label's index the environment's number for it."""
+    def _numbering(
+        self, column: ColumnSummary, options: int, start: int, declared: Sequence[str]
+    ) -> np.ndarray | None:
+        """The environment's number for each of a column's labels."""
+        if declared:
+            if unknown := [x for x in column.labels or [f"{column.low:g}"] if x not in declared]:
+                raise LayoutMismatch(
+                    f"column {column.name!r} holds {unknown[0]!r}, which is not a declared label"
+                )
+            if not column.labels:
+                raise LayoutMismatch(f"upload column {column.name!r} with --labels {column.name}")
+            return np.array([declared.index(label) for label in column.labels])
         if not column.labels:
-            return 0
+            return None
         start = start if options else 0
         if not column.is_order_given:
             advice = f"upload it with --labels {column.name}=FIRST,SECOND,… to give their order"
@@ -134,7 +158,29 @@ class TableLayout(Layout):
                 )
             pairs = ", ".join(f"{x!r} is {i}" for i, x in enumerate(column.labels[:10], start))
             self.numbered_labels.append(f"in column {column.name!r}, {pairs}; if not, {advice}")
-        return start
+        return start + np.arange(len(column.labels))
+
+
+def _places(
+    role: str, columns: list[ColumnSummary], targets: list[_Target], names: Sequence[str]
+) -> list[list[int]]:
+    """The columns that fill each target."""
+    place_of = {column.name: place for place, column in enumerate(columns)}
+    keys = [".".join(map(str, target.path)) for target in targets]
+    are_lone = all(len(target.options) == 1 for target in targets)
+    may_leave_out = role == "observation" or len(keys) == len(columns)
+    if are_lone and may_leave_out and set(keys) <= place_of.keys():
+        return [[place_of[key]] for key in keys]
+    if names and not targets[0].path:
+        if missing := [name for name in names if name not in place_of]:
+            raise LayoutMismatch(
+                f"{role} needs a column {missing[0]}, but the table's has {_listed(columns)}"
+            )
+        return [[place_of[name] for name in names]]
+    has_keys = any(isinstance(key, str) for target in targets for key in target.path)
+    if has_keys and (len(targets) > 1 or len(columns) != len(targets[0].options)):
+        return _by_name(role, columns, targets)
+    return _in_order(role, columns, targets)
 
 
 def _in_order(role: str, columns: list[ColumnSummary], targets: list[_Target]) -> list[list[int]]:

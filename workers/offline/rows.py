@@ -47,6 +47,10 @@ class RowConverter:
         self._summary = manifest.summary.model_copy(update={"arrays": self._layout.arrays})
         self._ambiguities = manifest.doubts
 
+    @property
+    def steps(self) -> int:
+        return self._summary.steps
+
     def parts(self) -> Iterator[Arrays]:
         try:
             yield from map(self._layout.convert, self._stored.parts())
@@ -104,7 +108,7 @@ class RowConverter:
                 f"{self._clipped} of {self._summary.steps} actions are outside the environment's "
                 "bounds, and were clipped"
             )
-        if self._environment.mask_source and not self._mask_names():
+        if self._environment.requires_mask and not self._mask_names():
             found[Reason.DATASET_WITHOUT_MASKS] = (
                 "the environment has action masks and the dataset has none, so every action in it "
                 "counts as legal"
@@ -119,7 +123,8 @@ class RowConverter:
         ]
 
     def _check_time_limit(self, steps: int) -> None:
-        limit = self._spec.evaluation.max_episode_steps
+        env = self._spec.env
+        limit = self._spec.evaluation.max_episode_steps if env.source else env.max_episode_steps
         is_ambiguous = self._ambiguities.unmarked_time_limits and self._spec.agent.uses_rewards
         if is_ambiguous and limit and steps > limit:
             remedy = "truncations (all 0 if no episode was cut)"
@@ -216,7 +221,7 @@ class RowConverter:
         if squeezed(found := tuple(arrays[name].shape)) != squeezed(wanted):
             raise self._mismatch(
                 f"{name} has shape {found}, but should have shape {wanted} for "
-                f"{self._spec.env.source}"
+                f"{self._spec.env.source or 'env.observation_space and env.action_space'}"
             )
 
     def _cast(self, dtype: np.dtype, name: str, values: np.ndarray) -> np.ndarray:

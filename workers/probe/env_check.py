@@ -9,7 +9,6 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
-from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.environment import EnvironmentSpec, RewardRange
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.resolution import resolve_for_environment
@@ -25,6 +24,7 @@ from replayforge.workers.envs.spaces import describe_actions, describe_observati
 from replayforge.workers.envs.switches import SwitchWatch
 from replayforge.workers.probe.hindsight_check import HindsightCheck
 from replayforge.workers.probe.replay_memory import StepSample
+from replayforge.workers.probe.sources import check_action_kind, check_agent_options
 from replayforge.workers.replay.outliers import outlier_rewards, usual_peak
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentMismatch
@@ -51,7 +51,7 @@ class EnvCheck:
         self._spec, self._env, self._seed, self._warn = spec, env, seed, warn
         self._max_seconds = _SAMPLE_SECONDS if is_timed else np.inf
         self.environment = environment = describe_environment(spec.env, env)
-        self._check_actions(environment)
+        check_action_kind(spec, environment, env.action_space)
         self._warn_of_normalizing_wrappers()
         uses_masks = spec.agent.uses_action_masks and may_have_mask(environment.actions)
         if resumed:  # keep to the stored replay, which has masks or not, whatever is found now
@@ -66,21 +66,8 @@ class EnvCheck:
         self._switches = SwitchWatch(environment.actions)
         environment.rewards = self._take_random_steps(environment, self.sample)
         self._switches.check()
-        try:
-            spec.agent.check_environment(environment)
-        except ValueError as error:
-            raise EnvironmentMismatch(str(error)) from error
+        check_agent_options(spec, environment)
         self.spec = resolve_for_environment(spec, environment, time_limit(env))
-
-    def _check_actions(self, environment: EnvironmentSpec) -> None:
-        spec, kind = self._spec, environment.actions.kind
-        if kind not in spec.agent.action_kinds:
-            others = [name for name, options in AGENT_TYPES.items() if kind in options.action_kinds]
-            raise EnvironmentMismatch(
-                f"{spec.agent.type} needs {' or '.join(spec.agent.action_kinds)} actions, but "
-                f"{spec.env.source} has {kind} actions, {self._env.action_space}; "
-                f"agents that fit: {', '.join(others)}"
-            )
 
     def _take_random_steps(self, environment: EnvironmentSpec, sample: StepSample) -> RewardRange:
         spec, clip = self._spec, self._spec.agent.reward_clip or np.inf

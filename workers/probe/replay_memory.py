@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from replayforge.workers.replay.limiter import chunk_steps
 _INDEX_BYTES_PER_ROW = 25  # in a learner: links to neighbouring rows, and the sum tree
 _PRIORITY_BYTES_PER_ROW = 4
 _STREAM_BYTES_PER_CHUNK = 100
+_ASSUMED_EPISODE_STEPS = 20
 _MAX_ROWS_PER_CHUNK = 256  # larger chunks compress no better
 
 
@@ -35,6 +36,15 @@ class StepSample:
         schema = row_schema(environment, 0)
         self._rows = allocate(schema, min(chunk_steps(spec), _MAX_ROWS_PER_CHUNK))
         self._filled = self._row_count = self._step_count = self._compressed_bytes = 0
+
+    @classmethod
+    def uncompressed(cls, spec: ExperimentSpec, environment: EnvironmentSpec) -> Self:
+        """For steps that cannot be sampled: short episodes, which do not compress."""
+        sample = cls(spec, environment)
+        sample._step_count, sample._row_count = _ASSUMED_EPISODE_STEPS, _ASSUMED_EPISODE_STEPS + 1
+        row_bytes = sum(column[0].nbytes for column in sample._rows.values())
+        sample._compressed_bytes = sample._row_count * row_bytes
+        return sample
 
     def add(self, time_step: TimeStep, position: int, action: np.ndarray | int) -> None:
         values = {"position": position, "action": action, "reward": time_step.reward}

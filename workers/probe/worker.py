@@ -16,12 +16,16 @@ class Probe:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._preflight = Preflight(
-            context.spec, self._warn, context.shares_process, context.activity
+            context.spec,
+            self._warn,
+            context.shares_process,
+            context.activity,
+            context.artifacts.url,
         )
 
     def step(self) -> bool:
         context, preflight = self._context, self._preflight
-        if why := preflight.choose_agent(context.artifacts.url):
+        if why := preflight.choose_agent():
             log.info("%s", why)
             context.link.inform(Reason.AGENT_CHOSEN, why)
         resumed = context.probed if context.artifacts.checkpoints() else None
@@ -29,7 +33,7 @@ class Probe:
         if preflight.spec.agent.has_user_code:
             # If the networks do not fit, the controller refuses the run by its estimate.
             preflight.build_networks(context.machine_bytes or math.inf)
-        preflight.check_datasets(context.artifacts.url)
+        preflight.check_datasets()
         log.info("environment: %s", environment.model_dump_json(exclude_defaults=True)[:2000])
         spec, memory = pin_initial_weights(preflight.spec, context.artifacts), preflight.memory()
         context.link.report(Probed(spec=spec, environment=environment, memory=memory))

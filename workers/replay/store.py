@@ -144,7 +144,9 @@ class RowStore:
                 previous[start] = self._close(lane, first_id + start)
             if not is_last[stop - 1]:
                 self._open_episodes[lane] = first_id + stop - 1
-        return {"previous": previous, "next": following}
+        # An episode's first row also ends the one before it in its lane.
+        is_last = is_last | np.append(same_lane & is_first[1:], False)
+        return {"previous": previous, "next": following, "last": is_last}
 
     def _close(self, lane: int, successor: int | None) -> int:
         """Links the lane's newest row to `successor`, or marks it as truncated. Returns its id."""

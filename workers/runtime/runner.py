@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 # Imported on demand, so that only a learner loads TensorFlow.
 _WORKERS = {
     Role.PROBE: ("probe.worker", "Probe"),
-    Role.ACTOR: ("actor.worker", "Actor"),
+    Role.ACTOR: ("actor.worker", "make_actor"),
     Role.LEARNER: ("learner.worker", "Learner"),
     Role.EVALUATOR: ("evaluator.worker", "Evaluator"),
 }

@@ -61,6 +61,7 @@ class Signature:
                 dotted("action", path): {"path": path} | array.model_dump(mode="json")
                 for path, array in actions.arrays.items()
             },
+            "action_labels": environment.action_labels,
             "action_repeat": environment.action_repeat,
             "state_size": self.state_size,
             "initial_state": "zeros" if self.state_size else None,

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from replayforge import load_policy
+from replayforge.api_schema.acting import ActRequest
 from replayforge.api_schema.environment import MASK_KEY
 from replayforge.datasets.ingest import ingest
 from replayforge.policy.policy import environment_of
@@ -41,7 +42,7 @@ def test_a_mixed_policy_acts_serves_and_records(new_flow_run, tmp_path):
             assert part == pytest.approx(array, abs=0.01)
         step = {"observation": observation, MASK_KEY: info[MASK_KEY]}
         body = json.dumps(step, default=np.ndarray.tolist).encode()
-        reply = reply_to(policy, parse_steps(body, environment)).model_dump(mode="json")
+        reply = reply_to(policy, parse_steps(ActRequest, body, environment)).model_dump(mode="json")
         assert reply["action"] == json.loads(json.dumps(action, default=np.ndarray.tolist))
         (observation, *_, info), (*_, plain_info) = nested.step(action), plain.step(action)
 

@@ -20,7 +20,8 @@ def fields_below(model):
     for name, field in model.model_fields.items():
         yield model, name, field
         for inner in models_in(field.annotation):
-            yield from fields_below(inner)
+            if inner is not model:  # a space may hold spaces
+                yield from fields_below(inner)
 
 
 def test_every_part_of_a_spec_is_frozen():

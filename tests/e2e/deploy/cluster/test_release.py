@@ -2,8 +2,12 @@
 
 import json
 
+import gymnasium
+import pytest
+
 from harness import CHECKOUT
 from harness.site import reach, tiny_spec, until
+from replayforge import drive
 from replayforge.api_schema.parsing.documents import parse_document
 from tests.e2e.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
 
@@ -41,6 +45,16 @@ def test_the_demo_spec_trains_to_the_mark_through_jobs(release, kubelet):
         assert variables["CUDA_VISIBLE_DEVICES"] == ""
     for container in kubelet.containers.values():
         assert not {"REPLAYFORGE_PORT", "REPLAYFORGE_REDIS_PORT"} & container.environment.keys()
+
+
+@pytest.mark.exhaustive
+def test_an_outside_simulator_trains_through_the_controllers_own_port(release):
+    client, spaces = release.client, {"observation_space": {"type": "box", "shape": [4]}}
+    env = {"external": True, "action_space": {"type": "discrete", "n": 2}} | spaces
+    id_ = client.submit({"env": env, "actors": {"count": 2}, "stop": {"env_steps": 4000}})["id"]
+    drive(client, id_, [gymnasium.make("CartPole-v1") for _ in range(16)])
+    done = release.ended(id_)
+    assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] > 0
 
 
 def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):

@@ -5,6 +5,7 @@ import pytest
 
 from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.sections import EnvSpec
+from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.service.api.allowed_modules import check_modules
 from replayforge.workers.envs.build import make_env, time_limit
 from replayforge.workers.runtime.errors import EnvironmentUnavailable
@@ -68,7 +69,7 @@ def test_what_gives_no_environment_fails_with_the_cause(settings, cause):
 )
 def test_a_spec_names_one_environment_and_one_limit(settings, fault):
     with pytest.raises(InvalidInput, match=fault):
-        validate(EnvSpec, settings)
+        validate(ExperimentSpec, {"env": settings, "stop": {"updates": 1}})
 
 
 def test_an_import_is_subject_to_the_allow_list():

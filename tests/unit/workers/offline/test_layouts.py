@@ -68,7 +68,10 @@ def test_a_dict_takes_columns_by_name(tmp_path):
     def convert(**spaces):
         actions = Dict(gear=Discrete(2, start=1), valve=Box(0, 1))
         environment = SimpleNamespace(
-            observations=describe_observations(Dict(spaces)), actions=describe_actions(actions)
+            observations=describe_observations(Dict(spaces)),
+            actions=describe_actions(actions),
+            columns=[],
+            action_labels={},
         )
         layout = layout_for(summary, None, environment, needs_actions=True)
         part = layout.convert({name: np.array(values) for name, values in rows.items()})
