@@ -36,21 +36,26 @@ _REPLAY_SETTINGS = {
 }
 _RUN_SETTINGS = {"epsilon", "learning_rate_over_updates", "encoder_updates", "l2"}
 _FIRST_EPSILON = 0.1
+_FIRST_TEMPERATURE = 0.05  # the usual one would soon make a policy that had none nearly random
 
 
 def following(document: Document, source: ExperimentSpec) -> Document:
     """The submitted spec, with the source's value of each such setting that it leaves out."""
     theirs, agent = source.model_dump(mode="json"), _section(document, "agent")
     kind = str(agent.get("type", AUTO))
-    defaults = {"env": _only(theirs["env"], _ENV_SETTINGS)} if "env" in document else {}
+    has_env = "env" in document or _section(document, "data").get("offline")
+    defaults = {"env": _env_settings(theirs["env"], _section(document, "env"))} if has_env else {}
     if kind != AUTO:
         defaults["agent"] = _weight_settings(theirs["agent"], source, kind)
     elif _has_data_for(source, document):
         defaults |= _whole_agent(theirs, document)
-        if "type" in agent:
-            document = document | {"agent": agent | {"type": source.agent.type}}
+    elif source.agent.online_successor and not _section(document, "data").get("examples"):
+        kind = source.agent.online_successor
+        defaults["agent"] = _weight_settings(theirs["agent"], source, kind) | {"type": kind}
     else:
         defaults["agent"] = _only(theirs["agent"], {"network"})
+    if agent.get("type") == AUTO:
+        document = document | {"agent": agent | _only(defaults["agent"], {"type"})}
     return _laid_over(defaults, document)
 
 
@@ -76,6 +81,14 @@ def with_gentle_exploration(spec: ExperimentSpec) -> ExperimentSpec:
     return spec.replace_at("agent.epsilon", epsilon.with_defaults(start=start))
 
 
+def _env_settings(source: Document, given: Document) -> Document:
+    """A run with no Python environment also takes the spaces that it does not declare."""
+    if given.get("id") or given.get("import"):
+        return _only(source, _ENV_SETTINGS)
+    spaces = {key for key in ("observation_space", "action_space") if source[key]} - given.keys()
+    return _only(source, _ENV_SETTINGS - {"action_repeat"} | spaces)
+
+
 def _weight_settings(agent: Document, source: ExperimentSpec, kind: str) -> Document:
     """What an agent of type `kind` takes. It keeps what sets it apart from the source's type."""
     options = AGENT_TYPES.get(kind, PluginOptions)
@@ -87,7 +100,10 @@ def _weight_settings(agent: Document, source: ExperimentSpec, kind: str) -> Docu
     network = agent.get("network", {})
     if kind != source.agent.type:
         network = {key: value for key, value in network.items() if value is not None}
-    return _only(agent, names) | {"network": network}
+    settings = _only(agent, names) | {"network": network}
+    if "learn_temperature" in ours.keys() - theirs.keys():
+        settings["temperature"] = _FIRST_TEMPERATURE
+    return settings
 
 
 def _has_data_for(source: ExperimentSpec, document: Document) -> bool:

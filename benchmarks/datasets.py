@@ -2,11 +2,13 @@
 NAME.npz, for `replayforge dataset upload`."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.control_envs import CORNER
+from benchmarks.offline import logs
 from harness.datasets import Arrays, pendulum_mixed, play, store
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.datasets.stored import StoredDataset
@@ -45,7 +47,7 @@ DATASETS = {
         point_examples,
         point_demonstrations,
     )
-}
+} | {f"{name}-log": partial(logs.log, name) for name in logs.RULES}
 
 
 def provide(document: dict[str, Any], artifacts_url: str) -> None:

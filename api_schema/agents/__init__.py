@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 from replayforge.api_schema.agents import (
     coupled,
     ensemble,
+    iql,
     linucb,
     momentum,
     munchausen,
@@ -48,6 +49,8 @@ _BuiltInOptions = (
     | td3.Td3Options
     | sac.DrqOptions
     | qt_opt.QtOptOptions
+    | iql.IqlOptions
+    | td3.Td3BcOptions
     | offline.CqlOptions
     | offline.BcOptions
     | reward_free.RceOptions

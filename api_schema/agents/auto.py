@@ -15,7 +15,7 @@ _COUPLED_CHOICES = range(3, coupled.MAX_CHOICES + 1)
 _CAPACITY_RANGE = (100_000, 1_000_000)
 _MAX_REPLAY_NUMBERS = 2**25  # in the observations of a replay larger than the smallest
 # Tasks are sized by their observed numbers, options and amounts. A long run counts as large.
-_SMALL_TASK_NUMBERS, _SMALL_SAC_NUMBERS, _MEDIUM_TASK_NUMBERS = 12, 16, 64
+_SMALL_TASK_NUMBERS, _SMALL_NETWORK_NUMBERS, _MEDIUM_TASK_NUMBERS = 12, 16, 64
 _LONG_RUN_STEPS = 200_000
 _SIMBA_WARMUP_STEPS = 4000  # after fewer, a body often settles on a poor gait
 _MIN_UPDATES = 15_000  # a short run of `sac` trains on each step more often
@@ -33,6 +33,7 @@ class Task(NamedTuple):
     allows_hindsight: bool = False
     has_own_layers: bool = False  # the user, or the source of the weights, chose the hidden layers
     max_warmup_steps: int | None = None  # None if the run's length is unknown
+    has_rewards: bool = True  # the offline dataset has both rewards and terminations
 
     @property
     def numbers(self) -> int:
@@ -60,10 +61,12 @@ def pick(task: Task) -> Pick:
     if data.examples:
         settings = _plain("sqil" if actions.kind == "discrete" else "rce")
         reason = "the task is given by examples of success"
-    elif data.offline and actions.choices:
-        return Pick(_plain("bc"), "copying is the safe way to learn logged choices")
+    elif data.offline and not task.has_rewards:
+        return Pick(
+            _plain("bc"), "the dataset lacks rewards or terminations, and can only be copied"
+        )
     elif data.offline:
-        settings, reason = _plain("cql"), "it keeps to the continuous actions that were logged"
+        settings, reason = _iql(task, has_images), "it learns from the better of the logged actions"
     elif has_images and actions.amounts:
         settings, reason = _plain("drq"), "the actions have amounts, and it sees images"
     elif has_images:
@@ -108,7 +111,7 @@ def _sac(task: Task) -> Settings:
     agent: Settings = {"type": "sac", "temperature": 0.2}
     if actions.choices:
         agent["choice_entropy_share"] = 0.4
-    if task.is_recurrent or not task.is_within(_SMALL_SAC_NUMBERS):
+    if task.is_recurrent or not task.is_within(_SMALL_NETWORK_NUMBERS):
         return {"agent": agent}
     batch_size = _batch_size(task, 128)
     steps_per_update = 2 if task.budget >= 2 * _MIN_UPDATES else 1
@@ -122,6 +125,15 @@ def _sac(task: Task) -> Settings:
         agent["target_entropy"] = -2.0 * actions.amounts
         agent |= {"learning_rate": 3e-3, "n_step": 2}
     return {"agent": agent, "replay": {"samples_per_insert": batch_size // steps_per_update}}
+
+
+def _iql(task: Task, has_images: bool) -> Settings:
+    """A rule's sharp thresholds take a small network at a high rate, or else far more updates."""
+    agent: Settings = {"type": "iql"}
+    is_custom = has_images or task.is_recurrent or task.has_own_layers
+    if not is_custom and task.is_within(_SMALL_NETWORK_NUMBERS):
+        agent |= {"learning_rate": 4e-3, "network": {"hidden": [128, 128]}}
+    return {"agent": agent}
 
 
 def _suits_simba_v2(task: Task) -> bool:

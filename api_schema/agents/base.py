@@ -63,6 +63,7 @@ class AgentOptions(SpecModel):
     default_dense_l2: ClassVar[float] = 0.0
     uses_rewards: ClassVar[bool] = True
     needs_data: ClassVar[tuple[str, ...]] = ()  # one of these fields of `data` must be set
+    online_successor: ClassVar[str | None] = None  # the type that goes on where that data is gone
 
     type: str
     gamma: Fraction = Field(0.99, description="The discount factor.")

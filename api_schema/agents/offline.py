@@ -80,6 +80,7 @@ class BcOptions(AgentOptions):
     default_env_steps_per_update = 1
     uses_rewards = False
     needs_data = ("offline",)
+    online_successor = "iql"  # it keeps to the policy while its new critics learn
 
     type: Literal["bc"]
     gamma: Fraction = 0.0

@@ -70,16 +70,16 @@ UNSUPPORTED = {
     ("simba_v2", "batch_normalization"): "it keeps features on a sphere instead; use xqc",
     **{
         (agent, "action_masks"): "masks apply only to discrete actions"
-        for agent in ("td3", "cql", "rce", "c_learning", "qt_opt")
+        for agent in ("td3", "td3_bc", "cql", "rce", "c_learning", "qt_opt")
     },
     **{
         (agent, "batch_normalization"): "the loss compares batches, and the statistics of each "
         "would hide how they differ; use layer normalisation"
-        for agent in ("td3", "qt_opt", "cql", "rce", "sqil", "c_learning")
+        for agent in ("td3", "qt_opt", "iql", "td3_bc", "cql", "rce", "sqil", "c_learning")
     },
     **{
         (agent, "auxiliary_losses"): "auxiliary losses need an agent with a single Q network"
-        for agent in ("neural_linucb", *_ACTOR_CRITICS, "bc", "sqil")
+        for agent in ("neural_linucb", *_ACTOR_CRITICS, "iql", "td3_bc", "bc", "sqil")
     },
 }
 

@@ -7,7 +7,13 @@ from pydantic import Field
 from replayforge.api_schema.agents.shifts import ShiftOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.agents.td_critics import TdCriticOptions
-from replayforge.api_schema.base import NonNegative, PositiveCount
+from replayforge.api_schema.base import (
+    Count,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    PositiveFraction,
+)
 
 
 class Td3Options(TdCriticOptions, ShiftOptions):
@@ -40,3 +46,26 @@ class Td3Options(TdCriticOptions, ShiftOptions):
 
     def critics(self, parts: Parts, features: int) -> Size:
         return super().critics(parts, features).in_policy()
+
+
+class Td3BcOptions(Td3Options):
+    """TD3+BC: TD3 whose policy also stays near a dataset's continuous actions."""
+
+    algorithm = "td3_bc:Td3Bc"
+
+    type: Literal["td3_bc"]  # type: ignore[assignment]
+    learning_rate: Positive = 2e-3
+    tau: PositiveFraction = 0.02
+    value_weight: NonNegative = Field(
+        2.5,
+        description="The weight (the paper's alpha) of Q, divided by its mean absolute value, "
+        "beside the squared error from the logged action. 0 is behavioral cloning.",
+    )
+    cloning_updates: Count = Field(
+        1000,
+        description="The number of initial updates in which the policy only clones, while Q is "
+        "still small and short-sighted.",
+    )
+
+    def networks(self, parts: Parts) -> Networks:
+        return super().networks(parts) | {"value_size": Size(weights=1)}

@@ -9,6 +9,7 @@ from replayforge.api_schema.agents.shifts import ShiftSpec
 from replayforge.plugins.algorithm import Algorithm, Batch
 from replayforge.workers.algorithms.agent import Agent, Diagnostics
 from replayforge.workers.networks.module import Module
+from replayforge.workers.networks.running_size import RunningSize
 from replayforge.workers.ops.augmentation import random_shift
 
 
@@ -46,6 +47,14 @@ class BuiltIn(Algorithm, Diagnostics):
             assert self._tau
             self.targets[name] = target
             self.agent.add_target(name, target, self._tau, self._period)
+
+    def add_running_size(self, name: str, rate: float) -> RunningSize:
+        """Follows the metric `name`, an absolute value in scaled reward, which makes no curve."""
+        size = RunningSize(rate)
+        self.add_network(name, size)
+        self.agent.metric_updates[name,] = size.update
+        self.agent.on_rescale.append(size.rescale)
+        return size
 
     def in_reward_units(self, value: tf.Tensor) -> tf.Tensor:
         return self.agent.reward_scale.unscaled(value)

@@ -26,6 +26,7 @@ from replayforge.workers.runtime.initial_weights import read_initial_weights
 FORMAT_VERSION = 1
 _REPLAY = "replay.json"
 _PRIORITIES = "priorities/"
+_FIRST_LOG_STD = -2.0  # of a policy that had none: about as much noise as TD3 explores with
 
 Variables = Mapping[str, keras.Variable]
 Values = Mapping[str, np.ndarray]
@@ -113,10 +114,13 @@ def load_initial_weights(
     shared = ours & theirs
     if not any(x.trainable for name, x in variables.items() if network_of(name) in shared):
         raise CheckpointMismatch(
-            f"{what} has none of this agent's networks ({', '.join(sorted(ours))}). Name an "
-            "agent.type of the source's family, or leave initial_weights out"
+            f"{what} has none of this agent's networks ({', '.join(sorted(ours))}). Leave "
+            "agent.type out, name one of the source's family, or leave initial_weights out"
         )
-    values = {**values, **_with_deviations(values, variables, amounts)}
+    values = {**values, **_fitted_policy(values, variables, amounts)}
+    targets = {f"target_{name}" for name in shared} & (ours - theirs)
+    values |= {f"target_{x}": values[x] for x in values if f"target_{network_of(x)}" in targets}
+    shared |= targets
     _assign(
         {name: variable for name, variable in variables.items() if network_of(name) in shared},
         {name: value for name, value in values.items() if network_of(name) in shared},
@@ -125,16 +129,18 @@ def load_initial_weights(
     return sorted(shared)
 
 
-def _with_deviations(
-    values: Mapping[str, np.ndarray], variables: Variables, amounts: int
-) -> dict[str, np.ndarray]:
-    """A deterministic policy's last layer gains outputs, for a log standard deviation of 0."""
-    widened = {
-        name: np.concatenate([value, np.zeros((*value.shape[:-1], amounts), value.dtype)], axis=-1)
-        for name, value in values.items()
-        if network_of(name) == "policy" and name in variables and value.ndim
-    }
-    return {name: x for name, x in widened.items() if x.shape == tuple(variables[name].shape)}
+def _fitted_policy(values: Values, variables: Variables, amounts: int) -> dict[str, np.ndarray]:
+    """A policy's last layer gains or loses the outputs for its log standard deviations."""
+    fitted = {}
+    for name, value in values.items():
+        if network_of(name) != "policy" or name not in variables or not value.ndim:
+            continue
+        is_bias = value.ndim == 1
+        added = np.full((*value.shape[:-1], amounts), _FIRST_LOG_STD * is_bias, value.dtype)
+        for resized in (np.concatenate([value, added], axis=-1), value[..., :-amounts]):
+            if resized.shape == tuple(variables[name].shape):
+                fitted[name] = resized
+    return fitted
 
 
 def network_of(variable_name: str) -> str:

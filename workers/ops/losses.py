@@ -19,6 +19,11 @@ def regression_loss(error: tf.Tensor, kind: RegressionLoss) -> tf.Tensor:
     return 0.5 * tf.square(error) if kind == "squared" else huber(error)
 
 
+def expectile_loss(error: tf.Tensor, expectile: float) -> tf.Tensor:
+    """A squared error, weighted by `expectile` where the target lies above the estimate."""
+    return tf.where(error > 0, expectile, 1 - expectile) * tf.square(error)
+
+
 def td_target(r_t: tf.Tensor, discount_t: tf.Tensor, v_t: tf.Tensor) -> tf.Tensor:
     """`r_t + discount_t * v_t`. A discount of 0 hides even a NaN value."""
     return r_t + tf.math.multiply_no_nan(v_t, discount_t)

@@ -9,7 +9,7 @@ from replayforge.api_schema.agents import AGENT_TYPES
 
 QUICK = ("action-gap", "pendulum", "cloning", "goal-point")
 SLOW = ("deep-sea", "previous-context", "taxi", "pendulum-td3", "pendulum-qt-opt", "two-peaks")
-SLOW += ("dots", "cliff", "point")
+SLOW += ("dots", "cliff", "point", "mixing-tank-log", "inventory-log", "hotel-log")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
 
 BASE = {"env": {"id": "Any-v0"}, "stop": {"env_steps": 5000}}
+OFFLINE = {"data": {"offline": "logs"}, "stop": {"updates": 10}}
 NETWORK = {"hidden": [7], "normalize_observations": False}
 SUPPORT = {"type": "categorical", "atoms": 5, "v_min": -1, "v_max": 9}
 SOURCE = {"type": "dqn", "gamma": 0.5, "reward_scale": 0.01, "dueling": True, "network": NETWORK}
@@ -52,9 +53,25 @@ def test_with_no_agent_named_the_source_gives_its_own(sections):
 
 def test_the_probe_still_chooses_if_the_source_has_no_agent_that_can_go_on():
     assert tuned({"type": "auto"}).awaits_agent
-    offline = {"data": {"offline": "logs"}, "stop": {"updates": 10}}
-    spec = tuned({"type": "bc", "network": NETWORK}, offline)
+    spec = tuned({"type": "rce", "network": NETWORK}, {"data": {"examples": "goals"}})
     assert spec.awaits_agent and spec.agent.network.hidden == (7,)
+
+
+@pytest.mark.parametrize("sections", [{}, {"agent": {"type": "auto"}}])
+def test_a_cloned_policy_goes_on_with_an_agent_that_can_take_it(sections):
+    cloning = {"type": "bc", "network": NETWORK}
+    agent = tuned(cloning, OFFLINE, **sections).agent
+    assert (agent.type, agent.network.hidden, agent.gamma) == ("iql", (7,), 0.99)
+    assert tuned(cloning, OFFLINE, data={"examples": "goals"}, **sections).awaits_agent
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "temperature"),
+    [("iql", {}, 0.05), ("iql", {"temperature": 0.3}, 0.3), ("cql", {}, 1)],
+)
+def test_sac_starts_cool_from_a_policy_that_had_no_temperature(source, given, temperature):
+    spec = tuned({"type": source}, OFFLINE, agent={"type": "sac"} | given)
+    assert spec.agent.temperature == temperature
 
 
 @pytest.mark.parametrize("kind", AGENT_TYPES)

@@ -69,6 +69,8 @@ QUICK_CASES = {
     "td3": "recurrence frame_stack demonstrations",
     "drq": "images n_step demonstrations",
     "qt_opt": "priorities n_step frame_stack demonstrations",
+    "iql": "priorities action_masks n_step",
+    "td3_bc": "priorities offline",
     "cql": "frame_stack offline hindsight",
     "bc": "action_masks replicas frame_stack offline demonstrations",
     "rce": "n_step frame_stack dict",
@@ -157,7 +159,8 @@ def test_it_trains_and_exports_what_it_trained(new_run, tmp_path, monkeypatch, a
     assert ("value" in curves) == (agent != "bc")
     if "offline" not in data:
         assert {"policy_lag", "samples_per_insert"} <= curves
-        assert bool({"entropy", "epsilon"} & curves) == (agent not in ("td3", "bc"))
+        adds_noise = agent in ("td3", "td3_bc", "iql") and kwargs["actions"] == "continuous"
+        assert bool({"entropy", "epsilon"} & curves) == (agent != "bc" and not adds_noise)
     assert "update_skipped" not in [note.reason for note in run.reports("noted")]
 
     initial, trained = AgentBuilder(run.spec, run.environment).build(), trained_agent(run)

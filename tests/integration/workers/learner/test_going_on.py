@@ -131,3 +131,40 @@ def test_after_a_resume_the_next_update_and_the_actors_use_the_new_settings(new_
     run.start().finish()
     assert np.linalg.norm(weights() - before) == pytest.approx(0.5 * 0.01, rel=1e-3)
     assert agreement(policy, run) == 1
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("offline", "named", "online"),
+    [
+        ("iql", "auto", "iql"),
+        ("td3_bc", "sac", "sac"),
+        ("cql", "td3", "td3"),
+        ("bc", "auto", "iql"),
+    ],
+)
+def test_going_on_online_starts_with_the_offline_policy(new_run, tmp_path, offline, named, online):
+    arrays = {name: x[-400:] for name, x in pendulum_mixed(np.random.default_rng(0)).items()}
+    store(arrays, str(tmp_path), "swings")
+    network = {"hidden": [16], "normalize_observations": False}
+    sections = {"data": {"offline": "swings"}, "stop": {"updates": 300}}
+    cloning = {"cloning_updates": 300} if offline == "cql" else {}  # or its policy stays flat
+    agent = {"type": offline, "network": network} | cloning
+    first = new_run("Pendulum-v1", agent=agent, **sections)
+    learnt = first.start().finish().policy()
+    run = new_run("Pendulum-v1", agent={"type": online})
+    document = run.spec.model_dump(mode="json", include={"env", "learner"}) | {
+        "agent": {"type": named, "learning_rate": 1e-12},
+        "initial_weights": {"experiment": first.id},
+        "replay": {"warmup_steps": 20},
+        "evaluation": {"episodes": 1},
+        "stop": {"updates": 2},
+    }
+    spec, _ = read_spec(document, lambda _: first.spec)
+    run.spec = spec.replace_at("initial_weights.experiment", first.id)
+    tuned = run.start().finish().policy()
+    observations = np.float32(arrays["observations"][::40])
+    expected, actual = (np.array([p.act(x)[0] for x in observations]) for p in (learnt, tuned))
+    assert run.spec.agent.type == online
+    assert np.std(expected) > 0.05
+    assert actual == pytest.approx(expected, abs=1e-5)

@@ -78,6 +78,7 @@ CASES = [
     case("sqil", actions="continuous", data="demonstrations"),
     case("bc", actions="continuous", loss="likelihood"),
     case("bc", actions="mixed"),
+    case("iql", actions="mixed", policy_hidden=[5], normalize_advantages=False),
     case("rainbow", actions="multi_discrete", auxiliary=AUXILIARY),
     case("coupled_dqn", actions="multi_discrete", network={"hidden": []}, noisy=True),
     case("rainbow", network={"normalization": "batch", "unit_weights": True}),

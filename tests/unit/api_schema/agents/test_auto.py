@@ -87,3 +87,24 @@ def test_the_pick_for_amounts_grows_with_the_task(observed, actions, budget, pic
     settings = pick(Task(environment, 1000, True, budget, DataSpec())).settings
     spec = validate(ExperimentSpec, TWO_LINES | settings)
     assert (spec.agent.type, spec.agent.network.hidden, spec.actors.envs) == picked
+
+
+@pytest.mark.parametrize(
+    ("actions", "facts", "picked"),
+    [
+        *((actions, {}, ("iql", (128, 128), 4e-3)) for actions in ACTIONS[:4]),
+        (ACTIONS[4], {}, ("iql", (256, 256), 2e-3)),
+        (AMOUNT, {"has_own_layers": True}, ("iql", (256, 256), 2e-3)),
+        *((actions, {"has_rewards": False}, ("bc", (256, 256), 1e-3)) for actions in ACTIONS[:2]),
+    ],
+)
+def test_a_dataset_is_only_copied_if_it_has_no_rewards(actions, facts, picked):
+    environment = EnvironmentSpec(
+        observations=describe_observations(AMOUNT),
+        actions=describe_actions(actions),
+        rewards=reward_range([], []),
+    )
+    offline = {"data": {"offline": "logged"}, "stop": {"updates": 5000}}
+    task = Task(environment, 100, True, 5000, DataSpec(**offline["data"]), **facts)
+    agent = validate(ExperimentSpec, TWO_LINES | offline | pick(task).settings).agent
+    assert (agent.type, agent.network.hidden, agent.learning_rate) == picked

@@ -114,6 +114,7 @@ def test_a_change_of_units_leaves_the_update_the_same(agent_type, options, tmp_p
         ("tqc", {}),
         ("td3", {"distribution": {}}),
         ("qt_opt", {}),
+        ("iql", {}),
     ],
 )
 def test_values_keep_their_meaning_when_a_large_prize_changes_the_scale(agent_type, options):

@@ -67,3 +67,21 @@ def test_a_checkpoint_is_finite_and_of_the_same_network(artifacts):
         )
     with pytest.raises(CheckpointMismatch, match="none of this agent's networks"):
         checkpoints.load_initial_weights(artifacts.url, latest, {"b/0": extended["b/0"]})
+
+
+def test_a_policy_gains_or_loses_its_deviations_and_fills_a_target_that_the_source_lacks(artifacts):
+    def loaded(stored, wanted):
+        checkpoint = Checkpoint(values={name: np.float32(x) for name, x in stored.items()})
+        artifacts.write(artifacts.checkpoint(checkpoint.position), checkpoint.encode())
+        variables = {name: keras.Variable(np.full(np.shape(x), 9.0)) for name, x in wanted.items()}
+        source = InitialWeightsSpec(experiment=EXPERIMENT, checkpoint="latest")
+        checkpoints.load_initial_weights(artifacts.url, source, variables, amounts=1)
+        return {name: variable.numpy().tolist() for name, variable in variables.items()}
+
+    deterministic = {"policy/0": [[1], [2]], "policy/1": [3]}
+    gaussian = {"policy/0": [[1, 0], [2, 0]], "policy/1": [3, -2]}
+    with_target = deterministic | {f"target_{name}": x for name, x in deterministic.items()}
+    assert loaded(deterministic, gaussian) == gaussian
+    assert loaded(gaussian, with_target) == with_target
+    with_older_target = with_target | {"target_policy/1": [4]}
+    assert loaded(with_older_target, with_target) == with_older_target
