@@ -11,7 +11,7 @@ from harness import CHECKOUT
 
 _ENVIRONMENTS = Path(__file__).parents[1] / ".peers"
 _SCRIPTS = Path(__file__).with_name("peer_scripts")
-_TORCH = "torch==2.13.0"
+TORCH = "torch==2.13.0"
 _BASELINES = "stable-baselines3==2.9.2 gymnasium==1.4.0 numpy==2.4.6"
 ROBOTICS = "gymnasium-robotics==1.4.2 mujoco==4.2.0"
 
@@ -56,12 +56,12 @@ class Peer(NamedTuple):
 
 
 STABLE_BASELINES3 = Peer(
-    "Stable-Baselines3", "stable_baselines3", (_TORCH, f"{_BASELINES} minatar==1.0.15", ROBOTICS)
+    "Stable-Baselines3", "stable_baselines3", (TORCH, f"{_BASELINES} minatar==1.0.15", ROBOTICS)
 )
 SBX = Peer(
     "SBX",
     "sbx",
-    (_TORCH, f"{_BASELINES} sbx-rl==0.28.0 jax==0.10.2 flax==0.12.8 optax==0.2.9", ROBOTICS),
+    (TORCH, f"{_BASELINES} sbx-rl==0.28.0 jax==0.10.2 flax==0.12.8 optax==0.2.9", ROBOTICS),
 )
 REVERB = Peer(
     "Reverb",
