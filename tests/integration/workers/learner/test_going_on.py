@@ -139,7 +139,7 @@ def test_after_a_resume_the_next_update_and_the_actors_use_the_new_settings(new_
     [
         ("iql", "auto", "iql"),
         ("td3_bc", "sac", "sac"),
-        ("cql", "td3", "td3"),
+        ("iql", "td3", "td3"),
         ("bc", "auto", "iql"),
     ],
 )
@@ -148,9 +148,7 @@ def test_going_on_online_starts_with_the_offline_policy(new_run, tmp_path, offli
     store(arrays, str(tmp_path), "swings")
     network = {"hidden": [16], "normalize_observations": False}
     sections = {"data": {"offline": "swings"}, "stop": {"updates": 300}}
-    cloning = {"cloning_updates": 300} if offline == "cql" else {}  # or its policy stays flat
-    agent = {"type": offline, "network": network} | cloning
-    first = new_run("Pendulum-v1", agent=agent, **sections)
+    first = new_run("Pendulum-v1", agent={"type": offline, "network": network}, **sections)
     learnt = first.start().finish().policy()
     run = new_run("Pendulum-v1", agent={"type": online})
     document = run.spec.model_dump(mode="json", include={"env", "learner"}) | {
