@@ -67,6 +67,11 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def label_number(label: str) -> float | None:
+    """The number that a label spells, if it is one, such as `50` or `0,5`."""
+    return float(label.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?", label) else None
+
+
 class Bounds(GroupedMetadata):
     """Annotates a number within `limits` (`ge`, `gt`, `le`, `lt`) that is not a boolean."""
 

@@ -84,6 +84,11 @@ class EnvironmentSpec(BaseModel):
         return sum(leaf.size * (1 if leaf.dtype == "uint8" else 4) for leaf in self.observations)
 
     @property
+    def labels(self) -> dict[str, list[str]]:
+        """By the name of each observed category and each choice that has them."""
+        return {x.name: x.labels for x in self.observations if x.labels} | self.action_labels
+
+    @property
     def requires_mask(self) -> bool:
         return self.mask_source not in (None, "optional")
 

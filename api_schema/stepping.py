@@ -1,11 +1,11 @@
 """The requests and replies of `/steps`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from replayforge.api_schema.acting import Action, ActionMask, Observation
-from replayforge.api_schema.base import Count, Kwargs, Real, SpecModel, conflict
+from replayforge.api_schema.base import Count, Real, SpecModel, conflict
 
 
 class StepRequest(SpecModel):
@@ -23,16 +23,18 @@ class StepRequest(SpecModel):
     step: Count = Field(description="0 for the episode's first observation, and then 1, 2, …")
     observation: Observation
     reward: Real | None = Field(None, description="For the previous action. Default: 0.")
-    terminated: bool = Field(False, description="The episode has reached an end state.")
-    truncated: bool = Field(False, description="The episode is cut short, as by a time limit.")
+    terminated: bool | None = Field(False, description="The episode has reached an end state.")
+    truncated: bool | None = Field(
+        False, description="The episode is cut short, as by a time limit."
+    )
     action_mask: ActionMask = None
-    evaluation: bool = Field(
+    evaluation: bool | None = Field(
         False,
         description="Set on every step of an episode that scores the policy. It acts without "
         "exploration, and is not trained on.",
     )
-    info: Kwargs = Field(
-        default_factory=dict, description="Numbers for `evaluation.info`, and `is_success`."
+    info: dict[str, Any] | None = Field(
+        None, description="Numbers for `evaluation.info`, and `is_success`."
     )
 
     @model_validator(mode="after")

@@ -349,6 +349,10 @@ class Client:
             raise UnreachableError(f"cannot reach the controller at {address}: {error}") from error
 
 
+def api_address(client: Client) -> str:
+    return str(client._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+
 def _write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_bytes(content)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from replayforge.api_schema.base import MAX_COUNT
 from replayforge.api_schema.environment import MASK_NAMES
 from replayforge.client import ApiError, Client, Document
 
@@ -60,7 +61,8 @@ class _Driver:
     def __init__(self, client: Client, experiment: str, envs: list[Any]) -> None:
         self._client, self._experiment, self._envs = client, experiment, envs
         self._evaluation: Document = {}
-        self._steps = self._owed_evaluations = 0
+        self._labels: dict[str, list[str]] = {}
+        self._steps = self._point = self._owed_evaluations = 0
         begun = [self._begin(env) for env in envs]
         self._episodes, self._pending = [x for x, _ in begun], [x for _, x in begun]
 
@@ -73,23 +75,27 @@ class _Driver:
                 self._episodes[index], self._pending[index] = self._begin(env)
                 continue
             episode = self._episodes[index]
-            observation, reward, terminated, truncated, info = env.step(_as_arrays(action))
+            labels = self._labels if hasattr(env, "action_space") else {}
+            observation, reward, terminated, truncated, info = env.step(_for_env(action, labels))
             mask, measured = _mask_of(env, info), self._wanted(info)
             step = _step(episode, observation, reward, terminated, truncated, mask, measured)
             self._pending[index] = step
             self._steps += not episode.evaluation
-            if self._steps >= self._evaluation["period"]:
-                self._steps, self._owed_evaluations = 0, self._evaluation["episodes"]
+        # The service saves a policy at each evaluation point, before it answers the next steps.
+        answered = self._steps - 2 * len(self._envs)
+        if (point := answered // self._evaluation["period"]) > self._point:
+            self._point, self._owed_evaluations = point, self._evaluation["episodes"]
 
     def _read_evaluation(self) -> None:
-        spec = self._client.get(self._experiment)["spec"]
+        found = self._client.get(self._experiment)
+        spec, self._labels = found["spec"], found["environment"].get("action_labels", {})
         evaluation, ratio = spec["evaluation"], spec["replay"]["samples_per_insert"]
         batch = spec["agent"]["batch_size"] * spec["replay"]["sequence_length"]
         steps_per_update = batch / ratio if ratio else 1
         period = (
             evaluation["every_env_steps"] or (evaluation["every_updates"] or 0) * steps_per_update
         )
-        self._evaluation = evaluation | {"period": period or float("inf")}
+        self._evaluation = evaluation | {"period": period or MAX_COUNT}
 
     def _begin(self, env: Any) -> tuple[Episode, Document]:
         episode = Episode(self._client, self._experiment, evaluation=self._owed_evaluations > 0)
@@ -159,7 +165,10 @@ def _mask_of(env: Any, info: Mapping[str, Any]) -> Any:
     return method() if callable(method) else None
 
 
-def _as_arrays(action: Any) -> Any:
+def _for_env(action: Any, labels: Mapping[str, list[str]], name: str = "action") -> Any:
+    """As Gymnasium has it: arrays for lists, and an index for each of `labels`."""
     if isinstance(action, dict):
-        return {key: _as_arrays(part) for key, part in action.items()}
+        return {key: _for_env(part, labels, f"{name}.{key}") for key, part in action.items()}
+    if name in labels:
+        return labels[name].index(action)
     return np.array(action) if isinstance(action, list) else action

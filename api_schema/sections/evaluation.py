@@ -72,7 +72,7 @@ class EvaluationSpec(SpecModel):
         description="Laid over `env.kwargs` for scoring, such as another year's prices. The "
         "spaces must stay the same.",
     )
-    held_out_steps: PositiveCount | None = derived(
+    held_out_steps: Annotated[int, Bounds(ge=1, le=100_000)] | None = derived(
         None,
         "With no environment: about this many of the dataset's steps are kept from training, to "
         "estimate returns on. Default: a fifth, up to 10,000.",

@@ -18,7 +18,7 @@ from replayforge.cli.user_code import running_user_code
 from replayforge.client import Document, PolicyChoice
 from replayforge.system.code_folder import working_in
 from replayforge.workers.envs.build import make_env
-from replayforge.workers.envs.differences import fitted_to, require_same_spaces
+from replayforge.workers.envs.differences import describe_numbering, fitted_to, require_same_spaces
 from replayforge.workers.evaluator.behaviours import Behaviour, at_random
 from replayforge.workers.evaluator.episodes import Outcome
 from replayforge.workers.evaluator.player import Player
@@ -70,6 +70,7 @@ def evaluate(
         "seeds": seeds,
     } | compare(outcomes, spec.evaluation)
     warnings = [
+        *filter(None, [describe_numbering(player.environment)]),
         *_warnings(outcomes, spec.evaluation.info),
         *(baseline.warnings() if baseline else ()),
     ]

@@ -21,7 +21,7 @@ from replayforge.cli.connection import (
     has_serving_controller,
     private_client,
 )
-from replayforge.client import Client, Document
+from replayforge.client import Client, Document, api_address
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.private_files import private_folder
 from replayforge.service.lifecycle.records import UNDER_WAY, now
@@ -106,9 +106,16 @@ def _train(
         specs = [read_spec(document, find_spec)[0]]
         code_folder = code_folder_for(settings, specs, folder, inline)
         client, work = controller_for(stack, settings, specs, inline)
+        address = _address_for_steps(settings, client, inline) if specs[0].env.external else None
         experiment_id = queue(client)
         spec_folder.remember(settings, [experiment_id], code_folder)
         console.print(f"Experiment {experiment_id}")
+        if address:
+            token = (
+                "REPLAYFORGE_TOKEN" if settings.token else DataFolder(settings.data_dir).token_file
+            )
+            console.print(f"Post steps to {address}/experiments/{experiment_id}/steps")
+            console.print(f"The token is in {token}")
         is_suspending = False
 
         def pause(seconds: float) -> None:
@@ -129,6 +136,16 @@ def _train(
     if experiment["state"] == "succeeded":
         return 0
     return INTERRUPTED if interruption.is_requested else 1
+
+
+def _address_for_steps(settings: Settings, client: Client, inline: bool) -> str:
+    """An inline run, or one beside another `run`, has a controller that only this command knows."""
+    address, local = api_address(client), DataFolder(settings.data_dir).live_controller()
+    if inline or not (settings.url or (local and address == f"{local.url}/v1")):
+        raise ValueError(
+            "no simulator could reach this run; use `replayforge serve`, without --inline"
+        )
+    return address
 
 
 def controller_for(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from replayforge.api_schema.base import composed
+from replayforge.api_schema.base import composed, label_number
 from replayforge.api_schema.environment import EnvironmentSpec, ObservationLeaf
 
 MAX_REWARD = 3e38  # just below the largest float32
@@ -85,6 +85,8 @@ def observation_encoder(
 def from_columns(environment: EnvironmentSpec, observation: Any) -> Any:
     """Nests as its space an observation that is a mapping of `columns`, or a list of them."""
     columns, is_dict = environment.columns, bool(environment.observations[0].path)
+    if columns and hasattr(observation, "keys"):  # such as a row of pandas
+        observation = dict(observation)
     if not columns or isinstance(observation, Mapping) == is_dict:
         return observation
     if not is_dict:
@@ -173,11 +175,14 @@ def _one_number(value: Any, field: str) -> Any:
 
 
 def _index_of_label(leaf: ObservationLeaf, value: Any) -> Any:
-    """A number is an index, as a Gymnasium environment gives it, unless labels are digits."""
+    """A number is an index, as a Gymnasium environment gives it, unless labels are numbers."""
     text = composed(str(value).strip())
     if text in leaf.labels:
         return leaf.labels.index(text)
-    if isinstance(value, Integral) and not any(x.lstrip("-").isdigit() for x in leaf.labels):
+    numbers = list(map(label_number, leaf.labels))
+    if (number := label_number(text)) is not None and number in numbers:
+        return numbers.index(number)
+    if isinstance(value, Integral) and all(number is None for number in numbers):
         return value
     known = ", ".join(map(repr, leaf.labels[:20])) + ", …" * (len(leaf.labels) > 20)
     raise InputError(leaf.name, f"is {reprlib.repr(value)}, but should be one of {known}")

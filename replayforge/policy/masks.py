@@ -12,7 +12,7 @@ import numpy as np
 
 from replayforge.api_schema.actions import ActionGroup, ActionPart
 from replayforge.api_schema.environment import MASK_KEY, EnvironmentSpec
-from replayforge.policy.codec import InputError, as_numbers
+from replayforge.policy.codec import InputError, as_numbers, from_columns
 
 Shape = tuple[int, ...]
 _NESTED = (list, tuple, np.ndarray, Mapping, type(None))
@@ -28,8 +28,9 @@ class MaskEncoder:
 
     def encode(self, observation: Any, given: Any) -> np.ndarray | None:
         """One step's mask, from `given` or else from the observation."""
-        if given is None and self._observation_key and isinstance(observation, Mapping):
-            given = observation.get(self._observation_key)
+        if given is None and self._observation_key:
+            named = from_columns(self._environment, observation)
+            given = named.get(self._observation_key) if isinstance(named, Mapping) else None
         return None if given is None else self._root.read(given, MASK_KEY, ())
 
     def encode_for_acting(self, observation: Any, given: Any) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """The messages between the controller and its workers."""
 
 from enum import IntEnum
+from operator import not_
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, JsonValue, TypeAdapter
@@ -58,6 +59,7 @@ class Counters(Position):
 
     episodes: int = 0
     rows: int = 0  # ever added to replay, and so the id of the next row
+    has_seen_masks: int = Field(0, exclude_if=not_)  # 1 once a step from outside has had a mask
 
 
 class Heartbeat(BaseModel):

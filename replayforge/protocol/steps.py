@@ -24,7 +24,7 @@ class Step(BaseModel):
     reward: float = 0.0
     terminated: bool = False
     ended: bool = False
-    info: dict[str, Any] = {}
+    info: dict[str, float] = {}
 
 
 class Call(BaseModel):

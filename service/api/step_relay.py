@@ -49,7 +49,7 @@ class StepRelay:
             with suppress(TimeoutError):
                 return await asyncio.wait_for(future, ANSWER_SECONDS)
             await run_in_threadpool(control.withdraw_call, worker, encoded)
-            message = f"{worker} has not answered; it may be starting, or wait for the learner"
+            message = f"{worker} has not answered; it may be starting, or waiting for the learner"
         except RedisError:
             message = "Redis does not answer, or is full"
         finally:

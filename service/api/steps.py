@@ -3,7 +3,8 @@
 import asyncio
 import zlib
 from collections import defaultdict
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
@@ -24,6 +25,7 @@ from replayforge.service.lifecycle.records import ENDED, Record, RequestedAction
 if TYPE_CHECKING:
     from replayforge.policy.masks import MaskEncoder
 
+_MAX_INFO_NUMBER = 1e38
 _OVER = "the run is over, and takes no more steps"
 
 router = APIRouter(prefix="/v1/experiments/{id}", tags=["Outside simulators"])
@@ -41,7 +43,12 @@ def _batch(record: RecordDep, body: StepBody) -> _Batch:
     environment = _require_open(record)
     parsed = parse_steps(StepRequest, body, environment, bool(record.spec.env.ignore_observations))
     requests = parsed if isinstance(parsed, list) else [parsed]
-    encoder, steps, places, seen = _StepEncoder(environment), [], defaultdict(list), set()
+    encoder, steps, places, seen = (
+        _StepEncoder(environment, record.spec.evaluation.info),
+        [],
+        defaultdict(list),
+        set(),
+    )
     for index, request in enumerate(requests):
         with naming_step(index if isinstance(parsed, list) else None):
             if request.episode in seen:
@@ -111,11 +118,12 @@ def _try_again(why: str) -> HTTPException:
 
 
 class _StepEncoder:
-    def __init__(self, environment: EnvironmentSpec) -> None:
+    def __init__(self, environment: EnvironmentSpec, info_keys: Iterable[str]) -> None:
         # Imported here, so that a command that takes no steps starts sooner.
         from replayforge.policy import codec, masks
 
         self._environment, self._input_error = environment, codec.InputError
+        self._info_keys = [*info_keys, "is_success", "success"]
         self._encode = codec.observation_encoder(environment)
         self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
         self._masks: MaskEncoder = masks.MaskEncoder(environment)
@@ -132,16 +140,30 @@ class _StepEncoder:
             observation=observation,
             mask=mask,
             reward=request.reward or 0.0 if request.step else 0.0,
-            terminated=request.terminated,
-            ended=request.terminated or request.truncated,
-            info=request.info if request.evaluation else {},
+            terminated=bool(request.terminated),
+            ended=bool(request.terminated or request.truncated),
+            info=_numbers_in(request.info, self._info_keys) if request.info else {},
         )
 
     def _mask(self, request: StepRequest) -> bytes | None:
         """No action follows a last step, so its mask may be absent or allow nothing."""
         if request.action_mask is not None and not self._environment.mask_source:
-            raise invalid("action_mask", "needs choices among the actions, and agent.action_masks")
+            is_off = self._environment.actions.maskable
+            why = "agent.action_masks is off" if is_off else "the action has no choices"
+            raise invalid("action_mask", f"cannot be used, since {why}")
         has_ended = request.terminated or request.truncated
         read = self._masks.encode if has_ended else self._masks.encode_for_acting
         mask = read(request.observation, request.action_mask)
         return None if mask is None else mask.tobytes()
+
+
+def _numbers_in(info: dict[str, Any], keys: Iterable[str]) -> dict[str, float]:
+    """Those of the keys that hold a finite number. `costs.fuel` may be `fuel` within `costs`."""
+    numbers = {}
+    for key in keys:
+        value: Any = info
+        for part in [key] if key in info else key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        if isinstance(value, int | float) and abs(value) < _MAX_INFO_NUMBER:
+            numbers[key] = float(value)
+    return numbers

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX, EvaluationSpec
 from replayforge.api_schema.status import Progress, State
+from replayforge.api_schema.summary import Verdict
 from replayforge.api_schema.sweeps import SettingSummary, Sweep, SweepEntry, Values
 from replayforge.service.lifecycle.records import UNDER_WAY, Record
 
@@ -62,7 +63,12 @@ def _final_score(run: Progress, metric: str) -> float | None:
 
 
 def _summarise(values: Values, records: Sequence[Record], metric: str) -> SettingSummary:
-    finished = [record.progress for record in records if record.state == State.SUCCEEDED]
+    finished = [
+        record.progress
+        for record in records
+        if record.state == State.SUCCEEDED
+        and not (record.summary and record.summary.verdict == Verdict.LEFT_THE_DATA)  # worthless
+    ]
     scores = [score for run in finished if (score := _final_score(run, metric)) is not None]
     infos = [run.final_info for run in finished]
     keys = dict.fromkeys(key for info in infos for key in info)

@@ -54,6 +54,19 @@ def fitted_to(env: gymnasium.Env, declared: EnvironmentSpec) -> EnvironmentSpec:
     return fitted
 
 
+def describe_numbering(declared: EnvironmentSpec) -> str | None:
+    """Which number of a Python environment each label is taken for, if there are labels."""
+    numberings = [
+        f"in {name}, "
+        + ", ".join(f"{label!r} is {number}" for number, label in enumerate(labels[:10]))
+        for name, labels in declared.labels.items()
+    ]
+    advice = "If the environment numbers them otherwise, give their order at upload, with --labels."
+    return (
+        f"Labels are numbered in order: {'; '.join(numberings)}. {advice}" if numberings else None
+    )
+
+
 def _lies_within(ours: ActionArray, theirs: ActionArray, is_labelled: bool) -> bool:
     """Labels stand for options by their order, so none may be missing."""
     if ours.shape != theirs.shape or (theirs.is_whole and not ours.is_whole):

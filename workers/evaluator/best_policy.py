@@ -46,16 +46,19 @@ class BestPolicy:
             return False
         return self._artifacts.snapshot(saved.position) not in snapshots
 
-    def offer(self, snapshot: Files, score: Score, meets_target: bool = False) -> None:
-        """Reports a snapshot's score, and keeps the snapshot if it is the best."""
+    def offer(self, snapshot: Files, score: Score, wins: bool = False) -> None:
+        """Reports a snapshot's score, and keeps the snapshot if it is the best, or if it `wins`."""
         position, best = position_of(snapshot), self.score
-        is_best = meets_target or best is None or self._beats(score, best)
+        is_best = wins or best is None or self._beats(score, best)
         log.info("return %.4g at %d steps", score.mean_return, position.env_steps)
         if is_best:
             self._replace(snapshot, score)
         self._link.report(ScoreReport(position=position, score=score, is_best=is_best, best=best))
-        if meets_target:
-            StepBudget(self._link, self._spec).stop("mean_return")
+
+    def offer_as_on_target(self, snapshot: Files, score: Score) -> None:
+        """Keeps a snapshot that has met `stop.mean_return`, and stops the run."""
+        self.offer(snapshot, score, wins=True)
+        StepBudget(self._link, self._spec).stop("mean_return")
 
     def offer_unscored(self, snapshot: Files) -> None:
         """While no policy has a score, the newest stands in for the best."""
@@ -74,13 +77,9 @@ class BestPolicy:
             self._report_rebuilt(self._name, "the evaluator's copy")
 
     def _beats(self, score: Score, best: Score) -> bool:
-        """A doubtful estimate gives way to any later one, unless that policy's actions are unlike
-        the logs. So a lucky error is not kept, nor is a policy held back for outdoing the logs."""
-        if score.estimate and best.estimate:
-            if score.estimate.has_unlogged_actions and not best.estimate.has_unlogged_actions:
-                return False
-            if best.estimate.doubt:
-                return True
+        """A doubtful estimate beats no sound one, and gives way to any later one."""
+        if score.estimate and best.estimate and (score.estimate.doubt or best.estimate.doubt):
+            return bool(best.estimate.doubt)
         return self._merit(score) >= self._merit(best)
 
     def _merit(self, score: Score) -> float:

@@ -93,7 +93,7 @@ class EnvScorer:
         score = summarise(outcomes)
         if context.spec.evaluation.metric == "success" and score.success_rate is None:
             raise EnvironmentMismatch(NO_SUCCESS)
-        self._best.offer(files, score, met_target)
+        (self._best.offer_as_on_target if met_target else self._best.offer)(files, score)
 
     def _warn_of_unreadable_info(self, outcomes: list[Outcome]) -> None:
         for key in self._context.spec.evaluation.info:

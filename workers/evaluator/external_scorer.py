@@ -191,7 +191,8 @@ class ExternalScorer:
         halves = outcomes[:count], outcomes[count:]
         meets_target = len(outcomes) >= 2 * count and all(map(self._is_on_target, halves))
         self._scored_at_step, score = position_of(candidate.files).env_steps, summarise(outcomes)
-        self._best.offer(_with_score_in_checkpoint(candidate.files, score), score, meets_target)
+        offer = self._best.offer_as_on_target if meets_target else self._best.offer
+        offer(_with_score_in_checkpoint(candidate.files, score), score)
 
 
 def _with_score_in_checkpoint(snapshot: Files, score: Score) -> Files:

@@ -1,12 +1,11 @@
 """Fitted Q evaluation (Le, Voloshin and Yue, 2019), by ridge regression on random features.
 
 Each round fits Q to r + gamma Q(s', pi(s')), so round n gives the return of n steps. The features
-are fixed, so a policy always gets the same estimate, and two policies differ by no training noise.
+are fixed, so a round is one product of small matrices, and estimates have no training noise.
 """
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ _CHOICE_WEIGHT = 2.0  # another option counts as this many deviations
 _USUAL = 0.99  # the quantile of logged steps, past which a step is outside the data
 _NEGLIGIBLE_DISTANCE = 0.25  # between actions, in deviations
 _NEGLIGIBLE_DISCOUNT = 1e-3
-_DIVERGED_WEIGHT = 1e6
+_DIVERGED = 1e20
 _MAX_HORIZON = 2000
 _MIN_EPISODE_STEPS = 3  # a dataset without one so long is of loose transitions
 
@@ -36,6 +35,7 @@ class LoggedRows(NamedTuple):
     rewards: np.ndarray
     terminal: np.ndarray
     position: np.ndarray
+    time_limit: int | None  # the whole dataset's longest episode; None if all of them terminate
 
 
 class PolicyValue(NamedTuple):
@@ -48,97 +48,99 @@ class FittedQ:
     """`logged_returns` has each episode's own discounted return, over the same `horizon`."""
 
     def __init__(self, rows: LoggedRows, gamma: float) -> None:
+        self.horizon = _horizon(rows.time_limit, gamma)
         self._steps = steps = np.flatnonzero(rows.position)
         self._firsts = np.flatnonzero(rows.position == 0)
         self._rewards = rows.rewards[steps].astype(np.float64)
-        self._discounts = gamma * ~rows.terminal[steps]
+        self._discounts = np.float32(gamma) * ~rows.terminal[steps]
+        most_steps = (gamma ** np.arange(self.horizon)).sum()
+        self._bounds = (
+            most_steps * self._rewards.min(initial=0),
+            most_steps * self._rewards.max(initial=0),
+        )
         rng = np.random.default_rng(0)
-        self._states = _standardised(rows.states, rng)
+        self._states = states = _standardised(rows.states, rng)
         taken = rows.actions[steps]
         self._action_mean = taken.mean(axis=0)
         self._action_scale = 1 / np.maximum(taken.std(axis=0), _MIN_ACTION_DEVIATION)
         self._action_scale[: rows.choice_columns] = _CHOICE_WEIGHT
-        inputs = self._inputs(self._states[steps - 1], taken)
-        self._features = _RandomFeatures(inputs, self._states.shape[1], rng)
-        features = self._features(inputs)
-        self._ridge = _Ridge(features)
-        self._usual_leverage = np.quantile(self._ridge.leverage(features), _USUAL)
+        self._q = _Regression(self._inputs(states[steps - 1], taken), states.shape[1], rng)
+        self._usual_leverage = np.quantile(_leverage(self._q.logged), _USUAL)
 
-        # A model of the logged policy, on the states alone.
-        features = _RandomFeatures(self._states, self._states.shape[1], rng)(self._states)
-        by_state = _Ridge(features[steps - 1])
-        self._expected_actions = by_state.leave_one_out(features[steps - 1], taken)
+        behaviour = _Regression(states[steps - 1], states.shape[1], rng)  # of the logged policy
+        self._expected_actions = behaviour.leave_one_out(taken)
         self._usual_distance = np.quantile(self._distance(taken), _USUAL)
-        lasts = np.append(self._firsts[1:], len(rows.position)) - 1
-        self.horizon = _horizon(rows.position[lasts], rows.terminal[lasts], gamma)
-        values = self._rounds(by_state, features)
-        self.logged_returns = self._logged_returns(rows, lasts, gamma, values)
+        self.logged_returns = self._logged_returns(rows, gamma, behaviour)
 
     def evaluate(self, actions: np.ndarray) -> PolicyValue:
         """`actions` has the policy's action at each row, in the form of `LoggedRows.actions`."""
-        features, asked = self._features(self._inputs(self._states, actions)), self._steps - 1
-        values = next(islice(self._rounds(self._ridge, features), self.horizon - 1, None))
+        features, asked = self._q.features(self._inputs(self._states, actions)), self._steps - 1
+        backup = self._backup(self._q, features)
+        *_, weights = _partial_sums(backup, self._rewards @ self._q.logged, self.horizon)
+        returns = (features[self._firsts] @ weights).clip(*self._bounds)
         # Leverage finds gaps between logged actions, but among many inputs it misses a far one.
-        is_outside = self._ridge.leverage(features[asked]) > self._usual_leverage
+        is_outside = _leverage(features[asked]) > self._usual_leverage
         is_outside |= self._distance(actions[asked]) > self._usual_distance
-        outside_share = float(is_outside.mean())
-        return PolicyValue(values[self._firsts], outside_share, self._effective_steps(features))
+        # The mean return is a weighted sum of the logged rewards. If the policy drifts to states
+        # beyond the logs, a few of them get huge weights of both signs.
+        *_, visits = _partial_sums(backup.T, features[self._firsts].mean(axis=0), self.horizon)
+        shares = self._q.logged @ visits
+        effective_steps = shares.sum() ** 2 / (shares @ shares)
+        return PolicyValue(returns, float(is_outside.mean()), float(effective_steps))
 
-    def _effective_steps(self, features: np.ndarray) -> float:
-        """The estimate is a weighted sum of logged rewards, and this finds the weights.
+    def _inputs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        scaled = (actions - self._action_mean) * self._action_scale
+        return np.hstack([states, scaled], dtype=np.float32)
 
-        If the policy drifts to states beyond the logs, a few get huge weights of both signs.
-        """
-        visits, total = np.zeros(len(features), np.float32), np.zeros(len(self._steps))
-        visits[self._firsts] = 1 / len(self._firsts)
-        for _ in range(self.horizon):
-            total += (weights := self._ridge.target_weights(visits @ features))
-            if np.abs(weights).max() > _DIVERGED_WEIGHT:
-                return 0.0
-            visits[:] = 0
-            visits[self._steps] = self._discounts * weights
-        return float(total.sum() ** 2 / (total @ total))
+    def _backup(self, regression: "_Regression", features: np.ndarray) -> np.ndarray:
+        """The matrix that takes a value's weights to those of the discounted value one step on."""
+        return (regression.logged.T @ (self._discounts[:, None] * features[self._steps])).astype(
+            float
+        )
 
     def _distance(self, actions: np.ndarray) -> np.ndarray:
         """From what the logged policy would be expected to do at each step."""
         scaled = (actions - self._expected_actions) * self._action_scale
         return np.maximum(np.linalg.norm(scaled, axis=1), _NEGLIGIBLE_DISTANCE)
 
-    def _inputs(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        scaled = (actions - self._action_mean) * self._action_scale
-        return np.hstack([states, scaled], dtype=np.float32)
-
-    def _rounds(self, ridge: "_Ridge", features: np.ndarray) -> Iterator[np.ndarray]:
-        """Each row's value over 1, 2, 3, … steps."""
-        values = np.zeros(len(features))
-        while True:
-            targets = self._rewards + self._discounts * values[self._steps]
-            # Off the data a regression can overshoot, and each round would multiply that.
-            values = ridge.predict(features, targets).clip(targets.min(), targets.max())
-            yield values
-
     def _logged_returns(
-        self, rows: LoggedRows, lasts: np.ndarray, gamma: float, rounds: Iterator[np.ndarray]
+        self, rows: LoggedRows, gamma: float, behaviour: "_Regression"
     ) -> np.ndarray:
         """An episode cut before the horizon gets the fitted value of the steps it lacks."""
-        position = rows.position
-        weights = gamma ** np.maximum(position - 1, 0) * (
-            (position > 0) & (position <= self.horizon)
-        )
-        returns = np.add.reduceat(weights * rows.rewards, self._firsts)
+        position, lasts = rows.position, np.append(self._firsts[1:], len(rows.position)) - 1
+        counts = (position > 0) & (position <= self.horizon)
+        discounted = counts * gamma ** np.maximum(position - 1, 0) * rows.rewards
+        returns = np.add.reduceat(discounted, self._firsts)
         lacking = np.where(rows.terminal[lasts], 0, self.horizon - position[lasts])
-        for count, values in enumerate(islice(rounds, max(0, lacking.max())), 1):
-            cut = lasts[is_due := lacking == count]
-            returns[is_due] += gamma ** position[cut] * values[cut]
+        if lacking.max() > 0:
+            features = behaviour.features(self._states)
+            backup, first = self._backup(behaviour, features), self._rewards @ behaviour.logged
+            for count, weights in enumerate(_partial_sums(backup, first, lacking.max()), 1):
+                cut = lasts[is_due := lacking == count]
+                returns[is_due] += gamma ** position[cut] * (features[cut] @ weights).clip(
+                    *self._bounds
+                )
         return returns
 
 
-def _horizon(lengths: np.ndarray, terminated: np.ndarray, gamma: float) -> int:
-    """The longest episode's steps, which are the time limit if the logs have one."""
+def _partial_sums(matrix: np.ndarray, vector: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """v, v + Mv, v + Mv + MMv, and so on. One that diverges stands still before it overflows."""
+    total, most = np.zeros(len(vector)), _DIVERGED * np.abs(vector).max()
+    for _ in range(count):
+        if np.abs(total).max() <= most:
+            total = vector + matrix @ total
+        yield total
+
+
+def _horizon(time_limit: int | None, gamma: float) -> int:
     fading = math.log(_NEGLIGIBLE_DISCOUNT, gamma) if 0 < gamma < 1 else _MAX_HORIZON * gamma
-    has_limit = not terminated.all() and lengths.max() >= _MIN_EPISODE_STEPS
-    steps = min(fading, _MAX_HORIZON, lengths.max() if has_limit or gamma == 1 else math.inf)
-    return max(1, math.ceil(steps))
+    limit = time_limit if time_limit and time_limit >= _MIN_EPISODE_STEPS else math.inf
+    return max(1, math.ceil(min(fading, _MAX_HORIZON, limit)))
+
+
+def _leverage(features: np.ndarray) -> np.ndarray:
+    """The variance of a prediction at each row of features, as a share of a target's noise."""
+    return np.square(features).sum(axis=1)
 
 
 def _standardised(states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -187,29 +189,21 @@ class _RandomFeatures:
         return np.hstack([ramps, bumps, linear, intercept], dtype=np.float32)
 
 
-class _Ridge:
-    def __init__(self, features: np.ndarray) -> None:
-        exact = features.astype(np.float64)
-        gram = exact.T @ exact + _RIDGE * np.eye(exact.shape[1])
-        whitening = np.linalg.inv(np.linalg.cholesky(gram)).T
-        self._whitening = whitening.astype(np.float32)
-        self._solver = (whitening @ whitening.T @ exact.T).astype(np.float32)
+class _Regression:
+    """Ridge regression on the logged steps. Its features are whitened, so that the weights which
+    fit some targets are just `targets @ logged`."""
 
-    def predict(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Fits one target for each logged step, and predicts at `features`."""
-        mean, scale = targets.mean(), targets.std() or 1.0
-        weights = self._solver @ ((targets - mean) / scale).astype(np.float32)
-        return mean + scale * (features @ weights).astype(np.float64)
+    def __init__(self, inputs: np.ndarray, state_width: int, rng: np.random.Generator) -> None:
+        self._random = _RandomFeatures(inputs, state_width, rng)
+        raw = self._random(inputs).astype(np.float64)
+        gram = raw.T @ raw + _RIDGE * np.eye(raw.shape[1])
+        self._whitening = np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
+        self.logged = raw.astype(np.float32) @ self._whitening
 
-    def target_weights(self, features: np.ndarray) -> np.ndarray:
-        """The weight of each step's target in the prediction at one row of features."""
-        return features @ self._solver
+    def features(self, inputs: np.ndarray) -> np.ndarray:
+        return self._random(inputs) @ self._whitening
 
-    def leave_one_out(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def leave_one_out(self, targets: np.ndarray) -> np.ndarray:
         """For each logged step, its row of targets as the other steps predict it."""
-        residuals = targets - features @ (self._solver @ targets)
-        return targets - residuals / np.maximum(1 - self.leverage(features), 1e-3)[:, None]
-
-    def leverage(self, features: np.ndarray) -> np.ndarray:
-        """The variance of each prediction, as a share of a target's noise."""
-        return np.square(features @ self._whitening).sum(axis=1)
+        residuals = targets - self.logged @ (self.logged.T @ targets)
+        return targets - residuals / np.maximum(1 - _leverage(self.logged), 1e-3)[:, None]

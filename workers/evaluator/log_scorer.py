@@ -29,7 +29,9 @@ from replayforge.workers.runtime.context import Context
 class HeldOutEpisodes:
     """Logged episodes as replay rows, and the estimates of policies on them."""
 
-    def __init__(self, rows: Columns, environment: EnvironmentSpec, gamma: float) -> None:
+    def __init__(
+        self, rows: Columns, environment: EnvironmentSpec, gamma: float, time_limit: int | None
+    ) -> None:
         self._rows, self._environment = rows, environment
         actions = environment.actions
         self._fitted_q = FittedQ(
@@ -40,6 +42,7 @@ class HeldOutEpisodes:
                 rewards=rows["reward"],
                 terminal=rows["terminal"],
                 position=rows["position"],
+                time_limit=time_limit,
             ),
             gamma,
         )
@@ -101,10 +104,13 @@ class LogScorer:
         self._context, self._best, spec = context, best, context.spec
         self._episodes: HeldOutEpisodes | None = None
         self._has_warned = False
+        self._last: tuple[Files, Score] | None = None
         logs = load_datasets(context.artifacts.url, spec, context.environment).offline
         if logs and (chunks := [chunk.columns for chunk in logs.chunks(held_out=True)]):
             rows = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-            self._episodes = HeldOutEpisodes(rows, context.environment, spec.evaluation.gamma or 0)
+            self._episodes = HeldOutEpisodes(
+                rows, context.environment, spec.evaluation.gamma or 0, logs.time_limit
+            )
 
     def take(self, snapshot: Files, state: RunState) -> None:
         if (score := self.rescore(snapshot)) is None:
@@ -118,6 +124,7 @@ class LogScorer:
                 "Its estimated_return is worthless. The summary will say if the best policy's is.",
             )
         self._best.offer(snapshot, score)
+        self._last = snapshot, score
 
     def rescore(self, rebuilt: Files) -> Score | None:
         played = self._estimate(rebuilt)
@@ -127,6 +134,7 @@ class LogScorer:
         time.sleep(seconds)
 
     def conclude(self, latest: Files | None) -> None:
+        self._prefer_a_last_policy_that_drifts()
         if self._episodes is None or (best := self._estimate(self._best.files)) is None:
             message = (
                 "The dataset lacks rewards or terminations, so no return can be estimated. The "
@@ -134,7 +142,8 @@ class LogScorer:
             )
             self._context.link.inform(Reason.NOT_EVALUATED, message)
             return
-        last = self._estimate(latest) if latest else None
+        is_best = latest and position_of(latest) == best.position
+        last = best if is_best else self._estimate(latest) if latest else None
         comparison = Comparison(best=best, last=last, logged=self._episodes.logged)
         position = position_of(self._best.files)
         report = FinalScoreReport(position=position, score=best.score, comparison=comparison)
@@ -142,6 +151,14 @@ class LogScorer:
 
     def close(self) -> None:
         pass
+
+    def _prefer_a_last_policy_that_drifts(self) -> None:
+        """A policy that outdoes the logs also leads beyond them, by actions like theirs. Then no
+        estimate can judge it, and an early one must not win for staying closer to the old rule."""
+        if self._last and (estimate := self._last[1].estimate) and estimate.doubt:
+            is_best = position_of(self._last[0]) == position_of(self._best.files)
+            if not (is_best or estimate.has_unlogged_actions):
+                self._best.offer(*self._last, wins=True)
 
     def _estimate(self, files: Files) -> Played | None:
         if self._episodes is None:

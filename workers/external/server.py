@@ -64,7 +64,7 @@ class StepServer:
         self._answered: OrderedDict[tuple[str, int], tuple[int, Any]] = OrderedDict()
         numbers = sum(array.size for array in context.environment.actions.arrays.values())
         self._most_answered = _REMEMBERED_NUMBERS // (_NUMBERS_PER_ANSWER + numbers)
-        self._has_warned = False
+        self._has_warned = self._has_seen_masks = False
 
     def next_call(self, wait_seconds: float) -> Call | None:
         """Also truncates the episodes that have fallen silent."""
@@ -79,7 +79,7 @@ class StepServer:
             answers = [self._earlier_answer(index, step) for index, step in enumerate(call.steps)]
             new = [index for index, answer in enumerate(answers) if answer is None]
             opened = [call.steps[i].episode for i in new if call.steps[i].episode not in self._open]
-            self._require_room(len(opened))
+            self._require_room([call.steps[index] for index in new])
         except _Refused as refused:
             self._inbox.answer(
                 call, Answer.model_validate({"number": call.number} | refused.fields)
@@ -131,17 +131,22 @@ class StepServer:
             raise _Refused("invalid", message, index, "episode")
         return None
 
-    def _require_room(self, new_episodes: int) -> None:
-        if new_episodes and len(self._open) + new_episodes > (most := self._env.max_open_episodes):
-            raise _Refused(
-                "busy",
-                f"{len(self._open)} episodes are open, and env.max_open_episodes is {most}; end "
-                "some before more begin",
-            )
+    def _require_room(self, steps: list[Step]) -> None:
+        most, going_on = self._env.max_open_episodes, [x for x in steps if not x.ended]
+        if len(going_on) > most:
+            message = f"the list has {len(going_on)} episodes, but env.max_open_episodes is {most}"
+            raise _Refused("invalid", message)
+        others = len(self._open) - sum(step.episode in self._open for step in steps)
+        if others + len(going_on) > most:
+            message = f"{len(self._open)} episodes are open, and env.max_open_episodes is {most}"
+            raise _Refused("busy", message)
 
     def _take(self, steps: list[Step]) -> list[Any]:
         """Has the responder take the steps, and returns their actions as JSON."""
         digests, now, environment = list(map(_digest, steps)), self._clock(), self._environment
+        if not self._has_seen_masks and any(step.mask for step in steps):
+            self._has_seen_masks = True
+            self._inbox.note_masks()
         for step in steps:
             step.ended |= self._max_steps is not None and step.step >= self._max_steps
         actions = self._responder.act(steps)

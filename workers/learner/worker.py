@@ -139,6 +139,7 @@ class Learner:
             seconds=time.monotonic() - self._started_at,
             episodes=self._buffer.episodes,
             rows=self._buffer.table.store.end or state.rows,
+            has_seen_masks=state.has_seen_masks,
         )
 
     def _updates_owed(self, state: RunState, actors_are_done: bool) -> int:

@@ -20,21 +20,33 @@ class Episodes:
     def __init__(self, converter: RowConverter, held_out_steps: int | None = None) -> None:
         self._converter, self._held_out_steps = converter, held_out_steps
         self.steps = self.rows = 0
+        self._longest, self._has_truncations = 0, False
         for chunk in self.chunks():
             self.steps += chunk.steps
             self.rows += chunk.rows
         self.warnings = converter.warnings()
+
+    @property
+    def time_limit(self) -> int | None:
+        """The longest episode's steps, unless every episode terminates."""
+        return self._longest if self._has_truncations else None
 
     def chunks(self, held_out: bool = False) -> Iterator[Chunk]:
         """Chunks of whole episodes, as an actor would have sent them from its first environment.
 
         They are those to train on, or else the `held_out` ones.
         """
-        converter = self._converter
-        chunks = (converter.chunk(part) for part in converter.parts() if part["position"].any())
         if self._held_out_steps:
-            return split(chunks, converter.steps, self._held_out_steps, held_out)
-        return iter(()) if held_out else chunks
+            return split(self._whole(), self._converter.steps, self._held_out_steps, held_out)
+        return iter(()) if held_out else self._whole()
+
+    def _whole(self) -> Iterator[Chunk]:
+        for part in self._converter.parts():
+            if part["position"].any():
+                rows = (chunk := self._converter.chunk(part)).columns
+                self._longest = max(self._longest, int(rows["position"].max()))
+                self._has_truncations |= bool((rows["last"] & ~rows["terminal"]).any())
+                yield chunk
 
 
 @dataclass(frozen=True)

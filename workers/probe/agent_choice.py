@@ -58,8 +58,10 @@ def follow_source(spec: ExperimentSpec, artifacts_url: str) -> tuple[ExperimentS
     ):
         return spec, ""
     given = spec.model_dump(mode="json") | {"stop": spec.stop.model_dump(exclude_none=True)}
-    picked = f"Picked {source.agent.type}, since the initial weights are that agent's"
-    return _validated(following(given, source), picked), f"{picked}."
+    followed = following(given, source)
+    agent = followed["agent"].get("type", source.agent.type)
+    picked = f"Picked {agent}, since the initial weights are from {source.agent.type}"
+    return _validated(followed, picked), f"{picked}."
 
 
 def source_policy(
@@ -117,7 +119,9 @@ def _describe_episodes(spec: ExperimentSpec, task: auto.Task) -> str:
     kind = "Logged" if spec.has_only_logs else "Random"
     if task.episode_steps is None:
         return (
-            "Episodes have no limit" if spec.env.external else "No random episode was seen to end"
+            "env.max_episode_steps is not set"
+            if spec.env.external
+            else "No random episode was seen to end"
         )
     subject = "Episodes last" if task.has_time_limit else f"{kind} episodes lasted"
     return f"{subject} up to {task.episode_steps:,} step(s)"

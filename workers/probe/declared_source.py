@@ -65,7 +65,7 @@ class DeclaredSource:
             kept_bytes = held * (_ESTIMATE_BYTES_PER_STEP + 4 * numbers)
         else:  # each open episode keeps its stack of frames
             episodes = spec.env.max_open_episodes * spec.env.external
-            kept_bytes = episodes * 4 * numbers * spec.env.frame_stack
+            kept_bytes = episodes * environment.observation_bytes * spec.env.frame_stack
         return Checked(spec, environment, StepSample.uncompressed(spec, environment), kept_bytes)
 
     def close(self) -> None:

@@ -15,7 +15,6 @@ from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import EventReport
 from replayforge.workers.offline.datasets import Datasets, load_datasets
 from replayforge.workers.offline.summaries import check_summaries
-from replayforge.workers.probe.action_range import check_action_range
 from replayforge.workers.probe.agent_choice import choose_agent, follow_source
 from replayforge.workers.probe.declared_source import DeclaredSource
 from replayforge.workers.probe.network_memory import (
@@ -26,6 +25,7 @@ from replayforge.workers.probe.network_memory import (
     network_sizes_of,
 )
 from replayforge.workers.probe.python_source import PythonSource
+from replayforge.workers.probe.source_spaces import check_source_spaces
 from replayforge.workers.probe.sources import StepSource
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import WorkerError
@@ -78,8 +78,9 @@ class Preflight:
     ) -> EnvironmentSpec:
         self._checked = checked = self.source.check(self.spec, seed, resumed)
         self.spec = checked.spec
-        if not resumed:
-            check_action_range(self.spec, checked.environment, self._artifacts_url)
+        url = self._artifacts_url
+        if not resumed and (assumed := check_source_spaces(self.spec, checked.environment, url)):
+            self._warn_of(Reason.DATASET_LABELS_SORTED, assumed)
         self.networks = network_sizes_of(self.spec, checked.environment)
         return checked.environment
 

@@ -34,6 +34,9 @@ class StepInbox:
             ("EXPIRE", call.reply_to, EXPIRY_SECONDS),
         )
 
+    def note_masks(self) -> None:
+        self._connection.write(self._connection.set_state(has_seen_masks=1))
+
     def close_episodes(self, episodes: Iterable[str]) -> None:
         self._connection.write(*(("SREM", self._episodes, self._prefix + x) for x in episodes))
 

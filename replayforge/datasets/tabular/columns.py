@@ -78,7 +78,8 @@ class Columns:
             return pa.repeat("", len(self.rows(batch)))
         ids = batch[self.places["episode"]]
         ids.refuse(ids.matches("nan|null|n/a|#n/a"), "stands for a missing value")
-        return pc.replace_substring_regex(ids.text, r"^(-?\d+)[.,]0+$", r"\1")  # 12.0 is 12
+        # 12.0 is 12, but 12.000 may be twelve thousand.
+        return pc.replace_substring_regex(ids.text, r"^(-?\d+)[.,](0{1,2}|0{4,})$", r"\1")
 
     def _find_features(self, role: str, values: list[str]) -> Iterator[tuple[int, FeatureColumn]]:
         for name in self._header.split(values):

@@ -13,6 +13,7 @@ from replayforge.datasets.tabular.sorting import SortedBatch
 from replayforge.datasets.writer import PART_BYTES
 
 GAP_STEPS = 1.5  # halfway between a row that is on time, and a missing row
+_STANDS_OUT = 3  # times the size of the other rows' rewards
 
 
 def step_dtype(observations: int, actions: int) -> np.dtype:
@@ -55,6 +56,7 @@ def median_interval(batches: Iterable[SortedBatch], column: str, has_ids: bool) 
 class EpisodeCutter:
     def __init__(self, max_gap: float, report: ReadReport) -> None:
         self.gaps = 0
+        self._sizes = np.zeros((2, 2))  # for used steps and for cut ones: their count and |reward|
         self._max_gap, self._report = max_gap, report
 
     def tables(self, batches: Iterable[SortedBatch]) -> Iterator[Arrays]:
@@ -69,7 +71,7 @@ class EpisodeCutter:
             self.gaps += int((before["truncations"] & ~is_new).sum())
             ends = np.flatnonzero((steps["terminations"] | steps["truncations"])[:-1])
             if len(ends):
-                yield _table(steps[: ends[-1] + 1])
+                yield self._tallied(steps[: ends[-1] + 1])
             held = steps[ends[-1] + 1 :] if len(ends) else steps
             if held.nbytes > PART_BYTES:
                 # The last row gives this piece its final observation, and starts the next piece.
@@ -78,7 +80,26 @@ class EpisodeCutter:
                 self._report.skipped_steps["no_next_observation"] -= 1
                 yield _table(piece)
         if held is not None:
-            yield _table(held)
+            yield self._tallied(held)
+
+    def require_rewards_kept(self) -> None:
+        """Refuses a table that pays in its episodes' last rows, which a truncation leaves out."""
+        (used, kept_reward), (cut, lost_reward) = self._sizes
+        if (
+            cut > 1
+            and lost_reward > kept_reward
+            and lost_reward * used > _STANDS_OUT * kept_reward * cut
+        ):
+            raise BadDataset(
+                "most of the reward is in the episodes' last rows, which count only if the episode "
+                "terminates there; give the option terminated a column that is true in those rows"
+            )
+
+    def _tallied(self, steps: np.ndarray) -> Arrays:
+        table = _table(steps)
+        for row, is_cut in enumerate((~table["truncations"], table["truncations"])):
+            self._sizes[row] += is_cut.sum(), np.abs(table["rewards"][is_cut]).sum()
+        return table
 
 
 def _table(steps: np.ndarray) -> Arrays:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from replayforge.api_schema.base import label_number
 from replayforge.api_schema.datasets import ColumnSummary, DecimalMark
 from replayforge.datasets.tabular.cells import Cell, Cells, fold, to_numpy
 from replayforge.datasets.tabular.numbers import NumberColumn
@@ -54,7 +55,7 @@ class FeatureColumn:
             return
         if self._given is None:
             self._check_labels()
-        self._labels = list(self._given or sorted(self._seen))
+        self._labels = list(self._given or sorted(self._seen, key=_numbers_first))
 
     def read(self, cells: Cells) -> np.ndarray:
         """Numbers, or the index of each label."""
@@ -98,3 +99,9 @@ class FeatureColumn:
                     f"is nearly {other}; spell them alike, or name the column in the option labels "
                     "to keep both"
                 )
+
+
+def _numbers_first(label: str) -> tuple[float, str]:
+    """Sorts 50 before 100."""
+    number = label_number(label)
+    return math.inf if number is None else number, label

@@ -31,6 +31,8 @@ def read_steps(
             time_step = median_interval(sorter.batches(with_steps=False), name, has_ids)
         cutter = EpisodeCutter(options.max_gap or GAP_STEPS * (time_step or math.inf), report)
         yield from cutter.tables(sorter.batches())
+    if not options.terminated:
+        cutter.require_rewards_kept()
     unused = (name.strip() for place, name in enumerate(file.header) if place not in columns.used)
     report.unused_arrays.update(filter(None, unused))
     report.ambiguities.unmarked_time_limits = not (options.episode or options.time)

@@ -47,7 +47,7 @@ def _random_step(rng: np.random.Generator, signature: Signature) -> Arrays:
     environment = signature.environment
     step = {leaf.name: _random_frames(rng, leaf) for leaf in environment.observations}
     step[REWARD] = rng.standard_normal(_EPISODES, np.float32)
-    if environment.mask_source:
+    if signature.takes_mask:
         masks = [
             (rng.random((_EPISODES, n)) < 0.5) | (np.arange(n) == rng.integers(n))
             for n in environment.actions.choices

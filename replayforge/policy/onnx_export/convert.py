@@ -11,7 +11,6 @@ import onnx
 import tensorflow as tf
 import tf2onnx
 
-from replayforge.api_schema.environment import MASK_KEY
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE
 from replayforge.policy.onnx_export.check import require_same_actions
@@ -82,11 +81,6 @@ def _describe(model: onnx.ModelProto, signature: Signature) -> None:
         *(link("Identity", [f"output_{i}"], [x.name]) for i, x in enumerate(signature.outputs)),
     ]
     inputs, outputs = ([*map(_value_info, x)] for x in (signature.inputs, signature.outputs))
-    if (environment := signature.environment).mask_source and not environment.requires_mask:
-        all_legal = np.ones((1, environment.actions.mask_size), bool)
-        graph.initializer.append(onnx.numpy_helper.from_array(all_legal, MASK_KEY))  # its default
-        [mask] = [x for x in inputs if x.name == MASK_KEY]
-        mask.type.tensor_type.shape.dim[0].dim_param = "batch_or_one"
     graph.CopyFrom(onnx.helper.make_graph(nodes, "policy", inputs, outputs, graph.initializer))
     del model.opset_import[:]  # tf2onnx also lists ai.onnx.ml, which some runtimes lack
     model.opset_import.append(onnx.helper.make_opsetid("", OPSET))

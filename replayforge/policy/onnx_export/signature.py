@@ -37,7 +37,8 @@ class Signature:
             Tensor(dotted("action", path), array.dtype, array.shape)
             for path, array in actions.arrays.items()
         ]
-        if environment.mask_source:
+        self.takes_mask = environment.requires_mask or bool(manifest.position.has_seen_masks)
+        if self.takes_mask:
             self.inputs.append(Tensor(MASK_KEY, "bool", [actions.mask_size]))
         if graph.needs_reward:
             self.inputs.append(Tensor(REWARD, "float32", []))

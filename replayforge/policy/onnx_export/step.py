@@ -16,9 +16,11 @@ def step(serve: Callable[..., Tensors], signature: Signature, inputs: Tensors) -
     """From the signature's inputs to its outputs. `serve` is the SavedModel's function."""
     leaves = signature.environment.observations
     fed = {observation_input(index): inputs[leaf.name] for index, leaf in enumerate(leaves)}
-    if MASK_KEY in inputs:  # the default of an optional mask has one row
+    if signature.takes_mask:
+        fed[MASK_KEY] = inputs[MASK_KEY]
+    elif signature.environment.mask_source:  # callers could have sent masks, and never did
         rows = tf.shape(inputs[leaves[0].name])[0]
-        fed[MASK_KEY] = inputs[MASK_KEY] | tf.zeros([rows, 1], tf.bool)
+        fed[MASK_KEY] = tf.fill([rows, signature.environment.actions.mask_size], True)
     if not signature.state_size:
         return serve(**fed)
 

@@ -6,7 +6,9 @@ from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.sweeps import SweepSpec
-from replayforge.workers.envs.declared import build_space
+from replayforge.policy.codec import encode_observation
+from replayforge.workers.envs.declared import build_space, describe_declared
+from replayforge.workers.probe.env_check import reward_range
 
 BOX, CHOICE = {"type": "box", "low": [0, 0], "high": [1, 5]}, {"type": "discrete", "n": 3}
 OUTSIDE = {"external": True, "observation_space": BOX, "action_space": CHOICE}
@@ -88,3 +90,15 @@ def test_going_on_with_an_outside_simulator_takes_the_sources_spaces():
         document = {"env": env, "initial_weights": {"experiment": "a"}, "stop": {"env_steps": 5000}}
         spec, _ = read_spec(document, lambda _: source)
         assert spec.env.action_space == (source.env.action_space if "external" in env else None)
+
+
+@pytest.mark.parametrize(
+    ("labels", "given", "index"),
+    [(["1.0", "2.0"], 1, 0), (["0", "50"], 50.0, 1), (["a", "b"], " b", 1), (["a", "b"], 1, 1)],
+)
+def test_a_number_is_a_labels_index_only_if_no_label_is_a_number(labels, given, index):
+    spec = validate(
+        ExperimentSpec, outside(observation_space={"type": "discrete", "labels": labels})
+    )
+    environment = describe_declared(spec.env, reward_range([], []))
+    assert encode_observation(environment, given) == [index]

@@ -1,11 +1,14 @@
 """`/steps`, through the real API and Redis to real actors and a real evaluator."""
 
 import itertools
+import json
 import time
 from contextlib import ExitStack
 
 import gymnasium
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 from harness.site import until
@@ -19,7 +22,11 @@ from tests.support.fake_learner import compiled_learner
 from tests.support.outside_runs import outside_run
 
 IDS = (f"episode-{number}" for number in itertools.count())
-SOON = {"replay": {"warmup_steps": 10}, "evaluation": {"every_env_steps": 20, "episodes": 2}}
+ODD_INFO = {"earlier_infos": 3, "cost": float("nan"), "deep": json.loads("[" * 250 + "]" * 250)}
+SOON = {
+    "replay": {"warmup_steps": 10},
+    "evaluation": {"every_env_steps": 20, "episodes": 2, "info": {"cost": "sum"}},
+}
 
 
 @pytest.fixture
@@ -150,9 +157,13 @@ def test_open_episodes_are_limited_and_silent_ones_are_truncated(new):
     with pytest.raises(ApiError, match="fallen silent"):
         outside.send(step("silent", 3))
     outside.send(step("third", 0), step("fourth", 0))
+    with pytest.raises(ApiError, match="the list has 3 episodes") as refusal:
+        outside.send(step("third", 1), step("fourth", 1), step("fifth", 0))
+    assert refusal.value.status == 422
+    outside.send(step("third", 1, truncated=True, terminated=None), step("fifth", 0))
     episodes = stored_episodes(outside.settle())
     ends = [(len(rows["last"]) - 1, rows["last"][-1], rows["terminal"][-1]) for rows in episodes]
-    assert sorted(ends) == [(2, True, False), (50, True, False)]
+    assert sorted(ends) == [(1, True, False), (2, True, False), (50, True, False)]
 
 
 def test_a_killed_actor_costs_a_retry_and_joins_no_steps(new, monkeypatch):
@@ -199,7 +210,13 @@ def test_evaluation_episodes_pick_the_best_policy_and_confirm_the_target(new):
         play(outside, 20)
         outside.settle()
         for total in returns:
-            play(outside, 2, reward=total / 2, evaluation=True, info={"is_success": total > 4})
+            play(
+                outside,
+                2,
+                reward=total / 2,
+                evaluation=True,
+                info=ODD_INFO | {"is_success": total > 4},
+            )
     until(lambda: not run.workers)
     scores = [(r.position.env_steps, r.score.mean_return, r.is_best) for r in run.reports("scored")]
     assert scores == [
@@ -218,8 +235,6 @@ def test_evaluation_episodes_pick_the_best_policy_and_confirm_the_target(new):
 
 
 def test_every_way_of_acting_agrees_on_labels_masks_stacks_and_recurrent_state(new):
-    import onnxruntime
-
     modes, gears = ["eco", "boost"], ["low", "mid", "high"]
     parts = {"level": {"type": "box", "shape": []}, "mode": {"type": "discrete", "labels": modes}}
     env = {
@@ -231,11 +246,13 @@ def test_every_way_of_acting_agrees_on_labels_masks_stacks_and_recurrent_state(n
     agent = {"type": "dqn", "epsilon": 0, "network": network}
     outside = new(env=env, agent=agent, replay={"warmup_steps": 0, "samples_per_insert": 0.001})
     run, rng = outside.run, np.random.default_rng(0)
-    policy, content = run.policy("latest"), run.artifacts.read(run.artifacts.policy("latest"))
-    session = onnxruntime.InferenceSession(to_onnx(content))
-    assert "action_mask" not in [x.name for x in session.get_inputs()]
+    unmasked = run.artifacts.read(run.artifacts.policy("latest"))
+    assert "action_mask" not in [
+        x.name for x in onnx.load_from_string(to_onnx(unmasked)).graph.input
+    ]
+    policy, onnx_steps = run.policy("latest"), []
     episodes = [Episode(outside.client, run.id, evaluation=x) for x in (False, True)]
-    state, onnx_state, taken = None, np.zeros((1, session.get_inputs()[-1].shape[1]), "f4"), set()
+    state = None
     for number in range(40):
         level, mode, reward = rng.normal(0, 5), int(rng.integers(2)), rng.normal() * bool(number)
         mask = np.arange(3) != rng.integers(3) if number % 2 else None
@@ -243,16 +260,26 @@ def test_every_way_of_acting_agrees_on_labels_masks_stacks_and_recurrent_state(n
         seen = {"mode": modes[mode], "level": level}
         assert [x.act(seen, reward, action_mask=mask) for x in episodes] == [action] * 2
         inputs = {"observation.level": np.float32([level]), "observation.mode": np.int32([mode])}
-        inputs |= {"reward": np.float32([reward]), "state": onnx_state}
-        inputs |= {} if mask is None else {"action_mask": mask[None]}
-        [index], onnx_state = session.run(None, inputs)
+        legal = np.ones(3, bool) if mask is None else mask
+        onnx_steps.append(
+            (inputs | {"reward": np.float32([reward]), "action_mask": legal[None]}, action)
+        )
+    with outside.lock:
+        run.suspend()  # saves the latest policy again, now that it has seen masks
+    session = onnxruntime.InferenceSession(
+        to_onnx(run.artifacts.read(run.artifacts.policy("latest")))
+    )
+    state = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)
+    for inputs, action in onnx_steps:
+        [index], state = session.run(None, inputs | {"state": state})
         assert gears[index] == action
-        taken.add(action)
-    assert len(taken) > 1
+    assert len({action for _, action in onnx_steps}) > 1
 
 
 class Lamps(gymnasium.Env):
     """Pays for naming the lamp that is lit. The third option is never legal, and is fatal."""
+
+    action_space = gymnasium.spaces.Discrete(3)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -260,7 +287,7 @@ class Lamps(gymnasium.Env):
         return self.observe()
 
     def step(self, action):
-        assert action != 2
+        assert action in (0, 1)
         self.steps, reward = self.steps + 1, float(action == self.lit)
         observation, info = self.observe()
         return observation, reward, False, self.steps == 5, info | {"cost": 2, "junk": object()}
@@ -273,6 +300,7 @@ class Lamps(gymnasium.Env):
 def test_the_python_helper_trains_any_loop_to_its_target(new):
     outside = new(
         learner=compiled_learner,
+        env={"action_space": {"type": "discrete", "labels": ["left", "right", "smash"]}},
         agent={"type": "dqn", "gamma": 0, "learning_rate": 0.02, "network": {"hidden": [16]}},
         replay={"warmup_steps": 100},
         evaluation={"every_env_steps": 200, "episodes": 4, "info": {"cost": "sum"}},

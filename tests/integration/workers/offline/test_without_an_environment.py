@@ -148,3 +148,42 @@ def test_a_policy_that_leaves_the_data_is_warned_of_and_cannot_start_a_run_of_ot
     online = {"env": {"id": "Pendulum-v1"}, "data": {}, "initial_weights": {"experiment": run.id}}
     with pytest.raises(RunFailed, match="from -10 to 10, which here goes from -2 to 2"):
         new(**online).probe()
+    declared = {"type": "box", "low": -10, "high": 10}
+    assert new(
+        **online
+        | {
+            "env": {
+                "external": True,
+                "observation_space": {"type": "box", "shape": [3]},
+                "action_space": declared,
+            }
+        }
+    ).probe()
+
+
+def test_initial_weights_whose_keys_or_labels_have_moved_are_refused(new, tmp_path):
+    upload(tmp_path, "fan", episodes=5)
+    source = new(agent=SMALL)
+    source.factories[Role.LEARNER] = fake_learner
+    env = source.start().finish().spec.model_dump(mode="json")["env"] | {"external": True}
+    swapped = {"type": "dict", "spaces": dict(reversed(env["observation_space"]["spaces"].items()))}
+    for changes, cause in [
+        ({"observation_space": swapped}, "the order level, weather, which here is weather, level"),
+        (
+            {"action_space": FAN | {"labels": ["on", "off"]}},
+            "action as off, on, which here is on, off",
+        ),
+    ]:
+        with pytest.raises(RunFailed, match=cause):
+            new(env=env | changes, data={}, initial_weights={"experiment": source.id}).probe()
+
+
+def test_a_few_long_episodes_are_estimated_over_their_whole_length(new, tmp_path):
+    rng, ends = np.random.default_rng(0), np.arange(303) % 101 == 100
+    arrays = {"observations": rng.normal(size=(303, 2)), "actions": rng.integers(2, size=303)}
+    arrays |= {"rewards": np.ones(303), "terminations": np.zeros(303, bool), "truncations": ends}
+    store(arrays, str(tmp_path), "logs")
+    run = new(agent=SMALL | {"gamma": 0.99})
+    run.factories[Role.LEARNER] = fake_learner
+    logged = summary_of(run.start().finish()).logged
+    assert logged.mean_return == pytest.approx((1 - 0.99**100) / 0.01, rel=0.02)

@@ -294,3 +294,17 @@ def test_shuffled_rows_give_back_their_episodes(tmp_path_factory, plans, random,
     assert sum(rows["terminal"]) == sum(terminates for _, terminates in plans)
     found = summary.returns
     assert (found.mean, found.std) == pytest.approx((np.mean(returns), np.std(returns)))
+
+
+def test_rewards_that_a_truncation_would_drop_are_refused(tmp_path):
+    rows = [f"{day},{hour},1,{100 * (hour == 2)}" for day in range(5) for hour in range(3)]
+    columns = {"observation": ["level"], "time": None, "terminated": None}
+    with pytest.raises(BadDataset, match="most of the reward is in the episodes' last rows"):
+        upload(tmp_path, "\n".join(["run,level,valve,gain", *rows]), **columns)
+
+
+def test_labels_that_are_numbers_sort_by_size_and_ids_keep_their_thousands(tmp_path):
+    rows = [f"{run},1,{valve},1" for run in ("1", "1.000") for valve in (100, 0, 50)]
+    columns = {"observation": ["level"], "time": None, "terminated": None, "labels": ["valve"]}
+    summary, _ = upload(tmp_path, "\n".join(["run,level,valve,gain", *rows]), **columns)
+    assert (summary.table.action[0].labels, summary.episodes) == (["0", "50", "100"], 2)

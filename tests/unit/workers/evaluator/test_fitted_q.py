@@ -35,7 +35,9 @@ def walk(lengths, ends_at_right=False, choose=None):
             if rows[-1][3]:
                 break
     states, actions, rewards, terminal, position = map(np.array, zip(*rows, strict=True))
-    return LoggedRows(states[:, None] * 1000.0, np.eye(2)[actions], 2, rewards, terminal, position)
+    limit = None if terminal.sum() == len(lengths) else position.max()
+    seen = states[:, None] * 1000.0
+    return LoggedRows(seen, np.eye(2)[actions], 2, rewards, terminal, position, limit)
 
 
 def evaluate(fitted, rows, policy):
@@ -75,7 +77,7 @@ def test_only_a_policy_unlike_the_logs_is_outside_them(width):
     rule = np.tanh(states[:, :2]) / 2
     logged = np.roll(rule + rng.normal(0, 0.05, rule.shape), 1, axis=0)
     position = np.arange(3000) % 30
-    fitted = FittedQ(LoggedRows(states, logged, 0, states[:, 0], position < 0, position), GAMMA)
+    fitted = FittedQ(LoggedRows(states, logged, 0, states[:, 0], position < 0, position, 29), GAMMA)
     assert fitted.evaluate(rule).outside_share < 0.02
     assert fitted.evaluate(-rule).outside_share > 0.5
     assert fitted.evaluate(np.ones_like(rule)).outside_share > 0.5
@@ -99,7 +101,7 @@ def test_a_policy_that_drifts_beyond_the_logged_states_rests_on_few_steps():
             warmth += is_on - 0.5 + rng.normal(0, 0.1)
         rows.append((warmth, is_on, -(warmth**2), position))
     warmth, is_on, rewards, position = map(np.array, zip(*rows, strict=True))
-    logs = LoggedRows(warmth[:, None], np.eye(2)[is_on], 2, rewards, position < 0, position)
+    logs = LoggedRows(warmth[:, None], np.eye(2)[is_on], 2, rewards, position < 0, position, 99)
     fitted = FittedQ(logs, 0.99)
     thermostat, never = (fitted.evaluate(np.eye(2)[x]) for x in (1 * (warmth < 0), 0 * is_on))
     assert thermostat.effective_steps > 1000
