@@ -385,10 +385,10 @@ def _without_none(**values: Any) -> Document:
 
 
 def _to_plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
     raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
 
 

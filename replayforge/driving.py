@@ -77,7 +77,7 @@ class _Driver:
             episode = self._episodes[index]
             labels = self._labels if hasattr(env, "action_space") else {}
             observation, reward, terminated, truncated, info = env.step(_for_env(action, labels))
-            mask, measured = _mask_of(env, info), self._wanted(info)
+            mask, measured = _mask_of(env, info), self._wanted(info) if episode.evaluation else {}
             step = _step(episode, observation, reward, terminated, truncated, mask, measured)
             self._pending[index] = step
             self._steps += not episode.evaluation
@@ -120,15 +120,12 @@ def _step(
     info: Mapping[str, Any],
 ) -> Document:
     step = {"episode": episode.id, "step": episode.step, "observation": observation}
-    optional = {
-        "reward": float(reward),
-        "terminated": bool(terminated),
-        "truncated": bool(truncated),
-        "evaluation": episode.evaluation,
-        "info": episode.evaluation and info,
-    }
-    masks = {} if action_mask is None else {"action_mask": action_mask}
-    return step | {name: value for name, value in optional.items() if value} | masks
+    step["reward"] = float(reward)
+    if terminated or truncated:
+        step |= {"terminated": bool(terminated), "truncated": bool(truncated)}
+    if episode.evaluation:
+        step |= {"evaluation": True, "info": info}
+    return step if action_mask is None else step | {"action_mask": action_mask}
 
 
 def _actions(

@@ -5,6 +5,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -14,12 +15,13 @@ import gymnasium
 
 from benchmarks.speed import acting
 from benchmarks.speed.experiments import Result, run_experiment
-from benchmarks.speed.findings import REPEATS, Finding, Outcome
+from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from harness.site import Site, reach
 from replayforge import Client, drive
 from replayforge.service.host.data_folder import DataFolder
 
 _BATCH = 64
+_CALLERS = 2  # one steps its environments while the other's batch is answered
 _CALLS = 300
 _SPACES = {
     "external": True,
@@ -29,19 +31,24 @@ _SPACES = {
 
 
 def measure() -> Outcome:
-    local, batched = [], []
+    local, batched, alone = [], [], []
     with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
         _, client = site.serve()
         for seed in range(REPEATS):
             local.append(run_experiment(acting.SPEC | {"seed": seed}).per_second("env_steps"))
-            batched.append(_batched_rate(client, seed))
+            batched.append(_batched_rate(client, seed, _CALLERS))
+            alone.append(_batched_rate(client, seed, 1))
         step, act = _lone_call_seconds(client, DataFolder(site.data))
-    work = f"Batches of {_BATCH} CartPoles over HTTP"
+    work = f"Batches of {_BATCH} CartPoles over HTTP, from {_CALLERS} callers"
     findings = [
         Finding("A lone call of /steps", "ms", 1000 * step, "/act", 1000 * act, "at most", 3),
         Finding(work, "steps/s", median(batched), "a local actor", median(local), "at least", 0.25),
     ]
-    return Outcome(findings, raw={"batched": batched, "local": local})
+    note = (
+        f"- One caller alone, which waits for each reply, carries {figure(median(alone))} steps/s: "
+        f"{median(alone) / median(local):.2f} of a local actor."
+    )
+    return Outcome(findings, [note], {"batched": batched, "alone": alone, "local": local})
 
 
 def _start(client: Client, **changes: Any) -> str:
@@ -50,10 +57,16 @@ def _start(client: Client, **changes: Any) -> str:
     return experiment
 
 
-def _batched_rate(client: Client, seed: int) -> float:
-    """One caller, which waits for each reply, and steps its environments in Python."""
-    envs = [gymnasium.make("CartPole-v1", disable_env_checker=True) for _ in range(_BATCH)]
-    drive(client, experiment := _start(client, seed=seed), envs)
+def _batched_rate(client: Client, seed: int, callers: int) -> float:
+    """Each caller steps its environments in Python, on the service's own cores."""
+    experiment = _start(client, seed=seed)
+
+    def call(_: int) -> None:
+        envs = [gymnasium.make("CartPole-v1", disable_env_checker=True) for _ in range(_BATCH)]
+        drive(client, experiment, envs)
+
+    with ThreadPoolExecutor(callers) as threads:
+        list(threads.map(call, range(callers)))
     return Result(client.wait(experiment), client.metrics(experiment), 0).per_second("env_steps")
 
 

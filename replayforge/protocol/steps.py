@@ -4,7 +4,7 @@ A call waits on its worker's list, and the answer on a list of the controller th
 lists expire, since a caller who gets no answer asks again.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -12,22 +12,22 @@ EXPIRY_SECONDS = 15
 Refusal = Literal["invalid", "busy", "over"]
 
 
-class Step(BaseModel):
+class Step(NamedTuple):
     """A `StepRequest` that fits the run's spaces, encoded as a `TimeStep` is."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     episode: str
     step: int
     observation: list[bytes]
-    mask: bytes | None = None
-    reward: float = 0.0
-    terminated: bool = False
-    ended: bool = False
-    info: dict[str, float] = {}
+    mask: bytes | None
+    reward: float
+    terminated: bool
+    ended: bool
+    info: dict[str, float]
 
 
 class Call(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     reply_to: str  # the key of the controller's list
     number: int  # among that controller's calls
     steps: list[Step]  # of distinct episodes

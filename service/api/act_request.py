@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ Request = TypeVar("Request", ActRequest, StepRequest)
 SPARE_VALUES = 20_000  # a body that is only a little too large is parsed, for a better error
 MAX_BATCH_VALUES = 2_000_000
 _INFO_VALUES = 40
+_NUMBERS = {int, float, bool}
 _BATCH_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[")  # a byte-order mark may come first
 
 
@@ -35,20 +35,18 @@ def parse_steps(
         raise invalid("", f"the batch has {len(document)} steps; the limit is {MAX_BATCH_STEPS}")
     steps = []
     for index, item in enumerate(document):
-        with naming_step(index):
+        try:
             steps.append(_step(item, environment, model))
+        except InvalidInput as error:
+            raise at_step(index, error) from None
     return steps
 
 
-@contextmanager
-def naming_step(index: int | None) -> Iterator[None]:
-    """Puts a step's index before the fields at fault. A lone step has none."""
-    try:
-        yield
-    except InvalidInput as error:
-        for fault in error.faults if index is not None else ():
-            fault.field = f"{index}.{fault.field}" if fault.field else str(index)
-        raise InvalidInput(error.faults) from None
+def at_step(index: int, error: InvalidInput) -> InvalidInput:
+    """Puts a step's index before the fields at fault."""
+    for fault in error.faults:
+        fault.field = f"{index}.{fault.field}" if fault.field else str(index)
+    return InvalidInput(error.faults)
 
 
 def _check_size(
@@ -82,19 +80,23 @@ def _values_in_a_step(environment: EnvironmentSpec) -> int:
 
 def _step(document: Any, environment: EnvironmentSpec, model: type[Request]) -> Request:
     step = validate(model, document)
-    observation = step.observation
-    if environment.columns and environment.observations[0].path and type(observation) is list:
-        observation = dict(zip(environment.columns, observation, strict=False))
-    read = [_part_at(leaf.path, observation) for leaf in environment.observations]
-    if environment.columns and not environment.observations[0].path and type(observation) is dict:
-        read = [observation.get(name) for name in environment.columns]
-    masks = [step.action_mask]
-    if environment.mask_source == "observation":
-        masks.append(_part_at([environment.mask_name], step.observation))
-    for field, values in (("observation", read), (MASK_KEY, masks)):
-        # NumPy would make every item as wide as the longest.
-        if any(map(_has_text_in_a_list, values)):
-            raise invalid(field, "should hold numbers, not text")
+    observation, leaves, mask = step.observation, environment.observations, step.action_mask
+    if not leaves[0].path:
+        is_named = environment.columns and type(observation) is dict
+        read = (
+            [observation.get(name) for name in environment.columns] if is_named else [observation]
+        )
+    else:
+        if environment.columns and type(observation) is list:
+            observation = dict(zip(environment.columns, observation, strict=False))
+        read = [_part_at(leaf.path, observation) for leaf in leaves]
+    if mask is None and environment.mask_source == "observation":
+        mask = _part_at([environment.mask_name], observation)
+    # NumPy would make every item as wide as the longest.
+    if any(map(_has_text_in_a_list, read)):
+        raise invalid("observation", "should hold numbers, not text")
+    if mask is not None and _has_text_in_a_list(mask):
+        raise invalid(MASK_KEY, "should hold numbers, not text")
     return step
 
 
@@ -109,6 +111,8 @@ def _part_at(path: Sequence[str | int], observation: Any) -> Any:
 
 
 def _has_text_in_a_list(value: Any) -> bool:
+    if type(value) is list and _NUMBERS.issuperset(map(type, value)):
+        return False
     level = [value]
     while level:
         lists = [node for node in level if type(node) is list]

@@ -71,8 +71,10 @@ def create_app(context: Context, token: str, metrics_token_file: Path | None = N
     app.state.registry = make_registry(context.store, context.redis)
     app.state.uploads = Uploads(context)
     app.state.onnx_exports = OnnxExports()
+    app.state.open_runs = {}
     app.state.step_relay = StepRelay(context.redis) if context.redis else None
-    for routes in (experiments, history, policies, steps, sweeps, datasets, agents, monitoring):
+    # Routes are tried in order, and steps come by the thousand.
+    for routes in (steps, experiments, history, policies, sweeps, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(RequireToken, token=token, metrics_token_file=metrics_token_file)

@@ -49,11 +49,10 @@ def id_for(request: Request, reference: str, named: Callable[[str], Sequence[str
     return ids[0] if ids else reference
 
 
-def _record(
-    request: Request,
-    context: ContextDep,
-    id: Annotated[str, Path(description="The experiment's id, or its name.")],
-) -> Record:
+ExperimentReference = Annotated[str, Path(description="The experiment's id, or its name.")]
+
+
+def find_record(request: Request, context: ContextDep, id: ExperimentReference) -> Record:
     def named(name: str) -> list[str]:
         return [record.id for record in context.store.newest([], name, None, MAX_LISTED_IDS).items]
 
@@ -63,4 +62,4 @@ def _record(
         return context.store.get(id_for(request, id, named))
 
 
-RecordDep = Annotated[Record, Depends(_record)]
+RecordDep = Annotated[Record, Depends(find_record)]

@@ -41,7 +41,7 @@ async def _document(request: Request) -> Any:
     return await run_in_threadpool(parse_document, body, is_json) if body else None
 
 
-async def _step(request: Request) -> bytes:
+async def read_steps(request: Request) -> bytes:
     return await _read(request, MAX_STEP_BYTES)
 
 
@@ -58,7 +58,7 @@ def one_or_many_schema(model: type[BaseModel], most: int) -> dict[str, Any]:
 
 
 Document = Annotated[Any, Depends(_document)]
-StepBody = Annotated[bytes, Depends(_step)]
+StepBody = Annotated[bytes, Depends(read_steps)]
 Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
 ]

@@ -13,11 +13,11 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from replayforge.api_schema.acting import MAX_BATCH_STEPS, ActReply, ActRequest
-from replayforge.api_schema.parsing.problems import invalid
+from replayforge.api_schema.parsing.problems import InvalidInput, invalid
 from replayforge.api_schema.payloads import Checkpoint, CheckpointKind, Page
 from replayforge.protocol.artifacts import BEST_CHECKPOINT, Artifacts, PolicyChoice, unpack_stored
 from replayforge.service.api import damaged_files
-from replayforge.service.api.act_request import naming_step, parse_steps
+from replayforge.service.api.act_request import at_step, parse_steps
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import StepBody, one_or_many_schema
@@ -113,8 +113,10 @@ def act(
         return reply_to(policy, steps)
     replies = []
     for index, step in enumerate(steps):
-        with naming_step(index):
+        try:
             replies.append(reply_to(policy, step))
+        except InvalidInput as error:
+            raise at_step(index, error) from None
     return replies
 
 

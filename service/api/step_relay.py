@@ -36,8 +36,8 @@ class StepRelay:
     async def ask(self, experiment_id: str, worker: str, steps: list[Step]) -> Answer:
         """A worker that does not answer in time gives the refusal `busy`."""
         control, number = RunControl(self._redis, experiment_id), next(self._numbers)
-        call = Call(reply_to=self._key, number=number, steps=steps)
-        encoded = call.model_dump_json(exclude_defaults=True).encode()
+        call = Call.model_construct(reply_to=self._key, number=number, steps=steps)
+        encoded = call.model_dump_json().encode()
         if self._waiting_bytes > _MAX_WAITING_BYTES:
             return Answer(number=number, refusal="busy", message="too many steps are waiting")
         future = self._waiting[number] = asyncio.get_running_loop().create_future()

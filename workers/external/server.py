@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,11 +53,8 @@ class StepServer:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """An episode is truncated at `max_steps`."""
-        self._link, self._env, self._environment = (
-            context.link,
-            context.spec.env,
-            context.environment,
-        )
+        self._link, self._env = context.link, context.spec.env
+        self._environment = context.environment
         self._responder, self._max_steps, self._clock = responder, max_steps, clock
         self._inbox = StepInbox(context.link)
         self._swept_at = clock()
@@ -105,9 +103,10 @@ class StepServer:
 
     def _earlier_answer(self, index: int, step: Step) -> tuple[int, Any] | None:
         """The digest and the action of a repeated step. None for a step that is due."""
-        episode, name = self._open.get(step.episode), f"episode {step.episode[:80]!r}"
+        episode = self._open.get(step.episode)
         if episode and episode.next_step in (None, step.step):
             return None
+        name = f"episode {step.episode[:80]!r}"
         expected = (episode and episode.next_step) or 0
         if episode and step.step > expected:
             message = f"is {step.step}, but {name} is at step {expected}; no step may be skipped"
@@ -147,8 +146,8 @@ class StepServer:
         if not self._has_seen_masks and any(step.mask for step in steps):
             self._has_seen_masks = True
             self._inbox.note_masks()
-        for step in steps:
-            step.ended |= self._max_steps is not None and step.step >= self._max_steps
+        if most := self._max_steps:
+            steps = [step._replace(ended=True) if step.step >= most else step for step in steps]
         actions = self._responder.act(steps)
         for index, (step, digest, action) in enumerate(zip(steps, digests, actions, strict=True)):
             self._open.pop(step.episode, None)
@@ -190,8 +189,13 @@ class StepServer:
 
 def mask_of(step: Step, size: int) -> np.ndarray:
     """A step without a mask allows every option."""
-    return np.ones(size, bool) if step.mask is None else np.frombuffer(step.mask, bool)
+    return _all_legal(size) if step.mask is None else np.frombuffer(step.mask, bool)
+
+
+@cache
+def _all_legal(size: int) -> np.ndarray:
+    return np.ones(size, bool)
 
 
 def _digest(step: Step) -> int:
-    return hash((*step.observation, step.mask, repr(step.reward), step.terminated, step.ended))
+    return hash((*step.observation, step.mask, step.reward.hex(), step.terminated, step.ended))

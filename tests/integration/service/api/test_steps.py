@@ -189,7 +189,9 @@ def test_a_killed_actor_costs_a_retry_and_joins_no_steps(new, monkeypatch):
 @pytest.mark.parametrize(
     ("state", "status"), [(State.QUEUED, 503), (State.SUSPENDED, 503), (State.CANCELLED, 409)]
 )
-def test_callers_wait_for_a_run_that_may_go_on(shared, state, status):
+def test_callers_wait_for_a_run_that_may_go_on(shared, state, status, monkeypatch):
+    monkeypatch.setattr("replayforge.service.api.steps.RECHECK_SECONDS", 0)
+
     def enter(state):
         assert shared.store.save(
             shared.store.get(shared.run.id).model_copy(update={"state": state})
