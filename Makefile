@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test-unit test test-convergence test-convergence-quick test-reliability
 .PHONY: test-deploy test-deploy-files test-deploy-image test-deploy-cluster test-all
-.PHONY: benchmark-from-logs
+.PHONY: benchmark-from-logs benchmark-gpu
 .PHONY: benchmark benchmark-learning benchmark-scores benchmark-first-try benchmark-offline benchmark-chaos
 
 setup: .venv/.synced
@@ -69,6 +69,9 @@ lint: setup
 
 benchmark: setup
 	$(BIN)/python -m benchmarks.speed $(ROWS)
+
+benchmark-gpu: setup
+	$(BIN)/python -m benchmarks.gpu $(ROWS)
 
 benchmark-learning: setup
 	$(BIN)/python -m benchmarks.learning

@@ -1,0 +1,1 @@
+"""The learner on a GPU: whole runs with TensorFlow, and single updates with JAX alone."""
