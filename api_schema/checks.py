@@ -30,6 +30,8 @@ def check_env_source(spec: ExperimentSpec) -> None:
         env.check_declared()
         why = "without a Python environment"
         evaluation.require_defaults(["env_kwargs"], why, "evaluation.")
+        if spec.actors.vectorization not in ("auto", "sync"):
+            raise conflict("actors.vectorization", f"has no effect {why}")
         if spec.replay.hindsight:
             raise conflict("replay.hindsight", "needs a Python environment's compute_reward")
     if env.external and spec.data.offline:

@@ -2,7 +2,8 @@
 
 1. `resolve` runs whenever a spec is validated. It needs only the spec. A spec that names no agent
    gets `resolve_without_agent` instead, until the probe has chosen one.
-2. `resolve_for_environment` runs in the probe, which has seen the environment.
+2. `resolve_for_environment` runs in the probe, which has seen the environment. The probe also
+   settles `actors.vectorization`, by trying the vector environment.
 3. The probe's dry run (`workers/learner/dry_run.py`) adds what only the user's code can tell.
 
 Each step returns a new spec, and changes nothing when it is repeated. A default that belongs to

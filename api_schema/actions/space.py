@@ -161,6 +161,12 @@ class ActionSpace(BaseModel):
         ]
         return [self.structure.assemble(iter(row)) for row in zip(*columns, strict=True)]
 
+    def decode_batch(self, actions: "ndarray") -> Any:
+        """An encoded batch as the argument for a vector environment's `step`."""
+        import numpy as np
+
+        return self.structure.assemble(iter(self.rescale(actions, np)))
+
     def sample_env_action(self, rng: "Generator", mask: "ndarray | None") -> Any:
         return self.decode(self.sample(rng, 1, mask))[0]
 

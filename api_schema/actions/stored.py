@@ -37,6 +37,9 @@ class DiscreteActions(ActionSpace):
     def decode(self, actions: "ndarray") -> list[Any]:
         return (actions + self.start if self.start else actions).tolist()
 
+    def decode_batch(self, actions: "ndarray") -> Any:
+        return actions.astype("int64") + self.start
+
     def blocked_choice(self, mask: "ndarray") -> str | None:
         return None if mask[mask.argmax()] else "action"  # several times faster than `any`
 
@@ -65,7 +68,10 @@ class ContinuousActions(ActionSpace):
         return 2 * rng.random((count, len(self.low)), "float32") - 1
 
     def decode(self, actions: "ndarray") -> list[Any]:
-        return list(self._elements.values(actions).reshape(-1, *self.shape).astype(self.dtype))
+        return list(self.decode_batch(actions))
+
+    def decode_batch(self, actions: "ndarray") -> Any:
+        return self._elements.values(actions).reshape(-1, *self.shape).astype(self.dtype)
 
 
 class StructuredActions(ActionSpace):

@@ -15,6 +15,7 @@ from pydantic import (
 from replayforge.api_schema.base import Bounds, SpecModel, derived, matching
 
 _MAX_GPUS = 16
+MIN_NATIVE_ENVS = 16  # with fewer, operations on arrays cost about as much as they save, or more
 
 
 def _parse_gpus(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -88,6 +89,12 @@ class ActorsSpec(ResourcesSpec):
         4,
         "The number of environments that each actor steps. Default: 4. With `env.external`, how "
         "many steps the policy takes in one pass; default: 16.",
+    )
+    vectorization: Literal["auto", "sync", "native"] = Field(
+        "auto",
+        description="How an actor steps its environments: `sync` one by one, or `native` through "
+        "the id's vector entry point. With `auto`, the probe picks `native` for at least "
+        f"{MIN_NATIVE_ENVS} environments if it gives the same steps, and otherwise `sync`.",
     )
 
 

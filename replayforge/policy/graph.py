@@ -29,12 +29,16 @@ class ActingGraph:
         self._engine = TensorFlowProcess(model) if needs_tensorflow(model) else LiteRt(model)
         zeros = self._engine.zero_inputs
         self._shapes = {name: array.shape for name, array in zeros.items()}
+        self._dtypes = {name: array.dtype for name, array in zeros.items()}
         self.state_size = self._shapes["state"][1] if "state" in self._shapes else 0
         self.needs_reward = "previous_reward" in self._shapes
         self._engine.feed(zeros)  # zeros mean no exploration, until `explore` replaces them
 
     def load_weights(self, weights: bytes) -> None:
-        self._engine.feed(safetensors.numpy.load(weights))
+        """Weights may come in less precision than the graph takes."""
+        arrays, dtypes = safetensors.numpy.load(weights), self._dtypes
+        taken = ((name, array) for name, array in arrays.items() if name in dtypes)
+        self._engine.feed({k: x.astype(dtypes[k], copy=False) for k, x in taken})
 
     def explore(
         self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray, episode_draws: np.ndarray
@@ -54,7 +58,7 @@ class ActingGraph:
         self,
         frames: Sequence[np.ndarray],  # per leaf, [B, frame_stack, ...], oldest first
         mask: np.ndarray,  # [B, mask_size]
-        previous_reward: Sequence[float],  # [B]
+        previous_reward: Sequence[float] | np.ndarray,  # [B]
         state: np.ndarray,  # [B, S], zeros at an episode's start
     ) -> PolicyOutput:
         inputs = {"action_mask": mask, "state": state}

@@ -1,4 +1,4 @@
-"""Steps a batch of environments, and records their steps as replay rows."""
+"""Steps environments one by one, and records their steps as replay rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -88,9 +88,7 @@ class Collector:
         if acting.state.shape[1] != graph.state_size:  # the first step after the warm-up
             acting.state = np.zeros((count, graph.state_size), np.float32)
         actions, states, _, _ = acting.run(graph)
-        for output in (actions, states):
-            if output.size and output.dtype.kind == "f" and not is_finite(output):
-                raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")
+        require_finite(actions, states)
         return actions, states
 
     def _end_episode(self, index: int) -> None:
@@ -113,3 +111,9 @@ class Collector:
         if self._core_state_size:  # the policy's state begins with the recurrent core's
             cells.append(self._acting.state[index, : self._core_state_size].copy())
         return cells
+
+
+def require_finite(*policy_outputs: np.ndarray) -> None:
+    for output in policy_outputs:
+        if output.size and output.dtype.kind == "f" and not is_finite(output):
+            raise FloatingPointError("the policy gave NaN or infinity; are observations huge?")

@@ -1,12 +1,16 @@
 """An actor: reserves steps, collects them with the newest policy, and sends them to replay."""
 
+from contextlib import ExitStack, closing
+
 import numpy as np
 
 from replayforge.workers.actor.collector import Collector
 from replayforge.workers.actor.external_actor import ExternalActor
 from replayforge.workers.actor.learner_link import FLUSH_SECONDS, LearnerLink
-from replayforge.workers.envs.build import make_env
+from replayforge.workers.actor.vector_collector import VectorCollector
+from replayforge.workers.envs.build import make_env, make_vector_env
 from replayforge.workers.envs.lives import training_env
+from replayforge.workers.envs.native import NativeEnvs
 from replayforge.workers.runtime.context import Context, Worker
 from replayforge.workers.transport.step_budget import Grant
 
@@ -17,26 +21,16 @@ def make_actor(context: Context) -> Worker:
 
 class Actor:
     def __init__(self, context: Context) -> None:
-        spec, environment, count = context.spec, context.environment, context.spec.actors.envs
+        spec, count = context.spec, context.spec.actors.envs
         self._context = context
-        activity, per_life = context.activity, spec.env.end_on_life_loss
-        self._envs = [
-            training_env(make_env(spec.env, i, activity), environment, i, per_life, activity)
-            for i in range(count)
-        ]
         # A lane is an environment's index in the whole run, and its rank is that scaled to [0, 1].
         first_lane = context.link.worker.rank * count
         last_lane = spec.actors.count * count - 1
         self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
         self._rng = np.random.default_rng(context.seed(0))
-        self._collector = Collector(
-            environment,
-            self._envs,
-            seeds=[context.seed(1, index) for index in range(count)],
-            first_lane=first_lane,
-            core_state_size=spec.agent.network.core_state_size,
-            rng=self._rng,
-        )
+        with ExitStack() as envs:  # closes them if one fails to start
+            self._collector = self._make_collector(first_lane, envs)
+            self._envs = envs.pop_all()
         self._learner = LearnerLink(context)
         self._wanted_steps = self._learner.chunk_steps
 
@@ -47,8 +41,23 @@ class Actor:
         return bool(grant.stopped)
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self._learner.close()
+        self._envs.close()
+
+    def _make_collector(self, first_lane: int, opened: ExitStack) -> Collector | VectorCollector:
+        context = self._context
+        spec, environment, activity = context.spec, context.environment, context.activity
+        seeds = [context.seed(1, index) for index in range(spec.actors.envs)]
+        state_size = spec.agent.network.core_state_size
+        if spec.actors.vectorization == "native":
+            vector = opened.enter_context(closing(make_vector_env(spec.env, len(seeds), activity)))
+            native = NativeEnvs(vector, environment, seeds[0], activity)
+            return VectorCollector(environment, native, first_lane, state_size, self._rng)
+        envs = []
+        for index in range(len(seeds)):
+            env = opened.enter_context(closing(make_env(spec.env, index, activity)))
+            envs.append(training_env(env, environment, index, spec.env.end_on_life_loss, activity))
+        return Collector(environment, envs, seeds, first_lane, state_size, self._rng)
 
     def _collect(self, grant: Grant) -> None:
         context, learner, now = self._context, self._learner, self._context.clock.now

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from replayforge.api_schema.sections import EnvSpec
@@ -72,6 +73,29 @@ def make_env(
     except (Exception, SystemExit) as error:
         raise EnvironmentUnavailable(
             f"could not build {building}: {user_code.explain(error)}"
+        ) from error
+    finally:
+        activity.leave_environment()
+    return env
+
+
+def make_vector_env(
+    spec: EnvSpec, count: int, activity: ActivityTracker | None = None
+) -> VectorEnv:
+    """`count` environments from the id's vector entry point, with no wrappers or preprocessing."""
+    activity = activity or ActivityTracker()
+    kwargs: dict[str, Any] = copy.deepcopy(spec.kwargs)
+    if spec.max_episode_steps:
+        kwargs["max_episode_steps"] = spec.max_episode_steps
+    activity.enter_environment(0)
+    try:
+        _register_suite(spec.source)
+        env = gymnasium.make_vec(spec.source, count, "vector_entry_point", **kwargs)
+        if env.num_envs != count:
+            raise ValueError(f"its num_envs is {env.num_envs}, and not {count}")
+    except (Exception, SystemExit) as error:
+        raise EnvironmentUnavailable(
+            f"could not build the vector environment of {spec.source}: {user_code.explain(error)}"
         ) from error
     finally:
         activity.leave_environment()

@@ -1,6 +1,6 @@
 """Wraps an environment, to check and encode all that its `reset` and `step` return."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +50,7 @@ class CheckedEnv:
         self.description = environment
         self._activity = activity or ActivityTracker()
         self._encode = codec.observation_encoder(environment)
-        self._encode_terminal = codec.observation_encoder(environment, is_terminal=True)
+        self._encode_last = last_observation_encoder(environment)
         self._masks = MaskReader(env, environment) if environment.mask_source else None
         self._mask: np.ndarray | None = None  # the latest observation's
         self._repeat = environment.action_repeat
@@ -104,18 +104,6 @@ class CheckedEnv:
     def close(self) -> None:
         self._env.close()
 
-    def _encode_last(self, raw: Any, terminated: bool, truncated: bool) -> list[bytes]:
-        try:
-            return (self._encode_terminal if terminated else self._encode)(raw)
-        except codec.OutsideSpace as error:
-            if not truncated:
-                raise
-            raise codec.InputError(
-                str(error),
-                "(a truncated episode bootstraps from its last observation; widen the space, or "
-                "return terminated if the task ends there)",
-            ) from None
-
     def _read_mask(
         self, masks: MaskReader, raw: Any, info: Mapping[str, Any], terminated: bool, ended: bool
     ) -> None:
@@ -135,3 +123,25 @@ class CheckedEnv:
         return EnvironmentFault(
             f"environment {self._index} failed {when}: {describe_failure(error)}"
         )
+
+
+def last_observation_encoder(
+    environment: EnvironmentSpec,
+) -> Callable[[Any, bool, bool], list[bytes]]:
+    """A function that encodes an observation, given its step's `terminated` and `truncated`."""
+    encode = codec.observation_encoder(environment)
+    encode_terminal = codec.observation_encoder(environment, is_terminal=True)
+
+    def encode_last(raw: Any, terminated: bool, truncated: bool) -> list[bytes]:
+        try:
+            return (encode_terminal if terminated else encode)(raw)
+        except codec.OutsideSpace as error:
+            if not truncated:
+                raise
+            raise codec.InputError(
+                str(error),
+                "(a truncated episode bootstraps from its last observation; widen the space, or "
+                "return terminated if the task ends there)",
+            ) from None
+
+    return encode_last

@@ -37,9 +37,9 @@ def read_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
             raise _wrong_length("step", len(result))
     observation, reward, terminated, truncated, info = result
     if type(terminated) is not bool:
-        terminated = _read_flag("terminated", terminated)
+        terminated = read_flag("terminated", terminated)
     if type(truncated) is not bool:
-        truncated = _read_flag("truncated", truncated)
+        truncated = read_flag("truncated", truncated)
     if type(info) is not dict:
         if not _is_info(info):
             raise InputError("info", f"is {_short_repr(info)}, but should be a dict, and come last")
@@ -71,7 +71,7 @@ def _wrong_length(method: str, count: int) -> InputError:
     return InputError(method, f"gave {count} values, but {_EXPECTED[method]}{advice}")
 
 
-def _read_flag(name: str, flag: Any) -> bool:
+def read_flag(name: str, flag: Any) -> bool:
     if isinstance(flag, (np.bool_, int)):
         return bool(flag)
     if _is_empty(flag):

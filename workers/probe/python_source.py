@@ -21,6 +21,7 @@ from replayforge.workers.probe.env_check import EnvCheck, describe_environment
 from replayforge.workers.probe.evaluation_check import EvaluationCheck
 from replayforge.workers.probe.hindsight_check import HindsightCheck
 from replayforge.workers.probe.sources import Checked, resident_bytes
+from replayforge.workers.probe.vector_check import VectorCheck
 from replayforge.workers.runtime.activity import ActivityTracker
 
 _SURVEY_SEED = 0  # not the run's, so that runs which differ only in their seed get one pick
@@ -83,6 +84,8 @@ class PythonSource:
         evaluation = EvaluationCheck(spec, found.environment, seed(2), self._warn_of, activity)
         limit = evaluation.run(env, is_resumed=resumed is not None)
         spec = found.spec.replace_at("evaluation.max_episode_steps", limit)
+        vectorization = VectorCheck(spec, env, found.environment, activity).vectorization()
+        spec = spec.replace_at("actors.vectorization", vectorization)
         return Checked(spec, found.environment, found.sample, env_bytes, extra_bytes)
 
     def close(self) -> None:

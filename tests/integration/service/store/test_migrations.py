@@ -16,7 +16,11 @@ from replayforge.service.store import database
 from replayforge.service.store.references import users_of
 from replayforge.service.store.store import Store
 
-NEW_FIELDS = {"replay": {"clip_outliers"}, "agent": {"network": {"activation"}}}
+NEW_FIELDS = {
+    "replay": {"clip_outliers"},
+    "agent": {"network": {"activation"}},
+    "actors": {"vectorization"},
+}
 DATASET = "0123456789ab"
 OLD_KINDS = ["delay", "shortage", "queue", "refusal", "loss", "fault", "unknown"]
 FAILURE = {"worker": "actor-0", "attempt": 2, "reason": "retired", "message": "why", "retry": True}
@@ -86,6 +90,7 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
     )
     assert not record.spec.replay.clip_outliers
     assert record.spec.agent.network.activation == "relu"
+    assert record.spec.actors.vectorization == "sync"
     assert (record.blocked_since, record.blocked_warned_at) == (1.5, 2.5)
     assert record.teardown.model_dump() == old_record()["ending"]
     assert record.sweep.model_dump() == old_record()["sweep"]

@@ -73,3 +73,23 @@ def test_only_the_learner_loads_tensorflow():
     imports = "; ".join(f"import replayforge.workers.{module}" for module in modules)
     check = "import sys; assert not {'tensorflow', 'keras'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)
+
+
+def test_native_environments_meet_every_count_exactly(new_flow_run):
+    """No count is a multiple of the number of environments."""
+    run = new_flow_run(
+        "CartPole-v1",
+        actors={"count": 2, "envs": 16},
+        replay={"warmup_steps": 203},
+        evaluation={"every_env_steps": 333, "episodes": 1},
+        stop={"env_steps": 1001},
+    )
+    assert warm_up(run).spec.actors.vectorization == "native"
+    assert np.count_nonzero(run.rows()["position"]) == 203
+    run.launch(Role.LEARNER), run.launch(Role.EVALUATOR)
+    rows = run.finish().rows()
+    assert run.state.env_steps == np.count_nonzero(rows["position"]) == rows["reward"].sum() == 1001
+    assert run.state.return_sum == rows["position"][rows["last"]].sum() > 0
+    assert {333, 666, 999} <= {report.position.env_steps for report in run.reports("scored")}
+    first_observations = rows["observation_0"][rows["position"] == 0]
+    assert len(np.unique(first_observations, axis=0)) == len(first_observations) > 32
