@@ -246,6 +246,12 @@ def experiment() -> Dashboard:
             {"lag": _line("policy_lag_updates")},
         ),
         time_series_panel(
+            "Policy age",
+            "Staleness: the time from the publishing of weights to the arrival of their steps.",
+            {"age": _line("policy_age_seconds")},
+            unit="s",
+        ),
+        time_series_panel(
             "Replay ratio",
             "Trained steps per collected step, since the warm-up.",
             {"achieved": _line("samples_per_insert"), "spec": _line("target_samples_per_insert")},

@@ -26,7 +26,7 @@ class Keys:
     reports: str  # stream of reports, to the controller
     chunks: str  # stream of chunks of steps, to the learner
     priorities: str  # hash of pages of priorities
-    policy: str  # hash: the acting graph and its newest weights
+    policy: str  # hash: the acting graph, its newest weights, and the budget for fetching them
     wake: str  # stream of length 1, on which paused actors block
     episodes: str  # set: the open episodes of outside simulators, each after its worker's name
 

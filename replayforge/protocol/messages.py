@@ -75,6 +75,8 @@ class RunState(Counters):
     replay_size: int = 0
     return_sum: float = 0.0  # over the episodes that ended since the run was opened
     actors_waited_seconds: float = 0.0  # for the learner, over all actors since then
+    policy_steps: int = 0  # collected since then by actors that held weights
+    policy_age_sum: float = 0.0  # over those steps: the weights' age in seconds as they arrived
     policy_version: str = ""  # empty until the learner is ready
     snapshots_saved: int = 0
     stop: StopLimit | None = None  # the first limit that was met

@@ -22,7 +22,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.admission import Admission
 from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import PREFIX, Settings
-from replayforge.system import code_folder, network_namespace
+from replayforge.system import code_folder, network_namespace, node_folder
 
 _HIDDEN_VARIABLES = {f"{PREFIX}TOKEN", f"{PREFIX}DATABASE_URL", "TF_CONFIG"}
 _LOG_FLUSH_SECONDS = 1.0
@@ -87,6 +87,7 @@ class LocalBackend:
         self._told_to_stop.discard(worker)
         if group := self._groups.pop(worker, None):
             _kill_group(group)  # ends whatever the worker's environments started
+            node_folder.remove_unused()  # which a killed worker leaves
         how, code = "ended", None
         if child:
             del self._children[worker]

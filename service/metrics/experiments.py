@@ -31,6 +31,7 @@ GAUGES = {  # each gauge's labels besides `experiment`, and its help text
     "target_samples_per_insert": ([], "The spec's replay.samples_per_insert, if set."),
     "priority": (["statistic"], "The least, mean and largest new priority in a batch."),
     "policy_lag_updates": ([], "Updates by which the actors' policy lags behind the learner's."),
+    "policy_age_seconds": ([], "The age of the actors' weights when their steps arrive."),
     "wait_ratio": (["waiter", "awaited"], "The share of its time that one side waits for another."),
     "outside_update_ratio": ([], "The share of the learner's time in which no update runs."),
 }
@@ -44,6 +45,7 @@ _SERIES_OF_CURVES = {
     "priority": ("priority", "mean"),
     "priority_max": ("priority", "max"),
     "policy_lag": ("policy_lag_updates",),
+    "policy_age_seconds": ("policy_age_seconds",),
     "waiting_for_actors_share": ("wait_ratio", "learner", "actor"),
     "waiting_for_evaluator_share": ("wait_ratio", "learner", "evaluator"),
     "waiting_for_learner_share": ("wait_ratio", "actor", "learner"),

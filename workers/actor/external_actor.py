@@ -46,7 +46,7 @@ class ExternalActor:
         return False
 
     def close(self) -> None:
-        pass
+        self._learner.close()
 
     def _serve(self, grant: Grant) -> None:
         """A call is answered whole, so its steps may pass the grant."""

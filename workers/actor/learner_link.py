@@ -9,7 +9,7 @@ from replayforge.workers.runtime.context import Context
 from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted, RedisFull
 from replayforge.workers.transport.experience_writer import ExchangeReply, ExperienceWriter
 from replayforge.workers.transport.step_budget import Grant
-from replayforge.workers.transport.weights import WeightSource
+from replayforge.workers.transport.weights import BYTES_PER_SECOND, WeightSource, node_cache
 
 FLUSH_SECONDS = 1.0  # a chunk is sent after this long, even if it is short
 _FULL_RETRY_SECONDS = 0.5
@@ -20,7 +20,9 @@ class LearnerLink:
     def __init__(self, context: Context) -> None:
         self._context, spec = context, context.spec
         self._writer = ExperienceWriter(context.link, spec)
-        self._weights = WeightSource(context.link)
+        shares = spec.actors.count > 1 and not context.shares_process
+        cache = node_cache(context.link.worker.experiment_id) if shares else None
+        self._weights = WeightSource(context.link, cache, context.clock.delay(1 / BYTES_PER_SECOND))
         step_bytes = context.environment.observation_bytes
         fitting_steps = max(spec.actors.envs, _MAX_CHUNK_BYTES // max(1, step_bytes))
         self.chunk_steps = min(chunk_steps(spec), fitting_steps)
@@ -33,7 +35,7 @@ class LearnerLink:
     def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
         """Sends the chunk, and asks for steps. If some are wanted and none granted, waits a little.
 
-        With a grant of steps, `graph` has the newest weights.
+        With a grant of steps, `graph` has the newest weights that the run's budget allows.
         """
         context = self._context
         interrupted = context.interrupted
@@ -47,22 +49,30 @@ class LearnerLink:
             context.interrupted = True  # one more exchange hands the reservation back
             return grant._replace(steps=0)
         if self._needs_policy and version:
-            self._needs_policy = False
+            self._update_weights(version)
+            if self._needs_policy:
+                context.link.set_waiting_for("the first policy")
+                time.sleep(context.wait_seconds)
         elif grant.steps:
             context.link.set_waiting_for("")
             self._update_weights(version)
+            if self._needs_policy:  # the next exchange hands the reservation back
+                return grant._replace(steps=0)
         elif wanted_steps:
             context.link.set_waiting_for("the learner" if version else "the first policy")
             self._writer.budget.wait(grant, context.wait_seconds)
         return grant
 
+    def close(self) -> None:
+        self._weights.close()
+
     def _send(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> ExchangeReply:
         """Keeps the chunk while Redis is full. If the actor must stop, the chunk is dropped, and
         its steps were never counted."""
-        context = self._context
+        context, policy = self._context, (self._weights.updates, self._weights.published_at)
         while True:
             try:
-                reply = self._writer.exchange(chunk, returns, wanted_steps, self._weights.updates)
+                reply = self._writer.exchange(chunk, returns, wanted_steps, *policy)
             except RedisFull:
                 if not context.clock.can_wait:
                     raise
@@ -79,4 +89,5 @@ class LearnerLink:
     def _update_weights(self, version: bytes) -> None:
         if (weights := self._weights.fetch_if_changed(version)) is not None:
             self.graph = self.graph or ActingGraph(self._weights.graph())
-            self.graph.load_weights(weights)
+            self.graph.load_weights(bytes(weights))
+        self._needs_policy = bool(version) and self.graph is None  # its turn has yet to come

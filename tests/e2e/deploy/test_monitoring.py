@@ -257,6 +257,7 @@ def test_an_experiment_shows_what_its_spec_implies(scene):
     assert set(panel("Losses")) == {"loss", "aux_mine_loss"}
     # The learner trains on one chunk while the actor takes the next with the policy from before.
     assert 0 < panel("Policy lag")["lag"] < (steps - 100) * 8 / 32 / 4
+    assert 0 < panel("Policy age")["age"] < 600  # a mean, and not a sum or a time of day
     spread = panel("Priority spread")
     assert spread["min"] < spread["mean"] < spread["max"]
 

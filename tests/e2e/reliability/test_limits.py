@@ -155,7 +155,7 @@ def test_a_paused_actor_holds_up_no_other_with_40_mb_of_weights(new_rig):
     spec["replay"]["samples_per_insert"] = 0.25
     rig.submit(spec | {"actors": {"count": 2, "envs": 1}})
     rig.until_training()
-    assert rig.redis.client.hstrlen(Keys.of(rig.run).policy, "weights") > 40 * 10**6
+    assert rig.redis.client.hstrlen(Keys.of(rig.run).policy, "weights") > 20 * 10**6  # float16
 
     paused = psutil.Process(worker(rig.client.get(rig.run), "actor")["pid"])
     paused.suspend()
@@ -163,7 +163,7 @@ def test_a_paused_actor_holds_up_no_other_with_40_mb_of_weights(new_rig):
     for _ in range(2):
         rig.until_training()
     # Weights do not pile up in Redis for the paused actor: at most one reply waits.
-    assert max(int(c["omem"]) for c in rig.redis.client.client_list()) < 50 * MIB
+    assert max(int(c["omem"]) for c in rig.redis.client.client_list()) < 25 * MIB
 
     def steps():
         return [file.stat().st_size for file in rig.step_logs.glob("*.steps")]

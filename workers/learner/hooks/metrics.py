@@ -80,7 +80,7 @@ class MetricsHook(Hook):
             for warning in self._trainer.agent.diagnostics.warnings(values):
                 self._warn_once(warning)
         values |= self._replay_gauges(position) | self._agent_gauges(position)
-        values |= self._speeds(position, state)
+        values |= self._speeds(position, state) | self._policy_age(state)
         if episodes := state.episodes - self._last_state.episodes:
             values["train_return"] = (state.return_sum - self._last_state.return_sum) / episodes
         point = CurvePoint(**position.model_dump(exclude={"episodes", "rows"}), values=values)
@@ -126,6 +126,12 @@ class MetricsHook(Hook):
                 # An actor's wait counts when it ends, and may have begun before the last point.
                 speeds |= {name: min(1.0, x / seconds) for name, x in self._waits(state).items()}
         return speeds
+
+    def _policy_age(self, state: RunState) -> dict[str, float]:
+        last = self._last_state
+        if (steps := state.policy_steps - last.policy_steps) and self._context.clock.can_wait:
+            return {"policy_age_seconds": (state.policy_age_sum - last.policy_age_sum) / steps}
+        return {}
 
     def _waits(self, state: RunState) -> dict[str, float]:
         """Seconds waited since the last point, by the name of the curve that shows their share."""

@@ -12,11 +12,13 @@ from replayforge.workers.learner.hooks.base import (
     Hook,
     StepLimits,
 )
+from replayforge.workers.learner.hooks.half_precision import halve_kernels
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.weights import WeightPublisher
 
 _EVERY_UPDATES = 16
-_MAX_BYTES_PER_SECOND = 2**24  # every actor fetches the weights, so large ones would swamp Redis
+_MAX_BYTES_PER_SECOND = 2**24  # before any rounding; training stands still for each copy
+_MAX_EXACT_BYTES = 2**23  # in a copy of the weights for each actor
 
 
 class PublishHook(Hook):
@@ -26,10 +28,11 @@ class PublishHook(Hook):
         self, context: Context, exporter: Exporter, variables: Variables, start: Counters
     ) -> None:
         self._clock = context.clock
-        self._has_actors = context.spec.actors.count > 0
+        self._actors = context.spec.actors.count
         self._exporter = exporter
         self._publisher = WeightPublisher(context.link)
         names = exporter.actors_weight_names
+        self._trainable = {name for name in names if variables[name].trainable}
         # One graph call copies all variables, since training stands still meanwhile.
         self._copy_weights = tf.function(
             lambda: {name: tf.identity(variables[name].value) for name in names},
@@ -37,14 +40,14 @@ class PublishHook(Hook):
         ).get_concrete_function()
         self._unsent: dict[str, tf.Tensor] | None = None
         self._copied_at_update = start.updates
-        if self._has_actors:
+        if self._actors:
             self._publisher.publish_graph(exporter.actors_graph)
         self._send(self._copy_weights())
 
     def between_calls(self, step: BetweenCalls) -> StepLimits:
         new_updates = step.position.updates - self._copied_at_update
         is_stale = new_updates >= _EVERY_UPDATES or (new_updates and step.is_caught_up)
-        if is_stale and self._has_actors and self._clock.now() >= self._next_send_at:
+        if is_stale and self._actors and self._clock.now() >= self._next_send_at:
             self._unsent, self._copied_at_update = self._copy_weights(), step.position.updates
         return NO_LIMITS
 
@@ -54,7 +57,10 @@ class PublishHook(Hook):
             self._unsent = None
 
     def _send(self, weights: dict[str, tf.Tensor]) -> None:
-        encoded = self._exporter.encode(read_values(weights))
-        self._publisher.publish(encoded, self._copied_at_update)
-        pause = self._clock.delay(len(encoded) / _MAX_BYTES_PER_SECOND)
+        values = read_values(weights)
+        size = sum(value.nbytes for value in values.values())
+        if self._actors > 1 and self._actors * size > _MAX_EXACT_BYTES:
+            values = halve_kernels(values, self._trainable)
+        self._publisher.publish(self._exporter.encode(values), self._copied_at_update)
+        pause = self._clock.delay(size / _MAX_BYTES_PER_SECOND)
         self._next_send_at = self._clock.now() + pause
