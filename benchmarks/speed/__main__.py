@@ -9,7 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.speed import acting, atari, endurance, external, records, replay, solving, training
+from benchmarks.speed import (
+    acting,
+    atari,
+    crowd,
+    endurance,
+    external,
+    records,
+    replay,
+    solving,
+    training,
+)
 from benchmarks.speed.experiments import forget_settings
 from benchmarks.speed.findings import Outcome, findings_table
 from benchmarks.speed.peers import REVERB, SBX, STABLE_BASELINES3, Peer
@@ -34,6 +44,7 @@ ROWS = {
     "tenfold-replay": Row(replay.tenfold_replay),
     "tenfold-records": Row(records.measure),
     "tenfold-actors": Row(replay.tenfold_actors),
+    "crowd": Row(crowd.measure),
     "pong": Row(atari.measure),
     "endurance": Row(endurance.measure),
 }
