@@ -1,12 +1,22 @@
 """The acting graph: a model for one batch size, which takes its weights as inputs."""
 
+import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from replayforge.policy.engines import LiteRt, TensorFlowProcess, needs_tensorflow
+from replayforge.policy.engines import Arrays, LiteRt, TensorFlowProcess, needs_tensorflow
+
+if TYPE_CHECKING:
+    from replayforge.policy.constant_weights import ConstantWeights
+
+log = logging.getLogger(__name__)
+
+WEIGHT_PREFIX = "weight_"  # of the names of the inputs that are weights
+# From this size on, weights become constants: a few faster calls repay loading the model anew.
+CONSTANT_WEIGHTS_BYTES = 4 * 2**20
 
 
 class PolicyOutput(NamedTuple):
@@ -33,12 +43,23 @@ class ActingGraph:
         self.state_size = self._shapes["state"][1] if "state" in self._shapes else 0
         self.needs_reward = "previous_reward" in self._shapes
         self._engine.feed(zeros)  # zeros mean no exploration, until `explore` replaces them
+        self._model, self._constants = model, _constant_weights(model, zeros)
 
     def load_weights(self, weights: bytes) -> None:
         """Weights may come in less precision than the graph takes."""
-        arrays, dtypes = safetensors.numpy.load(weights), self._dtypes
-        taken = ((name, array) for name, array in arrays.items() if name in dtypes)
-        self._engine.feed({k: x.astype(dtypes[k], copy=False) for k, x in taken})
+        if self._constants is None:
+            self._engine.feed(self._decode(weights))
+            return
+        del self._engine  # frees its two copies of the old weights
+        model = self._constants.model(self._decode(weights))
+        try:
+            self._engine = LiteRt(model)
+        except (RuntimeError, ValueError) as error:
+            log.warning("LiteRT cannot take constant weights, so acting is slower: %s", error)
+            self._engine, self._constants = LiteRt(self._model), None
+        self._engine.feed(self._engine.zero_inputs)
+        if self._constants is None:
+            self.load_weights(weights)
 
     def explore(
         self, rng: np.random.Generator, env_steps: int, ranks: np.ndarray, episode_draws: np.ndarray
@@ -71,3 +92,17 @@ class ActingGraph:
         return PolicyOutput(
             out["action"], out.get("state", state), out.get("values"), out.get("state_value")
         )
+
+    def _decode(self, weights: bytes) -> Arrays:
+        arrays, dtypes = safetensors.numpy.load(weights), self._dtypes
+        return {k: x.astype(dtypes[k], copy=False) for k, x in arrays.items() if k in dtypes}
+
+
+def _constant_weights(model: bytes, inputs: Arrays) -> "ConstantWeights | None":
+    weights = {name: x for name, x in inputs.items() if name.startswith(WEIGHT_PREFIX)}
+    if needs_tensorflow(model) or sum(x.nbytes for x in weights.values()) < CONSTANT_WEIGHTS_BYTES:
+        return None
+    # Imported here, since LiteRT's schema takes memory that a small network's actor can save.
+    from replayforge.policy.constant_weights import ConstantWeights
+
+    return ConstantWeights(model, weights)

@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from replayforge.api_schema.sections import EnvSpec
+from replayforge.workers.envs.atari import preprocess_atari
 from replayforge.workers.runtime import user_code
 from replayforge.workers.runtime.activity import ActivityTracker
 from replayforge.workers.runtime.errors import EnvironmentUnavailable
@@ -62,7 +63,7 @@ def make_env(
         env = _make(spec, kwargs, None if spec.preprocessing else limit)
         if spec.preprocessing == "atari":
             building = "env.preprocessing"
-            env = gymnasium.wrappers.AtariPreprocessing(env)
+            env = preprocess_atari(env)
             env = TimeLimit(env, limit) if limit else env
         for wrapper in spec.wrappers:
             building = f"wrapper {wrapper.path}"

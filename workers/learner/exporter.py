@@ -15,7 +15,7 @@ from replayforge.api_schema.actions.structure import dotted
 from replayforge.plugins.algorithm import Step
 from replayforge.policy import archive
 from replayforge.policy.engines import SIGNATURE, LiteRt, needs_tensorflow
-from replayforge.policy.graph import observation_input
+from replayforge.policy.graph import WEIGHT_PREFIX, observation_input
 from replayforge.protocol.artifacts import MANIFEST, pack
 from replayforge.protocol.messages import Counters
 from replayforge.workers.learner.agent_builder import AgentBuilder
@@ -49,7 +49,9 @@ class Exporter:
         read = {id(variable) for variable in serve.variables}
         variables = self._agent.variables()
         self._policy_variables = {name: v for name, v in variables.items() if id(v.value) in read}
-        self._weight_inputs = {x: f"weight_{i}" for i, x in enumerate(self._policy_variables)}
+        self._weight_inputs = {
+            x: f"{WEIGHT_PREFIX}{i}" for i, x in enumerate(self._policy_variables)
+        }
         self._root = tf.train.Checkpoint(weights=[v.value for v in self._policy_variables.values()])
         with tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})

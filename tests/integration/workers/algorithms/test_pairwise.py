@@ -15,6 +15,7 @@ from replayforge import load_policy
 from replayforge.api_schema.agents import AGENT_TYPES
 from replayforge.api_schema.agents.support import UNSUPPORTED
 from replayforge.policy import archive, codec
+from replayforge.policy.constant_weights import ConstantWeights
 from replayforge.policy.engines import LiteRt
 from replayforge.policy.policy import act_with_values
 from replayforge.protocol.keys import Keys
@@ -192,11 +193,15 @@ def check_actors_graph(run):
         for name, x in policy.zero_inputs.items()
     }
     policy.feed(inputs | weights)
-    actor.feed({name: np.resize(inputs[name], x.shape) for name, x in actor.zero_inputs.items()})
-    actor.feed({name: weights[name] for name in sent})
+    sent = {name: weights[name] for name in sent}
+    with_constants = LiteRt(ConstantWeights(graph, sent).model(sent))
+    assert with_constants.zero_inputs.keys() == actor.zero_inputs.keys() - sent.keys()
     expected = policy.run(["action", "state"])
-    for name, output in actor.run(["action", "state"]).items():
-        assert output[0] == pytest.approx(expected[name][0], abs=1e-4)
+    for engine in (actor, with_constants):
+        engine.feed({k: np.resize(inputs[k], x.shape) for k, x in engine.zero_inputs.items()})
+        engine.feed(sent)
+        for name, output in engine.run(["action", "state"]).items():
+            assert output[0] == pytest.approx(expected[name][0], abs=1e-4)
     if run.spec.agent.type == "sac":
         assert len(sent) < len(weights)
 
