@@ -90,11 +90,12 @@ class ActorsSpec(ResourcesSpec):
         "The number of environments that each actor steps. Default: 4. With `env.external`, how "
         "many steps the policy takes in one pass; default: 16.",
     )
-    vectorization: Literal["auto", "sync", "native"] = Field(
+    vectorization: Literal["auto", "sync", "native", "subprocess"] = Field(
         "auto",
-        description="How an actor steps its environments: `sync` one by one, or `native` through "
-        "the id's vector entry point. With `auto`, the probe picks `native` for at least "
-        f"{MIN_NATIVE_ENVS} environments if it gives the same steps, and otherwise `sync`.",
+        description="How an actor steps its environments: `sync` one by one, `native` through "
+        "the id's vector entry point, or `subprocess` with a process for each. With `auto`, the "
+        f"probe picks `native` for at least {MIN_NATIVE_ENVS} environments if it gives the same "
+        "steps, and otherwise `sync`.",
     )
 
 

@@ -11,6 +11,7 @@ from replayforge.workers.actor.vector_collector import VectorCollector
 from replayforge.workers.envs.build import make_env, make_vector_env
 from replayforge.workers.envs.lives import training_env
 from replayforge.workers.envs.native import NativeEnvs
+from replayforge.workers.envs.subprocesses import SubprocessEnvs
 from replayforge.workers.runtime.context import Context, Worker
 from replayforge.workers.transport.step_budget import Grant
 
@@ -53,6 +54,10 @@ class Actor:
             vector = opened.enter_context(closing(make_vector_env(spec.env, len(seeds), activity)))
             native = NativeEnvs(vector, environment, seeds[0], activity)
             return VectorCollector(environment, native, first_lane, state_size, self._rng)
+        if spec.actors.vectorization == "subprocess":
+            children = SubprocessEnvs(spec.env, environment, seeds, activity)
+            opened.callback(children.close)
+            return VectorCollector(environment, children, first_lane, state_size, self._rng)
         envs = []
         for index in range(len(seeds)):
             env = opened.enter_context(closing(make_env(spec.env, index, activity)))

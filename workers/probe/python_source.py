@@ -29,6 +29,7 @@ _MAX_EPISODES = 10
 _MAX_STEPS = 2000
 _MAX_SECONDS = 3.0
 _NEGLIGIBLE_ENV_BYTES = 32 * 2**20
+_SUBPROCESS_BYTES = 64 * 2**20  # resident, before it builds its environment
 
 
 class PythonSource:
@@ -96,6 +97,8 @@ class PythonSource:
     ) -> int:
         """The memory of an actor's environments after its first, which also pays for imports."""
         extra_envs = spec.actors.envs - 1 if spec.actors.count else 0
+        if spec.actors.count and spec.actors.vectorization == "subprocess":  # each imports anew
+            return extra_envs * first_bytes + spec.actors.envs * _SUBPROCESS_BYTES
         if extra_envs * first_bytes <= _NEGLIGIBLE_ENV_BYTES:
             return 0
         before = resident_bytes()
