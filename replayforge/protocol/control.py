@@ -1,5 +1,6 @@
 """The controller's side of a run in Redis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import redis
@@ -51,12 +52,17 @@ class RunControl:
 
     def assign(self, worker: WorkerId, assignment: Assignment) -> None:
         """Lets this attempt of the worker write, and no earlier one. Call before the launch."""
-        keys, name = self._keys, worker.name
+        self.assign_all([worker], assignment)
+
+    def assign_all(self, workers: Sequence[WorkerId], assignment: Assignment) -> None:
+        """As `assign`, in one write, for workers of one role."""
+        keys, names = self._keys, [worker.name for worker in workers]
+        heartbeat = f"starting {self._client.time()[0]}"
         self._write(
-            ("HSET", keys.assignments, name, assignment.model_dump_json()),
-            ("HSET", keys.fences, name, worker.attempt),
-            ("HDEL", keys.state, FINISHED + name, WAITING + name),
-            ("HSET", keys.state, HEARTBEAT + name, f"starting {self._client.time()[0]}"),
+            ("HSET", keys.assignments, workers[0].role, assignment.model_dump_json()),
+            set_fields(keys.fences, {worker.name: worker.attempt for worker in workers}),
+            ("HDEL", keys.state, *(kind + name for name in names for kind in (FINISHED, WAITING))),
+            set_fields(keys.state, {HEARTBEAT + name: heartbeat for name in names}),
         )
 
     def state(self) -> RunState | None:

@@ -1,6 +1,6 @@
 """An experiment's Redis keys, and how both sides connect and read its state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ _IS_REPLICA = "the server is a replica; the address must lead to the primary"
 class Keys:
     state: str  # hash: the fields of RunState, and those of the step budget
     fences: str  # hash: worker name to the one attempt that may write
-    assignments: str  # hash: worker name to its Assignment
+    assignments: str  # hash: role to its latest Assignment
     lease: str  # string that expires unless a controller renews it
     reports: str  # stream of reports, to the controller
     chunks: str  # stream of chunks of steps, to the learner
@@ -94,16 +94,22 @@ def require_primary(client: redis.Redis) -> None:
     client.unlink(Keys.of("none").lease)
 
 
-def read_state(client: redis.Redis, keys: Keys) -> RunState | None:
-    """None if Redis holds no such run."""
+def read_state(
+    client: redis.Redis, keys: Keys, only: Sequence[str] | None = None
+) -> RunState | None:
+    """None if Redis holds no such run. `only` names the fields of the hash to read."""
     with client.pipeline(transaction=False) as pipeline:  # a full Redis refuses transactions
         pipeline.exists(keys.lease)
-        pipeline.hgetall(keys.state)
+        if only:
+            pipeline.hmget(keys.state, list(only))
+        else:
+            pipeline.hgetall(keys.state)
         pipeline.time()
         has_controller, stored, (now, _) = pipeline.execute()
-    if not stored:
+    pairs = zip(only, stored, strict=True) if only else ((k.decode(), v) for k, v in stored.items())
+    values: dict[str, Any] = {name: value.decode() for name, value in pairs if value is not None}
+    if not values:
         return None
-    values: dict[str, Any] = {name.decode(): value.decode() for name, value in stored.items()}
 
     def by_worker(prefix: str) -> dict[str, str]:
         return {k.removeprefix(prefix): v for k, v in values.items() if v and k.startswith(prefix)}

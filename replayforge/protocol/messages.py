@@ -46,7 +46,7 @@ class WorkerId(NamedTuple):
 
 
 class Assignment(BaseModel):
-    """What the controller gives one attempt of a worker to start from."""
+    """What the controller gives the workers of a role to start from."""
 
     spec: ExperimentSpec
     environment: EnvironmentSpec | None = None  # None for the probe alone

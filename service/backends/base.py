@@ -33,7 +33,8 @@ class Backend(Protocol):
         """Whether the backend has room for `record` beside `active`. The scheduler asks this."""
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        """Starts the workers. The replicas of a learner always come in one call."""
+        """Starts workers of one role and attempt, with consecutive ranks: all of the learner's
+        replicas, or actors, each of which may end without the others."""
 
     def observe(self, worker: WorkerId) -> WorkerObservation: ...
 

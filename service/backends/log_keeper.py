@@ -1,13 +1,15 @@
 """A small process that writes a worker's output to disk, and keeps it within a limit.
 
 A log is a series of files, each named for the place in the output at which it starts. The first
-and the newest two are kept. This file runs as a script, and so imports nothing of the project.
+and the newest two are kept. A marker says that there are several, so that a short log needs no
+listing of a folder with thousands of files. This script imports nothing of the project.
 """
 
 import os
 import shutil
 import signal
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +18,21 @@ _READ_BYTES = 2**16
 _SPARED_BYTES = 16 * 2**20  # disk space that logs leave free for the records
 
 
+def all_segments(folder: Path, pattern: str = "*.log") -> dict[str, list[tuple[int, Path]]]:
+    """By log, each of its files with its offset, in order."""
+    logs = defaultdict(list)
+    for path in folder.glob(pattern):
+        name, _, offset = path.stem.partition(".")
+        logs[name].append((int(offset or 0), path))
+    return {name: sorted(logs[name]) for name in sorted(logs)}
+
+
 def segments(folder: Path, name: str) -> list[tuple[int, Path]]:
-    """Each file of the log with its offset, in order. The first may not exist yet."""
-    later = [(int(path.suffixes[0][1:]), path) for path in folder.glob(f"{name}.[0-9]*.log")]
-    return [(0, folder / f"{name}.log"), *sorted(later)]
+    """Each file of one log with its offset, in order. The first may not exist yet."""
+    first = (0, folder / f"{name}.log")
+    if not (folder / f"{name}.rotated").exists():
+        return [first]
+    return [first, *all_segments(folder, f"{name}.[0-9]*.log").get(name, [])]
 
 
 def keep(folder: Path, name: str, limit_bytes: int) -> None:
@@ -44,6 +57,7 @@ def _append(folder: Path, name: str, output: bytes, segment_bytes: int) -> None:
         cut = output.rfind(b"\n", 0, max(0, segment_bytes - file.tell())) + 1
         file.write(output[:cut])
         offset += file.tell()
+    (folder / f"{name}.rotated").touch()
     for _, old in known[1 : 2 - _SEGMENTS_KEPT]:
         old.unlink(missing_ok=True)
     with (folder / f"{name}.{offset}.log").open("ab") as file:

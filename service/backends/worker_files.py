@@ -60,9 +60,8 @@ class WorkerFiles:
         return "" if line.endswith(self._heading(worker)) else line
 
     def lines(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
-        folder = self._root / experiment_id
-        for name in sorted({log.name.partition(".")[0] for log in folder.glob("*.log")}):
-            for start, segment in log_keeper.segments(folder, name):
+        for name, segments in log_keeper.all_segments(self._root / experiment_id).items():
+            for start, segment in segments:
                 with suppress(FileNotFoundError), segment.open("rb") as file:  # rotated meanwhile
                     if (dropped := start - offsets.get(name, 0)) > 0:
                         offsets[name] = start

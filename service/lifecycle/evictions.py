@@ -3,9 +3,9 @@
 Any exit that is not the worker's fault counts as an eviction, such as a deleted Pod or a SIGTERM.
 """
 
-from replayforge.api_schema.status import Role, WorkerState
+from replayforge.api_schema.status import Role
 from replayforge.service.lifecycle.plan import Plan
-from replayforge.service.lifecycle.records import NoticeKind, WorkerRecord
+from replayforge.service.lifecycle.records import WorkerRecord
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 300  # the same as Kubernetes' CrashLoopBackOff
@@ -37,9 +37,4 @@ def _progress(plan: Plan, role: Role) -> int:
 
 def _is_held_up(plan: Plan) -> bool:
     """Whether the run stands still for a cause other than the worker's eviction."""
-    notices = (
-        worker.notice for worker in plan.record.workers if worker.state == WorkerState.RUNNING
-    )
-    unplaced = (NoticeKind.UNSCHEDULABLE, NoticeKind.QUEUED)
-    has_unplaced_worker = any(notice and notice.kind in unplaced for notice in notices)
-    return has_unplaced_worker or plan.record.blocked_since is not None
+    return plan.has_unplaced_worker or plan.record.blocked_since is not None

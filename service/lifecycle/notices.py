@@ -1,5 +1,6 @@
 """Applies the backend's notices: why a worker has not started, or why it was ended."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from replayforge.api_schema.reasons import Reason
@@ -12,6 +13,7 @@ _NO_EVENT = (Reason.POD_STARTING, Reason.WAITING_FOR_ADMISSION)  # routine waits
 
 
 def apply(plan: Plan) -> None:
+    shown = Counter(worker.notice.reason for worker in plan.record.workers if worker.notice)
     for worker in plan.record.workers:
         observation = plan.observed.workers.get(worker.name)
         worker.pid = observation.pid if observation and observation.is_alive else None
@@ -20,7 +22,7 @@ def apply(plan: Plan) -> None:
         # A termination notice is kept, since the Pod that gave it may be gone by now.
         is_final = worker.termination or plan.record.teardown
         if observation and worker.state == WorkerState.RUNNING and not is_final:
-            _set_notice(plan, worker, observation.notice)
+            _set_notice(plan, worker, observation.notice, shown)
 
 
 def enforce_start_deadline(plan: Plan) -> None:
@@ -53,11 +55,17 @@ def most_relevant(workers: Sequence[WorkerRecord], run: RunState) -> Notice | No
     )
 
 
-def _set_notice(plan: Plan, worker: WorkerRecord, notice: Notice | None) -> None:
+def _set_notice(
+    plan: Plan, worker: WorkerRecord, notice: Notice | None, shown: Counter[Reason]
+) -> None:
+    """`shown` counts the workers with each reason. Only the first to have one gets an event."""
     now = plan.observed.time
-    known = [other.notice.reason for other in plan.record.workers if other.notice]
-    if notice and not notice.is_termination and notice.reason not in (*known, *_NO_EVENT):
-        plan.add_event("warning", notice.reason, notice.message)
+    if notice:
+        if not (notice.is_termination or notice.reason in _NO_EVENT or shown[notice.reason]):
+            plan.add_event("warning", notice.reason, notice.message)
+        shown[notice.reason] += 1
+    if worker.notice:
+        shown[worker.notice.reason] -= 1
     if worker.is_held_by_backend and notice is None:
         worker.launch_at = now  # the worker's deadlines count from its real start
     # A worker that has run before waits for a node with no deadline: spot machines come back.

@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import CurvePoint, Event, Level, State
+from replayforge.api_schema.status import CurvePoint, Event, Level, State, WorkerState
 from replayforge.protocol.messages import Report, RunState, WorkerId
 from replayforge.service.backends.base import WorkerObservation
-from replayforge.service.lifecycle.records import History, Record, Teardown, WorkerRecord
+from replayforge.service.lifecycle.records import (
+    History,
+    NoticeKind,
+    Record,
+    Teardown,
+    WorkerRecord,
+)
 from replayforge.service.scheduler.admission import Admission
 from replayforge.service.scheduler.memory import MemoryCapacity
 from replayforge.service.settings import Settings
@@ -85,6 +92,8 @@ class Erase:
 
 @dataclass(frozen=True)
 class Launch:
+    """Workers of one role and one attempt, with consecutive ranks."""
+
     workers: tuple[WorkerId, ...]
 
 
@@ -111,6 +120,15 @@ class Plan:
     def is_alive(self, worker: WorkerRecord) -> bool:
         observation = self.observed.workers.get(worker.name)
         return observation is not None and observation.is_alive
+
+    @cached_property
+    def has_unplaced_worker(self) -> bool:
+        """Whether a worker waits for a node or a queue. Cached, since each eviction asks."""
+        unplaced = (NoticeKind.UNSCHEDULABLE, NoticeKind.QUEUED)
+        return any(
+            worker.state == WorkerState.RUNNING and worker.notice and worker.notice.kind in unplaced
+            for worker in self.record.workers
+        )
 
     def add_event(self, level: Level, reason: Reason, message: str) -> None:
         time = datetime.fromtimestamp(self.observed.time, UTC)

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -184,6 +184,12 @@ class Record(BaseModel):
     def is_past_probe(self) -> bool:
         """Whether the run's actors, learners and evaluator have been created."""
         return len(self.workers) > 1
+
+    def editable_copy(self) -> Self:
+        """A deep copy, but for the workers' notices and failures, which are never edited."""
+        copy = self.model_copy(update={"workers": []}).model_copy(deep=True)
+        copy.workers = [worker.model_copy() for worker in self.workers]
+        return copy
 
     def request(self, action: RequestedAction) -> bool:
         """Records a suspend, cancel or delete, unless it does not apply. True if that is news."""

@@ -14,15 +14,17 @@ from replayforge.protocol.messages import (
 )
 from replayforge.service.lifecycle import scores
 from replayforge.service.lifecycle.plan import Plan
+from replayforge.service.lifecycle.records import WorkerRecord
 
 _COUNTERS = {"env_steps", "updates", "seconds", "episodes", "replay_size"}
 
 
 def apply(plan: Plan) -> None:
     record, run = plan.record, plan.observed.run
+    workers = {worker.name: worker for worker in record.workers}
     for cursor, report in plan.observed.reports:
         record.reports_cursor = cursor
-        _apply_report(plan, report)
+        _apply_report(plan, report, workers)
     if run:
         if run.env_steps < record.progress.env_steps:
             message = (
@@ -41,7 +43,7 @@ def fall_back_on_cpu(plan: Plan, why: str) -> None:
     plan.add_event("warning", Reason.GPU_UNUSED, f"The learner trains on the CPU. {why}")
 
 
-def _apply_report(plan: Plan, report: Report) -> None:
+def _apply_report(plan: Plan, report: Report, workers: dict[str, WorkerRecord]) -> None:
     record = plan.record
     match report:
         # A stopping run ignores the probe's spec, since a resume may have set a newer one.
@@ -62,9 +64,7 @@ def _apply_report(plan: Plan, report: Report) -> None:
         case EventReport():
             plan.add_event(report.level, Reason(report.reason), report.message)
         case Failed() | Exited():
-            for worker in record.workers:
-                if (worker.name, worker.attempt) != (report.worker, report.attempt):
-                    continue
+            if (worker := workers.get(report.worker)) and worker.attempt == report.attempt:
                 if isinstance(report, Failed):
                     worker.failure, worker.failed_at = report, plan.observed.time
                 else:

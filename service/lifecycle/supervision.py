@@ -1,5 +1,7 @@
 """Launches and restarts an active run's workers: first the probe, then all the others."""
 
+from itertools import groupby
+
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Level, Role, State, WorkerState
 from replayforge.protocol.messages import COMPILE_STALL_FACTOR, RunState
@@ -13,6 +15,7 @@ PROBING = Explanation(Reason.PROBING, "Checking the environment.")
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 60
 _STABLE_SECONDS = 600  # a worker that lasted this long gets its restart budget back
+_NAMES_SHOWN = 5  # of the workers that wait to restart
 _ROOT_CAUSE_SECONDS = 3.0  # a replica's death can show this long after its peers' errors
 # How many times `stall_seconds` a hung worker lasts before its hang is detected.
 _STALLS_UNTIL_NOTICED = {
@@ -52,10 +55,14 @@ def supervise(plan: Plan, run: RunState) -> None:
     health.fail_unresponsive(plan, run)
     workers = record.workers[1:]
     learners = [worker for worker in workers if worker.role == Role.LEARNER]
+    due: list[WorkerRecord] = []
     for group in [learners, *([worker] for worker in workers if worker.role != Role.LEARNER)]:
         _supervise_group(plan, run, group)
         if record.teardown:
             return
+        if _is_due(plan, group):
+            due += group
+    _launch_in_batches(plan, due)
     if all(worker.name in run.finished for worker in workers):
         plan.begin_teardown(State.SUCCEEDED, Reason.LIMIT_REACHED, _limit_message(plan, run))
     else:
@@ -74,6 +81,18 @@ def launch(plan: Plan, group: list[WorkerRecord]) -> None:
         worker.failure = worker.exit_message = worker.pid = worker.pod = None
         worker.notice = worker.delayed_since = None
     plan.actions.append(Launch(tuple(map(record.worker_id, group))))
+
+
+def _launch_in_batches(plan: Plan, due: list[WorkerRecord]) -> None:
+    """Neighbouring actors with the same attempt share a launch, and so a cluster's Job."""
+
+    def batch_of(item: tuple[int, WorkerRecord]) -> tuple[Role, int, int]:
+        position, worker = item
+        attempt = plan.record.attempts.get(worker.name, 0) if worker.role == Role.ACTOR else 0
+        return worker.role, attempt, worker.rank - position
+
+    for batch in [[worker for _, worker in run] for _, run in groupby(enumerate(due), batch_of)]:
+        launch(plan, batch)
 
 
 def _supervise_probe(plan: Plan, probe: WorkerRecord) -> None:
@@ -124,12 +143,14 @@ def _supervise_group(plan: Plan, run: RunState, group: list[WorkerRecord]) -> No
             terminated or dead, key=lambda w: (w.failure is not None, _is_at_fault(plan, w))
         )
         _restart_or_fail(plan, group, culprit)
-    if group[0].state != WorkerState.PENDING:
-        return
-    if survivors := [worker for worker in group if plan.is_alive(worker)]:
+    if group[0].state == WorkerState.PENDING:
+        survivors = filter(plan.is_alive, group)
         plan.actions += [Stop(plan.record.worker_id(worker), force=True) for worker in survivors]
-    elif plan.observed.time >= group[0].launch_at:
-        launch(plan, group)
+
+
+def _is_due(plan: Plan, group: list[WorkerRecord]) -> bool:
+    has_waited = group[0].state == WorkerState.PENDING and plan.observed.time >= group[0].launch_at
+    return has_waited and not any(map(plan.is_alive, group))
 
 
 def _restart_or_fail(plan: Plan, group: list[WorkerRecord], dead: WorkerRecord) -> None:
@@ -205,7 +226,9 @@ def _update_status(plan: Plan, run: RunState, workers: list[WorkerRecord]) -> No
     if notice := notices.most_relevant(workers, run):
         plan.set_reason(notice.reason, notice.message)
     elif restarting:
-        plan.set_reason(Reason.WORKER_RESTARTING, f"Waits to restart {', '.join(restarting)}.")
+        names, others = ", ".join(restarting[:_NAMES_SHOWN]), len(restarting) - _NAMES_SHOWN
+        names += f" and {others} more" if others > 0 else ""
+        plan.set_reason(Reason.WORKER_RESTARTING, f"Waits to restart {names}.")
     elif stall := health.stall_cause(plan, run):
         plan.set_reason(*stall)
     elif run.stop:

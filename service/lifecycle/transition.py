@@ -47,7 +47,7 @@ _RESUMABLE_REASONS = (Reason.SUSPENDED, Reason.RESUMED, Reason.CONTROLLER_STOPPE
 
 def transition(record: Record, observed: Observed, limits: Limits) -> Plan:
     """Returns the next record and the actions to take. Pure: `record` itself is not changed."""
-    plan = Plan(record.model_copy(deep=True), observed, limits)
+    plan = Plan(record.editable_copy(), observed, limits)
     if observed.controller_error:
         _record_controller_error(plan, observed.controller_error)
     elif record.state in ACTIVE:

@@ -84,8 +84,7 @@ class Executor:
             case OpenRun():
                 control.open(self._resume_point, self.settings.lease_seconds, record.limit_met)
             case Launch(workers):
-                for worker in workers:
-                    control.assign(worker, self._assignment(record, worker.role))
+                control.assign_all(workers, self._assignment(record, workers[0].role))
                 self.backend.launch(record, workers)
             case Stop(worker, force):
                 self.backend.stop(worker, force)

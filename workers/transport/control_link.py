@@ -22,6 +22,8 @@ from replayforge.workers.transport.connection import RUN_IS_GONE, SEQUENCE_LUA, 
 
 HAS_CONTROLLER_LUA = "local function has_controller() return redis.call('EXISTS', lease) end"
 
+_FIELDS_WHILE_RUNNING = (*RunState.model_fields, f"{FINISHED}learner-0", f"{WAITING}evaluator-0")
+
 _REPORT = f"""
 {SEQUENCE_LUA}
 {ALLOW_WRITES_IF_FULL}
@@ -66,12 +68,16 @@ class ControlLink:
         self.connection.write()
 
     def assignment(self) -> Assignment:
-        stored = self.connection.client.hget(self.connection.keys.assignments, self.worker.name)
+        stored = self.connection.client.hget(self.connection.keys.assignments, self.worker.role)
         self.check_current()  # otherwise it may be a later attempt's assignment
         return Assignment.model_validate_json(stored or b"")
 
     def state(self) -> RunState:
-        state = read_state(self.connection.client, self.connection.keys)
+        """Until the run stops, it has no actor's fields, of which there may be thousands."""
+        client, keys = self.connection.client, self.connection.keys
+        state = read_state(client, keys, only=_FIELDS_WHILE_RUNNING)
+        if state and state.stop:
+            state = read_state(client, keys)
         if state is None:
             raise Interrupted(RUN_IS_GONE)
         return state

@@ -6,7 +6,7 @@ from scipy import stats
 
 from replayforge.api_schema.status import Role
 from replayforge.protocol.keys import Keys
-from replayforge.protocol.messages import Counters
+from replayforge.protocol.messages import Assignment, Counters, WorkerId
 from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.errors import Interrupted
 from replayforge.workers.transport.control_link import ControlLink
@@ -153,3 +153,18 @@ def test_an_actor_fetches_each_version_once_even_if_it_has_fewer_updates(run):
     for updates, weights in ((90, b"newer"), (40, b"after a rollback")):
         WeightPublisher(ControlLink(run.client, run.assign(Role.LEARNER))).publish(weights, updates)
         assert (fetch(), fetch(), source.updates) == (weights, None, updates)
+
+
+def test_many_actors_add_no_spec_to_redis_and_nothing_to_what_the_learner_reads(new_run):
+    run = new_run("Count")
+    actors = [WorkerId(run.id, Role.ACTOR, rank, 1) for rank in range(1024)]
+    run.control.assign_all(actors, Assignment(spec=run.spec))
+    last = ControlLink(run.client, actors[-1])
+    assert last.assignment().spec == run.spec
+    assert run.client.hlen(last.connection.keys.assignments) == 1
+
+    learner = ControlLink(run.client, run.assign(Role.LEARNER))
+    assert (len(run.state.heartbeats), learner.state().heartbeats) == (1025, {})
+    StepBudget(learner, run.spec).stop("seconds")
+    last.finish()
+    assert learner.state().finished == {"actor-1023"}

@@ -45,8 +45,10 @@ OOM = Notice(kind="killed", reason="oom_killed", message="too large")
 class World:
     """Its workers ignore SIGTERM. Each tick checks the rules that must always hold."""
 
-    def __init__(self, memory=None):
-        self.record, self.time, self.run, self.redis_error = Record(spec=SPEC), 0.0, None, None
+    def __init__(self, memory=None, actors=1):
+        self.record = Record(spec=SPEC.replace_at("actors.count", actors))
+        self.time, self.run, self.redis_error = 0.0, None, None
+        self.launches = []
         self.alive, self.launched, self.reports, self.events = {}, [], [], []
         self.notices = {}
         self.memory, self.seen = memory, {"listening_seconds": 1e6}
@@ -88,7 +90,11 @@ class World:
                 del self.alive[worker.name]
             case Launch(workers):
                 assert self.run and not self.record.requested_action
-                assert len(workers) == (2 if workers[0].role == "learner" else 1)
+                first = workers[0]
+                assert first.role == "actor" or len(workers) == 1 + (first.role == "learner")
+                ranks = range(first.rank, first.rank + len(workers))
+                assert list(workers) == [first._replace(rank=rank) for rank in ranks]
+                self.launches.append((first.role, ranks, first.attempt))
                 for worker in workers:
                     assert worker not in self.launched and worker.name not in self.alive
                     assert "probe-0" not in self.alive
@@ -101,7 +107,8 @@ class World:
         if self.alive.pop(name, None) and self.run:
             self.run.finished.add(name)
             if name == "probe-0":
-                self.reports.append(Probed(spec=SPEC, environment=ENVIRONMENT, memory=self.memory))
+                spec = self.record.spec
+                self.reports.append(Probed(spec=spec, environment=ENVIRONMENT, memory=self.memory))
 
     def crash(self, name, retry=None):
         if (worker := self.alive.pop(name, None)) and retry is not None:
