@@ -1,4 +1,7 @@
-"""One worker process: `python -m replayforge.workers EXPERIMENT ROLE RANK ATTEMPT`."""
+"""One worker process: `python -m replayforge.workers EXPERIMENT ROLE RANK ATTEMPT`.
+
+RANK may be a sum, such as `8+3`: an Indexed Job's first rank, and the Pod's index.
+"""
 
 import os
 import signal
@@ -28,7 +31,7 @@ def main(experiment_id: str, role: str, rank: str, attempt: str) -> int:
     logging.getLogger("replayforge").setLevel(logging.INFO)
     logging.captureWarnings(True)
     runner = Runner(
-        WorkerId(experiment_id, Role(role), int(rank), int(attempt)),
+        WorkerId(experiment_id, Role(role), sum(map(int, rank.split("+"))), int(attempt)),
         os.environ.pop("REPLAYFORGE_REDIS_URL"),  # its password is not for environments to print
         os.environ["REPLAYFORGE_ARTIFACTS_URL"],
     )

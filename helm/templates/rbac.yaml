@@ -30,10 +30,10 @@ rules:
       {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [create, list, delete]
+    verbs: [create, list, watch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, watch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
@@ -42,7 +42,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

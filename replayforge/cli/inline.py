@@ -74,6 +74,9 @@ class InlineBackend:
                 if worker in self._launched and not self._step(self._launched[worker]):
                     self.stop(worker, force=True)
 
+    def observe_all(self, workers: Sequence[WorkerId]) -> dict[str, WorkerObservation]:
+        return {worker.name: self.observe(worker) for worker in workers}
+
     def observe(self, worker: WorkerId) -> WorkerObservation:
         if worker in self._launched:
             return WorkerObservation(is_alive=True, pid=os.getpid())

@@ -36,7 +36,8 @@ class Backend(Protocol):
         """Starts workers of one role and attempt, with consecutive ranks: all of the learner's
         replicas, or actors, each of which may end without the others."""
 
-    def observe(self, worker: WorkerId) -> WorkerObservation: ...
+    def observe_all(self, workers: Sequence[WorkerId]) -> dict[str, WorkerObservation]:
+        """By name. `workers` has the latest attempt of every worker of one run."""
 
     def stop(self, worker: WorkerId, force: bool) -> None:
         """Asks the worker to stop, or kills it. Returns at once, and is harmless to repeat."""

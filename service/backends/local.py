@@ -77,6 +77,9 @@ class LocalBackend:
             ):
                 self._start(worker, shared | variables, namespace)
 
+    def observe_all(self, workers: Sequence[WorkerId]) -> dict[str, WorkerObservation]:
+        return {worker.name: self.observe(worker) for worker in workers}
+
     def observe(self, worker: WorkerId) -> WorkerObservation:
         child = self._children.get(worker)
         if child and child.worker.poll() is None:

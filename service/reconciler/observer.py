@@ -37,11 +37,8 @@ class Observer:
             observed.capacity = self.capacity()
         elif record.state in ACTIVE:
             # Workers before Redis, so that the last reports of a dead worker are never missed.
-            observed.workers = {
-                worker.name: self.backend.observe(record.worker_id(worker))
-                for worker in record.workers
-                if worker.attempt
-            }
+            launched = [record.worker_id(worker) for worker in record.workers if worker.attempt]
+            observed.workers = self.backend.observe_all(launched)
             # After a controller error the run is not read, since reading may be what raised it.
             if not (self.redis.error or record.controller_error):
                 with self.redis.recording_outage():

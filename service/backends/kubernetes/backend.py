@@ -1,6 +1,6 @@
-"""The Kubernetes backend, which runs each worker as a Job and reports on it from its Pod."""
+"""The Kubernetes backend, which runs workers in Indexed Jobs and reports on each from its Pod."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -10,10 +10,9 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Cluster
-from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose, has_output
+from replayforge.service.backends.kubernetes.diagnosis import diagnose, is_starting
 from replayforge.service.backends.kubernetes.jobs import Jobs
-from replayforge.service.backends.kubernetes.manifests import job_name, pod_index
-from replayforge.service.backends.kubernetes.pod_log import PodLog
+from replayforge.service.backends.kubernetes.log_copies import LogCopies
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import Notice, NoticeKind, Record
 from replayforge.service.scheduler.admission import Admission, Verdict
@@ -27,11 +26,11 @@ class KubernetesBackend:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._cluster = Cluster(settings.kubernetes_namespace)
-        self._jobs = Jobs(self._cluster, settings.kubernetes_template, settings.suspend_seconds)
+        cluster = Cluster(settings.kubernetes_namespace)
+        self._jobs = Jobs(cluster, settings.kubernetes_template, settings.suspend_seconds)
         self._files = WorkerFiles(settings.data_dir)
-        self._logs: dict[WorkerId, PodLog] = {}
-        self._exits: dict[WorkerId, WorkerObservation] = {}  # of workers whose Pods are gone
+        self._logs = LogCopies(cluster, self._files, settings.max_log_bytes)
+        self._exits: dict[WorkerId, WorkerObservation] = {}  # of workers that are cleaned up
 
     def check(self, spec: ExperimentSpec) -> list[Fault]:
         images, profiles = self._settings.kubernetes_images, self._settings.kubernetes_profiles
@@ -59,35 +58,27 @@ class KubernetesBackend:
             self._files.begin_log(worker)
         self._jobs.request(record, workers)
 
-    def observe(self, worker: WorkerId) -> WorkerObservation:
-        if earlier_exit := self._exits.get(worker):
-            return earlier_exit
-        self._jobs.refresh()
-        name = job_name(worker)
-        if outage := self._jobs.outage:
-            message = f"Waits for the Kubernetes API: {outage}. Workers that run go on."
-            notice = Notice(
-                kind=NoticeKind.UNKNOWN, reason=Reason.KUBERNETES_UNAVAILABLE, message=message
-            )
-            return WorkerObservation(is_alive=True, notice=notice)
-        if pending := self._jobs.pending.get(name):
-            return WorkerObservation(is_alive=True, notice=pending.notice)
-        group = self._jobs.group(name)
-        self._follow_log(worker, group)
-        observation = diagnose(worker, group, self._jobs.warnings, has_run=worker in self._logs)
-        if observation.is_alive or not self._clean_up(worker, group):
-            return replace(observation, is_alive=True)
-        if line := self._files.last_line(worker):
-            observation = replace(
-                observation, exit_description=f"{observation.exit_description}; last output: {line}"
-            )
-        self._exits[worker] = observation
-        if len(self._exits) > _EXITS_KEPT:
+    def observe_all(self, workers: Sequence[WorkerId]) -> dict[str, WorkerObservation]:
+        """Also deletes what the run no longer needs. An exit shows only once that is done."""
+        jobs, seen = self._jobs, {}
+        jobs.refresh()
+        if workers and not jobs.outage:
+            watched = [worker for worker in workers if worker not in self._exits]
+            needs_warnings = any(is_starting(worker, jobs.groups.of(worker)) for worker in watched)
+            warnings = jobs.warnings() if needs_warnings else {}
+            seen = {worker: self._observe(worker, warnings) for worker in watched}
+            jobs.prune(workers[0].experiment_id, {x for x in watched if seen[x].is_alive})
+        if jobs.outage:
+            unseen = _unseen(jobs.outage)
+            return {worker.name: self._exits.get(worker, unseen) for worker in workers}
+        observations = {worker.name: seen.get(worker) or self._exits[worker] for worker in workers}
+        self._exits |= {worker: last for worker, last in seen.items() if not last.is_alive}
+        while len(self._exits) > _EXITS_KEPT:
             del self._exits[next(iter(self._exits))]
-        return observation
+        return observations
 
     def stop(self, worker: WorkerId, force: bool) -> None:
-        self._jobs.remove(job_name(worker), force)
+        self._jobs.stop(worker, force)
 
     def logs(self, experiment_id: str, offsets: dict[str, int]) -> Iterator[tuple[str, str]]:
         return self._files.lines(experiment_id, offsets)
@@ -95,23 +86,25 @@ class KubernetesBackend:
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
 
-    def _follow_log(self, worker: WorkerId, group: Group) -> None:
-        pod = group.pods.get(pod_index(worker))
-        if pod and has_output(pod) and worker not in self._logs:
-            name, limit = pod["metadata"]["name"], self._settings.max_log_bytes
-            self._logs[worker] = PodLog(self._cluster, name, worker, self._files, limit)
-            self._logs[worker].start()
+    def _observe(self, worker: WorkerId, warnings: Mapping[str, str]) -> WorkerObservation:
+        """A worker that has exited counts as alive until its log is saved."""
+        group = self._jobs.groups.of(worker)
+        self._logs.follow(worker, group)
+        observation = diagnose(worker, group, warnings)
+        if observation.is_alive:
+            return observation
+        if not self._logs.finish(worker, group):
+            return replace(observation, is_alive=True)
+        if line := self._files.last_line(worker):
+            how = f"{observation.exit_description}; last output: {line}"
+            return replace(observation, exit_description=how)
+        return observation
 
-    def _clean_up(self, worker: WorkerId, group: Group) -> bool:
-        """Saves an exited worker's log and deletes its Job. Until then it counts as alive."""
-        if (log := self._logs.get(worker)) and not log.finish():
-            return False
-        count = group.job["spec"]["completions"] if group.job else 0
-        siblings = {worker._replace(rank=i) for i in range(count) if i != pod_index(worker)}
-        if siblings <= self._exits.keys() and not self._jobs.remove(job_name(worker)):
-            return False
-        self._logs.pop(worker, None)
-        return True
+
+def _unseen(outage: str) -> WorkerObservation:
+    message = f"Waits for the Kubernetes API: {outage}. Workers that run go on."
+    notice = Notice(kind=NoticeKind.UNKNOWN, reason=Reason.KUBERNETES_UNAVAILABLE, message=message)
+    return WorkerObservation(is_alive=True, notice=notice)
 
 
 def _not_offered(field: str, value: str, offered: Sequence[str]) -> Fault:

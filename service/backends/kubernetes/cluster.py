@@ -2,14 +2,17 @@
 
 import io
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import urllib3
 from kubernetes import client, config
 
 Object = dict[str, Any]  # a Kubernetes object, as JSON
+Kind = Literal["jobs", "pods", "events"]
 _CALL_SECONDS = 5
 _QUIET_LOG_SECONDS = 300  # a silent stream may be a dead connection
 _LOG_PIECE_CHARACTERS = 2048
@@ -24,8 +27,9 @@ class ClusterError(Exception):
 class Cluster:
     def __init__(self, namespace: str) -> None:
         settings = client.Configuration(retries=False, connection_pool_maxsize=2048)
+        named = {"config_file": path} if (path := os.environ.get("KUBECONFIG")) else {}
         try:
-            config.load_config(client_configuration=settings)
+            config.load_config(client_configuration=settings, **named)
         except config.ConfigException as error:
             raise OSError(
                 f"found no Kubernetes credentials, in a Pod or KUBECONFIG: {error}"
@@ -36,19 +40,36 @@ class Cluster:
         # The typed BatchV1Api would drop fields of a template that are newer than the client.
         self._untyped = client.CustomObjectsApi(api)
         self._jobs = {"group": "batch", "version": "v1", "plural": "jobs"}
+        self._listers = {
+            "jobs": partial(self._untyped.list_namespaced_custom_object, **self._jobs),
+            "pods": self._core.list_namespaced_pod,
+            "events": self._core.list_namespaced_event,
+        }
 
     def pod_template(self, name: str) -> Object:
         return self._call(self._core.read_namespaced_pod_template, name=name)
 
-    def jobs(self, selector: str) -> list[Object]:
-        list_jobs = self._untyped.list_namespaced_custom_object
-        return self._call(list_jobs, **self._jobs, label_selector=selector)["items"]
+    def listing(self, kind: Kind, **selectors: str) -> Object:
+        return self._call(self._listers[kind], **selectors)
 
-    def pods(self, selector: str) -> list[Object]:
-        return self._call(self._core.list_namespaced_pod, label_selector=selector)["items"]
-
-    def warnings(self) -> list[Object]:
-        return self._call(self._core.list_namespaced_event, field_selector="type=Warning")["items"]
+    def watch(self, kind: Kind, version: str, seconds: int, **selectors: str) -> Iterator[Object]:
+        """The watch events after `version`, for `seconds`. Status 410: that version is too old."""
+        with _as_cluster_error():
+            response = self._listers[kind](
+                namespace=self._namespace,
+                watch=True,
+                resource_version=version,
+                allow_watch_bookmarks=True,
+                timeout_seconds=seconds,
+                _preload_content=False,
+                _request_timeout=(_CALL_SECONDS, seconds + _CALL_SECONDS),
+                **selectors,
+            )
+            with _as_text(response) as text:
+                for event in map(json.loads, text):
+                    if event["type"] == "ERROR":
+                        raise ClusterError(event["object"]["code"], event["object"]["message"])
+                    yield event
 
     def create_job(self, job: Object) -> Object:
         return self._call(self._untyped.create_namespaced_custom_object, **self._jobs, body=job)
@@ -59,9 +80,7 @@ class Cluster:
 
     def delete_job(self, name: str) -> None:
         delete = self._untyped.delete_namespaced_custom_object
-        with _ignoring_status(
-            404
-        ):  # without a propagation policy, the Job's Pods would be orphaned
+        with _ignoring_status(404):  # without a propagation policy, the Pods would be orphaned
             self._call(delete, **self._jobs, name=name, propagation_policy="Background")
 
     def delete_pod(self, name: str, force: bool) -> None:
@@ -81,8 +100,7 @@ class Cluster:
                 _preload_content=False,
                 _request_timeout=(_CALL_SECONDS, _QUIET_LOG_SECONDS),
             )
-            response.auto_close = False
-            with io.TextIOWrapper(response, "utf-8", errors="replace", newline="\n") as text:
+            with _as_text(response) as text:
                 while piece := text.readline(_LOG_PIECE_CHARACTERS):
                     yield piece
 
@@ -94,6 +112,11 @@ class Cluster:
                 _request_timeout=_CALL_SECONDS,
                 **arguments,
             ).json()
+
+
+def _as_text(response: Any) -> io.TextIOWrapper:
+    response.auto_close = False
+    return io.TextIOWrapper(response, "utf-8", errors="replace", newline="\n")
 
 
 @contextmanager

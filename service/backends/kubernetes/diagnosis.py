@@ -1,14 +1,14 @@
 """What a Job and its Pods say about one worker."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.kubernetes.cluster import Object
-from replayforge.service.backends.kubernetes.manifests import CONTAINER, pod_index
+from replayforge.service.backends.kubernetes.groups import Group
+from replayforge.service.backends.kubernetes.manifests import CONTAINER
 from replayforge.service.lifecycle.records import Notice, NoticeKind
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}
@@ -18,25 +18,17 @@ _REJECTED = "Pod was rejected"  # how a kubelet begins its message for a Pod tha
 _SIGKILL_EXIT, _SIGTERM_EXIT = 137, 143
 
 
-@dataclass
-class Group:
-    """A Job and its Pods, which can outlast it."""
-
-    job: Object | None = None
-    pods: dict[int, Object] = field(default_factory=dict)  # by completion index
-
-
-def diagnose(
-    worker: WorkerId, group: Group, warnings: Mapping[str, str], has_run: bool = False
-) -> WorkerObservation:
-    """`warnings` holds the latest Warning event of each object, by its uid. `has_run` says that
-    the worker's Pod was seen to run, since a suspended Job's Pod can go between two looks."""
-    pod = group.pods.get(pod_index(worker))
+def diagnose(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> WorkerObservation:
+    """`warnings` holds the latest Warning event of each object, by its uid."""
+    if group.pending and group.index(worker) not in group.dismissed:
+        return WorkerObservation(is_alive=True, notice=group.pending)
+    pod = group.pod(worker)
     name = pod["metadata"]["name"] if pod else None
-    is_suspended = bool(group.job and group.job["spec"].get("suspend"))
-    lost_its_turn = is_suspended and (_is_deleted(pod) if pod else has_run)
+    lost_its_turn = bool(
+        group.job and group.job["spec"].get("suspend") and pod and _is_deleted(pod)
+    )
     termination = _termination(worker, pod, group.job, lost_its_turn)
-    is_unwanted = _is_deleted(pod) if pod else lost_its_turn or not group.job or _is_over(group.job)
+    is_unwanted = _is_deleted(pod) if pod else not _awaits_pod(worker, group)
     if _has_ended(pod) if pod else is_unwanted:
         code = _state(pod, "terminated").get("exitCode") if pod else None
         return WorkerObservation(
@@ -54,9 +46,25 @@ def has_output(pod: Object) -> bool:
     return bool(_state(pod, "running") or _state(pod, "terminated"))
 
 
-def is_starting(group: Group) -> bool:
-    wanted = group.job["spec"]["completions"] if group.job else 0
-    return sum(map(has_output, group.pods.values())) < wanted
+def has_exited(pod: Object) -> bool:
+    return bool(_state(pod, "terminated"))
+
+
+def is_in_final_phase(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_starting(worker: WorkerId, group: Group) -> bool:
+    pod = group.pod(worker)
+    return bool(group.job) and not (pod and has_output(pod))
+
+
+def _awaits_pod(worker: WorkerId, group: Group) -> bool:
+    """A Pod that has not been seen may be on its way, unless its Job rules that out."""
+    index = group.index(worker)
+    if group.job is None or _is_over(group.job):
+        return False
+    return index not in group.ended and index not in group.dismissed
 
 
 def _termination(
@@ -100,17 +108,22 @@ def _termination(
 
 def _waiting_notice(worker: WorkerId, group: Group, warnings: Mapping[str, str]) -> Notice | None:
     """Replicas wait for each other, so what keeps one from starting holds them all."""
-    if not (group.job and is_starting(group)) or _is_over(group.job):
+    if group.job is None:
         return None
-    name = worker.role if worker.role == Role.LEARNER else worker.name
-    waiting = [pod for pod in group.pods.values() if not has_output(pod)]
+    is_learner = worker.role == Role.LEARNER
+    indexes = range(group.job["spec"]["completions"]) if is_learner else [group.index(worker)]
+    pods = [group.pods[index] for index in indexes if index in group.pods]
+    waiting = [pod for pod in pods if not has_output(pod)]
+    is_short_of_pods = len(pods) < len(indexes)
+    if not (waiting or is_short_of_pods) or _is_over(group.job):
+        return None
+    name = worker.role if is_learner else worker.name
     if group.job["spec"].get("suspend") or any(p["spec"].get("schedulingGates") for p in waiting):
         message = f"{name} waits for the cluster's queue to admit its Job."
         return Notice(kind=NoticeKind.QUEUED, reason=Reason.WAITING_FOR_ADMISSION, message=message)
     for pod in waiting:
         if notice := _start_problem(name, pod):
             return notice
-    is_short_of_pods = len(group.pods) < group.job["spec"]["completions"]
     if is_short_of_pods and (warning := warnings.get(group.job["metadata"]["uid"])):
         return Notice(
             kind=NoticeKind.STARTING,
@@ -152,8 +165,8 @@ def _describe_exit(pod: Object) -> str:
 def _has_ended(pod: Object) -> bool:
     """A Pod that is deleted without grace is not waited for, since its node may be dead."""
     return (
-        pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        or (bool(_state(pod, "terminated")) and not _may_be_evicted(pod))
+        is_in_final_phase(pod)
+        or (has_exited(pod) and not _may_be_evicted(pod))
         or pod["metadata"].get("deletionGracePeriodSeconds") == 0
     )
 

@@ -1,31 +1,24 @@
-"""A cached view of the installation's Jobs and Pods, through which Jobs are made and deleted."""
+"""Makes and deletes the installation's Jobs and Pods, and keeps the view of them current."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.kubernetes import diagnosis, manifests
 from replayforge.service.backends.kubernetes.cluster import Cluster, ClusterError, Object
-from replayforge.service.backends.kubernetes.diagnosis import Group
+from replayforge.service.backends.kubernetes.groups import Group, Groups, mark_deleted
+from replayforge.service.backends.kubernetes.watch import Watch
 from replayforge.service.lifecycle.records import Notice, NoticeKind, Record
 
-_SHORTEST_PAUSE_SECONDS = 0.4
-_LONGEST_PAUSE_SECONDS = 5.0
-_PAUSE_FACTOR = 10  # times a listing's duration, so a large fleet is listed less often
+_WATCH_SECONDS = 5  # short, since renewing a watch is what shows that the API still answers
+_EVENTS_WATCH_SECONDS = 300  # long, since the API server has no cache of events
+_CREATE_PAUSE_SECONDS = 0.4
+_OUTAGE_PAUSE_SECONDS = 5.0
 _PERMANENT_ERRORS = (400, 404, 422)  # HTTP statuses that no retry will change
-
-
-@dataclass
-class PendingJob:
-    """A Job that has yet to be created."""
-
-    record: Record
-    workers: Sequence[WorkerId]
-    notice: Notice
 
 
 class Jobs:
@@ -33,101 +26,128 @@ class Jobs:
 
     def __init__(self, cluster: Cluster, template: str, grace_seconds: float) -> None:
         self._cluster, self._template, self._grace_seconds = cluster, template, grace_seconds
-        self._groups: defaultdict[str, Group] = defaultdict(Group)
-        self._list_at = 0.0
-        self.pending: dict[str, PendingJob] = {}
-        self.warnings: dict[str, str] = {}
+        ours = f"{manifests.TEMPLATE_LABEL}={template}"
+        of_jobs = f"{ours},{manifests.JOB_LABEL}"
+        self._jobs = Watch(cluster, "jobs", _WATCH_SECONDS, label_selector=ours)
+        self._pods = Watch(cluster, "pods", _WATCH_SECONDS, label_selector=of_jobs)
+        self._events = Watch(
+            cluster, "events", _EVENTS_WATCH_SECONDS, field_selector="type=Warning"
+        )
+        self._warnings: dict[str, str] = {}
+        self._pending: dict[WorkerId, Record] = {}  # by the first worker of a Job to create
+        self._create_at = self._retry_at = 0.0
+        self.groups = Groups()
         self.outage: str | None = None
 
-    def group(self, name: str) -> Group:
-        return self._groups.get(name) or Group()
-
     def request(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        notice = diagnosis.starting(workers[0].name)
-        self.pending[manifests.job_name(workers[0])] = PendingJob(record, workers, notice)
-        if not self.outage:
-            self._list_at = 0.0
+        self.groups.add(workers[0], len(workers)).pending = diagnosis.starting(workers[0].name)
+        self._pending[workers[0]], self._create_at = record, 0.0
 
     def refresh(self) -> None:
-        started = time.monotonic()
-        if started < self._list_at:
+        """Applies what the watches have seen, and creates the Jobs that were requested."""
+        if time.monotonic() < self._retry_at:
             return
-        try:
-            self._list()
-            self._create_pending()
-        except ClusterError as error:
-            self._record_outage(error)
-            return
-        now = time.monotonic()
-        pause = min(_PAUSE_FACTOR * (now - started), _LONGEST_PAUSE_SECONDS)
-        self.outage, self._list_at = None, now + max(pause, _SHORTEST_PAUSE_SECONDS)
+        self.outage = None
+        with self._recording_outage():
+            for change in self._jobs.changes():
+                self.groups.update_job(*change)
+            for change in self._pods.changes():
+                self.groups.update_pod(*change)
+            if self._pending and time.monotonic() >= self._create_at:
+                self._create_pending()
 
-    def remove(self, name: str, force: bool = False) -> bool:
-        """Deletes a Job; False during an outage. Unless forced, workers get time to checkpoint."""
-        self.pending.pop(name, None)
+    def warnings(self) -> dict[str, str]:
+        """The latest Warning event of each object, by its uid. Watched only while in demand."""
+        with self._recording_outage():
+            changes = self._events.changes()
+            for event, is_gone in sorted(changes, key=lambda x: x.item.get("lastTimestamp") or ""):
+                uid, message = event["involvedObject"].get("uid"), event.get("message", "")
+                if not is_gone:
+                    self._warnings[uid] = message
+                elif self._warnings.get(uid) == message:
+                    del self._warnings[uid]
+        return self._warnings
+
+    def stop(self, worker: WorkerId, force: bool) -> None:
+        """An actor stops alone, and replicas together. Unless forced, they get time to save."""
+        group = self.groups.of(worker)
+        indexes = [group.index(worker)] if worker.role == Role.ACTOR else range(group.size)
+        group.dismissed.update(indexes)
         if self.outage:
-            return False
-        group = self.group(name)
-        try:
-            if group.job:
-                self._cluster.delete_job(name)
-                group.job = None
-            for metadata in (pod["metadata"] for pod in group.pods.values()):
-                grace = metadata.get("deletionGracePeriodSeconds")
-                if grace is None or (grace and force):
-                    self._cluster.delete_pod(metadata["name"], force)
-                    metadata["deletionTimestamp"] = "now"  # a stand-in until the next listing
-                    metadata["deletionGracePeriodSeconds"] = 0 if force else 1
-        except ClusterError as error:
-            self._record_outage(error)
-        return not self.outage
+            return
+        with self._recording_outage():
+            if len(group.dismissed) == group.size:
+                self._delete_job(group)
+            for index in indexes:
+                self._delete_pod(group.pods.get(index), force)
 
-    def _list(self) -> None:
-        selector = f"{manifests.TEMPLATE_LABEL}={self._template}"
-        groups: defaultdict[str, Group] = defaultdict(Group)
-        for job in self._cluster.jobs(selector):
-            groups[job["metadata"]["name"]].job = job
-        pods = self._cluster.pods(f"{selector},{manifests.JOB_LABEL}")
-        for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
-            metadata = pod["metadata"]
-            index = int(metadata["annotations"][manifests.INDEX_ANNOTATION])
-            groups[metadata["labels"][manifests.JOB_LABEL]].pods[index] = pod
-        is_starting = any(map(diagnosis.is_starting, groups.values()))
-        events = self._cluster.warnings() if is_starting else []
-        events.sort(key=lambda event: event.get("lastTimestamp") or "")
-        self.warnings = {e["involvedObject"].get("uid"): e.get("message", "") for e in events}
-        self._groups = groups
+    def prune(self, experiment_id: str, alive: Container[WorkerId]) -> None:
+        """Deletes the run's Jobs that have no live worker, and the Pods of actors that are over."""
+        if self.outage:
+            return
+        with self._recording_outage():
+            for group in self.groups.of_experiment(experiment_id):
+                over = [index for index in range(group.size) if group.worker(index) not in alive]
+                if len(over) == group.size:
+                    self._delete_job(group)
+                elif group.first.role != Role.ACTOR:
+                    continue  # deleting one replica's Pod would fail the Job of the others
+                for index in over:
+                    self._delete_pod(group.pods.get(index), force=False)
+
+    def _delete_job(self, group: Group) -> None:
+        if group.job:
+            self._cluster.delete_job(group.job["metadata"]["name"])
+        group.job = group.pending = None
+        self._pending.pop(group.first, None)
+        self.groups.drop_if_empty(group)
+
+    def _delete_pod(self, pod: Object | None, force: bool) -> None:
+        """A Pod in its final phase holds no resources, and is left to go with its Job."""
+        if pod is None or diagnosis.is_in_final_phase(pod):
+            return
+        grace = pod["metadata"].get("deletionGracePeriodSeconds")
+        if grace is None or (grace and force):
+            self._cluster.delete_pod(pod["metadata"]["name"], force)
+            mark_deleted(pod, grace_seconds=0 if force else 1)  # until the watch shows it
 
     def _create_pending(self) -> None:
         read_template = cache(self._cluster.pod_template)
-        for name, pending in list(self.pending.items()):
+        for first, record in list(self._pending.items()):
+            group = self.groups.of(first)
             try:
-                self._create(self._groups[name], pending, read_template)
-                del self.pending[name]
+                self._create(group, record, read_template)
+                del self._pending[first]
+                group.pending = None
             except ClusterError as error:
                 if not error.status:
                     raise
-                pending.notice = Notice(
-                    kind=NoticeKind.REFUSED
-                    if error.status in _PERMANENT_ERRORS
-                    else NoticeKind.STARTING,
+                is_permanent = error.status in _PERMANENT_ERRORS
+                group.pending = Notice(
+                    kind=NoticeKind.REFUSED if is_permanent else NoticeKind.STARTING,
                     reason=Reason.POD_REFUSED,
-                    message=f"Kubernetes refuses the Job {name}: {error}",
+                    message=f"Kubernetes refuses the Job {manifests.job_name(first)}: {error}",
                 )
+        self._create_at = time.monotonic() + _CREATE_PAUSE_SECONDS
 
-    def _create(
-        self, group: Group, pending: PendingJob, read_template: Callable[[str], Object]
-    ) -> None:
+    def _create(self, group: Group, record: Record, read_template: Callable[[str], Object]) -> None:
+        workers = [group.worker(index) for index in range(group.size)]
         if group.job is None:  # otherwise an earlier try created the Job
-            profile = manifests.placement(pending.record, pending.workers[0].role).profile
+            profile = manifests.placement(record, group.first.role).profile
             owner = read_template(self._template)
             template = read_template(f"{self._template}-{profile}") if profile else owner
-            job = manifests.job(
-                pending.record, pending.workers, template, owner, self._grace_seconds
-            )
-            group.job = self._cluster.create_job(job)
-        if len(pending.workers) > 1:
+            job = manifests.job(record, workers, template, owner, self._grace_seconds)
+            group.job = self._cluster.create_job(job)  # known at once, however far the watch lags
+            self._jobs.add(group.job)
+        if manifests.are_replicas(workers):
             self._cluster.create_service(manifests.service(group.job))
 
-    def _record_outage(self, error: ClusterError) -> None:
-        self.outage, self._list_at = str(error), time.monotonic() + _LONGEST_PAUSE_SECONDS
+    @contextmanager
+    def _recording_outage(self) -> Iterator[None]:
+        """An outage ends with new listings, since the watches may have missed anything."""
+        try:
+            yield
+        except ClusterError as error:
+            self.outage, self._retry_at = str(error), time.monotonic() + _OUTAGE_PAUSE_SECONDS
+            for watch in (self._jobs, self._pods, self._events):
+                watch.reset()

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 from collections.abc import Sequence
 
 from replayforge.api_schema.sections import ResourcesSpec
@@ -18,19 +19,26 @@ INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 GPUS_ANNOTATION = "replayforge.io/has-gpus"  # "true" on a PodTemplate whose nodes have some
 _INDEX = "JOB_COMPLETION_INDEX"
 _FIRST_PORT = 2222  # a port for each replica, so that replicas can share a host's network
+_JOB_NAME = re.compile(rf"rf-(\w+)-({'|'.join(Role)})(?:-(\d+))?-try(\d+)")
 _GIB = 2**30
 _CPU_REQUESTS = {Role.PROBE: 0.1, Role.ACTOR: 0.5, Role.LEARNER: 1, Role.EVALUATOR: 0.1}
 _UNCLAIMED_JOB_SECONDS = 24 * 3600  # for a Job that ends with no controller left to remove it
 
 
-def job_name(worker: WorkerId) -> str:
-    """Replicas share a Job, so that a queue admits them together."""
-    name = worker.role if worker.role == Role.LEARNER else worker.name
-    return f"rf-{worker.experiment_id}-{name}-try{worker.attempt}"
+def job_name(first: WorkerId) -> str:
+    """A Job runs one attempt of consecutive ranks, and is named after the first."""
+    name = first.role if first.role == Role.LEARNER else first.name
+    return f"rf-{first.experiment_id}-{name}-try{first.attempt}"
 
 
-def pod_index(worker: WorkerId) -> int:
-    return worker.rank if worker.role == Role.LEARNER else 0
+def first_worker(name: str) -> WorkerId | None:
+    """The inverse of `job_name`."""
+    found = _JOB_NAME.fullmatch(name)
+    return WorkerId(found[1], Role(found[2]), int(found[3] or 0), int(found[4])) if found else None
+
+
+def are_replicas(workers: Sequence[WorkerId]) -> bool:
+    return len(workers) > 1 and workers[0].role == Role.LEARNER
 
 
 def placement(record: Record, role: Role) -> ResourcesSpec:
@@ -60,7 +68,7 @@ def job(
         "enableServiceLinks": False,  # a Service's variables could pass for our settings
         "terminationGracePeriodSeconds": math.ceil(grace_seconds),
     }
-    if len(workers) > 1:
+    if are_replicas(workers):
         pod["spec"]["subdomain"] = name
     container = next(c for c in pod["spec"]["containers"] if c["name"] == CONTAINER)
     gpus = _gpus(record, template) if first.role == Role.LEARNER else 0
@@ -68,11 +76,10 @@ def job(
     container |= {
         "image": record.spec.image or container["image"],
         "command": ["python"],
-        "args": first.arguments(rank=f"$({_INDEX})" if len(workers) > 1 else None),
+        "args": first.arguments(rank=f"{first.rank}+$({_INDEX})" if len(workers) > 1 else None),
         "env": [*container.get("env", []), *variables],
         "resources": _resources(record, first.role, gpus, container.get("resources", {})),
     }
-    evicted = {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -87,8 +94,7 @@ def job(
             "completionMode": "Indexed",
             "completions": len(workers),
             "parallelism": len(workers),
-            "backoffLimit": 0,  # the reconciler restarts workers
-            "podFailurePolicy": {"rules": [evicted]},  # so that the Job remembers an eviction
+            **_failure_policy(workers),
             "ttlSecondsAfterFinished": _UNCLAIMED_JOB_SECONDS,
             "template": pod,
         },
@@ -113,6 +119,17 @@ def service(stored_job: Object) -> Object:
     }
 
 
+def _failure_policy(workers: Sequence[WorkerId]) -> Object:
+    """The Job replaces no Pod, since the reconciler restarts workers. An actor fails alone."""
+    fails_alone = len(workers) > 1 and not are_replicas(workers)
+    evicted = {
+        "action": "FailIndex" if fails_alone else "FailJob",  # a failed Job remembers why
+        "onPodConditions": [{"type": "DisruptionTarget"}],
+    }
+    limit = "backoffLimitPerIndex" if fails_alone else "backoffLimit"
+    return {limit: 0, "podFailurePolicy": {"rules": [evicted]}}
+
+
 def _gpus(record: Record, template: Object) -> int:
     """GPUs for each learner replica. `auto` asks for one only if the template's nodes have any."""
     wanted = record.spec.learner.gpus
@@ -131,7 +148,7 @@ def _variables(
         values |= {"CUDA_VISIBLE_DEVICES": "", "NVIDIA_VISIBLE_DEVICES": "void"}
     elif record.spec.learner.gpus == "auto":
         values["CUDA_VISIBLE_DEVICES"] = "0"  # tells the learner that it should find one
-    if len(workers) > 1:
+    if are_replicas(workers):
         name = job_name(workers[0])
         addresses = [
             f"{name}-{worker.rank}.{name}.{namespace}.svc:{_FIRST_PORT + worker.rank}"

@@ -182,11 +182,11 @@ def test_the_controller_has_just_the_rights_that_it_uses(release):
     rules = release.all("Role")["replayforge"]["rules"]
     assert {(*r["resources"], *r["verbs"]) for r in rules} == {
         ("podtemplates", "get"),
-        ("jobs", "create", "list", "delete"),
-        ("pods", "list", "delete"),
+        ("jobs", "create", "list", "watch", "delete"),
+        ("pods", "list", "watch", "delete"),
         ("pods/log", "get"),
         ("services", "create"),
-        ("events", "list"),
+        ("events", "list", "watch"),
     }
     assert set(rules[0]["resourceNames"]) == release.all("PodTemplate").keys()
 

@@ -35,6 +35,7 @@ class ControlPlane:
         )
         self._write_credentials(url, token)
         etcd, peer = (f"http://{LOOPBACK}:{port}" for port in (client_port, peer_port))
+        self._etcd = etcd
         self._start(
             "etcd",
             data_dir=folder / "etcd",
@@ -83,6 +84,11 @@ class ControlPlane:
     def patch(self, path, body):
         kind = {"Content-Type": "application/strategic-merge-patch+json"}
         return self.api.patch(path, content=json.dumps(body), headers=kind)
+
+    def compact(self):
+        """Drops etcd's history, as the API server does every five minutes."""
+        body = {"revision": self.get("/api/v1/namespaces")["metadata"]["resourceVersion"]}
+        httpx.post(f"{self._etcd}/v3/kv/compaction", json=body, trust_env=False).raise_for_status()
 
     def run(self, name, *arguments, check=True):
         """Runs kubectl or helm as the cluster's administrator."""

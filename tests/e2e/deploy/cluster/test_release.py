@@ -60,7 +60,7 @@ def test_an_outside_simulator_trains_through_the_controllers_own_port(release):
 def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
     client = release.client
     spec = tiny_spec(1000, actor_pause=0.01) | {"image": OWN_IMAGE, "learner": {"replicas": 2}}
-    id_ = client.submit(spec)["id"]
+    id_ = client.submit(spec | {"actors": {"count": 2}})["id"]
     [service] = until(lambda: release.objects("services", id_))
     assert service["spec"]["clusterIP"] == "None"
 
@@ -74,10 +74,10 @@ def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
     done = release.ended(id_)
     assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] == 5
     assert [(w["role"], w["restarts"]) for w in done["workers"]] == [
-        (role, 0) for role in ("probe", "actor", "learner", "learner", "evaluator")
+        (role, 0) for role in ("probe", "actor", "actor", "learner", "learner", "evaluator")
     ]
     log = list(client.logs(id_))
-    for name in ("actor-0", "learner-0", "learner-1"):  # across two controllers, each line once
+    for name in ("actor-0", "actor-1", "learner-0", "learner-1"):  # each line once, in all
         for words in ("starts, attempt 1", "finished"):
             assert sum(line.endswith(f"INFO {name} {words}") for line in log) == 1
 
@@ -91,9 +91,9 @@ def test_the_controller_may_do_little_and_workers_nothing(release):
     anyones = rights("nobody")
     assert rights(f"{NAME}-worker") == anyones
     assert rights(NAME) - anyones == {
-        ("events", "list"),
-        ("jobs.batch", "create list delete"),
-        ("pods", "list delete"),
+        ("events", "list watch"),
+        ("jobs.batch", "create list watch delete"),
+        ("pods", "list watch delete"),
         ("pods/log", "get"),
         ("podtemplates", "get"),
         ("services", "create"),

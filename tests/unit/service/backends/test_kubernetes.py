@@ -10,7 +10,8 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.kubernetes import manifests
-from replayforge.service.backends.kubernetes.diagnosis import Group, diagnose
+from replayforge.service.backends.kubernetes.diagnosis import diagnose
+from replayforge.service.backends.kubernetes.groups import Group
 from replayforge.service.backends.kubernetes.pod_log import PodLog
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import Record
@@ -100,14 +101,16 @@ def exited(code, reason="Error"):
     ],
 )
 def test_what_a_job_and_its_pods_say(the_job, pods, is_alive, notice):
-    observation = diagnose(WORKER, Group(the_job, dict(enumerate(pods))), {})
+    observation = diagnose(WORKER, Group(WORKER, the_job, dict(enumerate(pods))), {})
     assert observation.is_alive == is_alive
     assert (observation.notice and (observation.notice.kind, observation.notice.reason)) == notice
 
 
 def test_a_deleted_pod_is_not_to_blame_but_a_crash_is():
     for grace, was_asked in [(30, True), (None, False)]:
-        observation = diagnose(WORKER, Group(job(), {0: pod("Failed", exited(1), grace)}), {})
+        observation = diagnose(
+            WORKER, Group(WORKER, job(), {0: pod("Failed", exited(1), grace)}), {}
+        )
         assert (observation.was_asked_to_stop, observation.exit_description) == (
             was_asked,
             "exited with code 1",
@@ -115,7 +118,7 @@ def test_a_deleted_pod_is_not_to_blame_but_a_crash_is():
 
 
 def test_a_pod_that_hangs_in_creation_shows_its_warning():
-    group = Group(job(), {0: waiting("ContainerCreating")})
+    group = Group(WORKER, job(), {0: waiting("ContainerCreating")})
     assert "no such volume" in diagnose(WORKER, group, {"pod": "no such volume"}).notice.message
 
 
@@ -194,8 +197,3 @@ def test_auto_asks_for_a_gpu_only_where_there_are_some(
     assert container["resources"]["limits"].get("nvidia.com/gpu") == asked
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert variables.get("CUDA_VISIBLE_DEVICES") == visible
-
-
-def test_a_suspended_job_whose_pod_went_between_two_looks_is_an_eviction():
-    seen = diagnose(WORKER, Group(job(suspend=True)), {}, has_run=True)
-    assert (seen.is_alive, seen.was_asked_to_stop, seen.notice.reason) == (False, True, "evicted")
