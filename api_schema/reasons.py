@@ -83,6 +83,7 @@ class Reason(StrEnum):
     WORKER_ERROR = auto()
 
     # Events and warnings
+    ACTORS_SCALED = auto()
     AGENT_CHOSEN = auto()
     BEST_POLICY_LOST = auto()
     CHECKPOINT_DAMAGED = auto()

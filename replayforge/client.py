@@ -130,6 +130,10 @@ class Client:
         changes = _without_none(stop=stop, agent=agent, actors=actors, learner=learner)
         return self._send("POST", _path(experiment_id, "/resume"), changes).json()
 
+    def scale(self, experiment_id: str, *, actors: int) -> Document:
+        """Changes `actors.count` while the experiment runs."""
+        return self._send("POST", _path(experiment_id, "/scale"), {"actors": actors}).json()
+
     def cancel(self, experiment_id: str) -> Document:
         return self._send("POST", _path(experiment_id, "/cancel")).json()
 

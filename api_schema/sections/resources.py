@@ -14,6 +14,7 @@ from pydantic import (
 
 from replayforge.api_schema.base import Bounds, SpecModel, derived, matching
 
+MAX_ACTORS = 1024
 _MAX_GPUS = 16
 MIN_NATIVE_ENVS = 16  # with fewer, operations on arrays cost about as much as they save, or more
 
@@ -82,7 +83,7 @@ class ResourcesSpec(SpecModel):
 class ActorsSpec(ResourcesSpec):
     """The processes that collect experience."""
 
-    count: Annotated[int, Bounds(ge=0, le=1024)] = derived(
+    count: Annotated[int, Bounds(ge=0, le=MAX_ACTORS)] = derived(
         1, "The number of actor processes. Default: 1; 0 in an offline run."
     )
     envs: Annotated[int, Bounds(ge=1, le=1024)] = derived(

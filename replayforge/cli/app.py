@@ -270,6 +270,18 @@ def resume(
 
 
 @app.command()
+def scale(
+    experiment: Reference,
+    actors: Annotated[int, typer.Option("--actors", help="The new number of actor processes.")],
+    as_json: AsJson = False,
+) -> None:
+    """Change how many actors an experiment has, while it keeps training."""
+    from replayforge.cli import commands
+
+    commands.scale(experiment, actors, as_json)
+
+
+@app.command()
 def cancel(experiment: Reference, as_json: AsJson = False) -> None:
     """Stop an experiment for good, keeping its policies and logs."""
     from replayforge.cli import commands

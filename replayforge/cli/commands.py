@@ -111,6 +111,17 @@ def resume(reference: str, overrides: Sequence[str], as_json: bool) -> None:
     _warn_if_no_controller(settings, experiment)
 
 
+def scale(reference: str, actors: int, as_json: bool) -> None:
+    settings = Settings.from_environment()
+    with connect(settings) as client:
+        experiment = client.scale(find(client, reference, must_be_unique=True)["id"], actors=actors)
+    if as_json:
+        display.print_json(experiment)
+    else:
+        print(f"Scaling {experiment['id']} to {actors} actor(s)")
+    _warn_if_no_controller(settings, experiment)
+
+
 def delete(reference: str, as_json: bool) -> None:
     settings = Settings.from_environment()
     with connect(settings) as client:

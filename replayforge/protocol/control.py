@@ -5,8 +5,14 @@ from typing import Any
 
 import redis
 
-from replayforge.protocol.commands import RUN_COMMANDS, Command, flatten_commands, set_fields
-from replayforge.protocol.keys import FINISHED, HEARTBEAT, WAITING, Keys, read_state
+from replayforge.protocol.commands import (
+    ALLOW_WRITES_IF_FULL,
+    RUN_COMMANDS,
+    Command,
+    flatten_commands,
+    set_fields,
+)
+from replayforge.protocol.keys import FINISHED, HEARTBEAT, RESERVED, WAITING, Keys, read_state
 from replayforge.protocol.messages import (
     REPORTS,
     Assignment,
@@ -25,6 +31,21 @@ if redis.call('HEXISTS', KEYS[1], 'stop') == 1 then return 'over' end
 redis.call('RPUSH', KEYS[2], ARGV[1])
 redis.call('EXPIRE', KEYS[2], {EXPIRY_SECONDS})
 return false
+"""
+# An actor that was killed has not handed back its steps, and the run could never take them.
+_SET_ACTOR_COUNT = f"""
+local state, fences = unpack(KEYS)
+if redis.call('EXISTS', state) == 0 then return 0 end
+{ALLOW_WRITES_IF_FULL}
+for rank = tonumber(ARGV[1]), tonumber(redis.call('HGET', state, 'actor_count') or 0) - 1 do
+  local actor = 'actor-' .. rank
+  local reserved = tonumber(redis.call('HGET', state, '{RESERVED}' .. actor) or 0)
+  if reserved > 0 then redis.call('HINCRBY', state, 'reserved', -reserved) end
+  redis.call('HDEL', state, '{RESERVED}' .. actor, '{HEARTBEAT}' .. actor, '{WAITING}' .. actor)
+  redis.call('HSET', state, '{FINISHED}' .. actor, 1)
+  redis.call('HDEL', fences, actor)
+end
+return redis.call('HSET', state, 'actor_count', ARGV[1])
 """
 
 
@@ -64,6 +85,10 @@ class RunControl:
             ("HDEL", keys.state, *(kind + name for name in names for kind in (FINISHED, WAITING))),
             set_fields(keys.state, {HEARTBEAT + name: heartbeat for name in names}),
         )
+
+    def set_actor_count(self, count: int) -> None:
+        """Actors of a higher rank count as finished, lose their steps, and can no longer write."""
+        self._client.eval(_SET_ACTOR_COUNT, 2, self._keys.state, self._keys.fences, count)
 
     def state(self) -> RunState | None:
         """None if the run is not open, as after Redis was emptied."""

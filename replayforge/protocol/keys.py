@@ -13,6 +13,7 @@ from replayforge.protocol.messages import Heartbeat, RunState
 
 FINISHED = "finished:"  # prefixes of per-worker fields in the state hash
 WAITING = "waiting:"
+RESERVED = "reserved:"  # an actor's steps; the field `reserved` holds their sum
 HEARTBEAT = "pulse:"  # an activity, a space, and the second on Redis's clock
 _IS_REPLICA = "the server is a replica; the address must lead to the primary"
 

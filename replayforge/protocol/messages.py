@@ -72,6 +72,7 @@ class Heartbeat(BaseModel):
 class RunState(Counters):
     """The live counters of a run."""
 
+    actor_count: int = 0  # now, and so ahead of a worker's spec; 0 until the controller sets it
     replay_size: int = 0
     return_sum: float = 0.0  # over the episodes that ended since the run was opened
     actors_waited_seconds: float = 0.0  # for the learner, over all actors since then

@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from replayforge.api_schema.acting import ActRequest
 from replayforge.api_schema.parsing.problems import Problem
 from replayforge.api_schema.resumption import Resumption
+from replayforge.api_schema.scaling import Scaling
 from replayforge.api_schema.stepping import StepRequest
 from replayforge.api_schema.sweeps import SweepSpec
 from replayforge.service.api import (
@@ -19,6 +20,7 @@ from replayforge.service.api import (
     history,
     monitoring,
     policies,
+    scaling,
     steps,
     sweeps,
 )
@@ -46,7 +48,7 @@ class _Application(FastAPI):
         _, schemas = models_json_schema(
             [
                 (model, "validation")
-                for model in (ActRequest, Problem, Resumption, StepRequest, SweepSpec)
+                for model in (ActRequest, Problem, Resumption, Scaling, StepRequest, SweepSpec)
             ],
             ref_template="#/components/schemas/{model}",
         )
@@ -74,7 +76,8 @@ def create_app(context: Context, token: str, metrics_token_file: Path | None = N
     app.state.open_runs = {}
     app.state.step_relay = StepRelay(context.redis) if context.redis else None
     # Routes are tried in order, and steps come by the thousand.
-    for routes in (steps, experiments, history, policies, sweeps, datasets, agents, monitoring):
+    of_experiments = (steps, experiments, scaling, history, policies)
+    for routes in (*of_experiments, sweeps, datasets, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
     app.add_middleware(RequireToken, token=token, metrics_token_file=metrics_token_file)

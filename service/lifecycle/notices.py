@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import State, WorkerState
+from replayforge.api_schema.status import Role, State, WorkerState
 from replayforge.protocol.messages import RunState
 from replayforge.service.lifecycle.plan import Plan
 from replayforge.service.lifecycle.records import Notice, NoticeKind, WorkerRecord
@@ -28,7 +28,8 @@ def apply(plan: Plan) -> None:
 def enforce_start_deadline(plan: Plan) -> None:
     limit = plan.limits.start_seconds
     for worker in plan.record.workers:
-        if worker.state != WorkerState.RUNNING or (notice := worker.notice) is None:
+        is_surplus = worker.role == Role.ACTOR and worker.rank >= plan.record.spec.actors.count
+        if worker.state != WorkerState.RUNNING or (notice := worker.notice) is None or is_surplus:
             continue
         reason, message = notice.reason, notice.message
         if worker.delayed_since is not None and plan.observed.time - worker.delayed_since > limit:

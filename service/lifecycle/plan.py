@@ -103,7 +103,16 @@ class Stop:
     force: bool
 
 
-Action = RenewLease | ResetRun | OpenRun | TrimReports | CloseRun | Erase | Launch | Stop
+@dataclass(frozen=True)
+class SetActorCount:
+    """Tells the workers how many actors the run has, and fences any beyond those."""
+
+    count: int
+
+
+Action = (
+    RenewLease | ResetRun | OpenRun | TrimReports | CloseRun | Erase | Launch | Stop | SetActorCount
+)
 
 
 @dataclass

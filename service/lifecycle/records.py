@@ -93,10 +93,15 @@ class WorkerRecord(BaseModel):
     waiting_for: str | None = None
     failure: Failed | None = None
     exit_message: str | None = None  # why the worker exited cleanly with work remaining
+    retire_by: float | None = None  # an actor beyond `actors.count` is killed if still alive then
 
     @property
     def name(self) -> str:
         return f"{self.role}-{self.rank}"
+
+    @property
+    def is_retiring(self) -> bool:
+        return self.retire_by is not None
 
     @property
     def is_unschedulable(self) -> bool:
@@ -163,6 +168,7 @@ class Record(BaseModel):
     is_probed: bool = False
     workers: list[WorkerRecord] = []
     attempts: dict[str, int] = {}  # the last attempt number of each worker, over all resumes
+    retired_restarts: int = 0  # of the actors that scaling has removed since the admission
     gpus: list[str] = []  # assigned at admission
     replicas: int = 1  # of the learner, set at admission
     why_no_gpu: str | None = None  # once set, `auto` stays on the CPU until the next admission

@@ -5,7 +5,7 @@ from itertools import groupby
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.status import Level, Role, State, WorkerState
 from replayforge.protocol.messages import COMPILE_STALL_FACTOR, RunState
-from replayforge.service.lifecycle import evictions, health, notices
+from replayforge.service.lifecycle import evictions, health, notices, scaling
 from replayforge.service.lifecycle.plan import Explanation, Launch, Plan, Stop
 from replayforge.service.lifecycle.records import NoticeKind, WorkerRecord
 from replayforge.service.scheduler import memory
@@ -52,8 +52,9 @@ def supervise(plan: Plan, run: RunState) -> None:
         record.workers += [
             WorkerRecord(role=role, rank=rank) for role in counts for rank in range(counts[role])
         ]
+    scaling.apply(plan, run)
     health.fail_unresponsive(plan, run)
-    workers = record.workers[1:]
+    workers = [worker for worker in record.workers[1:] if not worker.is_retiring]
     learners = [worker for worker in workers if worker.role == Role.LEARNER]
     due: list[WorkerRecord] = []
     for group in [learners, *([worker] for worker in workers if worker.role != Role.LEARNER)]:

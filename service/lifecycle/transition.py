@@ -119,7 +119,7 @@ def _start(plan: Plan, admission: Admission) -> None:
         reports.fall_back_on_cpu(plan, admission.why_no_gpu)
     record.is_probed, record.controller_error, record.blocked_since = False, None, None
     record.clear_final_scores()
-    record.workers = [WorkerRecord(role=Role.PROBE, rank=0)]
+    record.workers, record.retired_restarts = [WorkerRecord(role=Role.PROBE, rank=0)], 0
     plan.enter(State.STARTING, *supervision.PROBING)
     plan.preparations.append(ResetRun())
     plan.actions.append(OpenRun())

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from replayforge.api_schema.status import Role
 from replayforge.service.lifecycle.records import Record
 
 PREFIX = "replayforge_experiment_"
@@ -72,6 +73,8 @@ def experiment_metrics(records: Sequence[Record]) -> Iterator[Metric]:
         by_role: Counter[str] = Counter()
         for worker in record.workers:
             by_role[worker.role] += worker.restarts
+        if record.retired_restarts:
+            by_role[Role.ACTOR] += record.retired_restarts
         for role, count in by_role.items():
             restarts.add_metric([record.id, role], count)
     yield from (*gauges.values(), restarts)

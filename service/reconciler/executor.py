@@ -20,6 +20,7 @@ from replayforge.service.lifecycle.plan import (
     Plan,
     RenewLease,
     ResetRun,
+    SetActorCount,
     Stop,
     TrimReports,
 )
@@ -88,6 +89,8 @@ class Executor:
                 self.backend.launch(record, workers)
             case Stop(worker, force):
                 self.backend.stop(worker, force)
+            case SetActorCount(count):
+                control.set_actor_count(count)
             case TrimReports():
                 control.trim_reports(record.reports_cursor)
             case CloseRun():

@@ -24,13 +24,17 @@ class LearnerLink:
         cache = node_cache(context.link.worker.experiment_id) if shares else None
         self._weights = WeightSource(context.link, cache, context.clock.delay(1 / BYTES_PER_SECOND))
         step_bytes = context.environment.observation_bytes
-        fitting_steps = max(spec.actors.envs, _MAX_CHUNK_BYTES // max(1, step_bytes))
-        self.chunk_steps = min(chunk_steps(spec), fitting_steps)
+        self._fitting_steps = max(spec.actors.envs, _MAX_CHUNK_BYTES // max(1, step_bytes))
         self.graph: ActingGraph | None = None
         # With pinned initial weights, even the warm-up follows the policy.
         has_initial_policy = spec.initial_weights and spec.initial_weights.is_pinned
         self.random_steps = 0 if has_initial_policy else spec.replay.warmup_steps
         self._needs_policy = bool(has_initial_policy)
+
+    @property
+    def chunk_steps(self) -> int:
+        """It changes when the run is scaled."""
+        return min(chunk_steps(self._context.spec), self._fitting_steps)
 
     def exchange(self, chunk: Chunk | None, returns: list[float], wanted_steps: int) -> Grant:
         """Sends the chunk, and asks for steps. If some are wanted and none granted, waits a little.

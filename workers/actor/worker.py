@@ -22,12 +22,11 @@ def make_actor(context: Context) -> Worker:
 
 class Actor:
     def __init__(self, context: Context) -> None:
-        spec, count = context.spec, context.spec.actors.envs
+        count = context.spec.actors.envs
         self._context = context
         # A lane is an environment's index in the whole run, and its rank is that scaled to [0, 1].
         first_lane = context.link.worker.rank * count
-        last_lane = spec.actors.count * count - 1
-        self._ranks = np.arange(first_lane, first_lane + count) / max(1, last_lane)
+        self._lanes = np.arange(first_lane, first_lane + count)
         self._rng = np.random.default_rng(context.seed(0))
         with ExitStack() as envs:  # closes them if one fails to start
             self._collector = self._make_collector(first_lane, envs)
@@ -36,6 +35,7 @@ class Actor:
         self._wanted_steps = self._learner.chunk_steps
 
     def step(self) -> bool:
+        self._context.set_actor_count(self._context.link.actor_count)
         grant = self._learner.exchange(*self._collector.take_chunk(), self._wanted_steps)
         if grant.steps:
             self._collect(grant)
@@ -68,6 +68,7 @@ class Actor:
         context, learner, now = self._context, self._learner, self._context.clock.now
         started = now()
         deadline = started + FLUSH_SECONDS
+        ranks = self._lanes / max(1, context.spec.actors.count * len(self._lanes) - 1)
 
         def must_pause() -> bool:
             return context.interrupted or now() > deadline
@@ -79,7 +80,7 @@ class Actor:
             if (warmup_left := learner.random_steps - env_steps) > 0:
                 graph, max_steps = None, min(max_steps, warmup_left)
             elif graph:
-                graph.explore(self._rng, env_steps, self._ranks, self._collector.episode_draws)
+                graph.explore(self._rng, env_steps, ranks, self._collector.episode_draws)
             done += self._collector.step(graph, max_steps, must_pause)
         if seconds := now() - started:  # a slow actor must not reserve steps that others could take
             affordable = done * FLUSH_SECONDS / seconds

@@ -68,7 +68,7 @@ class Learner:
             )
 
         self._sampling_seed = derive_seed(spec.seed, Role.LEARNER, devices.share.rank, 0)
-        self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
+        self._count_actors()
         self._priorities_saved_at = time.monotonic()
         self._started_at = time.monotonic() - context.link.state().seconds
         self._exited_together = False
@@ -79,6 +79,8 @@ class Learner:
 
         # While the last call runs: read new steps, and sample the next call's batches.
         state = context.link.state()  # before the stream, so that no actor's last chunk is missed
+        if context.set_actor_count(state.actor_count):
+            self._count_actors()
         actors_are_done = state.stop is not None and self._actors <= state.finished
         buffer.read_stream(0.0 if self._calls.is_busy else context.wait_seconds / 4, self._updates)
         if actors_are_done:
@@ -131,6 +133,11 @@ class Learner:
             hook.close()
         if self._exited_together:  # TensorFlow aborts a replica whose peer leaves before it is done
             self._sync.barrier()
+
+    def _count_actors(self) -> None:
+        spec = self._context.spec
+        self._actors = {f"{Role.ACTOR}-{rank}" for rank in range(spec.actors.count)}
+        self._limiter.set_slack(spec)
 
     def _position(self, state: RunState) -> Counters:
         return Counters(

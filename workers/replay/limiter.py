@@ -37,10 +37,14 @@ class RateLimiter:
         self._max_updates = spec.stop.updates or UNLIMITED
         self._reported_updates = reported_updates
         self._steps_per_update = spec.steps_per_batch / Fraction(str(ratio)) if ratio else None
-        # The actors' lead: enough for one call to run while the next is sampled, and a chunk each.
+        self._updates_per_call = updates_per_call
+        self.set_slack(spec)
+
+    def set_slack(self, spec: ExperimentSpec) -> None:
+        """The actors' lead: a call to run, a call to be sampled meanwhile, and a chunk each."""
         self._slack = spec.actors.count * chunk_steps(spec)
         if self._steps_per_update:
-            self._slack += math.ceil(2 * updates_per_call * self._steps_per_update)
+            self._slack += math.ceil(2 * self._updates_per_call * self._steps_per_update)
         else:
             self._slack = max(self._slack, spec.replay.capacity // 4)
 

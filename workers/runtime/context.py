@@ -47,6 +47,13 @@ class Context:
         """How long one `Worker.step` may block."""
         return self.clock.delay(_MAX_WAIT_SECONDS)
 
+    def set_actor_count(self, count: int) -> bool:
+        """Brings `spec` up to date with `RunState.actor_count`. True if the run was scaled."""
+        is_scaled = count not in (0, self.spec.actors.count)
+        if is_scaled:
+            self.spec = self.spec.replace_at("actors.count", count)
+        return is_scaled
+
     def seed(self, *path: int) -> int:
         """A seed that belongs to this attempt of this worker."""
         worker = self.link.worker

@@ -45,7 +45,8 @@ return redis.call('HGET', fences, field) == ARGV[3] and 1 or 0
 _BEAT = f"""
 {ALLOW_WRITES_IF_FULL}
 local now = redis.call('TIME')[1]
-return redis.call('HSET', state, '{HEARTBEAT}' .. worker, ARGV[3] .. ' ' .. now)
+redis.call('HSET', state, '{HEARTBEAT}' .. worker, ARGV[3] .. ' ' .. now)
+return tonumber(redis.call('HGET', state, 'actor_count') or 0)
 """
 
 
@@ -58,6 +59,7 @@ class ControlLink:
         self._report_numbers = itertools.count(1)
         self._report_lock = threading.Lock()  # so that the numbers arrive in order
         self._waiting_for = ""
+        self.actor_count = 0  # `RunState.actor_count` at the last heartbeat
 
     def claim(self) -> bool:
         """False if another process has already run as this attempt."""
@@ -102,12 +104,12 @@ class ControlLink:
         return False
 
     def beat(self, activity: Activity) -> None:
-        self._beat(activity)
+        self.actor_count = self._beat(activity)
 
     def try_beat(self, activity: Activity) -> None:
         """For the heartbeat thread. Ignores errors, which the main thread's calls will raise."""
         with suppress(Interrupted, redis.RedisError):
-            self._beat(activity)
+            self.beat(activity)
 
     def set_waiting_for(self, what: str) -> None:
         """Shows users what holds this worker up; the empty string if nothing does."""

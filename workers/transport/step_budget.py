@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol.commands import Command
+from replayforge.protocol.keys import RESERVED
 from replayforge.protocol.messages import Counters, StopLimit
 from replayforge.workers.replay.limiter import UNLIMITED
 from replayforge.workers.transport.control_link import ControlLink
 
 # `reserve_steps` returns the fields of a `Grant`. A new reservation replaces the actor's last one,
 # also if an attempt that died had made it.
-RESERVE_STEPS_LUA = """
+RESERVE_STEPS_LUA = f"""
 local function reserve_steps(is_new, wanted, warmup_steps, total_steps, waited_seconds)
   local function count(field) return tonumber(redis.call('HGET', state, field) or 0) end
   if is_new then redis.call('HINCRBYFLOAT', state, 'actors_waited_seconds', waited_seconds) end
@@ -22,13 +23,13 @@ local function reserve_steps(is_new, wanted, warmup_steps, total_steps, waited_s
   if env_steps >= tonumber(total_steps) then redis.call('HSETNX', state, 'stop', 'env_steps') end
 
   local stopped = redis.call('HEXISTS', state, 'stop')
-  local others = count('reserved') - count('reserved:' .. worker)
+  local others = count('reserved') - count('{RESERVED}' .. worker)
   local limit = math.min(total_steps, math.max(count('step_limit'), warmup_steps))
   local granted = stopped == 1 and 0 or math.max(0, math.min(wanted, limit - env_steps - others))
-  redis.call('HSET', state, 'reserved:' .. worker, granted, 'reserved', others + granted)
+  redis.call('HSET', state, '{RESERVED}' .. worker, granted, 'reserved', others + granted)
 
   local woken = redis.call('XREVRANGE', wake, '+', '-', 'COUNT', 1)[1]
-  return {granted, env_steps + others, stopped, woken and woken[1] or '0-0'}
+  return {{granted, env_steps + others, stopped, woken and woken[1] or '0-0'}}
 end
 """
 

@@ -27,8 +27,7 @@ class PublishHook(Hook):
     def __init__(
         self, context: Context, exporter: Exporter, variables: Variables, start: Counters
     ) -> None:
-        self._clock = context.clock
-        self._actors = context.spec.actors.count
+        self._context, self._clock = context, context.clock
         self._exporter = exporter
         self._publisher = WeightPublisher(context.link)
         names = exporter.actors_weight_names
@@ -55,6 +54,10 @@ class PublishHook(Hook):
         if self._unsent is not None:
             self._send(self._unsent)
             self._unsent = None
+
+    @property
+    def _actors(self) -> int:
+        return self._context.spec.actors.count  # changes when the run is scaled
 
     def _send(self, weights: dict[str, tf.Tensor]) -> None:
         values = read_values(weights)

@@ -155,3 +155,31 @@ def test_replicas_restart_together_when_one_is_evicted_or_runs_out_of_memory(rel
         ("evicted", "learner-1"),
         ("oom_killed", "learner-1"),
     ]
+
+
+@pytest.mark.exhaustive
+def test_actors_of_one_job_are_evicted_killed_and_removed_alone(release, kubelet):
+    client = release.client
+    id_ = client.submit(long_spec(actors={"count": 3}))["id"]
+
+    def actors(experiment):
+        return [w for w in experiment["workers"] if w["role"] == "actor"]
+
+    def settles_at(restarts):
+        reach(client, id_, lambda e: [w["restarts"] for w in actors(e)] == restarts)
+        return [w["pod"] for w in actors(trains_on(client, id_))]
+
+    before = settles_at([0, 0, 0])
+    release.evict(before[1])
+    kubelet.containers[before[2]].signal(signal.SIGKILL)
+    assert settles_at([0, 1, 1])[0] == before[0]
+    assert release.reasons(id_).count("evicted") == 1
+
+    client.scale(id_, actors=5)
+    added = settles_at([0, 1, 1, 0, 0])[3:]
+    assert all(pod.startswith(f"rf-{id_}-actor-3-try1-") for pod in added)
+    client.scale(id_, actors=4)
+    assert settles_at([0, 1, 1, 0])[3] == added[0]
+    assert any("actor-4 starts, attempt 1" in line for line in client.logs(id_, worker="actor-4"))
+    client.suspend(id_)
+    assert release.ended(id_)["state"] == "suspended"

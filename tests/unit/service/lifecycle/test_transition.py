@@ -15,6 +15,7 @@ HAPPENINGS = st.one_of(
     st.tuples(st.just("crash"), NAMES, st.sampled_from([None, True, False])),
     st.tuples(st.just("ask"), st.sampled_from([RequestedAction.SUSPEND, RequestedAction.RESUME])),
     st.tuples(st.just("empty_redis")),
+    st.tuples(st.just("scale"), st.integers(1, 3)),
 )
 
 

@@ -6,7 +6,15 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import MemoryEstimate
 from replayforge.protocol.messages import Failed, Probed, RunState
 from replayforge.service.backends.base import WorkerObservation
-from replayforge.service.lifecycle.plan import CloseRun, Launch, Limits, Observed, OpenRun, Stop
+from replayforge.service.lifecycle.plan import (
+    CloseRun,
+    Launch,
+    Limits,
+    Observed,
+    OpenRun,
+    SetActorCount,
+    Stop,
+)
 from replayforge.service.lifecycle.records import (
     ACTIVE,
     Notice,
@@ -88,10 +96,14 @@ class World:
                 self.run = None
             case Stop(worker, True):
                 del self.alive[worker.name]
+            case SetActorCount(count):
+                assert all(x.rank < count for x in self.alive.values() if x.role == "actor")
+                self.run.actor_count = count
             case Launch(workers):
                 assert self.run and not self.record.requested_action
                 first = workers[0]
                 assert first.role == "actor" or len(workers) == 1 + (first.role == "learner")
+                assert first.role != "actor" or workers[-1].rank < self.run.actor_count
                 ranks = range(first.rank, first.rank + len(workers))
                 assert list(workers) == [first._replace(rank=rank) for rank in ranks]
                 self.launches.append((first.role, ranks, first.attempt))
@@ -118,6 +130,9 @@ class World:
 
     def ask(self, action):
         self.record.requested_action = action
+
+    def scale(self, count):
+        self.record.spec = self.record.spec.replace_at("actors.count", count)
 
     def empty_redis(self):
         self.run = None
