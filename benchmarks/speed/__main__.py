@@ -46,6 +46,7 @@ ROWS = {
     "tenfold-actors": Row(replay.tenfold_actors),
     "crowd": Row(crowd.measure),
     "pong": Row(atari.measure),
+    "pong-actor": Row(atari.measure_actor),
     "endurance": Row(endurance.measure),
 }
 

@@ -1,9 +1,11 @@
-"""Pong: the bytes that a step takes, and what chunks and weights cost Redis."""
+"""Pong: an actor's rate, the bytes that a step takes, and what chunks and weights cost Redis."""
 
+import math
 import time
 import tracemalloc
 from collections.abc import Callable
 from statistics import median
+from unittest.mock import patch
 
 from benchmarks.speed.experiments import ROOT
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
@@ -11,13 +13,17 @@ from benchmarks.speed.replay_rig import LearnerSide, new_link, probed_run
 from harness.lockstep import Run
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.status import Role
+from replayforge.policy import graph
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.chunk import Chunk
+from replayforge.workers.replay.limiter import UNLIMITED
 from replayforge.workers.transport.experience_writer import ExperienceWriter
 from replayforge.workers.transport.weights import WeightPublisher
 
 _STEPS = 5000  # also replay's capacity
 _FRAME_BYTES = 84 * 84
+_ACTING_STEPS = 1024
+_STEPS_PER_POLICY = 256  # about as often as the learner may publish weights of this size
 
 
 def measure() -> Outcome:
@@ -50,6 +56,50 @@ def measure() -> Outcome:
         "costs it {poll_us} µs."
     )
     return Outcome(findings, [note.format(**shown)], raw)
+
+
+def measure_actor() -> Outcome:
+    """The plain actor has Gymnasium's preprocessing, and feeds its weights to LiteRT as inputs."""
+    document = parse_document((ROOT / "examples/pong.yaml").read_text())
+    document["replay"] |= {"capacity": _STEPS, "warmup_steps": 0}
+    with probed_run(document) as run:
+        run.launch(Role.LEARNER)
+        run.until(lambda state: state.policy_version)
+        del run.workers[Role.LEARNER, 0]
+        run.client.hset(Keys.of(run.id).state, "step_limit", UNLIMITED)
+        spec = run.spec
+        plain_env = spec.env.model_dump() | {
+            "preprocessing": None,
+            "kwargs": spec.env.kwargs | {"frameskip": 1},
+            "wrappers": [{"import": "gymnasium.wrappers:AtariPreprocessing"}],
+        }
+        ours, plain = [], []
+        for _ in range(REPEATS):
+            run.spec = spec
+            ours.append(_acting_rate(run))
+            run.spec = spec.replace(env=spec.env.model_validate(plain_env))
+            with patch.object(graph, "CONSTANT_WEIGHTS_BYTES", math.inf):
+                plain.append(_acting_rate(run))
+    finding = Finding(
+        "A Pong actor", "steps/s", median(ours), "a plain one", median(plain), "at least", 1.3
+    )
+    return Outcome([finding], raw={"Replayforge": ours, "plain": plain})
+
+
+def _acting_rate(run: Run) -> float:
+    """A new actor's steps a second, with sending its chunks and loading new weights."""
+    weights = run.client.hget(Keys.of(run.id).policy, "weights")
+    publisher, actor = WeightPublisher(new_link(run, Role.LEARNER)), run.launch(Role.ACTOR)
+    actor.step()  # builds the games and the graph
+    first_step, seconds = run.state.env_steps, 0.0
+    for version in range(_ACTING_STEPS // _STEPS_PER_POLICY):
+        publisher.publish(weights, version)
+        started = time.perf_counter()
+        while run.state.env_steps < first_step + (version + 1) * _STEPS_PER_POLICY:
+            if actor.step() is not None:
+                raise RuntimeError(f"the actor stopped: {run.reports('failed')}")
+        seconds += time.perf_counter() - started
+    return (run.state.env_steps - first_step) / seconds
 
 
 def _sizes(run: Run) -> dict[str, float]:
