@@ -12,6 +12,7 @@ from typing import NamedTuple
 from benchmarks.speed import (
     acting,
     atari,
+    cluster,
     crowd,
     endurance,
     external,
@@ -45,6 +46,7 @@ ROWS = {
     "tenfold-records": Row(records.measure),
     "tenfold-actors": Row(replay.tenfold_actors),
     "crowd": Row(crowd.measure),
+    "cluster": Row(cluster.measure),
     "pong": Row(atari.measure),
     "pong-actor": Row(atari.measure_actor),
     "endurance": Row(endurance.measure),

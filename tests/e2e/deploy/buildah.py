@@ -8,7 +8,7 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from tests.e2e.deploy.programs import program
+from harness.programs import program
 
 _DEBIAN = "bookworm"
 _CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"

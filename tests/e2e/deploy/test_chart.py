@@ -11,10 +11,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from harness import CHECKOUT
+from harness.programs import program
 from replayforge.service.backends.kubernetes.manifests import GPUS_ANNOTATION
 from replayforge.service.host.private_redis import VALKEY_VERSION
 from replayforge.service.settings import PREFIX, Settings
-from tests.e2e.deploy.programs import program
 
 CHART = CHECKOUT / "helm"
 YAML_READER = YAML(typ="safe")

@@ -12,6 +12,7 @@ import redis
 from ruamel.yaml import YAML
 
 from harness import CHECKOUT
+from harness.programs import program
 from harness.servers import free_ports
 from harness.site import reach, tiny_spec, until
 from replayforge.api_schema.spec import ExperimentSpec
@@ -24,7 +25,6 @@ from replayforge.service.host.private_redis import VALKEY_VERSION
 from replayforge.service.lifecycle.records import Record, WorkerRecord
 from replayforge.service.reconciler.redis_status import RedisStatus
 from replayforge.service.settings import Settings
-from tests.e2e.deploy.programs import program
 from tests.e2e.deploy.prometheus import program as debian_program
 from tests.support.idle_backend import Idle
 

@@ -6,8 +6,8 @@ Pods listen on every interface, as they do on a cluster, and nothing else may re
 import os
 import sys
 
+from harness.programs import install_all, program
 from replayforge.service.host.private_redis import cached_valkey
-from tests.e2e.deploy.programs import install_all, program
 
 install_all()
 cached_valkey()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.control_plane import ControlPlane
 from harness.site import USER_CODE
 from replayforge.service.host.private_redis import VALKEY_VERSION, cached_valkey
-from tests.e2e.deploy.cluster.control_plane import ControlPlane
 from tests.e2e.deploy.cluster.kubelet import Kubelet
 from tests.e2e.deploy.cluster.release import IMAGE, OWN_IMAGE, Release
 

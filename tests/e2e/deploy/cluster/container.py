@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import psutil
 
 from harness import CHECKOUT
-from tests.e2e.deploy.programs import program
+from harness.programs import program
 
 _SYSTEM = ("/bin", "/etc", "/lib", "/lib64", "/sys", "/usr")
 _REFERENCE = re.compile(r"\$\$|\$\((\w+)\)")

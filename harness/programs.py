@@ -1,4 +1,4 @@
-"""The programs that the deployment tests run, from conda-forge."""
+"""The programs that the deployment tests and the cluster benchmark run, from conda-forge."""
 
 from replayforge.service.host import conda_forge
 

@@ -5,24 +5,33 @@ import secrets
 import ssl
 import subprocess
 from contextlib import suppress
+from datetime import datetime
 
 import httpx
 
+from harness.programs import program
 from harness.servers import LOOPBACK, free_ports, self_signed
 from harness.site import until
-from tests.e2e.deploy.programs import program
 
 _CONTROLLERS = (
     "job,garbagecollector,serviceaccount,namespace,ttl-after-finished,deployment,replicaset,"
     "resourcequota,root-ca-cert-publisher,persistentvolume-binder,pvc-protection,pv-protection"
 )
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["ResponseStarted", "ResponseComplete"],
+    "rules": [{"level": "Metadata", "users": ["audited"]}],
+}
 
 
 class ControlPlane:
+    """`kubeconfig` is the administrator's. Requests with `audited_kubeconfig` are recorded."""
+
     def __init__(self, folder):
         self.folder = folder
         self.certificate, self.key = self_signed(folder)
-        self.kubeconfig = folder / "kubeconfig"
+        self.kubeconfig, self.audited_kubeconfig = folder / "kubeconfig", folder / "audited"
         self.processes = {}
         self.port, client_port, peer_port = free_ports(3)
         token, url = secrets.token_hex(16), f"https://{LOOPBACK}:{self.port}"
@@ -33,7 +42,9 @@ class ControlPlane:
             trust_env=False,
             timeout=120,
         )
-        self._write_credentials(url, token)
+        self._add_user("admin", token, url, self.kubeconfig)
+        self._add_user("audited", secrets.token_hex(16), url, self.audited_kubeconfig)
+        (folder / "audit-policy").write_text(json.dumps(_AUDIT_POLICY))
         etcd, peer = (f"http://{LOOPBACK}:{port}" for port in (client_port, peer_port))
         self._etcd = etcd
         self._start(
@@ -61,9 +72,12 @@ class ControlPlane:
             service_account_signing_key_file=self.key,
             service_account_issuer=url,
             service_cluster_ip_range="10.96.0.0/16",
+            audit_policy_file=folder / "audit-policy",
+            audit_log_path=folder / "audit.log",
         )
         until(self._is_ready)
         alone = {"kubeconfig": self.kubeconfig, "secure_port": 0, "leader_elect": "false"}
+        alone |= {"kube_api_qps": 200, "kube_api_burst": 200}  # the default makes 20 Pods a second
         self._start(
             "kube-controller-manager",
             **alone,
@@ -85,6 +99,15 @@ class ControlPlane:
         kind = {"Content-Type": "application/strategic-merge-patch+json"}
         return self.api.patch(path, content=json.dumps(body), headers=kind)
 
+    def audited_requests(self, namespace):
+        """When the API server received each request for this namespace, as Unix times."""
+        *lines, _unfinished = (self.folder / "audit.log").read_text().split("\n")
+        return [
+            datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp()
+            for entry in map(json.loads, lines)
+            if entry.get("objectRef", {}).get("namespace") == namespace
+        ]
+
     def compact(self):
         """Drops etcd's history, as the API server does every five minutes."""
         body = {"revision": self.get("/api/v1/namespaces")["metadata"]["resourceVersion"]}
@@ -104,17 +127,18 @@ class ControlPlane:
             process.kill()
             process.wait()
 
-    def _write_credentials(self, url, token):
-        (self.folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
+    def _add_user(self, name, token, url, kubeconfig):
+        with (self.folder / "tokens").open("a") as tokens:
+            tokens.write(f"{token},{name},{name},system:masters\n")
         cluster = {"server": url, "certificate-authority": str(self.certificate)}
         config = {
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "admin", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": name}}],
             "current-context": "test",
         }
-        self.kubeconfig.touch(mode=0o600)
-        self.kubeconfig.write_text(json.dumps(config))
+        kubeconfig.touch(mode=0o600)
+        kubeconfig.write_text(json.dumps(config))
 
     def _start(self, name, **flags):
         arguments = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
