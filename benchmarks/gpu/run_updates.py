@@ -59,13 +59,14 @@ def measure(folder: Path, device: Any, seconds: float) -> bool:
         (output.error(np.asarray(result), inputs), output.name)
         for output, result in zip(saved.outputs, update(), strict=True)
     )
-    each = math.nan
+    speed = "not timed", ""
     if seconds:
         calls = math.ceil(seconds / _ROUNDS / update.seconds_each(1))
         each = median(update.seconds_each(calls) for _ in range(_ROUNDS))
+        speed = f"{1e3 * each:.2f}", f"{1 / each:.1f}"
     verdict = "agrees" if error <= TOLERANCE else "**differs**"
     cells = saved.title, verdict, f"{error:.1e}, in {worst}", f"{compile_seconds:.1f}"
-    print("|", " | ".join([*cells, f"{1e3 * each:.2f}", f"{1 / each:.1f}"]), "|", flush=True)
+    print("|", " | ".join([*cells, *speed]), "|", flush=True)
     return error <= TOLERANCE
 
 

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 BYTES_PER_SECOND = 2**26  # that all the actors of a run may fetch together
 _BURST_SECONDS = 1  # of that budget may be spent at once, and so wait in Redis's memory
+_TURN_SPACING = 1.125  # turns leave some budget unspent, so that none is refused for coming late
 _NOT_SHARED = "this actor cannot share weights with the others on its machine: %s"
 
 NOW_LUA = """
@@ -53,7 +54,8 @@ local booked = math.max(0, (stored[3] or 0) - passed)
 local cost = redis.call('HSTRLEN', policy, 'weights') * ARGV[3]
 local is_allowed = spent <= {_BURST_SECONDS}
 if is_allowed then spent = spent + cost end
-redis.call('HSET', policy, 'counted_at', time, 'spent', spent, 'booked', booked + cost)
+local queue = booked + {_TURN_SPACING} * cost
+redis.call('HSET', policy, 'counted_at', time, 'spent', spent, 'booked', queue)
 return {{is_allowed and 1 or 0, math.floor(1000 * booked)}}
 """
 

@@ -69,12 +69,12 @@ class Impatient(NoCache):
 def test_all_actors_draw_on_one_budget_and_get_turns_in_order(run):
     caches = [Impatient() for _ in range(4)]
     actors = sources(run, caches, seconds_per_byte=HOUR)
-    WeightPublisher(link(run, Role.LEARNER)).publish(b"ab", 0)
-    assert [fetch(run, actor) for actor in actors] == [b"ab", None, None, None]
-    assert [cache.hours for cache in caches] == [0, 2, 4, 6]
-    backdate(run, "counted_at", 2 * HOUR)
-    assert [fetch(run, actor) for actor in actors[1:3]] == [b"ab", None]
-    assert [cache.hours for cache in caches[1:3]] == [6, 8]
+    WeightPublisher(link(run, Role.LEARNER)).publish(b"8 bytes.", 0)
+    assert [fetch(run, actor) for actor in actors] == [b"8 bytes.", None, None, None]
+    assert [cache.hours for cache in caches] == [0, 9, 18, 27]  # with an eighth to spare
+    backdate(run, "counted_at", 8 * HOUR)
+    assert [fetch(run, actor) for actor in actors[1:3]] == [b"8 bytes.", None]
+    assert [cache.hours for cache in caches[1:3]] == [28, 37]
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
