@@ -275,7 +275,7 @@ def scale(
     actors: Annotated[int, typer.Option("--actors", help="The new number of actor processes.")],
     as_json: AsJson = False,
 ) -> None:
-    """Change how many actors an experiment has, while it keeps training."""
+    """Change a running experiment's number of actors."""
     from replayforge.cli import commands
 
     commands.scale(experiment, actors, as_json)

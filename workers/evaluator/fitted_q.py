@@ -65,11 +65,11 @@ class FittedQ:
         self._action_scale = 1 / np.maximum(taken.std(axis=0), _MIN_ACTION_DEVIATION)
         self._action_scale[: rows.choice_columns] = _CHOICE_WEIGHT
         self._q = _Regression(self._inputs(states[steps - 1], taken), states.shape[1], rng)
-        self._usual_leverage = np.quantile(_leverage(self._q.logged), _USUAL)
+        self._usual_leverage = _usual_limit(_leverage(self._q.logged))
 
         behaviour = _Regression(states[steps - 1], states.shape[1], rng)  # of the logged policy
         self._expected_actions = behaviour.leave_one_out(taken)
-        self._usual_distance = np.quantile(self._distance(taken), _USUAL)
+        self._usual_distance = _usual_limit(self._distance(taken))
         self.logged_returns = self._logged_returns(rows, gamma, behaviour)
 
     def evaluate(self, actions: np.ndarray) -> PolicyValue:
@@ -136,6 +136,11 @@ def _horizon(time_limit: int | None, gamma: float) -> int:
     fading = math.log(_NEGLIGIBLE_DISCOUNT, gamma) if 0 < gamma < 1 else _MAX_HORIZON * gamma
     limit = time_limit if time_limit and time_limit >= _MIN_EPISODE_STEPS else math.inf
     return max(1, math.ceil(min(fading, _MAX_HORIZON, limit)))
+
+
+def _usual_limit(logged: np.ndarray) -> float:
+    """With a margin, since many logged steps may tie at the quantile, and differ by rounding."""
+    return 1.01 * float(np.quantile(logged, _USUAL))
 
 
 def _leverage(features: np.ndarray) -> np.ndarray:

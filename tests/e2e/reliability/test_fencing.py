@@ -53,7 +53,7 @@ def test_a_full_redis_still_opens_hears_and_closes_a_run(own_redis):
     link.beat("redis_full")
     link.report(NOTE)
     link.finish()
-    assert link.state().finished == {"actor-0"}
+    assert link.state().has_controller and control.state().finished == {"actor-0"}
     assert control.state().heartbeats["actor-0"].activity == "redis_full"
     assert control.reports_after(START_OF_REPORTS)[0][1] == NOTE
     control.close()
