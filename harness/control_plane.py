@@ -99,6 +99,19 @@ class ControlPlane:
         kind = {"Content-Type": "application/strategic-merge-patch+json"}
         return self.api.patch(path, content=json.dumps(body), headers=kind)
 
+    def add_node(self, metadata, room, kubelet_port):
+        """Registers a ready node with no taints, whose kubelet listens on loopback."""
+        status = {
+            "capacity": room,
+            "allocatable": room,
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+        }
+        self.create("/api/v1/nodes", {"metadata": metadata, "status": status})
+        untainted = {"spec": {"taints": None}}
+        self.patch(f"/api/v1/nodes/{metadata['name']}", untainted).raise_for_status()
+
     def audited_requests(self, namespace):
         """When the API server received each request for this namespace, as Unix times."""
         *lines, _unfinished = (self.folder / "audit.log").read_text().split("\n")

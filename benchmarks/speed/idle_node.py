@@ -30,15 +30,7 @@ class IdleNode:
         self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         room = {"cpu": "2000", "memory": "2000Gi", "pods": "2000"}
-        status = {
-            "capacity": room,
-            "allocatable": room,
-            "conditions": [{"type": "Ready", "status": "True"}],
-            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": self._server.server_port}},
-        }
-        cluster.create("/api/v1/nodes", {"metadata": {"name": _NAME}, "status": status})
-        cluster.patch(f"/api/v1/nodes/{_NAME}", {"spec": {"taints": None}}).raise_for_status()
+        cluster.add_node({"name": _NAME}, room, self._server.server_port)
 
     def start_pods(self, namespace: str) -> None:
         selector = f"spec.nodeName={_NAME},status.phase=Pending"

@@ -38,7 +38,8 @@ def fitted_to(env: gymnasium.Env, declared: EnvironmentSpec) -> EnvironmentSpec:
 
     Its actions must be among the environment's. Observations are checked at each step.
     """
-    theirs = describe_actions(env.action_space).arrays
+    actions = describe_actions(env.action_space)
+    theirs = actions.arrays
     for path, ours in declared.actions.arrays.items():
         other = theirs.get(path) if len(theirs) == len(declared.actions.arrays) else None
         if other is None or not _lies_within(
@@ -49,7 +50,7 @@ def fitted_to(env: gymnasium.Env, declared: EnvironmentSpec) -> EnvironmentSpec:
                 f"fit the action space {env.action_space}"
             )
     fitted = declared.model_copy(update={"mask_source": None})
-    if fitted.actions.choices == describe_actions(env.action_space).choices != ():
+    if fitted.actions.choices == actions.choices != ():
         find_mask(env, fitted, 0)
     return fitted
 

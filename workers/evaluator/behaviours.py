@@ -9,6 +9,7 @@ from replayforge.api_schema.actions import ActionSpace
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.acting_state import ActingState
 from replayforge.policy.graph import ActingGraph, PolicyOutput
+from replayforge.policy.policy import require_finite
 from replayforge.workers.envs.checked import TimeStep
 
 Act = Callable[[TimeStep], Any]  # returns an argument for `env.step`
@@ -37,6 +38,16 @@ def by_policy(
         return act
 
     return begin
+
+
+def finite_greedy(actions: ActionSpace) -> ActionSelector:
+    """The policy's own action. Raises if its output is not finite."""
+
+    def select(output: PolicyOutput, _: TimeStep) -> Any:
+        require_finite(output)
+        return actions.decode(output.action)[0]
+
+    return select
 
 
 def at_random(actions: ActionSpace) -> Behaviour:

@@ -15,8 +15,7 @@ from zipfile import BadZipFile
 
 from replayforge.api_schema.reasons import Reason
 from replayforge.policy.codec import InputError
-from replayforge.policy.graph import ActingGraph, PolicyOutput
-from replayforge.policy.policy import require_finite
+from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.artifacts import (
     BEST_CHECKPOINT,
     MANIFEST,
@@ -29,7 +28,7 @@ from replayforge.protocol.messages import RunState, Score
 from replayforge.protocol.steps import Step
 from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.envs.info import InfoTally
-from replayforge.workers.evaluator.behaviours import Act, by_policy
+from replayforge.workers.evaluator.behaviours import Act, by_policy, finite_greedy
 from replayforge.workers.evaluator.best_policy import BestPolicy
 from replayforge.workers.evaluator.episodes import Outcome, summarise
 from replayforge.workers.evaluator.scorer import Files, graph_of, position_of
@@ -156,11 +155,7 @@ class ExternalScorer:
         candidate = wanting[0] if wanting and not step.step else None
         if candidate:
             candidate.playing += 1
-
-        def greedy(output: PolicyOutput, _: TimeStep) -> Any:
-            require_finite(output)
-            return environment.actions.decode(output.action)[0]
-
+        greedy = finite_greedy(environment.actions)
         act = by_policy(environment, (candidate or self._newest).graph, greedy)(0)
         self._episodes[step.episode] = _Episode(act, candidate, InfoTally(self._evaluation.info))
         return self._episodes[step.episode]

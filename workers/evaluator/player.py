@@ -1,16 +1,19 @@
 """Runs an exported policy in its environment, outside any experiment."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import gymnasium
 
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy import archive
-from replayforge.policy.graph import PolicyOutput
-from replayforge.policy.policy import open_policy_zip, require_finite
+from replayforge.policy.policy import open_policy_zip
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
-from replayforge.workers.evaluator.behaviours import ActionSelector, Behaviour, by_policy
+from replayforge.workers.evaluator.behaviours import (
+    ActionSelector,
+    Behaviour,
+    by_policy,
+    finite_greedy,
+)
 from replayforge.workers.evaluator.episodes import EpisodeRunner, Outcome
 
 
@@ -24,7 +27,8 @@ class Player:
         return EpisodeRunner(CheckedEnv(env, self.environment, 0), self.spec.evaluation)
 
     def behaviour(self, select_action: ActionSelector | None = None) -> Behaviour:
-        return by_policy(self.environment, self._graph, select_action or self.greedy_action)
+        select_action = select_action or finite_greedy(self.environment.actions)
+        return by_policy(self.environment, self._graph, select_action)
 
     def episode(
         self, env: gymnasium.Env, seed: int, select_action: ActionSelector | None = None
@@ -33,7 +37,3 @@ class Player:
 
     def score(self, env: gymnasium.Env, seed: int) -> Outcome:
         return self.runner(env).play(self.behaviour(), seed)
-
-    def greedy_action(self, output: PolicyOutput, _: TimeStep) -> Any:
-        require_finite(output)
-        return self.environment.actions.decode(output.action)[0]

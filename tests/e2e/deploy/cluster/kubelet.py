@@ -54,16 +54,7 @@ class Kubelet:
     def _register(self):
         room = {"cpu": "16", "memory": "32Gi", "pods": "110", "nvidia.com/gpu": "2"}
         labels = {"kubernetes.io/hostname": NODE, "pool": "research"}
-        status = {
-            "capacity": room,
-            "allocatable": room,
-            "conditions": [{"type": "Ready", "status": "True"}],
-            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": self._server.server_port}},
-        }
-        node = {"metadata": {"name": NODE, "labels": labels}, "status": status}
-        self.cluster.create("/api/v1/nodes", node)
-        self.cluster.patch(f"/api/v1/nodes/{NODE}", {"spec": {"taints": None}}).raise_for_status()
+        self.cluster.add_node({"name": NODE, "labels": labels}, room, self._server.server_port)
 
     def _follow(self):
         while not self._is_closed:
