@@ -51,12 +51,25 @@ def check(spec: ExperimentSpec) -> None:
     _check_demonstrations(spec)
     _check_reward_input(spec)
     _check_actors(spec)
+    if spec.replay.actor_priorities and (obstacle := against_actor_priorities(spec)):
+        raise conflict("replay.actor_priorities", obstacle)
     spec.agent.check_run_length(spec.run_length)
     check_support(spec)
     spec.agent.check_network()
     _check_batches(spec)
     _check_progress(spec)
     _check_queue(spec)
+
+
+def against_actor_priorities(spec: ExperimentSpec) -> str | None:
+    """Why this run's actors cannot give first priorities, if so."""
+    if not spec.agent.has_q_learning_error:
+        return "needs dqn or one of its presets, with no agent.distribution"
+    if spec.replay.hindsight:
+        return "cannot be used with replay.hindsight: actors value only the real goal"
+    if spec.data.offline:
+        return "has no effect with data.offline"
+    return None if spec.replay.priority_exponent else "has no effect without priority_exponent"
 
 
 def min_capacity_for_windows(spec: ExperimentSpec) -> int:

@@ -40,6 +40,7 @@ def resolve(spec: ExperimentSpec) -> ExperimentSpec:
         _offline,
         _external,
         _replay_windows,
+        _actor_priorities,
         _replay_sizes,
         _schedules,
         _reward_clip,
@@ -144,6 +145,11 @@ def _replay_windows(spec: ExperimentSpec) -> ExperimentSpec:
         replay = replay.with_defaults(sequence_length=16)
         replay = replay.with_defaults(burn_in=replay.sequence_length // 4)
     return spec.replace(replay=replay)
+
+
+def _actor_priorities(spec: ExperimentSpec) -> ExperimentSpec:
+    is_on = spec.agent.default_actor_priorities and not checks.against_actor_priorities(spec)
+    return spec.replace(replay=spec.replay.with_defaults(actor_priorities=is_on))
 
 
 def _replay_sizes(spec: ExperimentSpec) -> ExperimentSpec:

@@ -58,6 +58,7 @@ class AgentOptions(SpecModel):
     default_recurrent_batch_size: ClassVar[int] = 32
     default_network: ClassVar[dict[str, Any]] = {}
     default_replay: ClassVar[dict[str, Any]] = {}
+    default_actor_priorities: ClassVar[bool] = False  # where the rest of the spec allows them
     default_frame_stack: ClassVar[int] = 1
     default_demonstration_share: ClassVar[float] = 0.25
     default_dense_l2: ClassVar[float] = 0.0
@@ -147,6 +148,11 @@ class AgentOptions(SpecModel):
     @property
     def rescales_values(self) -> bool:
         """Whether the agent squashes values, and so needs no reward clipping on Atari."""
+        return False
+
+    @property
+    def has_q_learning_error(self) -> bool:
+        """Whether a priority is the n-step error of Q-learning, which an actor's values give."""
         return False
 
     @property

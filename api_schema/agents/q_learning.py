@@ -54,6 +54,10 @@ class QOptions(QLearnerOptions):
     def rescales_values(self) -> bool:
         return self.value_rescaling
 
+    @property
+    def has_q_learning_error(self) -> bool:
+        return not self.distribution
+
     def with_run_defaults(self, length: RunLength, data: DataSpec) -> Self:
         loss = None if self.distribution else self.loss or "squared"
         return super().with_run_defaults(length, data).replace(loss=loss)
@@ -104,6 +108,7 @@ class ApeXOptions(QOptions):
     """Ape-X: double, dueling, 3-step, prioritized DQN with a fixed epsilon per environment."""
 
     default_replay: ClassVar[dict[str, Any]] = {"priority_exponent": 0.6}
+    default_actor_priorities = True
 
     type: Literal["ape_x"]
     target_every_updates: PositiveCount = 50
@@ -121,6 +126,7 @@ class R2d2Options(QOptions):
         "priority_exponent": 0.9,
         "importance_exponent": ImportanceSchedule(start=0.6, end=0.6),
     }
+    default_actor_priorities = True
 
     type: Literal["r2d2"]
     learning_rate: Positive = 5e-4

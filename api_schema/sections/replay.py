@@ -61,6 +61,12 @@ class ReplaySpec(SpecModel):
         description="The importance-sampling exponent (beta) of prioritized replay; 1 corrects "
         "its bias fully. Default: 0.4 rising to 1; 0.6 for r2d2.",
     )
+    actor_priorities: bool = derived(
+        False,
+        "New steps get a priority from their actor's Q values, and not the largest seen. It needs "
+        "prioritized replay, a DQN agent with no `distribution`, and no `hindsight`. Default: on "
+        "for ape_x and r2d2, where those hold.",
+    )
     sequence_length: Annotated[int, Bounds(ge=1, le=1024)] = derived(
         1, "Steps trained on in each sampled sequence. Default: 1; 16 with a recurrent network."
     )

@@ -48,7 +48,8 @@ class CachedExporter:
     def __init__(self, builder):
         self._spec = spec = builder.spec
         agent = spec.agent.model_dump_json(exclude=_TRAINING_OPTIONS)
-        key = (agent, spec.actors.count and spec.actors.envs, builder.environment.model_dump_json())
+        actors = spec.actors.count and spec.actors.envs, spec.replay.actor_priorities
+        key = (agent, actors, builder.environment.model_dump_json())
         if key not in _exporters or spec.agent.has_user_code:  # a test may change that code
             _exporters[key] = Exporter(builder)
         self._exporter = _exporters[key]

@@ -63,7 +63,8 @@ def items(table):
 
 
 def schema_of(run):
-    return row_schema(run.environment, run.spec.agent.network.core_state_size)
+    state_size = run.spec.agent.network.core_state_size
+    return row_schema(run.environment, state_size, run.spec.replay.actor_priorities)
 
 
 class View(NamedTuple):

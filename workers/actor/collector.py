@@ -9,6 +9,7 @@ from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.acting_state import ActingState
 from replayforge.policy.codec import is_finite
 from replayforge.policy.graph import ActingGraph
+from replayforge.workers.actor.step_values import StepValues
 from replayforge.workers.envs.checked import CheckedEnv, TimeStep
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 
@@ -22,6 +23,7 @@ class Collector:
         first_lane: int,
         core_state_size: int,
         rng: np.random.Generator,
+        sends_values: bool = False,
     ) -> None:
         self._action_space = space = environment.actions
         self._envs = envs
@@ -30,7 +32,11 @@ class Collector:
         self._first_lane = first_lane
         self._core_state_size = core_state_size
         self._acting = ActingState(environment, len(envs), core_state_size)
-        self._schema = row_schema(environment, core_state_size)
+        self._schema = row_schema(environment, core_state_size, sends_values)
+        self._step_values = StepValues(space, len(envs)) if sends_values else None
+        self._values = (
+            self._step_values.unknown if self._step_values else None
+        )  # the latest round's
         self._no_action = np.zeros(space.encoded_shape, space.encoded_dtype).tolist()
         self._has_masks = bool(environment.mask_source)
         self._all_legal = np.ones(space.mask_size, bool)
@@ -51,6 +57,7 @@ class Collector:
         actions, next_states = self._select_actions(graph)
         env_actions, stored_actions = self._action_space.decode(actions), actions.tolist()
         has_state = next_states.size > 0
+        has_last_cells = has_state or self._has_masks or self._values is not None
         for index in self._rotation[self._next_env : self._next_env + min(max_steps, len(envs))]:
             steps += 1
             env, lane, action = envs[index], self._first_lane + index, stored_actions[index]
@@ -59,8 +66,8 @@ class Collector:
                 acting.state[index] = next_states[index]
             cells += lane, env.episode_steps, action, step.reward, step.terminated, step.ended
             cells += step.observation
-            if self._has_masks or has_state:
-                cells += self._mask_and_state(index, step)
+            if has_last_cells:
+                cells += self._last_cells(index, step)
             if step.ended:
                 self._end_episode(index)
             else:
@@ -84,11 +91,14 @@ class Collector:
         """Each environment's encoded action, and the policy's state after that action."""
         acting, count = self._acting, len(self._envs)
         if graph is None:
+            self._values = self._step_values.unknown if self._step_values else None
             return self._action_space.sample(self._rng, count, acting.mask), acting.state
         if acting.state.shape[1] != graph.state_size:  # the first step after the warm-up
             acting.state = np.zeros((count, graph.state_size), np.float32)
-        actions, states, _, _ = acting.run(graph)
+        actions, states, _, _ = output = acting.run(graph)
         require_finite(actions, states)
+        if self._step_values:
+            self._values = self._step_values.of(output)
         return actions, states
 
     def _end_episode(self, index: int) -> None:
@@ -101,15 +111,17 @@ class Collector:
         self.episode_draws[index] = self._rng.random(dtype=np.float32)
         self._acting.reset(index, time_step.observation, time_step.mask)
         self._cells += self._first_lane + index, 0, self._no_action, 0.0, False, False
-        self._cells += time_step.observation + self._mask_and_state(index, time_step)
+        self._cells += time_step.observation + self._last_cells(index, time_step)
 
-    def _mask_and_state(self, index: int, time_step: TimeStep) -> list[Any]:
-        """The last cells of a row, if the run stores them."""
+    def _last_cells(self, index: int, time_step: TimeStep) -> list[Any]:
+        """A row's mask, state and values, if the run stores them."""
         cells = []
         if self._has_masks:  # a terminal step may come without a mask
             cells.append(self._all_legal if time_step.mask is None else time_step.mask)
         if self._core_state_size:  # the policy's state begins with the recurrent core's
             cells.append(self._acting.state[index, : self._core_state_size].copy())
+        if self._values is not None:
+            cells.append(self._values[index].tobytes())
         return cells
 
 

@@ -11,6 +11,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.policy.acting_state import ActingState
 from replayforge.policy.graph import ActingGraph
 from replayforge.protocol.steps import Step
+from replayforge.workers.actor.step_values import StepValues
 from replayforge.workers.external.server import OVERFLOW, mask_of
 from replayforge.workers.replay.chunk import Chunk, columns_of, row_schema
 
@@ -23,6 +24,7 @@ class _Episode:
     frames: list[bytes] | None = None
     state: np.ndarray | None = None  # None stands for zeros
     action: Any = None  # the latest, encoded
+    values: np.ndarray | None = None  # behind that action, if the run sends them
     position: int = 0
     # An episode takes a lane, and its first row is written, only once it has a step.
     lane: int | None = None
@@ -45,7 +47,9 @@ class ExternalCollector:
         self._environment, self._space, self._rng = environment, environment.actions, rng
         self._batch_size = spec.actors.envs
         self._core_state_size = spec.agent.network.core_state_size
-        self._schema = row_schema(environment, self._core_state_size)
+        sends_values = spec.replay.actor_priorities
+        self._schema = row_schema(environment, self._core_state_size, sends_values)
+        self._step_values = StepValues(self._space, self._batch_size) if sends_values else None
         self._no_action = np.zeros(self._space.encoded_shape, self._space.encoded_dtype).tolist()
         self._acting = ActingState(environment, self._batch_size, 0)
         self._episodes: dict[str, _Episode] = {}
@@ -98,7 +102,7 @@ class ExternalCollector:
                 self._returns.append(episode.total_reward)
 
     def _act_on_batch(self, batch: list[tuple[_Episode, Step]]) -> list[Any]:
-        actions, states = self._select_actions(batch)
+        actions, states, values = self._select_actions(batch)
         is_finite = np.isfinite(actions).reshape(len(batch), -1).all(axis=1)
         is_finite &= np.isfinite(states).all(axis=1)
         actions[~is_finite] = 0
@@ -110,10 +114,13 @@ class ExternalCollector:
             self._record(episode, step)
             episode.frames, episode.action = self._acting.frames[row], action
             episode.state = states[row].copy() if states.size else None
+            episode.values = None if values is None else values[row]
         return answers
 
-    def _select_actions(self, batch: list[tuple[_Episode, Step]]) -> tuple[np.ndarray, np.ndarray]:
-        """Each episode's encoded action, and the policy's state after that action."""
+    def _select_actions(
+        self, batch: list[tuple[_Episode, Step]]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each episode's encoded action, the policy's state after it, and any values to send."""
         acting, graph, count = self._acting, self.graph, len(batch)
         acting.state = np.zeros((self._batch_size, graph.state_size if graph else 0), np.float32)
         ranks, draws = np.zeros((2, self._batch_size), np.float32)
@@ -128,11 +135,13 @@ class ExternalCollector:
                 acting.state[row] = episode.state
             ranks[row], draws[row] = episode.rank, episode.draw
         if graph is None:
-            return self._space.sample(self._rng, count, acting.mask[:count]), acting.state[:count]
+            actions = self._space.sample(self._rng, count, acting.mask[:count])
+            return actions, acting.state[:count], None
         acting.frames[count:] = acting.frames[:1] * (self._batch_size - count)  # the graph's size
         graph.explore(self._rng, self.env_steps, ranks, draws)
-        actions, states, _, _ = acting.run(graph)
-        return actions[:count], states[:count]
+        actions, states, _, _ = output = acting.run(graph)
+        values = self._step_values.of(output) if self._step_values else None
+        return actions[:count], states[:count], values
 
     def _record(self, episode: _Episode, step: Step) -> None:
         cells: list[Any] = [*step.observation]
@@ -142,6 +151,8 @@ class ExternalCollector:
             cells.append(
                 np.zeros(size, np.float32) if episode.state is None else episode.state[:size]
             )
+        if self._step_values:
+            cells.append(self._step_values.unknown[0] if episode.values is None else episode.values)
         if episode.first_cells is None:
             episode.first_cells = cells
             return

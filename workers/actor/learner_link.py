@@ -92,6 +92,7 @@ class LearnerLink:
 
     def _update_weights(self, version: bytes) -> None:
         if (weights := self._weights.fetch_if_changed(version)) is not None:
-            self.graph = self.graph or ActingGraph(self._weights.graph())
+            with_values = self._context.spec.replay.actor_priorities
+            self.graph = self.graph or ActingGraph(self._weights.graph(), with_values)
             self.graph.load_weights(bytes(weights))
         self._needs_policy = bool(version) and self.graph is None  # its turn has yet to come

@@ -7,8 +7,9 @@ import numpy as np
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.policy.graph import ActingGraph, observation_input
 from replayforge.workers.actor.collector import require_finite
+from replayforge.workers.actor.step_values import StepValues
 from replayforge.workers.envs.vector import TimeSteps, VectorEnvs
-from replayforge.workers.replay.chunk import Chunk, Columns, row_schema
+from replayforge.workers.replay.chunk import VALUES, Chunk, Columns, row_schema
 
 
 class VectorCollector:
@@ -24,11 +25,12 @@ class VectorCollector:
         first_lane: int,
         core_state_size: int,
         rng: np.random.Generator,
+        sends_values: bool = False,
     ) -> None:
         self._action_space = space = environment.actions
         self._envs, self._rng = envs, rng
         self._frame_stack, self._core_state_size = environment.frame_stack, core_state_size
-        self._schema = row_schema(environment, core_state_size)
+        self._schema = row_schema(environment, core_state_size, sends_values)
         first = envs.reset()
         count = len(first.position)
         self.episode_draws = np.zeros(count, np.float32)  # one uniform number per episode
@@ -36,6 +38,10 @@ class VectorCollector:
         self._all_legal = np.ones((count, space.mask_size), bool)
         self._state = np.zeros((count, core_state_size), np.float32)
         self._frames = [x[:, None].repeat(self._frame_stack, axis=1) for x in first.observation]
+        self._step_values = StepValues(space, count) if sends_values else None
+        self._values = (
+            self._step_values.unknown if self._step_values else None
+        )  # the latest round's
         self._rounds: list[Columns] = []
         self._granted_steps = self._held_steps = 0  # the steps in `_rounds`, in this order
         self._record(first, np.zeros((count, *space.encoded_shape), space.encoded_dtype))
@@ -77,10 +83,13 @@ class VectorCollector:
         mask = self._all_legal if latest.mask is None else latest.mask | latest.ended[:, None]
         if graph is None:
             actions = self._action_space.sample(self._rng, count, mask)
+            self._values = self._step_values.unknown if self._step_values else None
         else:
             if state.shape[1] != graph.state_size:  # the first step after the warm-up
                 state = np.zeros((count, graph.state_size), np.float32)
-            actions, state, _, _ = graph(self._frames, mask, latest.reward, state)
+            actions, state, _, _ = output = graph(self._frames, mask, latest.reward, state)
+            if self._step_values:
+                self._values = self._step_values.of(output)
         if np.count_nonzero(latest.ended):
             actions, state = actions.copy(), state.copy()
             actions[latest.ended] = state[latest.ended] = 0
@@ -110,6 +119,8 @@ class VectorCollector:
             rows["action_mask"] = steps.mask
         if self._core_state_size:  # the policy's state begins with the recurrent core's
             rows["state"] = self._state[:, : self._core_state_size]
+        if self._values is not None:
+            rows[VALUES] = self._values
         self._rounds.append(rows)
 
 

@@ -50,19 +50,20 @@ class Actor:
         spec, environment, activity = context.spec, context.environment, context.activity
         seeds = [context.seed(1, index) for index in range(spec.actors.envs)]
         state_size = spec.agent.network.core_state_size
+        shared = first_lane, state_size, self._rng, spec.replay.actor_priorities
         if spec.actors.vectorization == "native":
             vector = opened.enter_context(closing(make_vector_env(spec.env, len(seeds), activity)))
             native = NativeEnvs(vector, environment, seeds[0], activity)
-            return VectorCollector(environment, native, first_lane, state_size, self._rng)
+            return VectorCollector(environment, native, *shared)
         if spec.actors.vectorization == "subprocess":
             children = SubprocessEnvs(spec.env, environment, seeds, activity)
             opened.callback(children.close)
-            return VectorCollector(environment, children, first_lane, state_size, self._rng)
+            return VectorCollector(environment, children, *shared)
         envs = []
         for index in range(len(seeds)):
             env = opened.enter_context(closing(make_env(spec.env, index, activity)))
             envs.append(training_env(env, environment, index, spec.env.end_on_life_loss, activity))
-        return Collector(environment, envs, seeds, first_lane, state_size, self._rng)
+        return Collector(environment, envs, seeds, *shared)
 
     def _collect(self, grant: Grant) -> None:
         context, learner, now = self._context, self._learner, self._context.clock.now

@@ -9,6 +9,7 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.workers.learner.checkpoints import Checkpoint, ReplayState
 from replayforge.workers.learner.replay_files import Segment, read_segment, readable_tail
 from replayforge.workers.offline.datasets import Episodes, load_datasets
+from replayforge.workers.replay.actor_priorities import ActorPriorities
 from replayforge.workers.replay.chunk import Chunk, Columns, row_schema
 from replayforge.workers.replay.hindsight import GoalRules, Hindsight
 from replayforge.workers.replay.outliers import OutlierFilter
@@ -36,17 +37,23 @@ class ReplayBuffer:
         batch_shape: tuple[int, int],  # updates per call, and this process's batch size
         start: Checkpoint,
         on_entry: Callable[[StreamEntry], None] | None = None,  # gets all that the stream gives
+        reward_unit: Callable[[], float] = lambda: 0.0,  # the learner's; 0 until it is measured
     ) -> None:
         spec, environment, saved = context.spec, context.environment, start.replay
         self._context = context
         self._shape = WindowShape.of(spec)
-        self._schema = row_schema(environment, spec.agent.network.core_state_size)
+        replay, state_size = spec.replay, spec.agent.network.core_state_size
+        self._dataset_schema = row_schema(environment, state_size)
         datasets = load_datasets(context.artifacts.url, spec, environment)
         if datasets.offline:
             self.table = self._table_of(datasets.offline)
         else:
-            store = RowStore(self._schema, spec.replay.capacity, saved.slots)
-            self.table = PrioritizedTable(store, self._shape, spec.replay.priority_exponent, share)
+            schema = row_schema(environment, state_size, replay.actor_priorities)
+            store = RowStore(schema, replay.capacity, saved.slots)
+            first = ActorPriorities(spec, reward_unit) if replay.actor_priorities else None
+            self.table = PrioritizedTable(
+                store, self._shape, replay.priority_exponent, share, first
+            )
         self.table.largest_weight = saved.largest_weight
         tables = [self.table]
         if datasets.demonstrations:
@@ -178,7 +185,7 @@ class ReplayBuffer:
 
     def _table_of(self, episodes: Episodes) -> PrioritizedTable:
         """Every replica samples all of a dataset, which may be too small to share out."""
-        store = RowStore(self._schema, episodes.steps, episodes.rows)
+        store = RowStore(self._dataset_schema, episodes.steps, episodes.rows)
         exponent = self._context.spec.replay.priority_exponent
         table = PrioritizedTable(store, self._shape, exponent, ReplicaShard())
         for chunk in episodes.chunks():

@@ -18,6 +18,9 @@ from replayforge.policy.graph import observation_input
 Columns = dict[str, np.ndarray]
 Schema = dict[str, tuple[tuple[int, ...], Any]]  # a column's shape per row, and its dtype
 
+# With `replay.actor_priorities`, the actor's Q values at the row before, in the environment's
+# rewards: the greedy action's, and then that of each choice's taken option. NaN in the warm-up.
+VALUES = "values"
 
 # Columns that the sampler adds to windows
 DEMONSTRATION = "demonstration"
@@ -36,7 +39,7 @@ def goal_column(leaf: int) -> str:
     return f"goal_{leaf}"
 
 
-def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
+def row_schema(environment: EnvironmentSpec, state_size: int, has_values: bool = False) -> Schema:
     actions = environment.actions
     schema: Schema = {
         "lane": ((), np.int32),  # the index of its environment among all of the run's
@@ -52,6 +55,8 @@ def row_schema(environment: EnvironmentSpec, state_size: int) -> Schema:
         schema["action_mask"] = ((actions.mask_size,), np.bool_)
     if state_size:
         schema["state"] = ((state_size,), np.float32)  # the recurrent state before this row
+    if has_values:
+        schema[VALUES] = ((1 + len(actions.choices),), np.float32)
     return schema
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from replayforge.workers.replay.actor_priorities import ActorPriorities
 from replayforge.workers.replay.chunk import Chunk, Columns
 from replayforge.workers.replay.complete_windows import CompleteWindows
 from replayforge.workers.replay.hindsight import Hindsight
@@ -36,7 +37,12 @@ class PrioritizedTable:
     """Holds every row, and samples the items of its share. A weight is priority ** exponent."""
 
     def __init__(
-        self, store: RowStore, shape: WindowShape, exponent: float, share: ReplicaShard
+        self,
+        store: RowStore,
+        shape: WindowShape,
+        exponent: float,
+        share: ReplicaShard,
+        actor_priorities: ActorPriorities | None = None,
     ) -> None:
         self.store = store
         self.hindsight: Hindsight | None = None
@@ -45,8 +51,10 @@ class PrioritizedTable:
         self._exponent = exponent
         self._share = share
         self._tree = SumTree(store.size)
+        self._actor_priorities = actor_priorities
+        awaited = actor_priorities.shape if actor_priorities else shape
         self._items = CompleteWindows(
-            store, shape, shape.stride, share.owns if share.processes > 1 else None
+            store, awaited, shape.stride, share.owns if share.processes > 1 else None
         )
         self.largest_weight = 1.0
 
@@ -88,8 +96,7 @@ class PrioritizedTable:
         if dropped := len(ids) - int(np.count_nonzero(usable)):
             self.dropped_priorities += dropped
             ids, priorities = ids[usable], priorities[usable]
-        floored = np.maximum(priorities, PRIORITY_FLOOR, dtype=np.float64)
-        self._set(ids, (floored**self._exponent).astype(np.float32))  # float32 is what is saved
+        self._set(ids, self._as_weights(priorities).astype(np.float32))  # float32 is what is saved
         return ids
 
     def weights(self, ids: np.ndarray) -> np.ndarray:
@@ -101,13 +108,22 @@ class PrioritizedTable:
         usable = (weights > 0) & (self.weights(ids) > 0)
         self._set(ids[usable], weights[usable])
 
+    def _as_weights(self, priorities: np.ndarray) -> np.ndarray:
+        return np.maximum(priorities, PRIORITY_FLOOR, dtype=np.float64) ** self._exponent
+
     def _set(self, ids: np.ndarray, weights: np.ndarray) -> None:
         self._tree.set(ids % self.store.size, weights)
         self.largest_weight = float(weights.max(initial=self.largest_weight))
 
     def _add_items(self, new_rows: np.ndarray) -> None:
-        """Items whose windows are now complete get the largest weight seen."""
-        self._tree.set(self._items.after(new_rows) % self.store.size, self.largest_weight)
+        """Items whose windows are now complete get the largest weight seen, or their actor's if
+        that is known and less. So a glitch in a reward cannot take over the batches."""
+        ids = self._items.after(new_rows)
+        weights: np.ndarray | float = self.largest_weight
+        if self._actor_priorities and len(ids):
+            from_actors = self._as_weights(self._actor_priorities.of(self.store, ids))
+            weights = np.fmin(from_actors, weights).astype(np.float32)
+        self._tree.set(ids % self.store.size, weights)
 
     def _evict(self, ids: np.ndarray) -> None:
         """Drops these items, and the later ones whose burn-in or frames they held."""

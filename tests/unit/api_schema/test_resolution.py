@@ -72,6 +72,26 @@ def test_atari_rewards_are_clipped_unless_values_are_rescaled(agent, clip):
     assert ExperimentSpec.model_validate_json(spec.model_dump_json()).agent.reward_clip == clip
 
 
+@pytest.mark.parametrize(
+    ("agent", "sections"),
+    [
+        ({"distribution": {}}, {}),
+        ({}, {"replay": {"hindsight": {}}}),
+        ({}, {"replay": {"priority_exponent": 0}}),
+        ({}, {"data": {"offline": "logs"}, "stop": {"updates": 9}}),
+    ],
+)
+@pytest.mark.parametrize("agent_type", ["ape_x", "r2d2"])
+def test_actors_give_first_priorities_where_they_can(agent_type, agent, sections):
+    assert resolve({"type": agent_type}).replay.actor_priorities
+    assert not resolve({"type": "dqn"}, replay={"priority_exponent": 1}).replay.actor_priorities
+    agent = agent | {"type": agent_type}
+    assert not resolve(agent, **sections).replay.actor_priorities
+    replay = sections.get("replay", {}) | {"actor_priorities": True}
+    with pytest.raises(ValueError, match=r"has no effect|needs dqn|cannot be used"):
+        resolve(agent, **sections | {"replay": replay})
+
+
 def test_a_bandits_defaults_make_room_for_its_queue_and_its_second_phase():
     assert resolve(BANDIT | {"batch_size": 1}).replay.samples_per_insert == 2
     assert (

@@ -1,5 +1,6 @@
 """Renames the column `wish`, and keys and values in the records' JSON. Earlier runs clipped no
-outliers, had ReLU layers and stepped their environments one by one, and go on so."""
+outliers, had ReLU layers, stepped their environments one by one and gave new steps the largest
+priority, and go on so."""
 
 import json
 from contextlib import suppress
@@ -46,6 +47,7 @@ def upgrade() -> None:
 
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     record["spec"]["replay"]["clip_outliers"] = False
+    record["spec"]["replay"]["actor_priorities"] = False
     record["spec"]["agent"]["network"]["activation"] = "relu"
     record["spec"]["actors"]["vectorization"] = "sync"
     if record["wish"] == "restart":

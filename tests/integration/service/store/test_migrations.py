@@ -17,7 +17,7 @@ from replayforge.service.store.references import users_of
 from replayforge.service.store.store import Store
 
 NEW_FIELDS = {
-    "replay": {"clip_outliers"},
+    "replay": {"clip_outliers", "actor_priorities"},
     "agent": {"network": {"activation"}},
     "actors": {"vectorization"},
 }
@@ -39,7 +39,7 @@ def old_worker(rank, kind):
 
 def old_record():
     spec = tiny_spec() | {"name": "été", "data": {"demonstrations": DATASET}}
-    spec["agent"] = {"type": "sac"}
+    spec["agent"] = {"type": "ape_x"}
     return {
         "id": "old",
         "spec": ExperimentSpec.model_validate(spec).model_dump(mode="json", exclude=NEW_FIELDS),
@@ -88,7 +88,7 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
         RequestedAction.RESUME,
         "an error",
     )
-    assert not record.spec.replay.clip_outliers
+    assert not record.spec.replay.clip_outliers and not record.spec.replay.actor_priorities
     assert record.spec.agent.network.activation == "relu"
     assert record.spec.actors.vectorization == "sync"
     assert (record.blocked_since, record.blocked_warned_at) == (1.5, 2.5)
