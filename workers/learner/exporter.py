@@ -57,7 +57,8 @@ class Exporter:
             tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
             self._saved_model = Path(folder, "saved_model.pb").read_bytes()
         self._single_graph = self._convert(self._trace(1, self.weight_names))
-        # Actors need no values, and so get no critics.
+        # Actors need values only for first priorities, and otherwise get no critics.
+        self._not_for_actors = () if self._spec.replay.actor_priorities else _VALUE_OUTPUTS
         self.actors_weight_names = self._weights_behind_actions(serve)
         self.actors_graph = self._for_actors() if self._spec.actors.count else b""
 
@@ -67,9 +68,9 @@ class Exporter:
         return list(self._policy_variables)
 
     def _weights_behind_actions(self, serve: ConcreteFunction) -> list[str]:
-        """The variables that the action and the next state depend on."""
+        """The variables that the actors' outputs depend on."""
         outputs = tf.nest.pack_sequence_as(serve.structured_outputs, serve.graph.outputs)
-        pending, seen = [x for name, x in outputs.items() if name not in _VALUE_OUTPUTS], set()
+        pending, seen = [x for key, x in outputs.items() if key not in self._not_for_actors], set()
         while pending:
             if (operation := pending.pop().op) not in seen:
                 seen.add(operation)
@@ -81,7 +82,7 @@ class Exporter:
         envs, names = self._spec.actors.envs, self.actors_weight_names
         if envs == 1 and names == self.weight_names:
             return self._single_graph
-        return self._convert(self._trace(envs, names, left_out=_VALUE_OUTPUTS))
+        return self._convert(self._trace(envs, names, left_out=self._not_for_actors))
 
     def _trace(
         self, batch_size: int, weight_names: Collection[str], left_out: Collection[str] = ()

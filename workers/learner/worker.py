@@ -58,7 +58,12 @@ class Learner:
         writer = CheckpointWriter(context, start) if is_chief else None
         batch_shape = (trainer.updates_per_call, trainer.batch_size)
         self._buffer = buffer = ReplayBuffer(
-            context, devices.share, batch_shape, start, writer.add_entry if writer else None
+            context,
+            devices.share,
+            batch_shape,
+            start,
+            writer.add_entry if writer else None,
+            lambda: self._reward_unit,
         )
         buffer.restore_priorities(start.priorities)
         self._hooks: list[Hook] = []

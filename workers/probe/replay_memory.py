@@ -69,6 +69,8 @@ class StepSample:
         rows = steps * self._row_count / self._step_count
         priorities = _PRIORITY_BYTES_PER_ROW * spec.learner.replicas
         state = 4 * spec.agent.network.core_state_size  # a recurrent state hardly compresses
+        if spec.replay.actor_priorities:  # nor do the actor's values
+            state += 4 * (1 + len(self._environment.actions.choices))
         redis_row = self._compressed_bytes / self._row_count + priorities + state
         # A learner's ring buffer has an eighth more slots than steps, and a long run uses all.
         slots = max(rows, steps * 9 / 8) if steps == spec.replay.capacity else rows
