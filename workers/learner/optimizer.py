@@ -28,7 +28,10 @@ class Optimizer:
         options: AgentOptions,
         overrides: OptimizerOverrides | None = None,
     ) -> None:
-        self._learning_rate, self._bounds = overrides or OptimizerOverrides()
+        own_rate, self._bounds = overrides or OptimizerOverrides()
+        final_share = (options.final_learning_rate or 0.0) / options.learning_rate
+        # A variable, so that runs which differ in their rates compile to the same program.
+        self._rates = tf.Variable([own_rate or options.learning_rate, final_share], trainable=False)
         self.weights = [variable for variable in weights if variable.trainable]
         self._options = options
         self._steps = keras.Variable(0.0, dtype="float32", trainable=False)
@@ -77,9 +80,9 @@ class Optimizer:
             self._descend(weight, step_size * new_m / denominator, decay, takes_step)
         return norm
 
-    def _learning_rate_at(self, updates: tf.Tensor | int) -> tf.Tensor | float:
-        options = self._options
-        rate, made = self._learning_rate or options.learning_rate, tf.cast(updates, tf.float32)
+    def _learning_rate_at(self, updates: tf.Tensor | int) -> tf.Tensor:
+        options, made = self._options, tf.cast(updates, tf.float32)
+        rate, final_share = tf.unstack(self._rates)
         if warmup := options.learning_rate_warmup_updates:
             rate *= tf.minimum((made + 1) / warmup, 1.0)
         if options.final_learning_rate is None:
@@ -87,7 +90,7 @@ class Optimizer:
         done = tf.minimum(made / options.learning_rate_over_updates, 1.0)
         if options.learning_rate_curve == "cosine":
             done = (1 - tf.cos(math.pi * done)) / 2
-        return rate * (1 - done + done * options.final_learning_rate / options.learning_rate)
+        return rate * (1 - done + done * final_share)
 
     def _descend(
         self,

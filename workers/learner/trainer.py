@@ -28,7 +28,7 @@ from replayforge.workers.runtime.context import derive_seed
 Tensors = dict[str, tf.Tensor]
 Gradients = dict[str, list[tf.Tensor]]  # by network
 
-_LAYERS_STREAM = (0, 0)  # appended to an objective's seed path, to seed a user's layers
+_NOISE_STREAMS = ((), (0, 0))  # appended to an objective's seed path: its loss, a user's layers
 
 
 class Batches(NamedTuple):
@@ -81,6 +81,12 @@ class Trainer:
                 for objective in agent.objectives
                 for name in objective.trains
             }
+            # A variable, so that runs which differ in their seeds compile to the same program.
+            seeds = [
+                [derive_seed(builder.spec.seed, Role.LEARNER, index, *x) for x in _NOISE_STREAMS]
+                for index in range(len(agent.objectives))
+            ]
+            self._seeds = tf.Variable(seeds, dtype=tf.int64, trainable=False)
             window = builder.blank_window()
             self._passes = [TrainingPass(agent, x, window) for x in agent.objectives]
             uses_xla = builder.uses_xla(agent)
@@ -234,8 +240,9 @@ class Trainer:
     def _gradients(self, index: int, shard: Shard) -> tuple[ReplicaSums, tf.Tensor | None]:
         objective, training = self.agent.objectives[index], self._passes[index]
         window = self._builder.window(shard.sampled, shard.counts)
-        noise = self._noise(shard, window.size, index)
-        training.seed(self._noise(shard, 1, index, *_LAYERS_STREAM).uniform)
+        loss_seed, layers_seed = tf.unstack(self._seeds.value()[index])
+        noise = self._noise(shard, window.size, loss_seed)
+        training.seed(self._noise(shard, 1, layers_seed).uniform)
         state = training.read_state()
         by_window = partial(tf.reshape, shape=[window.batch_size, window.shape.length])
         valid = by_window(window.valid())
@@ -257,9 +264,8 @@ class Trainer:
         changes = [change / self._devices.count for change in training.revert_state(state)]
         return ReplicaSums(gradients, changes, sums | {objective.name: total}), priorities
 
-    def _noise(self, shard: Shard, rows: int, *path: int) -> SeededNoise:
-        stream = derive_seed(self._builder.spec.seed, Role.LEARNER, *path)
-        seed = tf.stack([tf.constant(stream, tf.int64), shard.counts.updates])
+    def _noise(self, shard: Shard, rows: int, stream: tf.Tensor) -> SeededNoise:
+        seed = tf.stack([stream, shard.counts.updates])
         return SeededNoise(seed, rows, shard.replica, self._devices.count)
 
     def _weight_penalty(self, objective: Objective) -> tf.Tensor | float:
