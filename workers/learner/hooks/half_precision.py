@@ -4,8 +4,18 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.spec import ExperimentSpec
+
 _MIN_ELEMENTS = 2**14
 _LIMITS = np.finfo(np.float16)
+
+
+def sees_raw_units(spec: ExperimentSpec, environment: EnvironmentSpec) -> bool:
+    """Whether the network gets vectors that are not normalised. A kernel's rounding error grows
+    with its input, so beside a feature near 10,000 it would drown one that varies by 1."""
+    has_vectors = any(leaf.kind == "vector" for leaf in environment.observations)
+    return has_vectors and not spec.agent.network.normalize_observations
 
 
 def halve_kernels(

@@ -12,7 +12,7 @@ from replayforge.workers.learner.hooks.base import (
     Hook,
     StepLimits,
 )
-from replayforge.workers.learner.hooks.half_precision import halve_kernels
+from replayforge.workers.learner.hooks.half_precision import halve_kernels, sees_raw_units
 from replayforge.workers.runtime.context import Context
 from replayforge.workers.transport.weights import WeightPublisher
 
@@ -32,6 +32,7 @@ class PublishHook(Hook):
         self._publisher = WeightPublisher(context.link)
         names = exporter.actors_weight_names
         self._trainable = {name for name in names if variables[name].trainable}
+        self._stays_exact = sees_raw_units(context.spec, context.environment)
         # One graph call copies all variables, since training stands still meanwhile.
         self._copy_weights = tf.function(
             lambda: {name: tf.identity(variables[name].value) for name in names},
@@ -62,7 +63,7 @@ class PublishHook(Hook):
     def _send(self, weights: dict[str, tf.Tensor]) -> None:
         values = read_values(weights)
         size = sum(value.nbytes for value in values.values())
-        if self._actors > 1 and self._actors * size > _MAX_EXACT_BYTES:
+        if self._actors > 1 and self._actors * size > _MAX_EXACT_BYTES and not self._stays_exact:
             values = halve_kernels(values, self._trainable)
         self._publisher.publish(self._exporter.encode(values), self._copied_at_update)
         pause = self._clock.delay(size / _MAX_BYTES_PER_SECOND)

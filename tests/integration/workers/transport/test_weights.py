@@ -151,6 +151,16 @@ def test_the_age_of_weights_is_summed_over_the_steps_that_they_took(run):
     assert run.state.policy_age_sum / HOUR == pytest.approx(1 * 10 + 5 * 30, rel=0.01)
 
 
+def test_a_network_that_sees_raw_units_is_sent_exact(new_flow_run, monkeypatch):
+    monkeypatch.setattr(publish, "_MAX_EXACT_BYTES", 0)
+    agent = {"network": {"hidden": [128, 128], "normalize_observations": False}}
+    run = new_flow_run("FarFromZero", agent=agent, actors={"count": 2})
+    run.probe().launch(Role.LEARNER)
+    run.round()
+    sent = safetensors.numpy.load(run.client.hget(Keys.of(run.id).policy, "weights"))
+    assert {x.dtype.name for x in sent.values()} == {"float32"}
+
+
 def test_real_actors_wait_for_their_first_weights_and_leave_no_folder(
     new_flow_run, node, monkeypatch
 ):
