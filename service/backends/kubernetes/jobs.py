@@ -10,7 +10,8 @@ from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.kubernetes import diagnosis, manifests
 from replayforge.service.backends.kubernetes.cluster import Cluster, ClusterError, Object
-from replayforge.service.backends.kubernetes.groups import Group, Groups, mark_deleted
+from replayforge.service.backends.kubernetes.groups import Group, Groups
+from replayforge.service.backends.kubernetes.pod_deleter import PodDeleter
 from replayforge.service.backends.kubernetes.watch import Watch
 from replayforge.service.lifecycle.records import Notice, NoticeKind, Record
 
@@ -33,6 +34,7 @@ class Jobs:
         self._events = Watch(
             cluster, "events", _EVENTS_WATCH_SECONDS, field_selector="type=Warning"
         )
+        self._deleter = PodDeleter(cluster)
         self._warnings: dict[str, str] = {}
         self._pending: dict[WorkerId, Record] = {}  # by the first worker of a Job to create
         self._create_at = self._retry_at = 0.0
@@ -49,6 +51,7 @@ class Jobs:
             return
         self.outage = None
         with self._recording_outage():
+            self._deleter.collect()
             for change in self._jobs.changes():
                 self.groups.update_job(*change)
             for change in self._pods.changes():
@@ -108,8 +111,7 @@ class Jobs:
             return
         grace = pod["metadata"].get("deletionGracePeriodSeconds")
         if grace is None or (grace and force):
-            self._cluster.delete_pod(pod["metadata"]["name"], force)
-            mark_deleted(pod, grace_seconds=0 if force else 1)  # until the watch shows it
+            self._deleter.request(pod, force)
 
     def _create_pending(self) -> None:
         read_template = cache(self._cluster.pod_template)

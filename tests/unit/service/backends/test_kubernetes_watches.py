@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from harness.site import tiny_spec
+from harness.site import tiny_spec, until
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
 from replayforge.protocol.messages import WorkerId
@@ -32,6 +32,8 @@ class Api:
         self.requests = Counter()
         self.is_down = False
         self.is_closed = threading.Event()
+        self.may_delete = threading.Event()
+        self.may_delete.set()
         self._events = {kind: queue.Queue() for kind in ("jobs", "pods", "events")}
         self._threads = {}
 
@@ -64,6 +66,7 @@ class Api:
 
     def close(self):
         self.is_closed.set()
+        self.may_delete.set()
         for events in self._events.values():
             events.put(ClusterError(0, "closed"))
 
@@ -86,6 +89,9 @@ class Api:
         self.items["jobs"].pop(name, None)
 
     def delete_pod(self, name, force):
+        self.may_delete.wait()
+        if self.is_down:
+            raise ClusterError(0, "no answer")
         self.requests["delete", name] += 1
 
     def log(self, pod, container):
@@ -188,9 +194,29 @@ def test_an_actor_that_was_stopped_before_it_had_a_pod_loses_the_one_that_comes(
     run.backend.stop(run.actors[11], force=False)
     assert [seen.is_alive for seen in run.observe()] == [True] * 11 + [False]
     run.api.send("pods", "ADDED", run.api.put_pod(11, RUNNING))
-    run.observe(), run.observe()
+    until(lambda: run.observe() and run.api.requests["delete", "pod-11"])
+    run.observe()
     deleted = {name: n for (verb, name), n in run.api.requests.items() if verb == "delete"}
     assert deleted == {"pod-11": 1} and JOB in run.api.items["jobs"]
+
+
+def test_slow_deletions_hold_up_no_pass_and_failed_ones_can_be_repeated(new_run):
+    run, ranks = new_run(40, 40), range(FOLLOWED_ACTORS, 40)
+
+    def kill():
+        for rank in ranks:
+            run.backend.stop(run.actors[rank], force=True)
+        return run.observe()
+
+    run.api.may_delete.clear()
+    assert all(seen.is_alive for seen in kill() + kill())
+    run.api.is_down = True
+    run.api.may_delete.set()
+    until(lambda: run.observe()[-1].notice)
+    assert all(seen.is_alive for seen in run.observe())
+    run.api.is_down = False
+    until(lambda: not any(seen.is_alive for seen in kill()[FOLLOWED_ACTORS:]))
+    assert all(run.api.requests["delete", f"pod-{rank}"] for rank in ranks)
 
 
 def test_few_logs_are_followed_and_the_others_are_read_at_the_exit(new_run):
@@ -209,6 +235,9 @@ def test_few_logs_are_followed_and_the_others_are_read_at_the_exit(new_run):
 def test_observing_and_stopping_are_linear_in_the_actors(new_run, share_running):
     def cost(count):
         run = new_run(count, count * share_running)
+        run.api.may_delete.clear()
+        for actor in run.actors[:20]:  # starts the deleting threads, whose cost varies
+            run.backend.stop(actor, force=False)
         stops = [(actor, force) for force in (False, True) for actor in run.actors]
         return lines_run(lambda: [run.observe(), *(run.backend.stop(*stop) for stop in stops)])
 
