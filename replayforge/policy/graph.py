@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 WEIGHT_PREFIX = "weight_"  # of the names of the inputs that are weights
 # From this size on, weights become constants: a few faster calls repay loading the model anew.
 CONSTANT_WEIGHTS_BYTES = 4 * 2**20
+_MANY_CALLS = 32  # with each set of weights; these repay it for weights this many times smaller
 
 
 class PolicyOutput(NamedTuple):
@@ -34,7 +35,8 @@ def observation_input(index: int) -> str:
 class ActingGraph:
     """Inputs that an agent has no use for are absent from its graph, and ignored here."""
 
-    def __init__(self, model: bytes, with_values: bool = False) -> None:
+    def __init__(self, model: bytes, with_values: bool = False, calls_per_load: int = 1) -> None:
+        """The caller expects to make `calls_per_load` calls with each set of weights."""
         self._outputs = PolicyOutput._fields if with_values else ("action", "state")
         self._engine = TensorFlowProcess(model) if needs_tensorflow(model) else LiteRt(model)
         zeros = self._engine.zero_inputs
@@ -43,7 +45,7 @@ class ActingGraph:
         self.state_size = self._shapes["state"][1] if "state" in self._shapes else 0
         self.needs_reward = "previous_reward" in self._shapes
         self._engine.feed(zeros)  # zeros mean no exploration, until `explore` replaces them
-        self._model, self._constants = model, _constant_weights(model, zeros)
+        self._model, self._constants = model, _constant_weights(model, zeros, calls_per_load)
 
     def load_weights(self, weights: bytes) -> None:
         """Weights may come in less precision than the graph takes."""
@@ -98,9 +100,10 @@ class ActingGraph:
         return {k: x.astype(dtypes[k], copy=False) for k, x in arrays.items() if k in dtypes}
 
 
-def _constant_weights(model: bytes, inputs: Arrays) -> "ConstantWeights | None":
+def _constant_weights(model: bytes, inputs: Arrays, calls: int) -> "ConstantWeights | None":
     weights = {name: x for name, x in inputs.items() if name.startswith(WEIGHT_PREFIX)}
-    if needs_tensorflow(model) or sum(x.nbytes for x in weights.values()) < CONSTANT_WEIGHTS_BYTES:
+    least_bytes = CONSTANT_WEIGHTS_BYTES / (_MANY_CALLS if calls >= _MANY_CALLS else 1)
+    if needs_tensorflow(model) or sum(x.nbytes for x in weights.values()) < least_bytes:
         return None
     # Imported here, since LiteRT's schema takes memory that a small network's actor can save.
     from replayforge.policy.constant_weights import ConstantWeights

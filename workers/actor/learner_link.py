@@ -92,7 +92,11 @@ class LearnerLink:
 
     def _update_weights(self, version: bytes) -> None:
         if (weights := self._weights.fetch_if_changed(version)) is not None:
-            with_values = self._context.spec.replay.actor_priorities
-            self.graph = self.graph or ActingGraph(self._weights.graph(), with_values)
+            if self.graph is None:
+                spec = self._context.spec
+                rounds = self.chunk_steps // spec.actors.envs  # weights change between chunks
+                self.graph = ActingGraph(
+                    self._weights.graph(), spec.replay.actor_priorities, rounds
+                )
             self.graph.load_weights(bytes(weights))
         self._needs_policy = bool(version) and self.graph is None  # its turn has yet to come

@@ -29,15 +29,21 @@ def model():
 
 
 @pytest.mark.parametrize("is_refused", [False, True])
-def test_each_set_of_weights_replaces_the_last(model, monkeypatch, caplog, is_refused):
-    monkeypatch.setattr(graphs, "CONSTANT_WEIGHTS_BYTES", 1)
+@pytest.mark.parametrize(("least_bytes", "calls"), [(1, 1), (10_000, 1), (10_000, 64)])
+def test_each_set_of_weights_replaces_the_last(
+    model, monkeypatch, caplog, is_refused, least_bytes, calls
+):
+    """The weights take 788 bytes, which become constants sooner if each set has many calls."""
+    monkeypatch.setattr(graphs, "CONSTANT_WEIGHTS_BYTES", least_bytes)
     if is_refused:
         monkeypatch.setattr(ConstantWeights, "model", lambda *_: b"not a model")
-    graph, rng = ActingGraph(model), np.random.default_rng(1)
+    graph, rng = ActingGraph(model, calls_per_load=calls), np.random.default_rng(1)
     for dtype in (np.float32, np.float16):
         weights = {name: rng.normal(size=shape).astype(dtype) for name, shape in SHAPES.items()}
         graph.load_weights(safetensors.numpy.save(weights))
         expected = act(FRAMES, 0.0, **{name: np.float32(x) for name, x in weights.items()})
         found = graph([FRAMES], None, [0, 0], None).action
         assert found == pytest.approx(expected["action"].numpy(), abs=1e-4)
-    assert caplog.text.count("cannot take constant weights") == is_refused
+    assert caplog.text.count("cannot take constant weights") == (
+        is_refused and least_bytes < 788 * calls
+    )
