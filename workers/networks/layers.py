@@ -9,19 +9,22 @@ from replayforge.workers.networks.private_apis import optimization_barrier
 
 MatMul = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
+_MAX_FUSED_TERMS = 4  # past this, a matmul is as fast as a sum of outer products
+
 
 @tf.custom_gradient
 def cpu_matmul(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    """`tf.matmul`, for XLA on a CPU. XLA's fastest matmul takes no transposed left operand, so
-    the kernel's gradient explicitly transposes the smaller side. Barriers keep XLA from folding
-    that transposition back into the matmul."""
+    """`tf.matmul`, for XLA on a CPU. XLA's fastest matmul takes no transposed left operand, and
+    copies its right one. So each gradient transposes, or has on its right, the smaller side.
+    Barriers keep XLA from folding those transpositions back into the matmul."""
     rows, (width, units) = inputs.shape[0], kernel.shape
 
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        if units == 1:  # an outer product, which fuses with what follows
-            input_gradient = upstream * tf.transpose(kernel)
+        if rows < width and units > _MAX_FUSED_TERMS:
+            flipped = optimization_barrier(tf.matmul(kernel, upstream, transpose_b=True))
+            input_gradient = tf.transpose(flipped)
         else:
-            input_gradient = tf.matmul(upstream, kernel, transpose_b=True)
+            input_gradient = _product(upstream, tf.transpose(kernel))
         if (rows + width) * units < rows * width:
             flipped = optimization_barrier(
                 tf.matmul(optimization_barrier(tf.transpose(upstream)), inputs)
@@ -29,7 +32,15 @@ def cpu_matmul(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callabl
             return input_gradient, tf.transpose(flipped)
         return input_gradient, tf.matmul(optimization_barrier(tf.transpose(inputs)), upstream)
 
-    return tf.matmul(inputs, kernel), gradients
+    return _product(inputs, kernel), gradients
+
+
+def _product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """A few outer products fuse with what follows, and so need no pass of their own."""
+    terms = left.shape[1]
+    if not 0 < terms <= _MAX_FUSED_TERMS or left.dtype != tf.float32:
+        return tf.matmul(left, right)
+    return tf.add_n([left[:, at : at + 1] * right[at : at + 1] for at in range(terms)])
 
 
 class Dense(keras.layers.Dense):

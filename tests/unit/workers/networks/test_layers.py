@@ -31,11 +31,13 @@ def test_a_noisy_layer_follows_its_formula_with_shared_noise_and_with_noise_per_
     assert per_row.numpy() == pytest.approx(shared.numpy(), abs=1e-6)
 
 
-@pytest.mark.parametrize("units", [1, 2, 9])  # each takes another way
-def test_the_matmul_for_cpus_has_the_gradients_of_the_plain_one(units):
+@pytest.mark.parametrize("width", [3, 7])
+@pytest.mark.parametrize("units", [1, 2, 9])  # each pair takes another way
+def test_the_matmul_for_cpus_has_the_gradients_of_the_plain_one(width, units):
     random = np.random.default_rng(0)
     inputs, kernel = (  # whole numbers, whose sums are exact in any order
-        tf.constant(random.integers(-9, 10, shape), tf.float32) for shape in ([5, 4], [4, units])
+        tf.constant(random.integers(-9, 10, shape), tf.float32)
+        for shape in ([5, width], [width, units])
     )
 
     def gradients(product):
