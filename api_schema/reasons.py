@@ -98,6 +98,7 @@ class Reason(StrEnum):
     GPU_UNUSED = auto()
     INFO_UNREADABLE = auto()
     INITIAL_WEIGHTS = auto()
+    EPISODE_REPEATED = auto()
     EPISODES_FELL_SILENT = auto()
     LEFT_THE_DATA = auto()
     NOT_EVALUATED = auto()

@@ -62,7 +62,7 @@ class StepServer:
         self._answered: OrderedDict[tuple[str, int], tuple[int, Any]] = OrderedDict()
         numbers = sum(array.size for array in context.environment.actions.arrays.values())
         self._most_answered = _REMEMBERED_NUMBERS // (_NUMBERS_PER_ANSWER + numbers)
-        self._has_warned = self._has_seen_masks = False
+        self._has_reported_silence = self._has_reported_reuse = self._has_seen_masks = False
 
     def next_call(self, wait_seconds: float) -> Call | None:
         """Also truncates the episodes that have fallen silent."""
@@ -116,6 +116,8 @@ class StepServer:
             episode.last if episode and is_latest else self._answered.get((step.episode, step.step))
         )
         if answer and answer[0] == _digest(step):
+            if not episode and not step.step and answer[1] is not None:
+                self._report_reuse(name)
             return answer
         if episode or (answer and step.step):
             fault = "came before with other values" if answer else "is too old to repeat"
@@ -129,6 +131,16 @@ class StepServer:
             )
             raise _Refused("invalid", message, index, "episode")
         return None
+
+    def _report_reuse(self, name: str) -> None:
+        """A simulator with no randomness would replay that episode for ever, and train nothing."""
+        if not self._has_reported_reuse:
+            self._has_reported_reuse = True
+            self._link.warn(
+                Reason.EPISODE_REPEATED,
+                f"Step 0 of {name} came again after its end. A repeat gets the same actions, and "
+                "does not count: give each episode an id of its own.",
+            )
 
     def _require_room(self, steps: list[Step]) -> None:
         most, going_on = self._env.max_open_episodes, [x for x in steps if not x.ended]
@@ -178,8 +190,8 @@ class StepServer:
             del self._open[name]
             self._responder.truncate(name)
         self._inbox.close_episodes(silent)
-        if not self._has_warned:
-            self._has_warned = True
+        if not self._has_reported_silence:
+            self._has_reported_silence = True
             self._link.inform(
                 Reason.EPISODES_FELL_SILENT,
                 f"Episode {silent[0][:80]!r} sent no step for {limit:g} s (env.silence_seconds), "

@@ -142,6 +142,17 @@ def test_a_lone_step_gets_a_lone_reply_and_a_list_takes_each_episode_once(shared
         shared.send(step("twice", 0), step("twice", 1))
 
 
+def test_an_episode_that_is_played_again_under_its_old_id_is_warned_of(shared):
+    name = next(IDS)
+    first, last = step(name, 0), step(name, 1, terminated=True)
+    for request in (first, first, last, last):  # retries
+        shared.send(request)
+    assert not shared.run.reports("noted")
+    for request in (first, last, first, last):
+        shared.send(request)
+    assert [event.reason for event in shared.run.reports("noted")] == ["episode_repeated"]
+
+
 def test_open_episodes_are_limited_and_silent_ones_are_truncated(new):
     outside = new(env={"max_open_episodes": 2, "silence_seconds": 0.5, "max_episode_steps": 50})
     for number in range(3):
