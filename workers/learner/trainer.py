@@ -120,6 +120,11 @@ class Trainer:
             tf.TensorSpec([3], tf.int64),
         )
 
+    @property
+    def graph(self) -> tf.types.experimental.ConcreteFunction:
+        """The traced call, from which the cache of compiled updates makes its key."""
+        return self._call
+
     def variables(self) -> dict[str, keras.Variable]:
         return self.agent.variables() | {
             f"optimizer/{name}/{index}": variable
