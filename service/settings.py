@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
+from replayforge.protocol import cache
 
 PREFIX = "REPLAYFORGE_"
 CommaSeparated = Annotated[list[str], NoDecode]
@@ -39,6 +40,9 @@ class Settings(BaseSettings):
     memory_bytes: ByteSize | None = Field(None, ge=1)
     max_log_bytes: ByteSize = Field(ByteSize(30 * 2**20), ge=2**16)
     max_dataset_bytes: ByteSize = Field(ByteSize(4 * 2**30), ge=1)
+    cache_dir: Path | None = None
+    cache_bytes: ByteSize = Field(ByteSize(cache.DEFAULT_BYTES), ge=0)
+    keep_warm_seconds: float = Field(3600, ge=0, le=10**6)
     lease_seconds: int = Field(600, ge=5, le=10**8)
     max_restarts: int = Field(3, ge=0)
     max_evictions: int = Field(10, ge=1)
@@ -112,6 +116,12 @@ class Settings(BaseSettings):
         if isinstance(value, str):
             return [prefix for part in value.split(",") if (prefix := part.strip(" ."))]
         return value
+
+    @property
+    def cache_variables(self) -> dict[str, str]:
+        """Tell a learner on this machine of its cache."""
+        folder = (self.cache_dir or self.data_dir / "cache").expanduser().resolve()
+        return cache.variables(str(folder), int(self.cache_bytes))
 
     @property
     def artifacts_location(self) -> str:

@@ -7,6 +7,7 @@ from hypothesis import settings
 from harness.lockstep import Run
 from harness.site import Site
 from replayforge.api_schema.status import Role
+from replayforge.protocol import cache
 from replayforge.service.host.private_redis import PrivateRedis
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -34,6 +35,11 @@ def _isolated_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("REPLAYFORGE_")]:
             patch.delenv(name)
         patch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        # All tests share compiled graphs. With xdist, each process has a folder in a common one.
+        base = tmp_path_factory.getbasetemp()
+        shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "build-cache"
+        for name in ("REPLAYFORGE_CACHE_DIR", cache.FOLDER_VARIABLE):
+            patch.setenv(name, str(shared))
         yield
 
 

@@ -36,6 +36,7 @@ class InlineBackend:
 
     def __init__(self, settings: Settings, redis_url: str) -> None:
         self._urls = redis_url, settings.artifacts_location
+        self._cache_variables = settings.cache_variables
         self._machine = Machine(settings.cores)
         self._files = WorkerFiles(settings.data_dir)
         self._launched: dict[WorkerId, _Launched] = {}
@@ -55,6 +56,7 @@ class InlineBackend:
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus)
         os.environ.pop("TF_CONFIG", None)
+        os.environ.update(self._cache_variables)
         for worker in workers:
             log = logging.FileHandler(self._files.begin_log(worker), encoding="utf-8")
             log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -13,8 +13,10 @@ from typing import NamedTuple
 from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
+from replayforge.protocol import forks
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.base import WorkerObservation
+from replayforge.service.backends.fork_client import Fork, ForkServer
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.host.private_files import write_private
 from replayforge.service.host.processes import ProcessRef, spawn
@@ -29,8 +31,21 @@ _LOG_FLUSH_SECONDS = 1.0
 
 
 class _Child(NamedTuple):
-    worker: subprocess.Popen[bytes]
+    worker: subprocess.Popen[bytes] | Fork
     log_keeper: subprocess.Popen[bytes]
+
+    def has_ended(self) -> bool:
+        if isinstance(self.worker, Fork):
+            return self.worker.has_ended()
+        return self.worker.poll() is not None
+
+
+class _Pending(NamedTuple):
+    """A worker that waits for its fork server to load."""
+
+    fork: Fork
+    log_keeper: subprocess.Popen[bytes]
+    variables: dict[str, str]
 
 
 class LocalBackend:
@@ -46,8 +61,15 @@ class LocalBackend:
             f"{PREFIX}ARTIFACTS_URL": settings.artifacts_location,
             "CUDA_VISIBLE_DEVICES": "",
             "PYTHONUNBUFFERED": "1",
+            **settings.cache_variables,
         }
         self._max_log_bytes = settings.max_log_bytes
+        # Two servers, so that only learners carry TensorFlow.
+        self._fork_servers: dict[Role, ForkServer] = {}
+        for roles in ([Role.LEARNER], [Role.PROBE, Role.ACTOR, Role.EVALUATOR]):
+            server = ForkServer(roles, self._environment, settings.keep_warm_seconds)
+            self._fork_servers |= dict.fromkeys(roles, server)
+        self._pending: dict[WorkerId, _Pending] = {}
         self._children: dict[WorkerId, _Child] = {}
         self._groups: dict[WorkerId, int] = {}  # the process group of each worker seen alive
         self._told_to_stop: set[WorkerId] = set()
@@ -59,10 +81,16 @@ class LocalBackend:
         return self._machine.admit(record.spec, active)
 
     def launch(self, record: Record, workers: Sequence[WorkerId]) -> None:
-        for worker in workers:
-            if worker.role != Role.LEARNER:
-                self._start(worker, {})
+        # A learner's GPUs and its namespace must be set before TensorFlow loads.
+        forks_learner = not record.gpus and record.replicas == 1
         replicas = [worker for worker in workers if worker.role == Role.LEARNER]
+        if forks_learner and len(replicas) == 1:
+            replicas = []
+        for worker in workers:
+            if worker not in replicas:
+                self._fork(worker)
+            if worker.role == Role.PROBE and forks_learner:
+                self._fork_servers[Role.LEARNER].start()
         with ExitStack() as stack:
             shared: dict[str, str] = {}
             namespace: list[int] = []
@@ -75,15 +103,18 @@ class LocalBackend:
             for worker, variables in zip(
                 replicas, _replica_variables(record, replicas), strict=True
             ):
-                self._start(worker, shared | variables, namespace)
+                variables |= shared | self._variables(worker)
+                self._spawn(worker, self._start_log(worker), variables, namespace)
 
     def observe_all(self, workers: Sequence[WorkerId]) -> dict[str, WorkerObservation]:
         return {worker.name: self.observe(worker) for worker in workers}
 
     def observe(self, worker: WorkerId) -> WorkerObservation:
+        if self._is_pending(worker):
+            return WorkerObservation(is_alive=True)
         child = self._children.get(worker)
-        if child and child.worker.poll() is None:
-            return WorkerObservation(is_alive=True, pid=child.worker.pid)
+        if child and not child.has_ended():
+            return WorkerObservation(is_alive=True, pid=self._groups[worker])
         if process := self._find(worker):
             self._groups[worker] = process.pid
             return WorkerObservation(is_alive=True, pid=process.pid)
@@ -97,7 +128,7 @@ class LocalBackend:
             with suppress(subprocess.TimeoutExpired):
                 child.log_keeper.wait(_LOG_FLUSH_SECONDS)
             code = child.worker.returncode
-            how = _describe_exit(code)
+            how = how if code is None else _describe_exit(code)
         line = self._files.last_line(worker)
         return WorkerObservation(
             is_alive=False,
@@ -106,6 +137,11 @@ class LocalBackend:
         )
 
     def stop(self, worker: WorkerId, force: bool) -> None:
+        if pending := self._pending.pop(worker, None):
+            pending.fork.cancel()
+            pending.log_keeper.kill()
+            pending.log_keeper.communicate()
+            self._children[worker] = _Child(pending.fork, pending.log_keeper)
         process = self._find(worker)
         if process and force:
             _kill_group(process.pid)
@@ -119,20 +155,65 @@ class LocalBackend:
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
 
-    def _start(
-        self, worker: WorkerId, variables: dict[str, str], inherited: Sequence[int] = ()
-    ) -> None:
-        folder = self._files.code_folder(worker.experiment_id)
-        environment = self._environment | variables | {code_folder.VARIABLE: str(folder or "")}
+    def close(self) -> None:
+        """Ends the fork servers, but no worker that has started."""
+        for worker in list(self._pending):
+            self.stop(worker, force=True)
+        for server in self._fork_servers.values():
+            server.close()
+
+    def _variables(self, worker: WorkerId) -> dict[str, str]:
+        return {code_folder.VARIABLE: str(self._files.code_folder(worker.experiment_id) or "")}
+
+    def _start_log(self, worker: WorkerId) -> subprocess.Popen[bytes]:
         self._files.begin_log(worker)
         command = self._files.keeper_command(worker, self._max_log_bytes)
-        keeper = spawn(command, subprocess.DEVNULL, environment, stdin=subprocess.PIPE)
+        return spawn(command, subprocess.DEVNULL, self._environment, stdin=subprocess.PIPE)
+
+    def _fork(self, worker: WorkerId) -> None:
+        keeper, variables = self._start_log(worker), self._variables(worker)
+        assert keeper.stdin
+        request = forks.Request(worker.arguments(), variables)
+        if fork := self._fork_servers[worker.role].fork(request, keeper.stdin):
+            self._pending[worker] = _Pending(fork, keeper, variables)
+            self._is_pending(worker)
+        else:
+            self._spawn(worker, keeper, variables)
+
+    def _is_pending(self, worker: WorkerId) -> bool:
+        """Starts a pending worker if its server has answered: as a new process if it refused."""
+        if worker not in self._pending:
+            return False
+        if self._pending[worker].fork.is_pending():
+            return True
+        fork, keeper, variables = self._pending.pop(worker)
+        if fork.process:
+            assert keeper.stdin
+            keeper.stdin.close()
+            try:
+                self._remember(worker, _Child(fork, keeper), fork.process)
+            finally:
+                fork.start()
+        else:
+            self._spawn(worker, keeper, variables)
+        return False
+
+    def _spawn(
+        self,
+        worker: WorkerId,
+        keeper: subprocess.Popen[bytes],
+        variables: dict[str, str],
+        inherited: Sequence[int] = (),
+    ) -> None:
         assert keeper.stdin
         with keeper.stdin as output:
             command = [sys.executable, *worker.arguments()]
-            child = spawn(command, output, environment, inherited=inherited)
-        self._children[worker], self._groups[worker] = _Child(child, keeper), child.pid
-        write_private(self._files.process_file(worker), str(ProcessRef.of(child.pid)))
+            child = spawn(command, output, self._environment | variables, inherited=inherited)
+        self._remember(worker, _Child(child, keeper), ProcessRef.of(child.pid))
+
+    def _remember(self, worker: WorkerId, child: _Child, process: ProcessRef) -> None:
+        self._children[worker], self._groups[worker] = child, process.pid
+        write_private(self._files.process_file(worker), str(process))
 
     def _find(self, worker: WorkerId) -> ProcessRef | None:
         return ProcessRef.alive_in(self._files.process_file(worker))

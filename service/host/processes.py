@@ -28,6 +28,13 @@ class ProcessRef(NamedTuple):
         return cls(pid, _start_time(psutil.Process(pid)))
 
     @classmethod
+    def if_exists(cls, pid: int) -> Self | None:
+        try:
+            return cls.of(pid)
+        except psutil.NoSuchProcess:
+            return None
+
+    @classmethod
     def parse(cls, text: str) -> Self:
         pid, started = text.split(":")
         return cls(int(pid), float(started))

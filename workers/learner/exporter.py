@@ -2,9 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -19,13 +18,15 @@ from replayforge.policy.graph import WEIGHT_PREFIX, observation_input
 from replayforge.protocol.artifacts import MANIFEST, pack
 from replayforge.protocol.messages import Counters
 from replayforge.workers.learner.agent_builder import AgentBuilder
+from replayforge.workers.learner.build_cache import BuildCache
+from replayforge.workers.learner.graph_keys import ConcreteFunction, graph_key
 from replayforge.workers.networks.torso import PolicyInput
 from replayforge.workers.ops.noise import FedNoise
 
 Tensors = dict[str, tf.Tensor]
 Weights = Mapping[str, np.ndarray]  # by their names in `Agent.variables`
-ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
+_SOURCE = Path(__file__).read_bytes()  # part of each cache key, as it says how graphs are converted
 _VALUE_OUTPUTS = ("values", "state_value")
 _EXPLORATION_COLUMNS = 4  # of the input that `policy.graph` fills, and `Exporter._act` unpacks
 
@@ -36,6 +37,7 @@ class Exporter:
     def __init__(self, builder: AgentBuilder) -> None:
         self._spec = builder.spec
         self._environment = builder.environment
+        self._cache = BuildCache.from_environment()
         self._noise_widths: dict[str, int] = {}
         self.litert_error: str | None = None  # why LiteRT cannot run the policy, if so
         with tf.device("CPU"):  # a separate copy, untouched by replicas and GPUs
@@ -53,9 +55,9 @@ class Exporter:
             x: f"{WEIGHT_PREFIX}{i}" for i, x in enumerate(self._policy_variables)
         }
         self._root = tf.train.Checkpoint(weights=[v.value for v in self._policy_variables.values()])
-        with tempfile.TemporaryDirectory() as folder:
-            tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
-            self._saved_model = Path(folder, "saved_model.pb").read_bytes()
+        # The graph names this lazy variable, so it must be written even if the graph is cached.
+        self._root.save_counter.assign(0)
+        self._saved_model = self._cached(self._to_saved_model, serve, self._root.weights)
         self._single_graph = self._convert(self._trace(1, self.weight_names))
         # Actors need values only for first priorities, and otherwise get no critics.
         self._not_for_actors = () if self._spec.replay.actor_priorities else _VALUE_OUTPUTS
@@ -111,9 +113,7 @@ class Exporter:
     def _convert(self, function: ConcreteFunction) -> bytes:
         """A LiteRT graph, or a zipped SavedModel for a user's code that LiteRT cannot run."""
         try:
-            model = tf.lite.TFLiteConverter.from_concrete_functions(
-                [function], tf.Module()
-            ).convert()
+            model = self._cached(_to_litert, function)
             LiteRt(model)  # some graphs convert, and then do not load
         except Exception as error:
             if not self._spec.agent.has_user_code:
@@ -124,6 +124,25 @@ class Exporter:
             self.litert_error = f"it lacks {missing_ops}" if missing_ops else str(error)[:300]
             return _zipped_saved_model(function)
         return model
+
+    def _to_saved_model(self, serve: ConcreteFunction) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(self._root, folder, signatures={SIGNATURE: serve})
+            return Path(folder, "saved_model.pb").read_bytes()
+
+    def _cached(
+        self,
+        convert: Callable[[ConcreteFunction], bytes],
+        function: ConcreteFunction,
+        variables: Collection[tf.Variable] = (),
+    ) -> bytes:
+        """`convert(function)`, which must not hold the values of `variables`."""
+        key = self._cache and graph_key(function, convert.__name__, _SOURCE, inputs=variables)
+        if not (self._cache and key):
+            return convert(function)
+        if (converted := self._cache.get(key)) is None:
+            self._cache.put(key, converted := convert(function))
+        return converted
 
     def encode(self, weights: Weights) -> bytes:
         """Those of the acting weights that are given, by their names as a graph's inputs."""
@@ -199,6 +218,10 @@ class Exporter:
         batches = space.rescale(outputs.pop("action"), tf.experimental.numpy)
         names = [dotted("action", path) for path in space.arrays]
         return outputs | dict(zip(names, batches, strict=True))
+
+
+def _to_litert(function: ConcreteFunction) -> bytes:
+    return tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module()).convert()
 
 
 def _zipped_saved_model(function: ConcreteFunction) -> bytes:

@@ -7,13 +7,25 @@ from replayforge.api_schema.reasons import Reason
 from replayforge.protocol.messages import DeviceChosen
 from replayforge.system.network_namespace import REFUSAL_VARIABLE
 from replayforge.workers.learner import checkpoints
+from replayforge.workers.learner.build_cache import BuildCache
 from replayforge.workers.learner.checkpoints import Checkpoint
 from replayforge.workers.learner.devices import Devices, limit_threads
 from replayforge.workers.learner.gpus import describe_device, select_gpus
+from replayforge.workers.learner.hooks.xla_cache import XlaCache
 from replayforge.workers.learner.replica_sync import ReplicaSync
 from replayforge.workers.learner.trainer import Trainer
 from replayforge.workers.replay.table import ReplicaShard
 from replayforge.workers.runtime.context import Context
+
+
+def start_xla_cache(context: Context) -> XlaCache | None:
+    """Only for a single learner on the CPU, with a process of its own. Call it first of all."""
+    learner = context.spec.learner
+    is_on_cpu = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    if context.shares_process or learner.replicas > 1 or not (is_on_cpu and learner.jit_compile):
+        return None
+    cache = BuildCache.from_environment()
+    return XlaCache.start(cache, context.link.worker) if cache else None
 
 
 def claim_devices(context: Context) -> Devices:

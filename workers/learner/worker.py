@@ -18,7 +18,7 @@ from replayforge.workers.learner.hooks import chief_hooks
 from replayforge.workers.learner.hooks.base import AfterLaunch, BetweenCalls, Hook, StepLimits, Wait
 from replayforge.workers.learner.replay_buffer import ReplayBuffer
 from replayforge.workers.learner.replica_sync import ReplicaSync, ReplicaVote
-from replayforge.workers.learner.startup import claim_devices, load_start
+from replayforge.workers.learner.startup import claim_devices, load_start, start_xla_cache
 from replayforge.workers.learner.trainer import Batches, Trainer
 from replayforge.workers.replay.limiter import RateLimiter
 from replayforge.workers.replay.table import Sample
@@ -40,6 +40,7 @@ class Learner:
         make_exporter: Callable[[AgentBuilder], Exporter] = Exporter,
     ) -> None:
         self._context, spec = context, context.spec
+        xla_cache = start_xla_cache(context)
         devices = claim_devices(context)
         is_chief = devices.share.rank == 0
         self._sync = ReplicaSync(devices)
@@ -51,6 +52,8 @@ class Learner:
         self._limiter = RateLimiter(spec, trainer.updates_per_call, context.link.state().updates)
 
         self._calls = AsyncTrainer(trainer, context.clock.executor())
+        if xla_cache:
+            xla_cache.restore(trainer.graph)
         compiling = self._calls.compile()
         exporter = make_exporter(builder) if is_chief else None
         compiling.result()
@@ -71,6 +74,8 @@ class Learner:
             self._hooks = chief_hooks(
                 context, trainer, exporter, buffer, writer, self._limiter, start.position
             )
+        if xla_cache:
+            self._hooks.append(xla_cache)
 
         self._sampling_seed = derive_seed(spec.seed, Role.LEARNER, devices.share.rank, 0)
         self._count_actors()

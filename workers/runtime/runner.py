@@ -33,9 +33,13 @@ _WORKERS = {
 _MAX_MESSAGE_LENGTH = 2000
 
 
+def load_worker(role: Role) -> WorkerFactory:
+    module, name = _WORKERS[role]
+    return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)
+
+
 def _import_worker(context: Context) -> Worker:
-    module, name = _WORKERS[context.link.worker.role]
-    return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)(context)
+    return load_worker(context.link.worker.role)(context)
 
 
 class Runner:

@@ -24,6 +24,7 @@ def test_only_learners_see_gpus_and_no_worker_sees_a_secret(tmp_path, monkeypatc
     workers = [WorkerId(run.id, role, rank, 1) for role, rank in roles]
     backend.launch(run, workers)
     try:
+        until(lambda: backend.observe(workers[0]).pid)
         successor = LocalBackend(settings, "")
         processes = [psutil.Process(successor.observe(worker).pid) for worker in workers]
         seen = [until(process.environ) for process in processes]
@@ -32,6 +33,7 @@ def test_only_learners_see_gpus_and_no_worker_sees_a_secret(tmp_path, monkeypatc
             backend.stop(worker, force=True)
     assert "SIGKILL" in until(lambda: backend.observe(workers[0]).exit_description)
     until(lambda: not any(backend.observe(worker).is_alive for worker in workers))
+    backend.close()
     assert [environment["CUDA_VISIBLE_DEVICES"] for environment in seen] == ["", "4", "6"]
     assert not any("secret" in environment.values() for environment in seen)
     assert "TF_CONFIG" not in seen[0]
