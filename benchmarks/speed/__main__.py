@@ -19,6 +19,7 @@ from benchmarks.speed import (
     records,
     replay,
     solving,
+    start,
     training,
 )
 from benchmarks.speed.experiments import forget_settings
@@ -39,6 +40,7 @@ ROWS = {
     "minatar": Row(training.MINATAR.measure, training.MINATAR.peers),
     "solve": Row(solving.cartpole, (STABLE_BASELINES3,)),
     "cheetah": Row(solving.half_cheetah, (SBX,)),
+    "start": Row(start.measure),
     "reverb": Row(replay.against_reverb, (REVERB,)),
     "actor": Row(acting.measure),
     "external": Row(external.measure),
