@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import Env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from benchmarks.speed import release
 from benchmarks.speed.experiments import NO_EVALUATION, run_experiment
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from replayforge.api_schema.sections import EnvSpec
@@ -38,7 +39,7 @@ def measure() -> Outcome:
         "many": {"envs": _MANY_ENVS, "vectorization": "native"},
     }
     loops = {"bare": _bare_round, "vectored": _vector_round, "bare_native": _native_round}
-    rates: dict[str, list[float]] = {name: [] for name in [*actors, *loops]}
+    rates: dict[str, list[float]] = {name: [] for name in [*actors, "released", *loops]}
     megabytes = []
 
     def watch(resident: dict[str, float], _: Path) -> None:
@@ -48,6 +49,9 @@ def measure() -> Outcome:
         for name, section in actors.items():
             result = run_experiment(SPEC | {"seed": seed, "actors": section}, watch=watch)
             rates[name].append(result.per_second("env_steps"))
+        released = SPEC | {"seed": seed, "actors": {"envs": _ENVS}}
+        result = run_experiment(released, source=release.checkout())
+        rates["released"].append(result.per_second("env_steps"))
         for name, make_round in loops.items():
             rates[name].append(_per_second(make_round(seed)))
     rate = {name: median(values) for name, values in rates.items()}
@@ -57,11 +61,11 @@ def measure() -> Outcome:
             f"An actor with {work}", "steps/s", rate[ours], rival, rate[theirs], "at least", mark
         )
 
-    alone, plain = "the plain environments alone", f"an actor with {_ENVS} plain ones"
+    alone, before = "the plain environments alone", f"that of {release.NAME}, with {_ENVS}"
     findings = [
         finding(f"{_ENVS} CartPoles, native by default", "default", alone, "bare", 0.5),
         finding(f"{_ENVS} plain CartPoles", "plain", alone, "bare", 0.5),
-        finding(f"{_MANY_ENVS} native CartPoles", "many", plain, "plain", 5),
+        finding(f"{_MANY_ENVS} native CartPoles", "many", before, "released", 5),
         Finding(
             "Those actors", "resident MB", max(megabytes), "limit", _MOST_MEGABYTES, "at most", 1
         ),

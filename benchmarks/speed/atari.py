@@ -1,19 +1,17 @@
 """Pong: an actor's rate, the bytes that a step takes, and what chunks and weights cost Redis."""
 
-import math
 import time
 import tracemalloc
 from collections.abc import Callable
 from statistics import median
-from unittest.mock import patch
 
+from benchmarks.speed import release
 from benchmarks.speed.experiments import ROOT
 from benchmarks.speed.findings import REPEATS, Finding, Outcome, figure
 from benchmarks.speed.replay_rig import LearnerSide, new_link, probed_run
 from harness.lockstep import Run
 from replayforge.api_schema.parsing.documents import parse_document
 from replayforge.api_schema.status import Role
-from replayforge.policy import graph
 from replayforge.protocol.keys import Keys
 from replayforge.workers.replay.chunk import Chunk
 from replayforge.workers.replay.limiter import UNLIMITED
@@ -22,7 +20,7 @@ from replayforge.workers.transport.weights import WeightPublisher
 
 _STEPS = 5000  # also replay's capacity
 _FRAME_BYTES = 84 * 84
-_ACTING_STEPS = 1024
+_POLICIES = 4
 _STEPS_PER_POLICY = 256  # about as often as the learner may publish weights of this size
 
 
@@ -59,31 +57,23 @@ def measure() -> Outcome:
 
 
 def measure_actor() -> Outcome:
-    """The plain actor has Gymnasium's preprocessing, and feeds its weights to LiteRT as inputs."""
-    document = parse_document((ROOT / "examples/pong.yaml").read_text())
+    """Both actors play the release's example, which each version takes."""
+    document = parse_document((release.checkout() / "examples/pong.yaml").read_text())
     document["replay"] |= {"capacity": _STEPS, "warmup_steps": 0}
+    settings = {"document": document, "policies": _POLICIES, "steps_per_policy": _STEPS_PER_POLICY}
     with probed_run(document) as run:
         run.launch(Role.LEARNER)
         run.until(lambda state: state.policy_version)
         del run.workers[Role.LEARNER, 0]
         run.client.hset(Keys.of(run.id).state, "step_limit", UNLIMITED)
-        spec = run.spec
-        plain_env = spec.env.model_dump() | {
-            "preprocessing": None,
-            "kwargs": spec.env.kwargs | {"frameskip": 1},
-            "wrappers": [{"import": "gymnasium.wrappers:AtariPreprocessing"}],
-        }
-        ours, plain = [], []
+        ours, released = [], []
         for _ in range(REPEATS):
-            run.spec = spec
             ours.append(_acting_rate(run))
-            run.spec = spec.replace(env=spec.env.model_validate(plain_env))
-            with patch.object(graph, "CONSTANT_WEIGHTS_BYTES", math.inf):
-                plain.append(_acting_rate(run))
+            released.append(release.run("release_actor.py", settings))
     finding = Finding(
-        "A Pong actor", "steps/s", median(ours), "a plain one", median(plain), "at least", 1.3
+        "A Pong actor", "steps/s", median(ours), release.NAME, median(released), "at least", 1.3
     )
-    return Outcome([finding], raw={"Replayforge": ours, "plain": plain})
+    return Outcome([finding], raw={"Replayforge": ours, release.NAME: released})
 
 
 def _acting_rate(run: Run) -> float:
@@ -92,7 +82,7 @@ def _acting_rate(run: Run) -> float:
     publisher, actor = WeightPublisher(new_link(run, Role.LEARNER)), run.launch(Role.ACTOR)
     actor.step()  # builds the games and the graph
     first_step, seconds = run.state.env_steps, 0.0
-    for version in range(_ACTING_STEPS // _STEPS_PER_POLICY):
+    for version in range(_POLICIES):
         publisher.publish(weights, version)
         started = time.perf_counter()
         while run.state.env_steps < first_step + (version + 1) * _STEPS_PER_POLICY:

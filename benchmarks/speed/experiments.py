@@ -53,6 +53,7 @@ def run_experiment(
     *options: str,
     watch: Watcher | None = None,
     watch_every_seconds: float = 2,
+    source: Path = ROOT,
 ) -> Result:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -60,8 +61,8 @@ def run_experiment(
         path = spec if isinstance(spec, Path) else folder / "spec.json"
         if not isinstance(spec, Path):
             path.write_text(json.dumps(spec))
-        command = [sys.executable, "-m", "replayforge", "run", path, "--json", *options]
-        environment = os.environ | {f"{PREFIX}DATA_DIR": str(data), "PYTHONPATH": str(ROOT)}
+        command = [sys.executable, "-P", "-m", "replayforge", "run", path, "--json", *options]
+        environment = os.environ | {f"{PREFIX}DATA_DIR": str(data), "PYTHONPATH": str(source)}
         with output.open("w") as stdout, log.open("w") as stderr:
             started = time.monotonic()
             process = subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr)
@@ -93,4 +94,6 @@ def role_of(process: psutil.Process) -> str:
     words = process.cmdline()
     if _WORKER_MODULE in words:
         return words[words.index(_WORKER_MODULE) + 2]
+    if f"{_WORKER_MODULE}.fork_server" in words:
+        return "fork servers"
     return "log keepers and watchdog" if sys.executable in words else "Redis"

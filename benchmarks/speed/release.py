@@ -1,9 +1,12 @@
 """The released Replayforge, which some rows are measured against."""
 
+import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from harness import CHECKOUT
 
@@ -24,6 +27,17 @@ def checkout() -> Path:
         subprocess.run(["tar", "-x"], cwd=partial, input=archive.stdout, check=True)
         partial.rename(source)
     return source
+
+
+def run(script: str, settings: dict[str, Any]) -> Any:
+    """Runs a peer script on the release, and returns the JSON on its last line of output."""
+    path = Path(__file__).with_name("peer_scripts") / script
+    command = [sys.executable, "-P", str(path), json.dumps(settings)]
+    environment = os.environ | {"PYTHONPATH": str(checkout())}
+    process = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(f"{NAME} failed in {script}:\n{process.stderr[-4000:]}")
+    return json.loads(process.stdout.splitlines()[-1])
 
 
 def compile_source(source: Path) -> None:
