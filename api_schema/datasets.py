@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from replayforge.api_schema.tokens import ADMIN, Owner
+
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -103,4 +105,5 @@ class DatasetSummary(BaseModel):
 class Dataset(DatasetSummary):
     id: str
     name: str = Field(description="A label; it need not be unique.")
+    owner: Owner = ADMIN
     created_at: datetime

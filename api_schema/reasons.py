@@ -107,6 +107,7 @@ class Reason(StrEnum):
     POLICY_COLLAPSED = auto()
     REPLAY_LOST = auto()
     REPLICA_PORT_OPEN = auto()
+    REQUESTED = auto()
     ROLLED_BACK = auto()
     SNAPSHOT_DAMAGED = auto()
     STATEFUL_WRAPPER = auto()

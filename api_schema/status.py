@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.summary import Summary
+from replayforge.api_schema.tokens import ADMIN, Owner
 
 Level = Literal["info", "warning", "error"]
 
@@ -127,6 +128,7 @@ class LearnerDevice(BaseModel):
 class Experiment(BaseModel):
     id: str
     name: str
+    owner: Owner = ADMIN
     spec: ExperimentSpec = Field(description="The spec, with every default resolved.")
     submitted_spec: dict[str, Any] | None = Field(
         None,
@@ -162,3 +164,4 @@ class Event(BaseModel):
     level: Level
     reason: str
     message: str
+    by: str | None = Field(None, description="The name of the token that asked, if one did.")

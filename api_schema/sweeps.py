@@ -15,6 +15,7 @@ from replayforge.api_schema.references import FindSource, References, read_spec
 from replayforge.api_schema.sections.evaluation import Direction
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import State
+from replayforge.api_schema.tokens import ADMIN, Owner
 
 MAX_EXPERIMENTS = 1000
 _MAX_BYTES = 16 * 2**20  # of all of a sweep's specs, before resolution
@@ -179,6 +180,7 @@ class SettingSummary(BaseModel):
 class SweepEntry(BaseModel):
     id: str
     name: str
+    owner: Owner = ADMIN
     max_concurrent: int
     created_at: datetime
 

@@ -315,6 +315,16 @@ class Client:
     def delete_dataset(self, dataset_id: str) -> None:
         self._send("DELETE", f"/datasets/{_segment(dataset_id)}")
 
+    def create_token(self, name: str, *, role: str) -> Document:
+        """The reply's `token` is the secret, which is shown only this once."""
+        return self._send("POST", "/tokens", {"name": name, "role": role}).json()
+
+    def tokens(self) -> list[Document]:
+        return self._get_all_pages("/tokens")
+
+    def revoke_token(self, name: str) -> None:
+        self._send("DELETE", f"/tokens/{_segment(name)}")
+
     def agents(self) -> list[Document]:
         return self._get_all_pages("/agents")
 

@@ -77,7 +77,7 @@ class Controller:
     def settle(self, ids: Collection[str]) -> None:
         """Carries out the requested actions of these experiments, and touches no others."""
         while True:
-            pause = self.run_pass(ids)  # also adopts the runs whose owners have died
+            pause = self.run_pass(ids)  # also adopts the runs whose commands have died
             records = self._reconciler.own_records()
             pending = [record for record in records if record.id in ids and record.requested_action]
             if not pending:
@@ -139,8 +139,8 @@ def own_controller(
             folder = Path(tempfile.mkdtemp(prefix="replayforge-"))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             redis = PrivateRedis(folder)
-        owner = ProcessRef.of(os.getpid())
-        yield stack.enter_context(_assemble(settings, redis, make_backend, owner, None))
+        command = ProcessRef.of(os.getpid())
+        yield stack.enter_context(_assemble(settings, redis, make_backend, command, None))
 
 
 @contextmanager
@@ -158,20 +158,20 @@ def _assemble(
     settings: Settings,
     private_redis: PrivateRedis | None,
     make_backend: BackendFactory,
-    owner: ProcessRef | None,
+    command: ProcessRef | None,
     admits_since: datetime | None,
 ) -> Iterator[Controller]:
     redis_url = private_redis.url if private_redis else str(settings.redis_url)
     store, backend = Store(open_database(settings)), make_backend(settings, redis_url)
-    if owner is None:
+    if command is None:
         try:
             store.acquire_controller_lock()
         except StoreBusy as error:
             store.close()
             raise FolderBusy(str(error)) from None
     client = connect(redis_url, retries=1)  # the retry replaces a connection that has gone stale
-    reconciler = Reconciler(settings, store, backend, client, owner, admits_since)
-    context = Context(settings, store, backend, client, owner)
+    reconciler = Reconciler(settings, store, backend, client, command, admits_since)
+    context = Context(settings, store, backend, client, command)
     controller = Controller(context, reconciler, private_redis)
     try:
         controller.ensure_redis()

@@ -36,7 +36,7 @@ class _Fleet:
         self._controller, self._node, self._probed = controller, node, probed
         context = controller.context
         self._store, self._redis = context.store, context.redis
-        self._id = self._store.add(Record(spec=probed.spec, owner=context.owner)).id
+        self._id = self._store.add(Record(spec=probed.spec, command=context.command)).id
         self.namespace = context.settings.kubernetes_namespace
 
     @property

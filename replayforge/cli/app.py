@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import replayforge
-from replayforge.cli import dataset_app, sweep_app
+from replayforge.cli import dataset_app, sweep_app, token_app
 from replayforge.cli.completion import experiments, experiments_and_sweeps
 from replayforge.cli.options import AsJson, Clock, PolicyArgument, PolicyChoice, WhichPolicy
 
@@ -17,6 +17,7 @@ from replayforge.cli.options import AsJson, Clock, PolicyArgument, PolicyChoice,
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(dataset_app.app, name="dataset")
 app.add_typer(sweep_app.app, name="sweep")
+app.add_typer(token_app.app, name="token")
 
 Spec = Annotated[
     Path,

@@ -36,8 +36,8 @@ def is_supervised(settings: Settings, experiment_id: str) -> bool:
     from replayforge.service.controller import idle_context
 
     with idle_context(settings) as context:
-        owner = context.store.get(experiment_id).owner
-    return owner is not None and owner.is_alive()
+        command = context.store.get(experiment_id).command
+    return command is not None and command.is_alive()
 
 
 @contextmanager

@@ -73,10 +73,11 @@ def list_datasets(name: str | None, as_json: bool) -> None:
             f"{dataset['episodes']:,}",
             display.number(dataset["returns"] and dataset["returns"]["mean"]),
             display.local_time(dataset["created_at"]),
+            dataset.get("owner"),
         )
         for dataset in datasets
     )
-    display.print_table(["ID", "NAME", "STEPS", "EPISODES", "RETURN", "CREATED"], rows)
+    display.print_table(["ID", "NAME", "STEPS", "EPISODES", "RETURN", "CREATED", "OWNER"], rows)
 
 
 def inspect(reference: str, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX
+from replayforge.api_schema.tokens import ADMIN
 from replayforge.cli import summary as summary_table
 
 Document = dict[str, Any]
@@ -115,11 +116,12 @@ def print_list(experiments: Sequence[Document]) -> None:
             *(number(info.get(key)) for key in keys),
             (experiment.get("summary") or {}).get("verdict", "").replace("_", " "),
             local_time(experiment["created_at"]),
+            experiment.get("owner"),
         )
         for experiment, info in zip(experiments, infos, strict=True)
     )
     scores = ["BEST", *(INFO_PREFIX + key for key in keys), "VERDICT"]
-    print_table(["ID", "NAME", "STATE", "STEPS", "UPDATES", *scores, "CREATED"], rows)
+    print_table(["ID", "NAME", "STATE", "STEPS", "UPDATES", *scores, "CREATED", "OWNER"], rows)
 
 
 def print_summary(experiment: Document, to: Console) -> None:
@@ -142,6 +144,8 @@ def print_summary(experiment: Document, to: Console) -> None:
 
 def print_status(experiment: Document, events: Sequence[Document]) -> None:
     console().print(headline(experiment), counters(experiment), sep="\n")
+    if (owner := experiment.get("owner", ADMIN)) != ADMIN:
+        print(f"Owner: {printable(owner)}")
     if used := device(experiment):
         why = experiment["device"]["message"]
         print(f"Device: {used}. {printable(why)}" if why else f"Device: {used}")

@@ -69,8 +69,11 @@ def list_sweeps(as_json: bool) -> None:
     if as_json:
         display.print_json({"items": sweeps, "next_cursor": None})
     else:
-        rows = ((s["id"], s["name"], display.local_time(s["created_at"])) for s in sweeps)
-        display.print_table(["ID", "NAME", "CREATED"], rows)
+        rows = (
+            (s["id"], s["name"], display.local_time(s["created_at"]), s.get("owner"))
+            for s in sweeps
+        )
+        display.print_table(["ID", "NAME", "CREATED", "OWNER"], rows)
 
 
 def status(reference: str, as_json: bool) -> None:

@@ -4,7 +4,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from pydantic.json_schema import models_json_schema
 
 from replayforge.api_schema.acting import ActRequest
@@ -13,6 +13,7 @@ from replayforge.api_schema.resumption import Resumption
 from replayforge.api_schema.scaling import Scaling
 from replayforge.api_schema.stepping import StepRequest
 from replayforge.api_schema.sweeps import SweepSpec
+from replayforge.api_schema.tokens import TokenRequest
 from replayforge.service.api import (
     agents,
     datasets,
@@ -23,9 +24,11 @@ from replayforge.service.api import (
     scaling,
     steps,
     sweeps,
+    tokens,
 )
+from replayforge.service.api.access import RULES, Rule, require_role
 from replayforge.service.api.context import Context
-from replayforge.service.api.errors import handle_errors
+from replayforge.service.api.errors import documented, handle_errors
 from replayforge.service.api.onnx_exports import OnnxExports
 from replayforge.service.api.security import OPEN_PATHS, RequireToken
 from replayforge.service.api.step_relay import StepRelay
@@ -45,11 +48,9 @@ class _Application(FastAPI):
         """Adds what FastAPI cannot see: the token, and the bodies that the routes parse."""
         document = super().openapi()
         components = document["components"]
+        bodies = ActRequest, Problem, Resumption, Scaling, StepRequest, SweepSpec, TokenRequest
         _, schemas = models_json_schema(
-            [
-                (model, "validation")
-                for model in (ActRequest, Problem, Resumption, Scaling, StepRequest, SweepSpec)
-            ],
+            [(model, "validation") for model in bodies],
             ref_template="#/components/schemas/{model}",
         )
         components["schemas"] = schemas["$defs"] | components["schemas"]
@@ -57,6 +58,8 @@ class _Application(FastAPI):
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 operation["security"] = [] if path in OPEN_PATHS else [{"token": []}]
+                if RULES[operation["operationId"]] not in (Rule.OPEN, Rule.READ):
+                    operation["responses"]["403"] = documented(403)[403]
         return document
 
 
@@ -66,6 +69,7 @@ def create_app(context: Context, token: str, metrics_token_file: Path | None = N
         version=version("replayforge"),
         description=_DESCRIPTION,
         redoc_url=None,
+        dependencies=[Depends(require_role)],
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -77,9 +81,11 @@ def create_app(context: Context, token: str, metrics_token_file: Path | None = N
     app.state.step_relay = StepRelay(context.redis) if context.redis else None
     # Routes are tried in order, and steps come by the thousand.
     of_experiments = (steps, experiments, scaling, history, policies)
-    for routes in (*of_experiments, sweeps, datasets, agents, monitoring):
+    for routes in (*of_experiments, sweeps, datasets, tokens, agents, monitoring):
         app.include_router(routes.router)
     handle_errors(app)
-    app.add_middleware(RequireToken, token=token, metrics_token_file=metrics_token_file)
+    app.add_middleware(
+        RequireToken, token=token, named=context.store.tokens, metrics_token_file=metrics_token_file
+    )
     app.add_middleware(monitoring.TimeRequests, registry=app.state.registry)
     return app

@@ -7,8 +7,10 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Request
 from redis import Redis
 
+from replayforge.api_schema.status import Event, Experiment
 from replayforge.protocol import initial_weights
 from replayforge.protocol.artifacts import Artifacts
+from replayforge.service.api.access import require_owner
 from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
@@ -23,7 +25,7 @@ class Context:
     store: Store
     backend: Backend
     redis: Redis | None = None
-    owner: ProcessRef | None = None  # of the experiments that are submitted or resumed here
+    command: ProcessRef | None = None  # runs the experiments that are submitted or resumed here
 
     def artifacts(self, record: Record) -> Artifacts:
         return Artifacts(self.settings.artifacts_location, record.id)
@@ -32,6 +34,11 @@ class Context:
         """Whether the run has a checkpoint of its own, or a copy of its initial weights."""
         artifacts = self.artifacts(record)
         return bool(artifacts.checkpoints()) or artifacts.is_intact(initial_weights.COPY)
+
+    def change(
+        self, record: Record, edit: Callable[[Record], Record | None], event: Event
+    ) -> Experiment:
+        return self.store.change(record.id, edit, self.has_checkpoint, event).public()
 
 
 async def _context(request: Request) -> Context:
@@ -57,9 +64,11 @@ def find_record(request: Request, context: ContextDep, id: ExperimentReference) 
         return [record.id for record in context.store.newest([], name, None, MAX_LISTED_IDS).items]
 
     try:
-        return context.store.get(id)
+        record = context.store.get(id)
     except UnknownExperiment:
-        return context.store.get(id_for(request, id, named))
+        record = context.store.get(id_for(request, id, named))
+    require_owner(request, record.owner)
+    return record
 
 
 RecordDep = Annotated[Record, Depends(find_record)]

@@ -8,6 +8,7 @@ from replayforge.api_schema.base import MAX_NAME_LENGTH
 from replayforge.api_schema.datasets import Dataset, DateOrder, DecimalMark, TableOptions
 from replayforge.api_schema.parsing.problems import invalid
 from replayforge.api_schema.payloads import Page
+from replayforge.service.api.access import CallerDep, require_owner
 from replayforge.service.api.context import ContextDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import Cursor, Limit, NameFilter, limited_body
@@ -87,6 +88,7 @@ def _table_options(
 )
 async def upload_dataset(
     context: ContextDep,
+    caller: CallerDep,
     request: Request,
     response: Response,
     table: Annotated[TableOptions | None, Depends(_table_options)],
@@ -104,7 +106,7 @@ async def upload_dataset(
     zipped Minari dataset."""
     limit = context.settings.max_dataset_bytes
     body = limited_body(request, limit, " (REPLAYFORGE_MAX_DATASET_BYTES)")
-    dataset = await request.app.state.uploads.receive(body, name, table)
+    dataset = await request.app.state.uploads.receive(body, name, caller.name, table)
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"
     return dataset
 
@@ -126,6 +128,7 @@ def get_dataset(context: ContextDep, id: DatasetId) -> Dataset:
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_dataset(context: ContextDep, request: Request, id: DatasetId) -> None:
     """Deletes a dataset. Refused while an experiment that uses it is under way or suspended."""
-    datasets = context.store.datasets
-    datasets.mark_deleted(datasets.get(id).id)
+    dataset = context.store.datasets.get(id)
+    require_owner(request, dataset.owner)
+    context.store.datasets.mark_deleted(dataset.id)
     request.app.state.uploads.collect_garbage()

@@ -21,11 +21,13 @@ from replayforge.service.store.outages import explain, is_disk_full, is_outage
 from replayforge.service.store.references import InUse
 from replayforge.service.store.store import UnknownExperiment
 from replayforge.service.store.sweeps import UnknownSweep
+from replayforge.service.store.tokens import UnknownToken
 
 MEDIA_TYPE = "application/problem+json"
 _MEANINGS = {
-    401: "The token is missing or wrong.",
-    404: "There is no such experiment, sweep or dataset.",
+    401: "The token is missing, wrong or revoked.",
+    403: "The token's role does not allow the request, or another member owns the thing.",
+    404: "There is no such experiment, sweep, dataset or token.",
     408: "The upload took too long.",
     409: "The experiment's state does not allow the request, or several share the name.",
     413: "The body is too large.",
@@ -51,11 +53,11 @@ def problem(
     return Response(json.dumps(document.model_dump(exclude_none=True)), status, headers, MEDIA_TYPE)
 
 
-def _to_problem(request: Request, error: Exception) -> Response:
+def to_problem(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
-        case UnknownExperiment() | UnknownDataset() | UnknownSweep():
+        case UnknownExperiment() | UnknownDataset() | UnknownSweep() | UnknownToken():
             return problem(404, str(error))
         case InUse():
             return problem(409, str(error))
@@ -83,7 +85,8 @@ def _to_problem(request: Request, error: Exception) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    refusals = HTTPException, UnknownExperiment, UnknownDataset, UnknownSweep, InUse, InvalidInput
+    unknowns = UnknownExperiment, UnknownDataset, UnknownSweep, UnknownToken
+    refusals = HTTPException, InUse, InvalidInput, RequestValidationError
     failures = ClientDisconnect, SQLAlchemyError, ArtifactsUnavailable, OSError, Exception
-    for kind in (*refusals, RequestValidationError, *failures):
-        app.add_exception_handler(kind, _to_problem)
+    for kind in (*unknowns, *refusals, *failures):
+        app.add_exception_handler(kind, to_problem)

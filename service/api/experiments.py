@@ -12,6 +12,7 @@ from replayforge.api_schema.resumption import Resumption
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State
 from replayforge.service.api import damaged_files, initial_weights
+from replayforge.service.api.access import Caller, CallerDep
 from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
@@ -48,10 +49,11 @@ router = APIRouter(
 )
 def submit(
     context: ContextDep,
+    caller: CallerDep,
     document: Document,
     response: Response,
+    idempotency_key: IdempotencyKey,
     dry_run: Annotated[bool, Query(description="Resolve the spec, and store nothing.")] = False,
-    idempotency_key: IdempotencyKey = None,
 ) -> Experiment | Response:
     """Queues an experiment. What needs the environment is checked later, while it is `starting`."""
     spec, references = read_spec(document, context.store.find_spec)
@@ -60,7 +62,7 @@ def submit(
         spec = with_references(spec, context.store.resolve(references))
         spec = initial_weights.pinned(context, spec)
         return Response(DryRun(name=spec.name, spec=spec).model_dump_json(), media_type=JSON)
-    record = Record(spec=spec, submitted_spec=document, owner=context.owner)
+    record = Record(spec=spec, submitted_spec=document, owner=caller.name, command=context.command)
     with initial_weights.pinning(context, [(record, references)]):
         record = context.store.add(record, idempotency_key, references)
     response.headers["Location"] = f"{router.prefix}/{record.id}"
@@ -87,24 +89,24 @@ def get_experiment(record: RecordDep) -> Experiment:
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
-def delete_experiment(context: ContextDep, record: RecordDep) -> None:
+def delete_experiment(context: ContextDep, caller: CallerDep, record: RecordDep) -> None:
     """Stops the experiment, and erases its record, curves, logs, checkpoints and policies.
 
     Refused while another experiment, under way or suspended, has yet to copy its weights.
     """
-    _request(context, record, RequestedAction.DELETE)
+    _request(context, caller, record, RequestedAction.DELETE)
 
 
 @router.post("/{id}/suspend", responses=documented(404, 409, 507))
-def suspend(context: ContextDep, record: RecordDep) -> Experiment:
+def suspend(context: ContextDep, caller: CallerDep, record: RecordDep) -> Experiment:
     """Asks the experiment to checkpoint and free its workers. No effect unless it is under way."""
-    return _request(context, record, RequestedAction.SUSPEND)
+    return _request(context, caller, record, RequestedAction.SUSPEND)
 
 
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
-def cancel(context: ContextDep, record: RecordDep) -> Experiment:
+def cancel(context: ContextDep, caller: CallerDep, record: RecordDep) -> Experiment:
     """Asks the experiment to stop for good. No effect if it has ended."""
-    return _request(context, record, RequestedAction.CANCEL)
+    return _request(context, caller, record, RequestedAction.CANCEL)
 
 
 @router.post(
@@ -112,7 +114,9 @@ def cancel(context: ContextDep, record: RecordDep) -> Experiment:
     responses=documented(404, 409, 413, 507),
     openapi_extra=body_schema(Resumption, JSON, YAML, required=False),
 )
-def resume(context: ContextDep, record: RecordDep, document: Document) -> Experiment:
+def resume(
+    context: ContextDep, caller: CallerDep, record: RecordDep, document: Document
+) -> Experiment:
     """Queues a suspended or failed experiment again, or a succeeded one that gets a new `stop`.
 
     A succeeded experiment that has lost a policy needs no new `stop`: it only rebuilds the policy.
@@ -136,14 +140,16 @@ def resume(context: ContextDep, record: RecordDep, document: Document) -> Experi
             raise HTTPException(409, "suspend the experiment before resuming it with changes")
         return record
 
-    return context.store.change(record.id, edit, context.has_checkpoint).public()
+    return context.change(record, edit, caller.asked("resume the experiment"))
 
 
-def _request(context: Context, record: Record, action: RequestedAction) -> Experiment:
+def _request(
+    context: Context, caller: Caller, record: Record, action: RequestedAction
+) -> Experiment:
     def edit(record: Record) -> None:
         record.request(action)
 
-    return context.store.change(record.id, edit, context.has_checkpoint).public()
+    return context.change(record, edit, caller.asked(f"{action} the experiment"))
 
 
 def _resume_at_rest(context: Context, record: Record, spec: ExperimentSpec) -> Record:
@@ -157,7 +163,7 @@ def _resume_at_rest(context: Context, record: Record, spec: ExperimentSpec) -> R
     damaged_files.replace_lost_checkpoints(record, artifacts)
     if is_done:
         record.limit_met = damaged_files.limit_met(record, artifacts)
-    record.spec, record.owner = spec, context.owner
+    record.spec, record.command = spec, context.command
     record.requested_action = RequestedAction.RESUME
     return transition(record, Observed(time.time()), Limits.from_settings(context.settings)).record
 

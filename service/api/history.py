@@ -13,6 +13,7 @@ from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_even
 from replayforge.api_schema.base import MAX_COUNT
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.status import CurvePoint, Event
+from replayforge.service.api.access import Caller, CallerDep
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import Cursor, Limit
@@ -78,6 +79,7 @@ def list_events(
 @router.get("/logs", response_class=_TextStream)
 def get_logs(
     context: ContextDep,
+    caller: CallerDep,
     record: RecordDep,
     worker: Annotated[
         str | None, Query(description="Only this role or worker.", examples=["learner", "actor-0"])
@@ -85,7 +87,7 @@ def get_logs(
     follow: Annotated[bool, Query(description="Keep sending while the run is under way.")] = False,
 ) -> _TextStream:
     """The workers' output. Each line begins with its worker's name."""
-    return _TextStream(_log_chunks(context, record.id, worker, follow))
+    return _TextStream(_log_chunks(context, caller, record.id, worker, follow))
 
 
 def _curves(context: Context, record: Record) -> Curves:
@@ -97,10 +99,10 @@ def _attachment(file_name: str) -> dict[str, str]:
 
 
 async def _log_chunks(
-    context: Context, experiment_id: str, worker: str | None, follow: bool
+    context: Context, caller: Caller, experiment_id: str, worker: str | None, follow: bool
 ) -> AsyncIterator[str]:
     offsets: dict[str, int] = {}
-    while True:
+    while not await run_in_threadpool(caller.is_revoked):
         # Asked before reading, so that the last lines are not missed.
         is_following = follow and await run_in_threadpool(_is_under_way, context, experiment_id)
         lines = (

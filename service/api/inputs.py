@@ -1,5 +1,6 @@
 """Bodies and paging parameters. FastAPI's own body parser has no YAML and no size limit."""
 
+import hashlib
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from replayforge.api_schema.parsing.documents import MAX_DOCUMENT_BYTES, parse_document
+from replayforge.api_schema.tokens import ADMIN
+from replayforge.service.api.access import CallerDep
 
 MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
 JSON, YAML = "application/json", "application/yaml"
@@ -64,11 +67,23 @@ Cursor = Annotated[
 ]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]
 NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="Only this name.")]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        min_length=1,
-        max_length=255,
-        description="A request that repeats a key returns the first result.",
-    ),
-]
+
+
+async def _idempotency_key(
+    caller: CallerDep,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            min_length=1,
+            max_length=255,
+            description="A request that repeats a key of the same owner returns the first result.",
+        ),
+    ] = None,
+) -> str | None:
+    """Each owner has keys of their own. The controller's token keeps them as given."""
+    if idempotency_key is None or caller.name == ADMIN:
+        return idempotency_key
+    return hashlib.sha256(f"{caller.name} {idempotency_key}".encode()).hexdigest()
+
+
+IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]

@@ -42,9 +42,9 @@ def check_readiness(context: ContextDep) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401))
 async def scrape(request: Request) -> Response:
-    """Prometheus metrics. Series of single experiments need the metrics token or the API token."""
+    """Prometheus metrics. Series of single experiments need the metrics token or any API token."""
     registry = request.app.state.registry
-    shown = registry if request.state.has_token else FleetWide(registry)
+    shown = registry if request.state.caller else FleetWide(registry)
     encode, media_type = choose_encoder(request.headers.get("accept", ""))
     # The routes' own threads may all be waiting for a database that hangs, so use another.
     return Response(await asyncio.to_thread(encode, shown), media_type=media_type)

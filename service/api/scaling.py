@@ -6,6 +6,7 @@ from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.scaling import Scaling
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment
+from replayforge.service.api.access import CallerDep
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import JSON, YAML, Document, body_schema
@@ -21,7 +22,9 @@ router = APIRouter(prefix="/v1/experiments", tags=["Experiments"])
     responses=documented(401, 404, 409, 413, 422, 503, 507),
     openapi_extra=body_schema(Scaling, JSON, YAML),
 )
-def scale(context: ContextDep, record: RecordDep, document: Document) -> Experiment:
+def scale(
+    context: ContextDep, caller: CallerDep, record: RecordDep, document: Document
+) -> Experiment:
     """Changes `actors.count` while the experiment runs. Its other workers go on undisturbed."""
     count = validate(Scaling, document).actors
 
@@ -33,7 +36,7 @@ def scale(context: ContextDep, record: RecordDep, document: Document) -> Experim
         if is_growth and context.backend.is_local:
             _require_memory(context, record)
 
-    return context.store.change(record.id, edit, context.has_checkpoint).public()
+    return context.change(record, edit, caller.asked(f"scale to {count} actor(s)"))
 
 
 def _require_scalable(record: Record) -> None:

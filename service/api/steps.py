@@ -14,6 +14,7 @@ from replayforge.api_schema.parsing.problems import invalid
 from replayforge.api_schema.status import State
 from replayforge.api_schema.stepping import StepReply, StepRequest
 from replayforge.protocol.steps import Answer
+from replayforge.service.api.access import require_owner
 from replayforge.service.api.act_request import at_step
 from replayforge.service.api.context import ExperimentReference, find_record
 from replayforge.service.api.errors import documented
@@ -32,6 +33,7 @@ router = APIRouter(prefix="/v1/experiments/{id}", tags=["Outside simulators"])
 
 class OpenRun(NamedTuple):
     id: str
+    owner: str
     checker: "StepChecker"
     read_at: float
 
@@ -77,6 +79,7 @@ async def _open_run(request: Request, reference: str) -> OpenRun:
         del runs[stale]
     if reference not in runs:
         runs[reference] = await run_in_threadpool(_read_open_run, request, reference)
+    require_owner(request, runs[reference].owner)
     return runs[reference]
 
 
@@ -85,7 +88,8 @@ def _read_open_run(request: Request, reference: str) -> OpenRun:
     from replayforge.service.api.step_checks import StepChecker
 
     record = find_record(request, request.app.state.context, reference)
-    return OpenRun(record.id, StepChecker(record.spec, _require_open(record)), time.monotonic())
+    checker = StepChecker(record.spec, _require_open(record))
+    return OpenRun(record.id, record.owner, checker, time.monotonic())
 
 
 def _require_open(record: Record) -> EnvironmentSpec:

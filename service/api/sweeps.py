@@ -10,6 +10,7 @@ from replayforge.api_schema.parsing.problems import InvalidInput, validate
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
 from replayforge.service.api import experiments, initial_weights
+from replayforge.service.api.access import CallerDep, require_owner
 from replayforge.service.api.context import ContextDep, id_for
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import (
@@ -39,9 +40,11 @@ def _sweep(
         return [entry.id for entry in context.store.sweeps.newest(name, None, MAX_LISTED_IDS).items]
 
     try:
-        return context.store.sweeps.get(id)
+        sweep = context.store.sweeps.get(id)
     except UnknownSweep:
-        return context.store.sweeps.get(id_for(request, id, named))
+        sweep = context.store.sweeps.get(id_for(request, id, named))
+    require_owner(request, sweep.owner)
+    return sweep
 
 
 SweepDep = Annotated[SweepRecord, Depends(_sweep)]
@@ -55,9 +58,10 @@ SweepDep = Annotated[SweepRecord, Depends(_sweep)]
 )
 def submit_sweep(
     context: ContextDep,
+    caller: CallerDep,
     document: Document,
     response: Response,
-    idempotency_key: IdempotencyKey = None,
+    idempotency_key: IdempotencyKey,
 ) -> Sweep:
     """Queues an experiment for each setting and seed. If any is invalid, none is stored."""
     request = validate(SweepSpec, document)
@@ -77,13 +81,18 @@ def submit_sweep(
             spec = variant.specs[index]
             submitted = variant.document | ({"seed": spec.seed} if request.seeds else {})
             record = Record(
-                spec=spec, submitted_spec=submitted, owner=context.owner, sweep=sweep_ref
+                spec=spec,
+                submitted_spec=submitted,
+                owner=caller.name,
+                command=context.command,
+                sweep=sweep_ref,
             )
             members.append((record, variant.references))
             setting.experiments.append(record.id)
     sweep = SweepRecord(
         **sweep_ref.model_dump(),
         name=request.resolved_name(find_source),
+        owner=caller.name,
         created_at=now(),
         settings=settings,
     )
@@ -108,9 +117,11 @@ def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
 
 
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
-def cancel_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
+def cancel_sweep(context: ContextDep, caller: CallerDep, sweep: SweepDep) -> Sweep:
     """Cancels each of the sweep's experiments that has not ended."""
-    return sweep.public(context.store.request_for_all(sweep.experiments, RequestedAction.CANCEL))
+    event = caller.asked("cancel the sweep")
+    records = context.store.request_for_all(sweep.experiments, RequestedAction.CANCEL, event=event)
+    return sweep.public(records)
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))

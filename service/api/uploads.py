@@ -36,7 +36,7 @@ class Uploads:
         self._conversions = asyncio.Semaphore(MAX_CONVERSIONS)
 
     async def receive(
-        self, body: AsyncIterator[bytes], name: str | None, table: TableOptions | None
+        self, body: AsyncIterator[bytes], name: str | None, owner: str, table: TableOptions | None
     ) -> Dataset:
         await run_in_threadpool(self.collect_garbage)
         dataset_id = await run_in_threadpool(self._store.reserve)
@@ -46,7 +46,7 @@ class Uploads:
             await asyncio.shield(asyncio.to_thread(self._erase, dataset_id))
             raise
         name = composed(name or dataset_id)
-        dataset = Dataset(id=dataset_id, name=name, created_at=now(), **dict(summary))
+        dataset = Dataset(id=dataset_id, name=name, owner=owner, created_at=now(), **dict(summary))
         # If this fails, the row may or may not have changed. `collect_garbage` tells later.
         if not await run_in_threadpool(self._store.publish, dataset):
             raise HTTPException(408, "the upload took more than a day")

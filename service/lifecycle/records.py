@@ -24,6 +24,7 @@ from replayforge.api_schema.status import (
     WorkerStatus,
 )
 from replayforge.api_schema.summary import Summary
+from replayforge.api_schema.tokens import ADMIN
 from replayforge.protocol.control import START_OF_REPORTS
 from replayforge.protocol.messages import Failed, StopLimit, WorkerId
 from replayforge.service.host.processes import ProcessRef
@@ -153,7 +154,8 @@ class Record(BaseModel):
     submitted_spec: dict[str, Any] | None = None
     sweep: SweepRef | None = None
     requested_action: RequestedAction | None = None
-    owner: ProcessRef | None = None  # the command that runs it; None: the data folder's controller
+    owner: str = ADMIN  # the name of the token that submitted it
+    command: ProcessRef | None = None  # that runs it; None: the data folder's controller
     limit_met: StopLimit | None = None  # if set, the run only rebuilds its policies
 
     # The run's status. The transition function writes these.

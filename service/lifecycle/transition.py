@@ -59,7 +59,7 @@ def transition(record: Record, observed: Observed, limits: Limits) -> Plan:
     elif record.state == State.QUEUED and observed.admission:
         _apply_admission(plan, observed.admission)
     if plan.record.state not in UNDER_WAY:
-        plan.record.owner = None
+        plan.record.command = None
     return plan
 
 

@@ -27,7 +27,7 @@ class Observer:
     redis: RedisStatus
     artifacts: ArtifactsStatus
     machine_bytes: int | None
-    owner: ProcessRef | None
+    command: ProcessRef | None
 
     def observe(
         self, record: Record, admission: Admission | None, is_shutting_down: bool
@@ -75,7 +75,7 @@ class Observer:
             record
             for record in self.store.unsettled()
             if record.state in ACTIVE
-            and (record.owner == self.owner or record.updated_at > lease_start)
+            and (record.command == self.command or record.updated_at > lease_start)
         ]
 
     def _read_run(self, record: Record, observed: Observed) -> None:

@@ -24,6 +24,7 @@ from replayforge.service.reconciler.redis_status import RedisStatus
 from replayforge.service.scheduler.admission import Admission, Verdict
 from replayforge.service.scheduler.machine import usable_memory
 from replayforge.service.scheduler.queue import QueuePass
+from replayforge.service.scheduler.turns import Turns
 from replayforge.service.settings import Settings
 from replayforge.service.store.store import Store
 
@@ -33,7 +34,7 @@ _GARBAGE_COLLECTION_SECONDS = 60
 
 
 class Reconciler:
-    """Acts on the records of `owner`, and admits those queued since `admits_since`."""
+    """Acts on the records of `command`, and admits those queued since `admits_since`."""
 
     def __init__(
         self,
@@ -41,23 +42,24 @@ class Reconciler:
         store: Store,
         backend: Backend,
         client: redis.Redis,
-        owner: ProcessRef | None = None,
+        command: ProcessRef | None = None,
         admits_since: datetime | None = None,
     ) -> None:
         self._store, self._backend = store, backend
-        self._owner, self._admits_since = owner, admits_since
+        self._command, self._admits_since = command, admits_since
         self._limits = Limits.from_settings(settings)
         self._redis = RedisStatus(client, longest_gap_seconds=settings.stall_seconds / 2)
         self.artifacts = ArtifactsStatus(settings.artifacts_location)
         machine_bytes = (settings.memory_bytes or usable_memory()) if backend.is_local else None
         parts = settings, store, backend, self._redis, self.artifacts, machine_bytes
-        self._observer, self._executor = Observer(*parts, owner), Executor(*parts)
+        self._observer, self._executor = Observer(*parts, command), Executor(*parts)
         self._admission_lock = DataFolder(settings.data_dir).lock("admission")
+        self._turns = Turns()
         self._collect_garbage_at = 0.0
         self.is_shutting_down = False
 
     def own_records(self) -> list[Record]:
-        return [record for record in self._store.unsettled() if record.owner == self._owner]
+        return [record for record in self._store.unsettled() if record.command == self._command]
 
     def run_pass(self, only: Collection[str] | None = None) -> list[Record]:
         """Reconciles each experiment once. Returns the records as they were before the pass."""
@@ -103,7 +105,7 @@ class Reconciler:
 
     def _schedule(self, queued: Sequence[Record]) -> None:
         queue = QueuePass(self._backend, self._observer.capacity(), self._observer.active_runs())
-        for record in queued:
+        for record in self._turns.order(queued):
             with self._isolating_errors(record):
                 admission = queue.admit(record)
                 is_shown = (admission.reason, admission.message) == (record.reason, record.message)
@@ -111,15 +113,16 @@ class Reconciler:
                     continue  # which keeps a pass over a long queue cheap
                 if (outcome := self._reconcile(record, admission)).state in ACTIVE:
                     queue.active.append(outcome)
+                    self._turns.note_start(outcome)
 
     def _owns_or_adopts(self, record: Record) -> bool:
         """The data folder's controller takes over the runs of a command that has died."""
-        if self._owner is None and record.owner and not record.owner.is_alive():
-            record.owner = None
+        if self._command is None and record.command and not record.command.is_alive():
+            record.command = None
             if not record.sweep:  # `sweep run` tells the user that a sweep goes on without it
                 record.requested_action = record.requested_action or RequestedAction.SUSPEND
             return self._store.save(record)
-        return record.owner == self._owner
+        return record.command == self._command
 
     @contextmanager
     def _isolating_errors(self, record: Record) -> Iterator[None]:

@@ -10,7 +10,7 @@ from replayforge.service.scheduler.admission import Admission, Verdict
 
 
 class QueuePass:
-    """One walk through the queue, oldest first. Add each run that starts to `active`.
+    """One walk through the queue, in its order. Add each run that starts to `active`.
 
     Runs start strictly in order, so that small ones cannot starve a large one. Only a run whose
     sweep is at its cap lets others pass.

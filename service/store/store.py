@@ -48,6 +48,7 @@ from replayforge.service.store.references import (
 )
 from replayforge.service.store.sweeps import SweepStore
 from replayforge.service.store.tables import events, experiments, points
+from replayforge.service.store.tokens import TokenStore
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ class Store:
         self._engine = engine
         self.datasets = DatasetStore(engine)
         self.sweeps = SweepStore(engine)
+        self.tokens = TokenStore(engine)
         self._unreadable: set[str] = set()
         self._controller_lock: ControllerLock | None = None
 
@@ -179,8 +181,10 @@ class Store:
         experiment_id: str,
         edit: Callable[[Record], Record | None],
         has_checkpoint: HasCheckpoint = lambda _: False,
+        event: Event | None = None,
     ) -> Record:
         """Saves an edit, retrying on a conflict. `edit` changes the record or returns a new one.
+        If that changes anything, the event is saved with it.
 
         Refuses to resume a run whose datasets or initial weights are gone, and to delete a run
         whose weights another still needs.
@@ -192,7 +196,7 @@ class Store:
             check = None
             if needs_reference_check(before, record):
                 check = partial(check_references, records=[record], has_checkpoint=has_checkpoint)
-            if record == before or self.save(record, check=check):
+            if record == before or self.save(record, History([event] if event else []), check):
                 return record
 
     def request_for_all(
@@ -200,6 +204,7 @@ class Store:
         ids: Sequence[str],
         action: Literal[RequestedAction.CANCEL, RequestedAction.DELETE],
         has_checkpoint: HasCheckpoint = lambda _: False,
+        event: Event | None = None,
     ) -> dict[str, Record]:
         """Records the action for all of a sweep's experiments, in one transaction.
 
@@ -218,6 +223,8 @@ class Store:
             if changed:
                 values = [dict(experiment_row(x)) | {"where_id": x.id} for x in changed]
                 connection.execute(_UPDATE, values)
+                if event:
+                    connection.execute(events.insert(), [_event_row(x.id, event) for x in changed])
                 if self._controller_lock:
                     self._controller_lock.fence(connection)
         return records
@@ -301,9 +308,12 @@ class Store:
         return records
 
 
+def _event_row(experiment_id: str, event: Event) -> dict[str, str]:
+    return {"experiment_id": experiment_id, "document": event.model_dump_json()}
+
+
 def _append_history(connection: sa.Connection, experiment_id: str, history: History) -> None:
     for event in history.events:
-        row = {"experiment_id": experiment_id, "document": event.model_dump_json()}
-        connection.execute(events.insert(), row)
+        connection.execute(events.insert(), _event_row(experiment_id, event))
     append_points(connection, experiment_id, history.measurements, is_score=False)
     append_points(connection, experiment_id, history.scores, is_score=True)

@@ -72,6 +72,15 @@ sweeps = sa.Table(
     sa.Column("document", sa.Text, nullable=False),
 )
 
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    _serial(),
+    sa.Column("name", sa.String(128), nullable=False, unique=True),  # in lower case
+    sa.Column("digest", sa.String(64), nullable=False, unique=True),  # of the secret
+    sa.Column("document", sa.Text, nullable=False),
+)
+
 # One row for each lock. `turn` counts how often it was acquired.
 locks = sa.Table(
     "locks",

@@ -198,10 +198,10 @@ def test_the_memory_of_redis_counts_against_the_machine(services, tmp_path, redi
             data_dir=tmp_path / name, redis_url=redis_url, memory_bytes=1000, cores=8
         )
         with own_controller(settings, Idle) as controller:
-            store, owner = controller.context.store, controller.context.owner
+            store, command = controller.context.store, controller.context.command
             workers = [WorkerRecord(role=role, rank=0) for role in ("probe", "learner")]
             store.add(Record(spec=spec, memory=estimate, state="running", workers=workers))
-            second = store.add(Record(spec=spec, memory=estimate, owner=owner)).id
+            second = store.add(Record(spec=spec, memory=estimate, command=command)).id
             controller.run_pass()
             RunControl(controller.context.redis, second).close()
             return store.get(second).reason

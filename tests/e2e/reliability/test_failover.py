@@ -52,7 +52,7 @@ def pair(own_redis, tmp_path):
 def test_the_controller_waits_for_the_new_primary_and_starts_the_run_again_there(pair, tmp_path):
     with own_controller(Settings(data_dir=tmp_path, redis_url=pair.url), Idle) as controller:
         store = controller.context.store
-        run = store.add(Record(spec=SPEC, owner=controller.context.owner)).id
+        run = store.add(Record(spec=SPEC, command=controller.context.command)).id
         controller.run_pass()
         pair.swap_roles()
         controller.run_pass()

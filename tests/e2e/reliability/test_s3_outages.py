@@ -145,7 +145,7 @@ def test_an_error_that_lasts_fails_the_run_with_its_cause(
         monkeypatch.setenv(name, value)
     with own_controller(Settings(data_dir=tmp_path, redis_url=redis_url), Idle) as controller:
         store = controller.context.store
-        run = store.add(Record(spec=SPEC, owner=controller.context.owner)).id
+        run = store.add(Record(spec=SPEC, command=controller.context.command)).id
         controller.run_pass()
         assert store.get(run).state == "failed" and words in store.get(run).message.lower()
 

@@ -20,17 +20,17 @@ def stored(**fields):
 
 
 @pytest.mark.parametrize("state", ["queued", "running", "succeeded"])
-@pytest.mark.parametrize("owner", ["none", "dead", "alive"])
-def test_status_says_when_nothing_attends_to_a_run(tmp_path, monkeypatch, capsys, state, owner):
+@pytest.mark.parametrize("command", ["none", "dead", "alive"])
+def test_status_says_when_nothing_attends_to_a_run(tmp_path, monkeypatch, capsys, state, command):
     monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path))
-    owners = {
+    processes = {
         "none": None,
         "dead": ProcessRef(os.getpid(), -1),
         "alive": ProcessRef.of(os.getpid()),
     }
-    commands.status(stored(state=state, owner=owners[owner]), as_json=True)
+    commands.status(stored(state=state, command=processes[command]), as_json=True)
     is_said = "No controller is running" in capsys.readouterr().err
-    assert is_said == (state != "succeeded" and owner != "alive")
+    assert is_said == (state != "succeeded" and command != "alive")
 
 
 def test_a_delete_that_cannot_erase_the_files_says_why(tmp_path, monkeypatch):

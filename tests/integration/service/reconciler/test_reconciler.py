@@ -23,7 +23,7 @@ class Run:
     def __init__(self, controller):
         self.controller, self.context = controller, controller.context
         self.store, self.redis = self.context.store, self.context.redis
-        self.id = self.store.add(Record(spec=SPEC, owner=self.context.owner)).id
+        self.id = self.store.add(Record(spec=SPEC, command=self.context.command)).id
         self.keys, self.control = Keys.of(self.id), RunControl(self.redis, self.id)
 
     def after(self, passes=1):
@@ -59,7 +59,7 @@ def test_an_error_of_admission_fails_the_run_again_after_a_resume(run):
     run.context.backend.admit = raising(TimeoutError("nvidia-smi hangs"))
 
     def queue(record):
-        record.state, record.owner = State.QUEUED, run.context.owner
+        record.state, record.command = State.QUEUED, run.context.command
 
     for _ in range(2):
         run.store.change(run.id, queue)
@@ -115,3 +115,18 @@ def test_a_run_is_cancelled_even_if_its_lease_cannot_be_renewed(run, monkeypatch
     assert run.after() == ("starting", "redis_unavailable")
     run.store.request_for_all([run.id], RequestedAction.CANCEL)
     assert run.after(2) == ("cancelled", "cancelled")
+
+
+def test_owners_take_turns_however_many_runs_each_has_queued(tmp_path, redis_url):
+    settings, started = Settings(data_dir=tmp_path, redis_url=redis_url, cores=1), []
+    with own_controller(settings, Idle) as controller:
+        store, command = controller.context.store, controller.context.command
+        for name in ("a1", "a2", "a3", "a4", "b1", "b2", "c1"):
+            store.add(Record(id=name, spec=SPEC, owner=name[0], command=command))
+        while store.unsettled():
+            controller.run_pass()
+            for record in controller.active_records():
+                if not record.requested_action:
+                    started.append(record.id)
+                    store.request_for_all([record.id], RequestedAction.CANCEL)
+    assert started == ["a1", "b1", "c1", "a2", "b2", "a3", "a4"]

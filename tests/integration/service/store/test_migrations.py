@@ -1,6 +1,7 @@
 """A database of an earlier release opens with every value that it held."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from alembic.config import Config
 
 from harness.site import tiny_spec
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.tokens import TokenEntry
+from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import NoticeKind, RequestedAction
 from replayforge.service.settings import Settings
 from replayforge.service.store import database
@@ -47,6 +50,7 @@ def old_record():
         "state": "stopping",
         "reason": "inference_mode",
         "wish": "restart",
+        "owner": ProcessRef.of(os.getpid()),
         "workers": [old_worker(rank, kind) for rank, kind in enumerate(OLD_KINDS)],
         "hindered_since": 1.5,
         "hindrance_noted_at": 2.5,
@@ -91,6 +95,7 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
     assert not record.spec.replay.clip_outliers and not record.spec.replay.actor_priorities
     assert record.spec.agent.network.activation == "relu"
     assert record.spec.actors.vectorization == "sync"
+    assert (record.owner, record.command) == ("admin", ProcessRef.of(os.getpid()))
     assert (record.blocked_since, record.blocked_warned_at) == (1.5, 2.5)
     assert record.teardown.model_dump() == old_record()["ending"]
     assert record.sweep.model_dump() == old_record()["sweep"]
@@ -107,3 +112,13 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
         column = connection.scalars(sa.text("SELECT requested_action FROM experiments"))
         assert set(column) == {"resume"}
     assert store.save(record) and store.get("old") == record
+
+
+def test_a_migrated_database_takes_each_token_name_once(engine):
+    tokens = Store(engine).tokens
+    entry = TokenEntry(name="Été", role="member", created_at=0, created_by="admin")
+    secret = tokens.add(entry).token
+    assert tokens.add(entry.model_copy(update={"name": "éTÉ"})) is None
+    assert tokens.find(secret) == entry and tokens.find(secret[:-1]) is None
+    tokens.remove("été")
+    assert tokens.find(secret) is None

@@ -1,0 +1,60 @@
+"""The queries on named tokens. A secret is random, so a plain hash protects it."""
+
+import hashlib
+import secrets
+
+import sqlalchemy as sa
+
+from replayforge.api_schema.base import composed
+from replayforge.api_schema.payloads import Page
+from replayforge.api_schema.tokens import NewToken, TokenEntry
+from replayforge.service.store.queries import newest_page, rows_of
+from replayforge.service.store.tables import tokens
+
+SECRET_PREFIX = "rf_"
+
+
+class UnknownToken(LookupError):
+    pass
+
+
+class TokenStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def add(self, entry: TokenEntry) -> NewToken | None:
+        """None if a token has this name already, in any letter case."""
+        secret = SECRET_PREFIX + secrets.token_urlsafe(32)
+        row = {
+            "name": _key(entry.name),
+            "digest": _digest(secret),
+            "document": entry.model_dump_json(),
+        }
+        try:
+            with self._engine.begin() as connection:
+                connection.execute(tokens.insert(), row)
+        except sa.exc.IntegrityError:
+            return None
+        return NewToken(**dict(entry), token=secret)
+
+    def find(self, secret: str) -> TokenEntry | None:
+        rows = rows_of(self._engine, tokens.select().filter_by(digest=_digest(secret)))
+        return TokenEntry.model_validate_json(rows[0].document) if rows else None
+
+    def newest(self, cursor: int | None, limit: int) -> Page[TokenEntry]:
+        rows, next_cursor = newest_page(self._engine, tokens.select(), None, cursor, limit)
+        items = [TokenEntry.model_validate_json(row.document) for row in rows]
+        return Page(items=items, next_cursor=next_cursor)
+
+    def remove(self, name: str) -> None:
+        with self._engine.begin() as connection:
+            if not connection.execute(tokens.delete().filter_by(name=_key(name))).rowcount:
+                raise UnknownToken(f"there is no token with the name {name!r}")
+
+
+def _key(name: str) -> str:
+    return composed(name).lower()
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
