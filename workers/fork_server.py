@@ -1,12 +1,13 @@
 """Loads the workers' libraries once, and then forks a worker for each of its controller's requests.
 
 `python -m replayforge.workers.fork_server ROLES IDLE_SECONDS PADDING`, on Linux. It runs no user
-code and no TensorFlow operation, so a fork starts in the state that a new process would reach.
+code and no TensorFlow operation, so a fork starts as a new process would, but for its hash seed.
 `replayforge.protocol.forks` has the messages.
 """
 
 import ctypes
 import importlib
+import io
 import os
 import select
 import signal
@@ -105,9 +106,7 @@ def _load(roles: list[str]) -> LoadedCode:
 def _work(job: _Job) -> None:
     os.setsid()
     signal.pthread_sigmask(signal.SIG_BLOCK, worker.STOP_SIGNALS)
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(job.output, stream.fileno())
-    os.close(job.output)
+    _redirect_output(job.output)
     _show_as([sys.executable, *job.request.arguments])
     may_start = False
     with suppress(OSError), job.channel as channel:
@@ -119,6 +118,19 @@ def _work(job: _Job) -> None:
     importlib.invalidate_caches()  # a user's module may be newer than the server
     sys.argv[1:] = job.request.arguments[job.request.arguments.index("-m") + 2 :]
     worker.run(*sys.argv[1:])
+
+
+def _redirect_output(pipe: int) -> None:
+    """The streams are made anew, since the old ones remember that the server's output can seek."""
+    for name in ("stdout", "stderr"):
+        old = getattr(sys, name)
+        os.dup2(pipe, old.fileno())
+        raw = io.FileIO(old.fileno(), "w", closefd=False)
+        new = io.TextIOWrapper(raw, old.encoding, old.errors, write_through=True)
+        raw.name, new.mode = old.name, old.mode  # type: ignore[misc]
+        setattr(sys, name, new)
+        setattr(sys, f"__{name}__", new)
+    os.close(pipe)
 
 
 def _show_as(command: list[str]) -> None:

@@ -18,6 +18,8 @@ class Switch(gym.Env):
         self, actor_pause=0.0, actor_error=None, hang=False, says=None, quits=False, dies=False
     ):
         if says:
+            if "probe" in sys.argv:  # as some libraries do when they load
+                sys.stdout.reconfigure(encoding="utf-8")
             print(says)
             os.write(1, says.encode())  # as a C library would
         if quits:

@@ -61,7 +61,7 @@ def _compiler() -> str:
     settings = {
         name: re.sub(rf"{XLA_FOLDER_FLAG}=\S*", "", value)
         for name, value in sorted(os.environ.items())
-        if name.startswith(_SETTING_PREFIXES)
+        if name.startswith(_SETTING_PREFIXES) and name != "TF_CONFIG"  # only replicas' addresses
     }
     return repr((versions, build, settings, _processor()))
 

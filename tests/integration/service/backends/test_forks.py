@@ -50,10 +50,11 @@ def test_no_server_outlives_a_killed_controller_and_its_forks_do(site, redis_url
 
     controller, client = site.serve(redis_url=redis_url)
     assert servers() == []
-    experiment_id = client.submit(tiny_spec(hang=True))["id"]
+    experiment_id = client.submit(tiny_spec(hang=True, says="été"))["id"]
     experiment = reach(client, experiment_id, lambda x: worker(x, "probe").get("pid"))
     probe = psutil.Process(worker(experiment, "probe")["pid"])
     assert len(servers()) == 2 and probe.parent() in servers()
+    until(lambda: "probe-0 | été" in client.logs(experiment_id))
     controller.kill()
     until(lambda: not servers())
     assert site.workers() == [probe]
