@@ -94,10 +94,14 @@ class Client:
         return self._send("POST", "/experiments", spec, headers, dry_run=dry_run).json()
 
     def experiments(
-        self, *, state: str | Sequence[str] | None = None, name: str | None = None
+        self,
+        *,
+        state: str | Sequence[str] | None = None,
+        name: str | None = None,
+        mine: bool = False,
     ) -> list[Document]:
         """Lists experiments, newest first."""
-        return self._get_all_pages("/experiments", state=state, name=name)
+        return self._get_all_pages("/experiments", state=state, name=name, mine=mine)
 
     def get(self, experiment_id: str) -> Document:
         return self._send("GET", _path(experiment_id)).json()
@@ -273,9 +277,9 @@ class Client:
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         return self._send("POST", "/sweeps", sweep, headers).json()
 
-    def sweeps(self, *, name: str | None = None) -> list[Document]:
+    def sweeps(self, *, name: str | None = None, mine: bool = False) -> list[Document]:
         """Lists sweeps, newest first, without their summaries."""
-        return self._get_all_pages("/sweeps", name=name)
+        return self._get_all_pages("/sweeps", name=name, mine=mine)
 
     def get_sweep(self, sweep_id: str) -> Document:
         return self._send("GET", f"/sweeps/{_segment(sweep_id)}").json()
@@ -305,9 +309,9 @@ class Client:
             )
         return _raise_for_problem(reply).json()
 
-    def datasets(self, *, name: str | None = None) -> list[Document]:
+    def datasets(self, *, name: str | None = None, mine: bool = False) -> list[Document]:
         """Lists datasets, newest first."""
-        return self._get_all_pages("/datasets", name=name)
+        return self._get_all_pages("/datasets", name=name, mine=mine)
 
     def get_dataset(self, dataset_id: str) -> Document:
         return self._send("GET", f"/datasets/{_segment(dataset_id)}").json()

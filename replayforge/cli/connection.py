@@ -96,14 +96,14 @@ def find_sweep(client: Client, reference: str, must_be_unique: bool = False) -> 
 def matches(
     get: Callable[[str], Document], search: Callable[..., list[Document]], reference: str
 ) -> list[Document]:
-    """The item with this id, or else all items with this name, newest first."""
+    """The item with this id, or else those with this name, newest first: the caller's, if any."""
     try:
         if (found := get(reference))["id"] == reference:
             return [found]
     except ApiError as error:
         if error.status not in (404, 405):
             raise
-    return search(name=reference)
+    return search(name=reference, mine=True) or search(name=reference)
 
 
 def pick(kind: str, reference: str, found: list[Document], must_be_unique: bool) -> Document:

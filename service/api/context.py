@@ -48,9 +48,14 @@ async def _context(request: Request) -> Context:
 ContextDep = Annotated[Context, Depends(_context)]
 
 
-def id_for(request: Request, reference: str, named: Callable[[str], Sequence[str]]) -> str:
-    """Resolves a name through `named`, which lists ids newest first. Only GET may be ambiguous."""
-    ids = named(reference) if "\0" not in reference else []  # PostgreSQL refuses NUL in text
+def id_for(
+    request: Request, reference: str, named: Callable[[str, str | None], Sequence[str]]
+) -> str:
+    """Resolves a name through `named`, which lists one owner's ids or everyone's, newest first.
+    The caller's own hide the others'. Only GET may be ambiguous."""
+    if "\0" in reference:  # PostgreSQL refuses NUL in text
+        return reference
+    ids = named(reference, request.state.caller.name) or named(reference, None)
     if len(ids) > 1 and request.method != "GET":
         raise HTTPException(409, f"several are named {reference!r}; use an id: {', '.join(ids)}")
     return ids[0] if ids else reference
@@ -60,8 +65,8 @@ ExperimentReference = Annotated[str, Path(description="The experiment's id, or i
 
 
 def find_record(request: Request, context: ContextDep, id: ExperimentReference) -> Record:
-    def named(name: str) -> list[str]:
-        return [record.id for record in context.store.newest([], name, None, MAX_LISTED_IDS).items]
+    def named(name: str, owner: str | None) -> list[str]:
+        return [x.id for x in context.store.newest([], name, None, MAX_LISTED_IDS, owner).items]
 
     try:
         record = context.store.get(id)

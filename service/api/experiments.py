@@ -24,6 +24,7 @@ from replayforge.service.api.inputs import (
     IdempotencyKey,
     Limit,
     NameFilter,
+    OwnerFilter,
     body_schema,
 )
 from replayforge.service.lifecycle.plan import Limits, Observed
@@ -72,13 +73,14 @@ def submit(
 @router.get("")
 def list_experiments(
     context: ContextDep,
+    owner: OwnerFilter,
     state: Annotated[list[State] | None, Query(description="Any of these states.")] = None,
     name: NameFilter = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Experiment]:
     """Lists experiments, newest first."""
-    page = context.store.newest(state or [], name, cursor, limit)
+    page = context.store.newest(state or [], name, cursor, limit, owner)
     return Page(items=[record.public() for record in page.items], next_cursor=page.next_cursor)
 
 

@@ -69,6 +69,12 @@ Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a p
 NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="Only this name.")]
 
 
+async def _owner_filter(
+    caller: CallerDep, mine: Annotated[bool, Query(description="Only the caller's own.")] = False
+) -> str | None:
+    return caller.name if mine else None
+
+
 async def _idempotency_key(
     caller: CallerDep,
     idempotency_key: Annotated[
@@ -86,4 +92,5 @@ async def _idempotency_key(
     return hashlib.sha256(f"{caller.name} {idempotency_key}".encode()).hexdigest()
 
 
+OwnerFilter = Annotated[str | None, Depends(_owner_filter)]
 IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import uvicorn
 
+from replayforge.api_schema.parsing.problems import invalid
 from replayforge.service.api.app import create_app
 from replayforge.service.api.context import Context
 from replayforge.service.host.data_folder import Address, DataFolder
 from replayforge.service.host.processes import ProcessRef
+from replayforge.service.settings import PREFIX
 
 LOOPBACK = "127.0.0.1"
 
@@ -57,6 +59,11 @@ def serving_folder(
     """Serves with the data folder's tokens, and writes the address there for clients to find."""
     folder, given = DataFolder(context.settings.data_dir), context.settings.token
     token = given.get_secret_value() if given else folder.ensure_token()
+    if named := context.store.tokens.find(token):
+        raise invalid(
+            f"{PREFIX}TOKEN",
+            f"holds the token of {named.name}, which serving would make an admin's; unset it",
+        )
     metrics_token_file = context.settings.metrics_token_file or folder.ensure_metrics_token_file()
     with serving(context, token, host, port, metrics_token_file) as url:
         process = ProcessRef.of(os.getpid())

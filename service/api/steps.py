@@ -73,14 +73,14 @@ async def take_steps(request: Request, id: ExperimentReference) -> JSONResponse:
 
 async def _open_run(request: Request, reference: str) -> OpenRun:
     """Reading the record for every call would cost more than the call."""
-    runs: dict[str, OpenRun] = request.app.state.open_runs
-    now = time.monotonic()
+    runs: dict[tuple[str, str], OpenRun] = request.app.state.open_runs
+    key, now = (request.state.caller.name, reference), time.monotonic()
     for stale in [name for name, run in runs.items() if now - run.read_at > RECHECK_SECONDS]:
         del runs[stale]
-    if reference not in runs:
-        runs[reference] = await run_in_threadpool(_read_open_run, request, reference)
-    require_owner(request, runs[reference].owner)
-    return runs[reference]
+    if key not in runs:
+        runs[key] = await run_in_threadpool(_read_open_run, request, reference)
+    require_owner(request, runs[key].owner)
+    return runs[key]
 
 
 def _read_open_run(request: Request, reference: str) -> OpenRun:

@@ -21,6 +21,7 @@ from replayforge.service.api.inputs import (
     IdempotencyKey,
     Limit,
     NameFilter,
+    OwnerFilter,
     body_schema,
 )
 from replayforge.service.lifecycle.records import Record, RequestedAction, SweepRef, new_id, now
@@ -36,8 +37,8 @@ def _sweep(
     context: ContextDep,
     id: Annotated[str, Path(description="The sweep's id, or its name.")],
 ) -> SweepRecord:
-    def named(name: str) -> list[str]:
-        return [entry.id for entry in context.store.sweeps.newest(name, None, MAX_LISTED_IDS).items]
+    def named(name: str, owner: str | None) -> list[str]:
+        return [x.id for x in context.store.sweeps.newest(name, None, MAX_LISTED_IDS, owner).items]
 
     try:
         sweep = context.store.sweeps.get(id)
@@ -104,10 +105,14 @@ def submit_sweep(
 
 @router.get("")
 def list_sweeps(
-    context: ContextDep, name: NameFilter = None, cursor: Cursor = None, limit: Limit = 100
+    context: ContextDep,
+    owner: OwnerFilter,
+    name: NameFilter = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
 ) -> Page[SweepEntry]:
     """Lists sweeps, newest first, without their summaries."""
-    return context.store.sweeps.newest(name, cursor, limit)
+    return context.store.sweeps.newest(name, cursor, limit, owner)
 
 
 @router.get("/{id}", responses=documented(404))

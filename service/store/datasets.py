@@ -38,7 +38,12 @@ class DatasetStore:
         """Makes an uploaded dataset visible. False if its reservation has expired."""
         reserved = datasets.update().filter_by(id=dataset.id)
         reserved = reserved.where(datasets.c.erase_at > int(time.time()))
-        values = {"name": dataset.name, "document": dataset.model_dump_json(), "erase_at": None}
+        values = {
+            "name": dataset.name,
+            "owner": dataset.owner,
+            "document": dataset.model_dump_json(),
+            "erase_at": None,
+        }
         with self._engine.begin() as connection:
             return bool(connection.execute(reserved.values(values)).rowcount)
 
@@ -49,9 +54,11 @@ class DatasetStore:
             raise UnknownDataset(f"there is no dataset with the id {dataset_id!r}")
         return Dataset.model_validate_json(rows[0].document)
 
-    def newest(self, name: str | None, cursor: int | None, limit: int) -> Page[Dataset]:
+    def newest(
+        self, name: str | None, cursor: int | None, limit: int, owner: str | None = None
+    ) -> Page[Dataset]:
         query = datasets.select().where(DATASET_IS_VISIBLE)
-        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit)
+        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit, owner)
         items = [Dataset.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

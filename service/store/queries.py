@@ -20,6 +20,7 @@ class ExperimentRow(TypedDict):
 
     id: str
     name: str
+    owner: str
     state: str
     requested_action: str | None
     version: int
@@ -30,6 +31,7 @@ def experiment_row(record: Record) -> ExperimentRow:
     return ExperimentRow(
         id=record.id,
         name=record.spec.name,
+        owner=record.owner,
         state=str(record.state),
         requested_action=record.requested_action and str(record.requested_action),
         version=record.version,
@@ -58,11 +60,18 @@ def page_of(engine: sa.Engine, query: Any, limit: int) -> tuple[Sequence[Any], s
 
 
 def newest_page(
-    engine: sa.Engine, query: sa.Select[Any], name: str | None, cursor: int | None, limit: int
+    engine: sa.Engine,
+    query: sa.Select[Any],
+    name: str | None,
+    cursor: int | None,
+    limit: int,
+    owner: str | None = None,
 ) -> tuple[Sequence[Any], str | None]:
     columns = query.selected_columns
     if name is not None:
         query = query.where(columns.name == composed(name))
+    if owner is not None:
+        query = query.where(columns.owner == owner)
     if cursor is not None:
         query = query.where(columns.serial < cursor)
     return page_of(engine, query.order_by(columns.serial.desc()), limit)

@@ -24,10 +24,10 @@ MAX_LISTED_IDS = 10  # in one error message
 
 class InUse(Exception):
     def __init__(self, subject: str, users: list[Record]) -> None:
-        named = [f"{user.spec.name} ({user.id}, {user.state})" for user in users[:MAX_LISTED_IDS]]
+        named = [f"{x.spec.name} ({x.id}, {x.state}, of {x.owner})" for x in users[:MAX_LISTED_IDS]]
         more = f", and {len(users) - MAX_LISTED_IDS} more" if len(users) > MAX_LISTED_IDS else ""
         super().__init__(
-            f"{subject} is needed by {', '.join(named)}{more}; cancel or delete those first"
+            f"{subject} is needed by {', '.join(named)}{more}; their owners must cancel them"
         )
 
 

@@ -257,12 +257,17 @@ class Store:
         return dict(+counts)
 
     def newest(
-        self, states: Sequence[State], name: str | None, cursor: int | None, limit: int
+        self,
+        states: Sequence[State],
+        name: str | None,
+        cursor: int | None,
+        limit: int,
+        owner: str | None = None,
     ) -> Page[Record]:
         query = experiments.select().where(EXPERIMENT_IS_VISIBLE)
         if states:
             query = query.where(experiments.c.state.in_(states))
-        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit)
+        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit, owner)
         return Page(items=self._readable(rows), next_cursor=next_cursor)
 
     def queued_since(self) -> datetime | None:

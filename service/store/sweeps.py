@@ -48,7 +48,12 @@ class SweepStore:
                 record.spec = with_references(record.spec, resolve(connection, references))
             rows = [dict(experiment_row(r)) | {"submitted_digest": digest} for r, _ in members]
             connection.execute(experiments.insert(), rows)
-            row = {"id": sweep.id, "name": sweep.name, "document": sweep.model_dump_json()}
+            row = {
+                "id": sweep.id,
+                "name": sweep.name,
+                "owner": sweep.owner,
+                "document": sweep.model_dump_json(),
+            }
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
             connection.execute(sweeps.insert(), row | keys)
         return sweep
@@ -65,8 +70,10 @@ class SweepStore:
         rows = rows_of(self._engine, experiments.select().where(is_member, EXPERIMENT_IS_VISIBLE))
         return {row.id: Record.model_validate_json(row.record) for row in rows}
 
-    def newest(self, name: str | None, cursor: int | None, limit: int) -> Page[SweepEntry]:
-        rows, next_cursor = newest_page(self._engine, sweeps.select(), name, cursor, limit)
+    def newest(
+        self, name: str | None, cursor: int | None, limit: int, owner: str | None = None
+    ) -> Page[SweepEntry]:
+        rows, next_cursor = newest_page(self._engine, sweeps.select(), name, cursor, limit, owner)
         items = [SweepEntry.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

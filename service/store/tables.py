@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+from replayforge.api_schema.tokens import ADMIN
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -9,6 +11,10 @@ metadata = sa.MetaData(
         "ix": "ix_%(table_name)s_%(column_0_name)s",
     }
 )
+
+
+def _owner() -> sa.Column[str]:
+    return sa.Column("owner", sa.String(128), nullable=False, server_default=ADMIN)
 
 
 def _serial() -> sa.Column[int]:
@@ -26,6 +32,7 @@ experiments = sa.Table(
     sa.Column("record", sa.Text, nullable=False),
     # Copies of fields of the record, to query by.
     sa.Column("name", sa.String(128), nullable=False, index=True),
+    _owner(),
     sa.Column("state", sa.String(16), nullable=False, index=True),
     sa.Column("requested_action", sa.String(16), index=True),
     sa.Column("version", sa.BigInteger, nullable=False),
@@ -56,6 +63,7 @@ datasets = sa.Table(
     _serial(),
     sa.Column("id", sa.String(32), nullable=False, unique=True),
     sa.Column("name", sa.String(128), index=True),
+    _owner(),
     sa.Column("document", sa.Text),
     # Set while a dataset is uploaded or deleted, which hides it. From this time on it is erased.
     sa.Column("erase_at", sa.BigInteger),
@@ -69,6 +77,7 @@ sweeps = sa.Table(
     sa.Column("idempotency_key", sa.String(255), unique=True),
     sa.Column("submitted_digest", sa.String(64), nullable=False),
     sa.Column("name", sa.String(128), nullable=False, index=True),
+    _owner(),
     sa.Column("document", sa.Text, nullable=False),
 )
 
@@ -76,7 +85,7 @@ tokens = sa.Table(
     "tokens",
     metadata,
     _serial(),
-    sa.Column("name", sa.String(128), nullable=False, unique=True),  # in lower case
+    sa.Column("name", sa.String(128), nullable=False, unique=True),
     sa.Column("digest", sa.String(64), nullable=False, unique=True),  # of the secret
     sa.Column("document", sa.Text, nullable=False),
 )

@@ -23,10 +23,10 @@ class TokenStore:
         self._engine = engine
 
     def add(self, entry: TokenEntry) -> NewToken | None:
-        """None if a token has this name already, in any letter case."""
+        """None if a token has this name already."""
         secret = SECRET_PREFIX + secrets.token_urlsafe(32)
         row = {
-            "name": _key(entry.name),
+            "name": entry.name,
             "digest": _digest(secret),
             "document": entry.model_dump_json(),
         }
@@ -48,12 +48,8 @@ class TokenStore:
 
     def remove(self, name: str) -> None:
         with self._engine.begin() as connection:
-            if not connection.execute(tokens.delete().filter_by(name=_key(name))).rowcount:
+            if not connection.execute(tokens.delete().filter_by(name=composed(name))).rowcount:
                 raise UnknownToken(f"there is no token with the name {name!r}")
-
-
-def _key(name: str) -> str:
-    return composed(name).lower()
 
 
 def _digest(secret: str) -> str:

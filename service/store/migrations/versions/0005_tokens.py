@@ -1,4 +1,5 @@
-"""Adds named tokens. A record's `owner` was the process that ran it, and is now its `command`."""
+"""Adds named tokens, and owners. A record's `owner` was the process that ran it, and is now its
+`command`."""
 
 import json
 from contextlib import suppress
@@ -21,6 +22,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name="uq_tokens_name"),
         sa.UniqueConstraint("digest", name="uq_tokens_digest"),
     )
+    for table in ("experiments", "sweeps", "datasets"):
+        owner = sa.Column("owner", sa.String(128), nullable=False, server_default="admin")
+        op.add_column(table, owner)
     connection = op.get_bind()
     update = sa.text("UPDATE experiments SET record = :record WHERE id = :id")
     for id_, text in connection.execute(sa.text("SELECT id, record FROM experiments")).all():

@@ -4,6 +4,7 @@ import json
 import shutil
 import unicodedata
 import zipfile
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -11,8 +12,10 @@ from typer.testing import CliRunner
 
 from replayforge import ApiError, Client
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.status import State
 from replayforge.cli.app import app
+from replayforge.cli.connection import find
 from replayforge.service.api.server import serving, serving_folder
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
@@ -160,6 +163,30 @@ def test_things_show_their_owner_and_events_say_who_asked(clients, tmp_path):
     ]
 
 
+def test_a_name_means_the_callers_own_if_they_have_one(context, clients):
+    ids = {}
+    for name in ("owner", "other"):
+        experiment = clients[name].submit(SPEC | {"name": "twin"})
+        sweep = clients[name].submit_sweep(SWEEP | {"name": "twin"})
+        ids[name] = experiment["id"], sweep["id"], new_dataset(context.store, "twin", name)
+    for name, (experiment, sweep, dataset) in ids.items():
+        client = clients[name]
+        assert client.get("twin")["id"] == find(client, "twin", True)["id"] == experiment
+        assert (client.suspend("twin")["id"], client.cancel_sweep("twin")["id"]) == (
+            experiment,
+            sweep,
+        )
+        assert [x["id"] for x in client.datasets(name="twin", mine=True)] == [dataset]
+    assert clients["viewer"].get("twin")["id"] == ids["other"][0]
+    assert refusal(clients["chief"].cancel, "twin").status == 409
+
+
+def test_a_controller_refuses_a_named_token_as_its_own(context, secrets):
+    settings = Settings(data_dir=context.settings.data_dir, token=secrets["viewer"])
+    with pytest.raises(InvalidInput, match="holds the token of viewer"):
+        serving_folder(replace(context, settings=settings)).__enter__()
+
+
 def test_each_owner_has_idempotency_keys_of_their_own(clients):
     first, repeated, others = (
         clients[name].submit(SPEC, idempotency_key="nightly")
@@ -178,7 +205,7 @@ def test_a_revoked_token_stops_at_once_and_its_successor_owns_its_work(context, 
         address, headers = f"{url}/v1/experiments/{id_}/logs", {"Authorization": f"Bearer {secret}"}
         with httpx.stream("GET", address, params={"follow": True}, headers=headers) as logs:
             assert logs.status_code == 200
-            admin.revoke_token(unicodedata.normalize("NFD", "Équipe"))
+            admin.revoke_token(unicodedata.normalize("NFD", "équipe"))
             assert logs.read() == b""  # it would time out if the stream went on
         assert refusal(client.get, id_).status == 401
     with Client(url, admin.create_token("équipe", role="member")["token"]) as client:
@@ -189,7 +216,7 @@ def test_a_revoked_token_stops_at_once_and_its_successor_owns_its_work(context, 
     ("name", "role", "status", "cause"),
     [
         ("Admin", "admin", 409, "the controller's own token"),
-        ("OWNER", "viewer", 409, "revoke it first"),
+        ("owner", "viewer", 409, "revoke it first"),
         ("two words", "viewer", 422, "name: should be one word"),
         ("a" * 65, "viewer", 422, "name: should be one word"),
         ("ops\n", "viewer", 422, "name: should be one word"),
