@@ -32,6 +32,12 @@ demo: setup
 test-unit: setup
 	$(PYTEST) $(UNIT) -m "not exhaustive"
 
+# These tests compile hundreds of tiny updates, and with less optimisation that takes half the time.
+# The reliability, cluster and convergence tests compile as a user's run does.
+test test-unit: export XLA_FLAGS ?= --xla_backend_optimization_level=1 \
+	--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1 \
+	--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_loop_unrolling
+
 # Three at a time keep two cores busy, since end-to-end tests spend much of their time waiting.
 test: setup
 	$(PYTEST) -n 3 $(CORE) -m "not (exhaustive or reliability)"
