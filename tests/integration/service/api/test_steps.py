@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import time
 from contextlib import ExitStack
 
 import gymnasium
@@ -16,6 +15,7 @@ from replayforge import ApiError, Episode, RunOver, drive
 from replayforge.api_schema.status import Role, State
 from replayforge.policy.onnx_export.convert import to_onnx
 from replayforge.protocol.artifacts import BEST_CHECKPOINT
+from replayforge.workers.external.server import StepServer
 from replayforge.workers.replay.chunk import Chunk, row_schema
 from replayforge.workers.replay.store import RowStore
 from tests.support.fake_learner import compiled_learner
@@ -153,7 +153,9 @@ def test_an_episode_that_is_played_again_under_its_old_id_is_warned_of(shared):
     assert [event.reason for event in shared.run.reports("noted")] == ["episode_repeated"]
 
 
-def test_open_episodes_are_limited_and_silent_ones_are_truncated(new):
+def test_open_episodes_are_limited_and_silent_ones_are_truncated(new, monkeypatch):
+    now = 0.0  # a clock of the test's own, so that a busy machine makes no episode silent
+    monkeypatch.setattr(StepServer.__init__, "__defaults__", (lambda: now,))
     outside = new(env={"max_open_episodes": 2, "silence_seconds": 0.5, "max_episode_steps": 50})
     for number in range(3):
         outside.send(step("silent", number), step("busy", number))
@@ -162,7 +164,7 @@ def test_open_episodes_are_limited_and_silent_ones_are_truncated(new):
     assert refusal.value.status == 503
     for number in range(3, 50):
         assert outside.send(step("busy", number)) != [None]
-        time.sleep(0.03)
+        now += 0.03
     assert outside.send(step("busy", 50)) == [None]  # the time limit
     until(lambda: outside.run.reports("noted"))
     with pytest.raises(ApiError, match="fallen silent"):
