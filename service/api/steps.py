@@ -14,7 +14,6 @@ from replayforge.api_schema.parsing.problems import invalid
 from replayforge.api_schema.status import State
 from replayforge.api_schema.stepping import StepReply, StepRequest
 from replayforge.protocol.steps import Answer
-from replayforge.service.api.access import require_owner
 from replayforge.service.api.act_request import at_step
 from replayforge.service.api.context import ExperimentReference, find_record
 from replayforge.service.api.errors import documented
@@ -33,7 +32,6 @@ router = APIRouter(prefix="/v1/experiments/{id}", tags=["Outside simulators"])
 
 class OpenRun(NamedTuple):
     id: str
-    owner: str
     checker: "StepChecker"
     read_at: float
 
@@ -72,14 +70,15 @@ async def take_steps(request: Request, id: ExperimentReference) -> JSONResponse:
 
 
 async def _open_run(request: Request, reference: str) -> OpenRun:
-    """Reading the record for every call would cost more than the call."""
-    runs: dict[tuple[str, str], OpenRun] = request.app.state.open_runs
-    key, now = (request.state.caller.name, reference), time.monotonic()
+    """Reading the record for every call would cost more than the call. A run is kept for one
+    caller, since `find_record` has checked who that is."""
+    runs: dict[tuple[str, str, str], OpenRun] = request.app.state.open_runs
+    caller, now = request.state.caller, time.monotonic()
+    key = caller.name, caller.role, reference
     for stale in [name for name, run in runs.items() if now - run.read_at > RECHECK_SECONDS]:
         del runs[stale]
     if key not in runs:
         runs[key] = await run_in_threadpool(_read_open_run, request, reference)
-    require_owner(request, runs[key].owner)
     return runs[key]
 
 
@@ -88,8 +87,7 @@ def _read_open_run(request: Request, reference: str) -> OpenRun:
     from replayforge.service.api.step_checks import StepChecker
 
     record = find_record(request, request.app.state.context, reference)
-    checker = StepChecker(record.spec, _require_open(record))
-    return OpenRun(record.id, record.owner, checker, time.monotonic())
+    return OpenRun(record.id, StepChecker(record.spec, _require_open(record)), time.monotonic())
 
 
 def _require_open(record: Record) -> EnvironmentSpec:
