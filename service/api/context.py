@@ -15,6 +15,7 @@ from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.settings import Settings
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.references import MAX_LISTED_IDS
 from replayforge.service.store.store import Store, UnknownExperiment
 
@@ -66,7 +67,9 @@ ExperimentReference = Annotated[str, Path(description="The experiment's id, or i
 
 def find_record(request: Request, context: ContextDep, id: ExperimentReference) -> Record:
     def named(name: str, owner: str | None) -> list[str]:
-        return [x.id for x in context.store.newest([], name, None, MAX_LISTED_IDS, owner).items]
+        return [
+            x.id for x in context.store.newest([], Filter(name, owner), None, MAX_LISTED_IDS).items
+        ]
 
     try:
         record = context.store.get(id)

@@ -11,7 +11,7 @@ from replayforge.api_schema.payloads import Page
 from replayforge.service.api.access import CallerDep, require_owner
 from replayforge.service.api.context import ContextDep
 from replayforge.service.api.errors import documented
-from replayforge.service.api.inputs import Cursor, Limit, NameFilter, OwnerFilter, limited_body
+from replayforge.service.api.inputs import Cursor, Limit, ListFilter, limited_body
 
 DatasetId = Annotated[str, Path(description="The dataset's id.")]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -114,13 +114,12 @@ async def upload_dataset(
 @router.get("")
 def list_datasets(
     context: ContextDep,
-    owner: OwnerFilter,
-    name: NameFilter = None,
+    only: ListFilter,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Dataset]:
     """Lists datasets, newest first."""
-    return context.store.datasets.newest(name, cursor, limit, owner)
+    return context.store.datasets.newest(only, cursor, limit)
 
 
 @router.get("/{id}", responses=documented(404))

@@ -23,8 +23,7 @@ from replayforge.service.api.inputs import (
     Document,
     IdempotencyKey,
     Limit,
-    NameFilter,
-    OwnerFilter,
+    ListFilter,
     body_schema,
 )
 from replayforge.service.lifecycle.plan import Limits, Observed
@@ -73,14 +72,13 @@ def submit(
 @router.get("")
 def list_experiments(
     context: ContextDep,
-    owner: OwnerFilter,
+    only: ListFilter,
     state: Annotated[list[State] | None, Query(description="Any of these states.")] = None,
-    name: NameFilter = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Experiment]:
     """Lists experiments, newest first."""
-    page = context.store.newest(state or [], name, cursor, limit, owner)
+    page = context.store.newest(state or [], only, cursor, limit)
     return Page(items=[record.public() for record in page.items], next_cursor=page.next_cursor)
 
 

@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from replayforge.api_schema.parsing.documents import MAX_DOCUMENT_BYTES, parse_document
 from replayforge.api_schema.tokens import ADMIN
 from replayforge.service.api.access import CallerDep
+from replayforge.service.store.queries import Filter
 
 MAX_STEP_BYTES = 16 * 1024 * 1024  # an observation may hold images
 JSON, YAML = "application/json", "application/yaml"
@@ -66,13 +67,22 @@ Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")
 ]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page.")]
-NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00]*$", description="Only this name.")]
 
 
-async def _owner_filter(
-    caller: CallerDep, mine: Annotated[bool, Query(description="Only the caller's own.")] = False
-) -> str | None:
-    return caller.name if mine else None
+def _text(description: str) -> Any:
+    return Query(pattern=r"^[^\x00]*$", max_length=1000, description=description)
+
+
+async def _list_filter(
+    caller: CallerDep,
+    name: Annotated[str | None, _text("Only this name.")] = None,
+    search: Annotated[
+        str | None, _text("Only names that hold this text in any case, or ids that start with it.")
+    ] = None,
+    owner: Annotated[str | None, _text("Only this owner's.")] = None,
+    mine: Annotated[bool, Query(description="Only the caller's own. Overrides `owner`.")] = False,
+) -> Filter:
+    return Filter(name, caller.name if mine else owner, search)
 
 
 async def _idempotency_key(
@@ -92,5 +102,5 @@ async def _idempotency_key(
     return hashlib.sha256(f"{caller.name} {idempotency_key}".encode()).hexdigest()
 
 
-OwnerFilter = Annotated[str | None, Depends(_owner_filter)]
+ListFilter = Annotated[Filter, Depends(_list_filter)]
 IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]

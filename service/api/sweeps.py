@@ -20,12 +20,12 @@ from replayforge.service.api.inputs import (
     Document,
     IdempotencyKey,
     Limit,
-    NameFilter,
-    OwnerFilter,
+    ListFilter,
     body_schema,
 )
 from replayforge.service.lifecycle.records import Record, RequestedAction, SweepRef, new_id, now
 from replayforge.service.lifecycle.sweep_records import Setting, SweepRecord
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.references import MAX_LISTED_IDS
 from replayforge.service.store.sweeps import UnknownSweep
 
@@ -38,7 +38,10 @@ def _sweep(
     id: Annotated[str, Path(description="The sweep's id, or its name.")],
 ) -> SweepRecord:
     def named(name: str, owner: str | None) -> list[str]:
-        return [x.id for x in context.store.sweeps.newest(name, None, MAX_LISTED_IDS, owner).items]
+        return [
+            x.id
+            for x in context.store.sweeps.newest(Filter(name, owner), None, MAX_LISTED_IDS).items
+        ]
 
     try:
         sweep = context.store.sweeps.get(id)
@@ -106,13 +109,12 @@ def submit_sweep(
 @router.get("")
 def list_sweeps(
     context: ContextDep,
-    owner: OwnerFilter,
-    name: NameFilter = None,
+    only: ListFilter,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[SweepEntry]:
     """Lists sweeps, newest first, without their summaries."""
-    return context.store.sweeps.newest(name, cursor, limit, owner)
+    return context.store.sweeps.newest(only, cursor, limit)
 
 
 @router.get("/{id}", responses=documented(404))

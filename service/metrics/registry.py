@@ -24,6 +24,7 @@ from replayforge.protocol.keys import require_primary
 from replayforge.service.lifecycle.records import ACTIVE, now
 from replayforge.service.metrics.experiments import experiment_metrics
 from replayforge.service.metrics.incidents import incidents
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.store import Store
 
 _READ_TIMEOUT_SECONDS = 3.0  # Prometheus gives a scrape 10 s by default
@@ -108,7 +109,7 @@ def _store_metrics(store: Store) -> Iterator[Metric]:
         "How long the oldest queued experiment has waited; 0 if none is queued.",
         (now() - queued_since).total_seconds() if queued_since else 0,
     )
-    yield from experiment_metrics(store.newest(ACTIVE, None, None, _MAX_EXPERIMENTS).items)
+    yield from experiment_metrics(store.newest(ACTIVE, Filter(), None, _MAX_EXPERIMENTS).items)
 
 
 def _redis_metrics(redis: Redis) -> Iterator[Metric]:

@@ -9,6 +9,7 @@ from replayforge.api_schema.datasets import Dataset
 from replayforge.api_schema.payloads import Page
 from replayforge.service.store.queries import (
     DATASET_IS_VISIBLE,
+    Filter,
     acquire_lock,
     newest_page,
     rows_of,
@@ -54,11 +55,9 @@ class DatasetStore:
             raise UnknownDataset(f"there is no dataset with the id {dataset_id!r}")
         return Dataset.model_validate_json(rows[0].document)
 
-    def newest(
-        self, name: str | None, cursor: int | None, limit: int, owner: str | None = None
-    ) -> Page[Dataset]:
+    def newest(self, only: Filter, cursor: int | None, limit: int) -> Page[Dataset]:
         query = datasets.select().where(DATASET_IS_VISIBLE)
-        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit, owner)
+        rows, next_cursor = newest_page(self._engine, query, only, cursor, limit)
         items = [Dataset.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

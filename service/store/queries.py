@@ -1,7 +1,7 @@
 """What the queries on every table share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import sqlalchemy as sa
 
@@ -59,19 +59,25 @@ def page_of(engine: sa.Engine, query: Any, limit: int) -> tuple[Sequence[Any], s
     return rows[:limit], str(rows[limit - 1].serial) if len(rows) > limit else None
 
 
+class Filter(NamedTuple):
+    """Which rows a list holds. A field that is None leaves none out."""
+
+    name: str | None = None
+    owner: str | None = None
+    search: str | None = None  # a part of the name in any case, or the start of the id
+
+
 def newest_page(
-    engine: sa.Engine,
-    query: sa.Select[Any],
-    name: str | None,
-    cursor: int | None,
-    limit: int,
-    owner: str | None = None,
+    engine: sa.Engine, query: sa.Select[Any], only: Filter, cursor: int | None, limit: int
 ) -> tuple[Sequence[Any], str | None]:
     columns = query.selected_columns
-    if name is not None:
-        query = query.where(columns.name == composed(name))
-    if owner is not None:
-        query = query.where(columns.owner == owner)
+    if only.name is not None:
+        query = query.where(columns.name == composed(only.name))
+    if only.owner is not None:
+        query = query.where(columns.owner == only.owner)
+    if only.search is not None:
+        in_name = columns.name.icontains(composed(only.search), autoescape=True)
+        query = query.where(in_name | columns.id.startswith(only.search, autoescape=True))
     if cursor is not None:
         query = query.where(columns.serial < cursor)
     return page_of(engine, query.order_by(columns.serial.desc()), limit)

@@ -34,6 +34,7 @@ from replayforge.service.store.curves import append_points
 from replayforge.service.store.datasets import DatasetStore
 from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
+    Filter,
     acquire_lock,
     experiment_row,
     newest_page,
@@ -257,17 +258,12 @@ class Store:
         return dict(+counts)
 
     def newest(
-        self,
-        states: Sequence[State],
-        name: str | None,
-        cursor: int | None,
-        limit: int,
-        owner: str | None = None,
+        self, states: Sequence[State], only: Filter, cursor: int | None, limit: int
     ) -> Page[Record]:
         query = experiments.select().where(EXPERIMENT_IS_VISIBLE)
         if states:
             query = query.where(experiments.c.state.in_(states))
-        rows, next_cursor = newest_page(self._engine, query, name, cursor, limit, owner)
+        rows, next_cursor = newest_page(self._engine, query, only, cursor, limit)
         return Page(items=self._readable(rows), next_cursor=next_cursor)
 
     def queued_since(self) -> datetime | None:

@@ -12,6 +12,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.lifecycle.sweep_records import SweepRecord
 from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
+    Filter,
     acquire_lock,
     experiment_row,
     newest_page,
@@ -70,10 +71,8 @@ class SweepStore:
         rows = rows_of(self._engine, experiments.select().where(is_member, EXPERIMENT_IS_VISIBLE))
         return {row.id: Record.model_validate_json(row.record) for row in rows}
 
-    def newest(
-        self, name: str | None, cursor: int | None, limit: int, owner: str | None = None
-    ) -> Page[SweepEntry]:
-        rows, next_cursor = newest_page(self._engine, sweeps.select(), name, cursor, limit, owner)
+    def newest(self, only: Filter, cursor: int | None, limit: int) -> Page[SweepEntry]:
+        rows, next_cursor = newest_page(self._engine, sweeps.select(), only, cursor, limit)
         items = [SweepEntry.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

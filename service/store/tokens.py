@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from replayforge.api_schema.base import composed
 from replayforge.api_schema.payloads import Page
 from replayforge.api_schema.tokens import NewToken, TokenEntry
-from replayforge.service.store.queries import newest_page, rows_of
+from replayforge.service.store.queries import Filter, newest_page, rows_of
 from replayforge.service.store.tables import tokens
 
 SECRET_PREFIX = "rf_"
@@ -42,7 +42,7 @@ class TokenStore:
         return TokenEntry.model_validate_json(rows[0].document) if rows else None
 
     def newest(self, cursor: int | None, limit: int) -> Page[TokenEntry]:
-        rows, next_cursor = newest_page(self._engine, tokens.select(), None, cursor, limit)
+        rows, next_cursor = newest_page(self._engine, tokens.select(), Filter(), cursor, limit)
         items = [TokenEntry.model_validate_json(row.document) for row in rows]
         return Page(items=items, next_cursor=next_cursor)
 

@@ -11,6 +11,7 @@ from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.status import State
 from replayforge.service.lifecycle.records import Record, RequestedAction
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.references import InUse
 from tests.support.records import new_dataset
 
@@ -61,8 +62,8 @@ def test_an_id_wins_over_a_name_and_an_upload_counts_once_it_is_whole(store):
 
 def test_datasets_are_paged_newest_first(store):
     ids = [new_dataset(store) for _ in range(3)]
-    first = store.datasets.newest("some", None, 2)
-    second = store.datasets.newest("some", int(first.next_cursor), 2)
+    first = store.datasets.newest(Filter("some"), None, 2)
+    second = store.datasets.newest(Filter("some"), int(first.next_cursor), 2)
     assert [dataset.id for dataset in first.items + second.items] == ids[::-1]
     assert second.next_cursor is None
 

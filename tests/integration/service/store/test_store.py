@@ -14,6 +14,7 @@ from replayforge.service.lifecycle.records import History, Record, RequestedActi
 from replayforge.service.settings import Settings
 from replayforge.service.store import tables
 from replayforge.service.store.database import open_database
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.store import Store
 
 
@@ -64,10 +65,10 @@ def test_an_unreadable_record_hides_no_other(engine):
 def test_any_name_is_stored_and_found(store):
     name = "100% d'été \\ _ 学"
     record = store.add(Record(spec=ExperimentSpec.model_validate(tiny_spec() | {"name": name})))
-    assert store.newest([], name, None, 10).items == [record]
+    assert store.newest([], Filter(name), None, 10).items == [record]
     assert store.count_by_state() == {"queued": 1}
     store.remove(record.id)
-    assert store.newest([], None, None, 10).items == []
+    assert store.newest([], Filter(), None, 10).items == []
 
 
 def test_counts_by_state_leave_out_what_is_being_deleted(store):
