@@ -35,6 +35,19 @@ def segments(folder: Path, name: str) -> list[tuple[int, Path]]:
     return [first, *all_segments(folder, f"{name}.[0-9]*.log").get(name, [])]
 
 
+def tail_offset(files: list[tuple[int, Path]], size: int) -> int:
+    """Where the first line begins within a log's last `size` bytes, or where those bytes do."""
+    with suppress(FileNotFoundError):  # rotated meanwhile
+        offset = max(0, files[-1][0] + files[-1][1].stat().st_size - size)
+        start, path = max((x for x in files if x[0] <= offset), default=files[0])
+        if offset <= start:
+            return offset
+        with path.open("rb") as file:
+            file.seek(offset - start - 1)
+            return offset + max(0, file.read(size).find(b"\n"))
+    return files[-1][0]
+
+
 def keep(folder: Path, name: str, limit_bytes: int) -> None:
     half_a_segment = limit_bytes // _SEGMENTS_KEPT // 2
     while output := os.read(sys.stdin.fileno(), min(_READ_BYTES, half_a_segment)):

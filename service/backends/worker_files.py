@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends import log_keeper
 
 _MAX_LINE_BYTES = 64 * 1024
+_LEAST_TAIL_BYTES = 256
 _CODE_FOLDER = "code_folder"
 
 
@@ -73,6 +74,18 @@ class WorkerFiles:
                     while line := file.readline(_MAX_LINE_BYTES):
                         offsets[name] = start + file.tell()
                         yield name, line.decode(errors="replace").rstrip("\r\n")
+
+    def tail_offsets(
+        self, experiment_id: str, is_wanted: Callable[[str], bool], size: int
+    ) -> dict[str, int]:
+        """The offsets from which `lines` gives about the last `size` bytes, in equal shares for
+        the wanted workers, and nothing of the others."""
+        logs = log_keeper.all_segments(self._root / experiment_id)
+        share = max(size // max(1, sum(map(is_wanted, logs))), _LEAST_TAIL_BYTES)
+        return {
+            name: log_keeper.tail_offset(segments, share if is_wanted(name) else 0)
+            for name, segments in logs.items()
+        }
 
     def remove(self, experiment_id: str) -> None:
         shutil.rmtree(self._root / experiment_id, ignore_errors=True)

@@ -97,3 +97,11 @@ locks = sa.Table(
     sa.Column("name", sa.String(16), primary_key=True),
     sa.Column("turn", sa.BigInteger, nullable=False),
 )
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),  # of the secret
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+    sa.Column("document", sa.Text, nullable=False),
+)
