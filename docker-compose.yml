@@ -33,6 +33,7 @@ services:
     command: [serve, --host, 0.0.0.0, --port, "8000"]
     environment:
       HOME: /tmp
+      REPLAYFORGE_ALLOW_CODE: ${REPLAYFORGE_ALLOW_CODE:-false}
       REPLAYFORGE_ALLOWED_MODULES: ${REPLAYFORGE_ALLOWED_MODULES:-}
       REPLAYFORGE_METRICS_TOKEN_FILE: /run/metrics/token
       REPLAYFORGE_REDIS_ON_THIS_MACHINE: "true"

@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError
 MAX_COUNT = 10**12  # far below 2**53, so counts are exact in JSON and in Redis scripts
 MAX_NAME_LENGTH = 128
 ID_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"
+CODE_ID_PATTERN = r"[0-9a-f]{64}"
 MODULE_PATTERN = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 

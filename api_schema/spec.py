@@ -1,7 +1,7 @@
 """The experiment spec's top-level fields. See `resolution.py` and `checks.py` for the rest."""
 
 import math
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import (
     ConfigDict,
@@ -13,7 +13,15 @@ from pydantic import (
 
 from replayforge.api_schema.agents import AGENT_TYPES, AgentSpec
 from replayforge.api_schema.agents.auto_options import AUTO, AutoOptions
-from replayforge.api_schema.base import MAX_COUNT, Name, Seed, SpecModel, derived
+from replayforge.api_schema.base import (
+    CODE_ID_PATTERN,
+    MAX_COUNT,
+    Name,
+    Seed,
+    SpecModel,
+    derived,
+    matching,
+)
 from replayforge.api_schema.checks import check, check_env_source
 from replayforge.api_schema.resolution import resolve, resolve_without_agent, without_open_defaults
 from replayforge.api_schema.schedule import RunLength
@@ -31,6 +39,13 @@ from replayforge.api_schema.sections import (
 from replayforge.api_schema.sections.resources import Image
 
 _DEFAULT_RUN_ENV_STEPS = 100_000  # the assumed length of a run that no count limits
+CodeId = Annotated[
+    str,
+    matching(
+        CODE_ID_PATTERN,
+        "an id from POST /v1/code or Client.upload_code; only the command line takes a folder",
+    ),
+]
 
 
 class ExperimentSpec(SpecModel):
@@ -65,6 +80,12 @@ class ExperimentSpec(SpecModel):
     data: DataSpec = Field(default_factory=DataSpec)
     initial_weights: InitialWeightsSpec | None = Field(
         None, description="Fine-tune: start from the weights of another experiment."
+    )
+    code: CodeId | None = Field(
+        None,
+        description="The id of uploaded code, which workers import from. In a file given to the "
+        "command line, a folder relative to that file.",
+        exclude_if=lambda code: code is None,  # a stored idempotency digest hashes the dump
     )
     image: Image | None = Field(
         None, description="On Kubernetes, the workers' container image. The operator must allow it."

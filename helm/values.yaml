@@ -9,6 +9,7 @@ imagePullSecrets: [] # such as [{name: my-registry}]
 
 fullnameOverride: ""
 
+allowCode: false # lets members upload code, which runs with the workers' rights
 allowedModules: [] # module prefixes that a spec may import
 allowedImages: [] # images that a spec may name besides the one above; * is a wildcard
 maxRuns: 8 # experiments at once

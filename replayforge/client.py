@@ -1,5 +1,6 @@
 """The Python client of the HTTP API."""
 
+import io
 import json
 import os
 import shutil
@@ -319,6 +320,14 @@ class Client:
     def delete_dataset(self, dataset_id: str) -> None:
         self._send("DELETE", f"/datasets/{_segment(dataset_id)}")
 
+    def upload_code(self, folder: str | os.PathLike[str]) -> Document:
+        """Packs a folder as the command line does. The reply's `id` is for a spec's `code`."""
+        from replayforge.service.host.own_code import OwnCode  # slow to load
+
+        settings = Settings.from_environment()
+        code = OwnCode(settings.data_dir, settings.artifacts_location).pack(Path(folder))
+        return send_code(self, code.content)
+
     def create_token(self, name: str, *, role: str) -> Document:
         """The reply's `token` is the secret, which is shown only this once."""
         return self._send("POST", "/tokens", {"name": name, "role": role}).json()
@@ -369,6 +378,26 @@ class Client:
 
 def api_address(client: Client) -> str:
     return str(client._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+
+def request_ticket(client: Client) -> str:
+    """A secret that signs a browser in as this client, once."""
+    return str(client._send("POST", "/session/tickets").json()["ticket"])
+
+
+def send_code(client: Client, content: bytes) -> Document:
+    with client._wrapping_transport_errors():
+        reply = client._http.post(
+            "/code",
+            content=io.BytesIO(content),  # in chunks, each with a timeout of its own
+            headers={"Content-Type": "application/zip"},
+            timeout=httpx.Timeout(_TIMEOUT_SECONDS, read=None),
+        )
+    return _raise_for_problem(reply).json()
+
+
+def fetch_code(client: Client, code_id: str) -> bytes:
+    return client._send("GET", f"/code/{_segment(code_id)}").content
 
 
 def _write_atomically(path: Path, content: bytes) -> None:

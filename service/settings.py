@@ -9,6 +9,7 @@ from pydantic import (
     ByteSize,
     Field,
     FilePath,
+    PrivateAttr,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -36,6 +37,7 @@ class Settings(BaseSettings):
     artifacts_url: str | None = Field(None, repr=False)
     backend: Literal["local", "kubernetes"] = "local"
     allowed_modules: CommaSeparated = []
+    allow_code: bool = False
     cores: int | None = Field(None, ge=1)
     memory_bytes: ByteSize | None = Field(None, ge=1)
     max_log_bytes: ByteSize = Field(ByteSize(30 * 2**20), ge=2**16)
@@ -55,6 +57,7 @@ class Settings(BaseSettings):
     kubernetes_profiles: CommaSeparated = []
     kubernetes_images: CommaSeparated = []
     kubernetes_max_runs: int = Field(8, ge=1)
+    _own_code: set[str] = PrivateAttr(default_factory=set)
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -116,6 +119,11 @@ class Settings(BaseSettings):
         if isinstance(value, str):
             return [prefix for part in value.split(",") if (prefix := part.strip(" ."))]
         return value
+
+    @property
+    def own_code(self) -> set[str]:
+        """The snapshots that a command gave its own controller, which need no `allow_code`."""
+        return self._own_code
 
     @property
     def cache_variables(self) -> dict[str, str]:

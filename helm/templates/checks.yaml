@@ -40,7 +40,7 @@
   "TOKEN" "token.existingSecret" "REDIS_URL" "redis.urlSecret" "DATABASE_URL" "database.urlSecret"
   "ARTIFACTS_URL" "artifacts.s3.url" "ALLOWED_MODULES" "allowedModules" "KUBERNETES_IMAGES" "allowedImages"
   "KUBERNETES_PROFILES" "profiles" "KUBERNETES_MAX_RUNS" "maxRuns" "START_SECONDS" "startSeconds"
-  "METRICS_TOKEN_FILE" "token.metricsSecret" -}}
+  "ALLOW_CODE" "allowCode" "METRICS_TOKEN_FILE" "token.metricsSecret" -}}
 {{- range $key, $_ := $v.settings -}}
   {{- if hasPrefix "REPLAYFORGE_" $key -}}
     {{- fail (printf "settings.%s: leave out the prefix REPLAYFORGE_" $key) -}}

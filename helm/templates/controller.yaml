@@ -4,6 +4,7 @@
   "BACKEND" "kubernetes"
   "DATA_DIR" "/data"
   "ALLOWED_MODULES" (join "," .Values.allowedModules)
+  "ALLOW_CODE" (.Values.allowCode | default false)
   "START_SECONDS" .Values.startSeconds
   "KUBERNETES_NAMESPACE" .Release.Namespace
   "KUBERNETES_TEMPLATE" (printf "%s-worker" $name)

@@ -92,10 +92,12 @@ def run(
     Ctrl-C saves a checkpoint and suspends the experiment. The exit code is 0 if training succeeded,
     130 after Ctrl-C, and 1 otherwise.
     """
-    from replayforge.cli import spec_folder, specs, training
+    from replayforge.cli import code_upload, spec_folder, specs, training
 
     with specs.opened(spec, overrides) as document:
-        raise typer.Exit(training.run(document, as_json, inline, spec_folder.of_file(spec)))
+        folder = spec_folder.of_file(spec)
+        document = code_upload.with_code_ids(document, folder, inline)
+        raise typer.Exit(training.run(document, as_json, inline, folder))
 
 
 @app.command()
@@ -122,10 +124,10 @@ def serve(
 @app.command()
 def submit(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Queue an experiment for `serve` to train, and print its id."""
-    from replayforge.cli import commands, specs
+    from replayforge.cli import code_upload, commands, spec_folder, specs
 
     with specs.opened(spec, overrides) as document:
-        commands.submit(document, as_json)
+        commands.submit(code_upload.with_code_ids(document, spec_folder.of_file(spec)), as_json)
 
 
 @app.command()
@@ -399,8 +401,8 @@ def evaluate(
         typer.Option(
             "--set",
             metavar="PATH=VALUE",
-            help="Change a setting under env or evaluation, as in env.kwargs.prices=2027.csv. "
-            "Repeatable.",
+            help="Change a setting under env or evaluation, as in env.kwargs.prices=2027.csv, or "
+            "give a folder as code. Repeatable.",
         ),
     ] = None,
     baseline: Annotated[

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import gymnasium
 
@@ -25,6 +26,12 @@ _SETTABLE = [f"env.{key}" for key in _ENV_KEYS] + [f"evaluation.{key}" for key i
 class _Sections(SpecModel):
     env: EnvSpec
     evaluation: EvaluationSpec
+
+
+def split_code(overrides: Sequence[str]) -> tuple[Path | None, list[str]]:
+    """The folder that `--set code=` gives, and the other overrides."""
+    folders = [Path(x.partition("=")[2]) for x in overrides if x.startswith("code=")]
+    return folders[-1] if folders else None, [x for x in overrides if not x.startswith("code=")]
 
 
 def with_overrides(spec: ExperimentSpec, overrides: Sequence[str]) -> ExperimentSpec:

@@ -37,7 +37,8 @@ def evaluate(
     checkpoint: PolicyChoice,
     as_json: bool,
 ) -> None:
-    player, experiment_id, folder = open_policy(reference, checkpoint)
+    code, overrides = conditions.split_code(overrides)
+    player, experiment_id, folder = open_policy(reference, checkpoint, code)
     trained, here, seeds = player.spec, Path.cwd(), episode_seeds(seed, episodes)
     player.spec = spec = conditions.with_overrides(trained, overrides)
     given = spec.imported_modules().items() - trained.imported_modules().items()

@@ -6,12 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from replayforge.api_schema.parsing.problems import Fault
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
+from replayforge.cli import local_code
 from replayforge.protocol.messages import WorkerId
 from replayforge.service.backends.base import WorkerObservation
 from replayforge.service.backends.worker_files import WorkerFiles
@@ -21,6 +23,7 @@ from replayforge.service.scheduler.machine import Machine
 from replayforge.service.settings import Settings
 from replayforge.system.code_folder import working_in
 from replayforge.workers.runtime.inline import InlineWorker
+from replayforge.workers.runtime.working_copy import stored_code
 
 _TURN_ORDER = [Role.PROBE, Role.ACTOR, Role.LEARNER, Role.EVALUATOR]
 
@@ -39,6 +42,9 @@ class InlineBackend:
         self._cache_variables = settings.cache_variables
         self._machine = Machine(settings.cores)
         self._files = WorkerFiles(settings.data_dir)
+        self._working_copy = cache(
+            lambda code: local_code.unpacked(stored_code(settings.artifacts_location, code))
+        )
         self._launched: dict[WorkerId, _Launched] = {}
         self._told_to_stop: set[WorkerId] = set()
         self._logger = logging.getLogger("replayforge.workers")
@@ -57,10 +63,11 @@ class InlineBackend:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(record.gpus)
         os.environ.pop("TF_CONFIG", None)
         os.environ.update(self._cache_variables)
+        code = record.spec.code
+        folder = self._working_copy(code) if code else self._files.code_folder(record.id)
         for worker in workers:
             log = logging.FileHandler(self._files.begin_log(worker), encoding="utf-8")
             log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-            folder = self._files.code_folder(record.id)
             self._launched[worker] = _Launched(InlineWorker(worker, *self._urls), log, folder)
 
     def work(self, seconds: float) -> None:

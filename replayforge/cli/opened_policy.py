@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replayforge.cli import spec_folder
+from replayforge.cli import code_upload, local_code, spec_folder
 from replayforge.cli.connection import connect, find
 from replayforge.client import PolicyChoice
 from replayforge.service.api.allowed_modules import check_modules
@@ -20,7 +20,8 @@ class OpenedPolicy(NamedTuple):
     folder: Path | None  # for `running_user_code`
 
 
-def open_policy(reference: str, checkpoint: PolicyChoice) -> OpenedPolicy:
+def open_policy(reference: str, checkpoint: PolicyChoice, code: Path | None = None) -> OpenedPolicy:
+    """`code` is a folder that takes the place of the run's own."""
     settings, path = Settings.from_environment(), Path(reference).expanduser()
     experiment_id = folder = None
     if path.suffix == ".zip" or (path.is_file() and not reference.isalnum()):
@@ -32,9 +33,17 @@ def open_policy(reference: str, checkpoint: PolicyChoice) -> OpenedPolicy:
             player = Player(path.read_bytes())
         folder = spec_folder.remembered(settings, experiment_id)
     modules = {k: v for k, v in player.spec.imported_modules().items() if k.startswith("env.")}
+    snapshot, code_id = None, player.spec.code
+    if code:
+        snapshot = code_upload.pack(settings, Path.cwd(), str(code), player.spec.model_dump())
+    elif experiment_id and code_id and (modules or local_code.is_trusted(settings, code_id)):
+        snapshot = local_code.fetch_trusted(settings, code_id)
     if experiment_id is None:  # a zip may come from anyone, and its environment's code will run
-        check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES")
-    if not (folder and folder.is_dir()):
+        uploaded = snapshot.modules() if snapshot else None
+        check_modules(modules, settings.allowed_modules, "REPLAYFORGE_ALLOWED_MODULES", uploaded)
+    if snapshot:
+        folder = local_code.unpacked(snapshot)
+    elif not (folder and folder.is_dir()):
         folder = spec_folder.needed(Path.cwd(), modules.values())
     return OpenedPolicy(player, experiment_id, folder)
 

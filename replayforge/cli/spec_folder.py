@@ -35,7 +35,9 @@ def needed(folder: Path, modules: Iterable[str]) -> Path | None:
 
 
 def needed_by(specs: Sequence[ExperimentSpec], folder: Path) -> Path | None:
-    return needed(folder, (name for spec in specs for name in spec.imported_modules().values()))
+    """A spec with `code` imports from that alone."""
+    plain = [spec for spec in specs if not spec.code]
+    return needed(folder, (name for spec in plain for name in spec.imported_modules().values()))
 
 
 def remember(settings: Settings, experiment_ids: Iterable[str], folder: Path | None) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.cli import display, progress, spec_folder
+from replayforge.cli import display, page, progress, spec_folder
 from replayforge.cli.commands import request_resume
 from replayforge.cli.connection import (
     connect,
@@ -64,8 +64,7 @@ def serve(host: str, port: int) -> None:
         folder_controller(settings) as controller,
         serving_folder(controller.context, host, port) as url,
     ):
-        token = "REPLAYFORGE_TOKEN" if settings.token else DataFolder(settings.data_dir).token_file
-        logger.info("Serving at %s (see /docs). The token is in %s", url, token)
+        page.announce_controller(settings, url)
         while not interruption.is_requested:
             time.sleep(controller.run_pass())
         # Workers on a cluster keep running, and the next controller adopts them.
@@ -110,6 +109,7 @@ def _train(
         experiment_id = queue(client)
         spec_folder.remember(settings, [experiment_id], code_folder)
         console.print(f"Experiment {experiment_id}")
+        page.announce(console, settings, client, f"experiments/{experiment_id}")
         if address:
             token = (
                 "REPLAYFORGE_TOKEN" if settings.token else DataFolder(settings.data_dir).token_file
@@ -154,9 +154,10 @@ def controller_for(
     specs: Sequence[ExperimentSpec],
     inline: bool = False,
 ) -> tuple[Client, Pause]:
-    """The serving controller, or else a temporary one that allows the specs' modules."""
+    """The serving controller, or else a temporary one that allows the specs' code."""
     if has_serving_controller(settings) and not inline:
         return stack.enter_context(Client()), time.sleep
+    settings.own_code.update(spec.code for spec in specs if spec.code)
     modules = [module for spec in specs for module in spec.imported_modules().values()]
     settings.allowed_modules = [*settings.allowed_modules, *modules]
     return (_start_inline if inline else _start_controller)(stack, settings)

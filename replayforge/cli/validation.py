@@ -13,10 +13,11 @@ from replayforge.api_schema.datasets import DatasetSummary
 from replayforge.api_schema.references import read_spec, references_of, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
-from replayforge.cli import display, spec_folder
+from replayforge.cli import code_upload, display, local_code, spec_folder
 from replayforge.cli.connection import find_spec, has_serving_controller
 from replayforge.cli.user_code import load_tensorflow_quietly, running_user_code
-from replayforge.client import Client, Document
+from replayforge.client import Client, Document, send_code
+from replayforge.protocol.code_zip import CodeZip
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.machine import usable_memory
 from replayforge.service.scheduler.memory import MemoryCapacity, check_fit, format_bytes
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _FILES_ELSEWHERE = "their files are not in this machine's data folder or REPLAYFORGE_ARTIFACTS_URL"
 _SERVED_ELSEWHERE = (
     "whether the serving controller's workers can import your code. They do not look beside the "
-    "spec, so install it, or start the controller with PYTHONPATH={}"
+    "spec, so give the folder as `code`, or start the controller with PYTHONPATH={}"
 )
 
 
@@ -41,15 +42,21 @@ def validate(
 ) -> None:
     """`folder` holds the spec file."""
     settings = Settings.from_environment()
-    spec = _resolve(document, settings)
+    code = None
+    if code_upload.names_folder(document.get("code")):
+        code = code_upload.pack(settings, folder, document["code"], document)
+        document = document | {"code": code.id}
+    spec = _resolve(document, settings, code)
     findings: dict[str, Any] = {}
     # Without the dataset's files, a run that has no environment has no spaces to check.
     if not (spec_only or (spec.has_only_logs and _are_datasets_elsewhere(spec, settings))):
-        code_folder = spec_folder.needed_by([spec], folder.absolute())
-        with running_user_code(code_folder):
+        if spec.code:
+            code = code or local_code.fetch_trusted(settings, spec.code)
+        beside = spec_folder.needed_by([spec], folder.absolute())
+        with running_user_code(local_code.unpacked(code) if code else beside):
             spec, findings = _run_checks(spec, settings)
-        if code_folder and has_serving_controller(settings):
-            findings["not_checked"].append(_SERVED_ELSEWHERE.format(code_folder))
+        if beside and has_serving_controller(settings):
+            findings["not_checked"].append(_SERVED_ELSEWHERE.format(beside))
     resolved = spec.model_dump(mode="json")
     if as_json:
         display.print_json({"name": spec.name, "spec": resolved} | findings)
@@ -62,11 +69,12 @@ def validate(
         YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
 
 
-def _resolve(document: Document, settings: Settings) -> ExperimentSpec:
-    """As with `run`, the list of allowed modules applies only if a controller is serving."""
+def _resolve(document: Document, settings: Settings, code: CodeZip | None) -> ExperimentSpec:
+    """As with `run`, what the operator allows applies only if a controller is serving."""
     if has_serving_controller(settings):
         with Client() as client:
-            stored = client.submit(document, dry_run=True)["spec"]
+            stand_in = {"code": send_code(client, code.outline())["id"]} if code else {}
+            stored = client.submit(document | stand_in, dry_run=True)["spec"]
         ids = references_of(ExperimentSpec.model_validate(stored))
         spec, _ = read_spec(document, find_spec)
     else:

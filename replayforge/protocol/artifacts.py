@@ -8,10 +8,10 @@ import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel
@@ -41,6 +41,28 @@ def require_room(folder: Path, size: int) -> None:
     """Raises ENOSPC if `size` bytes would leave less than `SPARED_BYTES` free."""
     if shutil.disk_usage(folder).free < size + SPARED_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+def write_atomically(
+    fs: Any, name: str, content: bytes, check: Callable[[], None] = lambda: None
+) -> None:
+    """`check` may refuse the write by raising, just before a local file takes its name."""
+    if not isinstance(fs, LocalFileSystem):  # an object store shows an object only once it is whole
+        fs.pipe_file(name, content)
+        return
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    require_room(path.parent, len(content))
+    partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave an empty file
+        check()  # if a writer freezes after this, its successor deletes the partial file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
@@ -155,10 +177,7 @@ class Artifacts:
 
     def write(self, name: str, content: bytes) -> None:
         self._check_may_change()
-        if isinstance(self._fs, LocalFileSystem):
-            self._write_and_rename(Path(self._path(name)), content)
-        else:  # an object store shows an object only once it is whole
-            self._fs.pipe_file(self._path(name), content)
+        write_atomically(self._fs, self._path(name), content, self._check_may_change)
 
     def delete(self, name: str) -> None:
         self._check_may_change()
@@ -183,21 +202,6 @@ class Artifacts:
 
     def _check_may_change(self) -> None:
         """Raises if these files are no longer the caller's to change."""
-
-    def _write_and_rename(self, path: Path, content: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        require_room(path.parent, len(content))
-        partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave an empty file
-            # If a writer freezes after this check, its successor deletes the partial file.
-            self._check_may_change()
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

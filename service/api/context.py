@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Request
@@ -11,6 +12,7 @@ from replayforge.api_schema.status import Event, Experiment
 from replayforge.protocol import initial_weights
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.service.api.access import require_owner
+from replayforge.service.api.code_library import CodeLibrary
 from replayforge.service.backends.base import Backend
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import Record
@@ -27,6 +29,10 @@ class Context:
     backend: Backend
     redis: Redis | None = None
     command: ProcessRef | None = None  # runs the experiments that are submitted or resumed here
+
+    @cached_property
+    def code(self) -> CodeLibrary:
+        return CodeLibrary(self.settings, self.store)
 
     def artifacts(self, record: Record) -> Artifacts:
         return Artifacts(self.settings.artifacts_location, record.id)

@@ -13,7 +13,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Experiment, State
 from replayforge.service.api import damaged_files, initial_weights
 from replayforge.service.api.access import Caller, CallerDep
-from replayforge.service.api.allowed_modules import check_modules
+from replayforge.service.api.code import check_imports
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import (
@@ -169,6 +169,6 @@ def _resume_at_rest(context: Context, record: Record, spec: ExperimentSpec) -> R
 
 
 def check_allowed(spec: ExperimentSpec, context: Context) -> None:
-    check_modules(spec.imported_modules(), context.settings.allowed_modules)
+    check_imports(spec, context)
     if faults := context.backend.check(spec):
         raise InvalidInput(faults)

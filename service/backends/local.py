@@ -6,8 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from replayforge.api_schema.parsing.problems import Fault
@@ -121,7 +123,9 @@ class LocalBackend:
         self._told_to_stop.discard(worker)
         if group := self._groups.pop(worker, None):
             _kill_group(group)  # ends whatever the worker's environments started
-            node_folder.remove_unused()  # which a killed worker leaves
+            # A killed worker leaves its share of the node's weights, and its copy of the code.
+            for root in (node_folder.default_root(), Path(tempfile.gettempdir())):
+                node_folder.remove_unused(root)
         how, code = "ended", None
         if child:
             del self._children[worker]

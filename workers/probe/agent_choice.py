@@ -51,11 +51,11 @@ def follow_source(spec: ExperimentSpec, artifacts_url: str) -> tuple[ExperimentS
     The spec still awaits an agent if the source has no policy, or its agent lacks data here.
     """
     source, _ = source_policy(spec, artifacts_url)
-    # Only the modules of the submitted spec have passed the allow-list.
-    allowed = set(spec.imported_modules().values())
-    if source is None or not allowed.issuperset(
-        path.partition(":")[0] for path in source.agent.import_paths().values()
-    ):
+    if source is None:
+        return spec, ""
+    # Only the submitted spec's modules have passed the allow-list, but `code` may import anything.
+    needed = {path.partition(":")[0] for path in source.agent.import_paths().values()}
+    if not (spec.code or needed.issubset(spec.imported_modules().values())):
         return spec, ""
     given = spec.model_dump(mode="json") | {"stop": spec.stop.model_dump(exclude_none=True)}
     followed = following(given, source)

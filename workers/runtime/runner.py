@@ -18,6 +18,7 @@ from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted, Work
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import HeartbeatThread
 from replayforge.workers.runtime.outages import OutageWaiter
+from replayforge.workers.runtime.working_copy import WorkingCopy, stored_code
 from replayforge.workers.transport.connection import connect_worker
 from replayforge.workers.transport.control_link import ControlLink
 
@@ -38,10 +39,6 @@ def load_worker(role: Role) -> WorkerFactory:
     return getattr(importlib.import_module(f"replayforge.workers.{module}"), name)
 
 
-def _import_worker(context: Context) -> Worker:
-    return load_worker(context.link.worker.role)(context)
-
-
 class Runner:
     """Builds its worker at the first step, with `make_worker` or else by the worker's role."""
 
@@ -55,11 +52,12 @@ class Runner:
         artifacts_url: str,
         make_worker: WorkerFactory | None = None,
     ) -> None:
-        self._make_worker = make_worker or _import_worker
+        self._make_worker = make_worker
         self._link = ControlLink(connect_worker(redis_url), worker)
         self._artifacts_url = artifacts_url
         self._context: Context | None = None
         self._worker: Worker | None = None
+        self._code: WorkingCopy | None = None
         self._interrupted = self._has_heartbeat = False
         self._activity = ActivityTracker()
         self._outage_waiter = OutageWaiter(self._link, self._may_wait_for_artifacts, self._activity)
@@ -94,6 +92,8 @@ class Runner:
             code = self._fail(error)
         if self._worker:
             self._worker.close()
+        if self._code:
+            self._code.close()
         self._link.close()
         return code
 
@@ -124,9 +124,14 @@ class Runner:
         )
         if self._interrupted:
             raise Interrupted(STOP_REQUESTED)
+        # The libraries load before the user's code is on the path, as they do for a forked worker.
+        make_worker = self._make_worker or load_worker(worker.role)
+        if assignment.spec.code and not self.shares_process:  # an inline run's backend does this
+            self._code = WorkingCopy(stored_code(self._artifacts_url, assignment.spec.code))
+            os.chdir(self._code.path)
         random.seed(context.seed())  # for environments that use the global generators
         np.random.seed(context.seed())
-        return self._make_worker(context)
+        return make_worker(context)
 
     def _may_wait_for_disk(self) -> bool:
         return self.clock.can_wait and not self._interrupted

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from replayforge.workers.runtime.errors import PluginInvalid, WorkerError
+from replayforge.workers.runtime.working_copy import is_in_working_copy, shown_path
 
 Part = TypeVar("Part")
 
@@ -18,6 +19,7 @@ Part = TypeVar("Part")
 _FRAMEWORKS = {"replayforge", "gymnasium", "keras", "tensorflow", "numpy", "optree", "pydantic"}
 _INSTALLED = {"site-packages", "dist-packages"}
 _MAX_ERROR_LENGTH = 1500  # leaves room for the file and line in a run's failure message
+_IN_THE_CODE = "the folder that `code` names, whose ignored files are not uploaded"
 
 
 def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part:
@@ -64,12 +66,15 @@ def _advice(error: BaseException) -> str | None:
     if hidden := _hidden_file(error):
         return f"your {hidden} has the name of an installed module, which comes first; rename it"
     if isinstance(error, ModuleNotFoundError) and "No module named" in str(error):
+        if is_in_working_copy():
+            return f"install it where the workers run, or put it in {_IN_THE_CODE}"
         return (
             "install it where the workers run, or put it beside the spec file. A serving "
-            "controller does not look there, and needs the folder on its own PYTHONPATH"
+            "controller does not look there: it needs the folder as the spec's `code`, or on its "
+            "own PYTHONPATH"
         )
     if isinstance(error, FileNotFoundError) and not str(error.filename).startswith("/"):
-        return f"relative paths start at {Path.cwd()}"
+        return f"relative paths start at {_IN_THE_CODE if is_in_working_copy() else Path.cwd()}"
     return None
 
 
@@ -89,7 +94,7 @@ def locate(error: BaseException) -> str | None:
     An installed package counts as the user's if a framework called it, but not if the user did.
     """
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
-        return f"{error.filename}, line {error.lineno}"
+        return f"{shown_path(Path(error.filename))}, line {error.lineno}"
     place, own_packages, is_called_by_framework = None, set(), True
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -100,7 +105,7 @@ def locate(error: BaseException) -> str | None:
             if is_called_by_framework or not _INSTALLED & set(path.parts):
                 own_packages.add(package)
             if package in own_packages:
-                place = f"{path}, line {line}, in {frame.f_code.co_name}"
+                place = f"{shown_path(path)}, line {line}, in {frame.f_code.co_name}"
         is_called_by_framework = package in _FRAMEWORKS
     # Gymnasium raises an error of its own in place of a failed import or constructor.
     return locate(error.__cause__) if place is None and error.__cause__ else place

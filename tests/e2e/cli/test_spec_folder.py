@@ -82,4 +82,4 @@ def test_a_serving_controller_keeps_to_its_own_path_and_list(site, folder):
     assert "the module helpers is not allowed" in unlisted.stderr
     message = site.json("run", "my task/shop.yaml", code=1)["message"]
     assert "No module named 'shop'" in message
-    assert "needs the folder on its own PYTHONPATH" in message
+    assert "needs the folder as the spec's `code`, or on its own PYTHONPATH" in message

@@ -45,6 +45,7 @@ OWN_PARTS = {
 EVERYTHING = {
     "image": {"repository": "example.com/rl", "tag": "1.10"},
     "imagePullSecrets": [{"name": "registry"}],
+    "allowCode": True,
     "allowedModules": ["my_envs", "ale_py"],
     "allowedImages": ["example.com/rl:*", "example.com/other:1"],
     "startSeconds": 1000000,
@@ -208,6 +209,7 @@ def test_the_controller_reads_the_values_as_they_were_meant(releases, monkeypatc
             monkeypatch.setenv(name, value if isinstance(value, str) else "secret")
     expected = {
         "backend": "kubernetes",
+        "allow_code": True,
         "allowed_modules": ["my_envs", "ale_py"],
         "kubernetes_namespace": "rl",
         "kubernetes_template": "replayforge-worker",
@@ -219,6 +221,7 @@ def test_the_controller_reads_the_values_as_they_were_meant(releases, monkeypatc
         "probe_seconds": 0.5,
     }
     assert Settings().model_dump(include=set(expected)) == expected
+    assert releases["default"].env("replayforge")[f"{PREFIX}ALLOW_CODE"] == "false"
 
 
 def test_numbers_are_plain(releases):

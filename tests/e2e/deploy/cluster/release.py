@@ -13,6 +13,7 @@ IMAGE = "localhost/replayforge:test"
 OWN_IMAGE = "localhost/team/envs:1"  # with the tests' environments
 VALUES = {
     "image": {"tag": "test"},
+    "allowCode": True,
     "allowedImages": ["localhost/team/*"],
     "allowedModules": ["workers"],
     "maxRuns": 3,

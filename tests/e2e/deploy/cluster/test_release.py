@@ -6,10 +6,11 @@ import gymnasium
 import pytest
 
 from harness import CHECKOUT
-from harness.site import reach, tiny_spec, until
+from harness.site import USER_CODE, reach, tiny_spec, until
 from replayforge import drive
 from replayforge.api_schema.parsing.documents import parse_document
 from tests.e2e.deploy.cluster.release import NAME, OWN_IMAGE, VALUES, Release
+from tests.support.own_code import write_files
 
 CARTPOLE = parse_document((CHECKOUT / "examples/cartpole.yaml").read_bytes())
 MARK = 475
@@ -57,9 +58,24 @@ def test_an_outside_simulator_trains_through_the_controllers_own_port(release):
     assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] > 0
 
 
-def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
+def upload_with_prize(client, folder, prize):
+    """A newer version of the module that the image has, whose steps pay what a data file says."""
+    source = (USER_CODE / "workers.py").read_text()
+    paying = source.replace("reward = ", 'reward = float(open("prize.txt").read()) * ')
+    write_files(folder, {"workers.py": paying, "prize.txt": str(prize)})
+    return client.upload_code(folder)["id"]
+
+
+def test_two_learner_replicas_and_each_runs_own_code_outlive_an_upgrade(release, tmp_path):
     client = release.client
+    earlier = tiny_spec(10**6, actor_pause=0.01) | {"code": upload_with_prize(client, tmp_path, 2)}
+    suspended = client.submit(earlier)["id"]
+    reach(client, suspended, lambda experiment: experiment["progress"]["updates"] > 0)
+    client.suspend(suspended)
+    steps = release.ended(suspended)["progress"]["env_steps"]
+
     spec = tiny_spec(1000, actor_pause=0.01) | {"image": OWN_IMAGE, "learner": {"replicas": 2}}
+    spec["code"] = upload_with_prize(client, tmp_path, 3)
     id_ = client.submit(spec | {"actors": {"count": 2}})["id"]
     [service] = until(lambda: release.objects("services", id_))
     assert service["spec"]["clusterIP"] == "None"
@@ -72,7 +88,7 @@ def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
     assert (release.secret("token", "token"), release.secret("redis", "password")) == secrets
 
     done = release.ended(id_)
-    assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] == 5
+    assert done["state"] == "succeeded" and done["progress"]["best_eval_return"] == 5 * 3
     assert [(w["role"], w["restarts"]) for w in done["workers"]] == [
         (role, 0) for role in ("probe", "actor", "actor", "learner", "learner", "evaluator")
     ]
@@ -80,6 +96,9 @@ def test_two_learner_replicas_learn_and_outlive_an_upgrade(release):
     for name in ("actor-0", "actor-1", "learner-0", "learner-1"):  # each line once, in all
         for words in ("starts, attempt 1", "finished"):
             assert sum(line.endswith(f"INFO {name} {words}") for line in log) == 1
+
+    client.resume(suspended, stop={"env_steps": steps + 400})
+    assert release.ended(suspended)["progress"]["final_return"] == 5 * 2
 
 
 def test_the_controller_may_do_little_and_workers_nothing(release):

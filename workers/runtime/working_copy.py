@@ -1,0 +1,81 @@
+"""A process's own unpacked copy of a spec's `code`. What it writes there, no other worker sees."""
+
+import logging
+import sys
+import sysconfig
+import tempfile
+import tomllib
+import uuid
+from pathlib import Path
+
+from replayforge.protocol.code_store import CodeStore, verified
+from replayforge.protocol.code_zip import CodeZip, InvalidCode
+from replayforge.system.node_folder import NodeFolder
+from replayforge.workers.runtime.errors import FileDamaged
+
+log = logging.getLogger(__name__)
+
+_FOLDER = "replayforge-code"
+_ALGORITHMS = "replayforge.algorithms"
+
+
+def stored_code(artifacts_url: str, code_id: str) -> CodeZip:
+    advice = "upload the same files again, or restore it from a backup"
+    try:
+        return verified(CodeStore(artifacts_url).read(code_id), code_id)
+    except FileNotFoundError:
+        raise FileDamaged(f"code/{code_id}.zip is missing; {advice}") from None
+    except InvalidCode as error:
+        raise FileDamaged(f"code/{code_id}.zip is damaged ({error}); {advice}") from None
+
+
+def is_in_working_copy() -> bool:
+    return _FOLDER in Path.cwd().parts
+
+
+def shown_path(path: Path) -> str:
+    """A file of a working copy goes by its name in the user's folder."""
+    return str(path).rpartition(f"/{_FOLDER}/")[2]
+
+
+class WorkingCopy:
+    """Makes the modules importable for good: after Python's own, but before any installed ones,
+    since the image may hold an older version of the same package."""
+
+    def __init__(self, code: CodeZip) -> None:
+        root = Path(tempfile.gettempdir()).resolve()
+        self._folder = NodeFolder(f"code-{uuid.uuid4().hex[:12]}", root)
+        self.path = self._folder.path / _FOLDER
+        try:
+            code.unpack(self.path)
+            _install_entry_points(self.path / "pyproject.toml", self._folder.path / "metadata")
+        except BaseException:
+            self.close()
+            raise
+        standard = [entry for entry in sys.path if _is_standard_library(entry)]
+        others = [entry for entry in sys.path if entry not in standard]
+        sys.path[:] = [*standard, str(self._folder.path / "metadata"), str(self.path), *others]
+
+    def close(self) -> None:
+        """Deletes the copy. That of a killed process goes when the next one is made or closed."""
+        self._folder.leave()
+
+
+def _is_standard_library(entry: str) -> bool:
+    library = Path(sysconfig.get_path("stdlib"))
+    return Path(entry) in (library, library / "lib-dynload")
+
+
+def _install_entry_points(pyproject: Path, folder: Path) -> None:
+    """Registers the project's algorithms, as installing it would."""
+    try:
+        declared = tomllib.loads(pyproject.read_text("utf-8-sig"))["project"]["entry-points"]
+        lines = [f"{name} = {target}" for name, target in declared[_ALGORITHMS].items()]
+    except (FileNotFoundError, KeyError):
+        return
+    except (ValueError, TypeError, AttributeError) as error:
+        log.warning("the entry points of the code's pyproject.toml cannot be read: %s", error)
+        return
+    (metadata := folder / "uploaded_code-0.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: uploaded-code\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text("\n".join([f"[{_ALGORITHMS}]", *lines]), "utf-8")
