@@ -44,3 +44,16 @@ class TokenEntry(BaseModel):
 
 class NewToken(TokenEntry):
     token: str = Field(description="The secret. It is shown this once, and stored only as a hash.")
+
+
+class Identity(BaseModel):
+    name: str = Field(description="The name of the caller's token.")
+    role: TokenRole
+
+
+class NewSession(Identity):
+    key: str = Field(description="Send it as `X-Replayforge-Key`. The cookie opens nothing alone.")
+
+
+class Ticket(BaseModel):
+    ticket: str = Field(description="Takes the place of the token in one `POST /v1/session`.")

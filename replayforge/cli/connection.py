@@ -55,10 +55,13 @@ def connect(settings: Settings) -> Iterator[Client]:
 
 @contextmanager
 def private_client(context: "Context") -> Iterator[Client]:
-    """Serves the API inside this process, under a token that only the returned client has."""
-    from replayforge.service.api.server import serving
+    """Serves the API inside this process, under a token that only the returned client has.
+    A command that trains takes the usual token, so that its user can sign in to the web page."""
+    from replayforge.service.api.server import own_token, serving
 
-    token = secrets.token_urlsafe(32)
+    token = own_token(context.settings) if context.command else ""
+    if not token or context.store.tokens.find(token):  # a named token must not become an admin's
+        token = secrets.token_urlsafe(32)
     with serving(context, token) as url, Client(url, token) as client:
         yield client
 

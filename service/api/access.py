@@ -16,6 +16,7 @@ class Caller(NamedTuple):
     name: str
     role: TokenRole
     is_revoked: Callable[[], bool] = lambda: False  # for a reply that goes on and on
+    token_digest: str | None = None  # None for a browser's session
 
     def asked(self, to: str) -> Event:
         message = f"{self.name} asked to {to}."
@@ -33,12 +34,14 @@ class Rule(Enum):
 
 
 _ROUTES = {
-    Rule.OPEN: "check_health check_readiness scrape",
+    Rule.OPEN: """
+        check_health check_readiness scrape get_page get_page_file get_reference get_openapi""",
     Rule.READ: """
         list_experiments get_experiment list_metrics download_csv download_events list_events
         get_logs list_checkpoints get_policy act list_sweeps get_sweep list_datasets get_dataset
-        list_agents""",
-    Rule.CREATE: "submit submit_sweep upload_dataset",
+        list_agents list_examples get_spec get_winning_spec get_identity sign_in sign_out
+        create_ticket""",
+    Rule.CREATE: "submit submit_sweep upload_dataset upload_code download_code check_draft",
     Rule.CHANGE: """
         suspend resume scale cancel take_steps delete_experiment cancel_sweep delete_sweep
         delete_dataset""",

@@ -1,7 +1,7 @@
 """The routes for an experiment's curves, events and logs."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -17,6 +17,7 @@ from replayforge.service.api.access import Caller, CallerDep
 from replayforge.service.api.context import Context, ContextDep, RecordDep
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import Cursor, Limit
+from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.lifecycle.records import UNDER_WAY, Record
 from replayforge.service.store.store import UnknownExperiment
 
@@ -85,9 +86,19 @@ def get_logs(
         str | None, Query(description="Only this role or worker.", examples=["learner", "actor-0"])
     ] = None,
     follow: Annotated[bool, Query(description="Keep sending while the run is under way.")] = False,
+    tail_bytes: Annotated[
+        int | None,
+        Query(ge=1, le=2**30, description="Only about this much in all, from the logs' ends."),
+    ] = None,
 ) -> _TextStream:
     """The workers' output. Each line begins with its worker's name."""
-    return _TextStream(_log_chunks(context, caller, record.id, worker, follow))
+
+    def is_wanted(name: str) -> bool:
+        return worker in (None, name, name.rpartition("-")[0])
+
+    files = WorkerFiles(context.settings.data_dir)
+    offsets = files.tail_offsets(record.id, is_wanted, tail_bytes) if tail_bytes else {}
+    return _TextStream(_log_chunks(context, caller, record.id, is_wanted, offsets, follow))
 
 
 def _curves(context: Context, record: Record) -> Curves:
@@ -99,16 +110,20 @@ def _attachment(file_name: str) -> dict[str, str]:
 
 
 async def _log_chunks(
-    context: Context, caller: Caller, experiment_id: str, worker: str | None, follow: bool
+    context: Context,
+    caller: Caller,
+    experiment_id: str,
+    is_wanted: Callable[[str], bool],
+    offsets: dict[str, int],
+    follow: bool,
 ) -> AsyncIterator[str]:
-    offsets: dict[str, int] = {}
     while not await run_in_threadpool(caller.is_revoked):
         # Asked before reading, so that the last lines are not missed.
         is_following = follow and await run_in_threadpool(_is_under_way, context, experiment_id)
         lines = (
             f"{name} | {line}\n"
             for name, line in context.backend.logs(experiment_id, offsets)
-            if worker in (None, name, name.rpartition("-")[0])
+            if is_wanted(name)
         )
         while chunk := await run_in_threadpool("".join, islice(lines, _LINES_PER_CHUNK)):
             yield chunk

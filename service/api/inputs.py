@@ -38,9 +38,13 @@ async def _read(request: Request, limit: int) -> bytes:
     return b"".join([chunk async for chunk in limited_body(request, limit)])
 
 
+async def _document_text(request: Request) -> bytes:
+    return await _read(request, MAX_DOCUMENT_BYTES)
+
+
 async def _document(request: Request) -> Any:
     """Any content type but JSON is read as YAML, since curl labels every body as a form."""
-    body = request.state.document = await _read(request, MAX_DOCUMENT_BYTES)  # for line numbers
+    body = request.state.document = await _document_text(request)  # for line numbers
     is_json = request.headers.get("content-type", "").lower().startswith(JSON)
     return await run_in_threadpool(parse_document, body, is_json) if body else None
 
@@ -62,6 +66,7 @@ def one_or_many_schema(model: type[BaseModel], most: int) -> dict[str, Any]:
 
 
 Document = Annotated[Any, Depends(_document)]
+DocumentText = Annotated[bytes, Depends(_document_text)]
 StepBody = Annotated[bytes, Depends(read_steps)]
 Cursor = Annotated[
     int | None, Query(ge=0, lt=10**15, description="The previous page's `next_cursor`.")

@@ -14,7 +14,7 @@ from replayforge.service.api.app import create_app
 from replayforge.service.api.context import Context
 from replayforge.service.host.data_folder import Address, DataFolder
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.settings import PREFIX
+from replayforge.service.settings import PREFIX, Settings
 
 LOOPBACK = "127.0.0.1"
 
@@ -52,13 +52,17 @@ def serving(
             thread.join()
 
 
+def own_token(settings: Settings) -> str:
+    given = settings.token
+    return given.get_secret_value() if given else DataFolder(settings.data_dir).ensure_token()
+
+
 @contextmanager
 def serving_folder(
     context: Context, host: str = LOOPBACK, port: int = 0, is_temporary: bool = False
 ) -> Iterator[str]:
     """Serves with the data folder's tokens, and writes the address there for clients to find."""
-    folder, given = DataFolder(context.settings.data_dir), context.settings.token
-    token = given.get_secret_value() if given else folder.ensure_token()
+    folder, token = DataFolder(context.settings.data_dir), own_token(context.settings)
     if named := context.store.tokens.find(token):
         raise invalid(
             f"{PREFIX}TOKEN",

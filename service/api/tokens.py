@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi import APIRouter, HTTPException, Path
 
 from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.payloads import Page
@@ -22,16 +22,13 @@ router = APIRouter(prefix="/v1/tokens", tags=["Tokens"], responses=documented(40
     responses=documented(409, 413, 507),
     openapi_extra=body_schema(TokenRequest, JSON, YAML),
 )
-def create_token(
-    context: ContextDep, caller: CallerDep, document: Document, response: Response
-) -> NewToken:
+def create_token(context: ContextDep, caller: CallerDep, document: Document) -> NewToken:
     """Makes a token, and shows its secret this once. It owns all that its name has made."""
     request = validate(TokenRequest, document)
     _refuse_own_token(request.name)
     entry = TokenEntry(**dict(request), created_at=now(), created_by=caller.name)
     if not (token := context.store.tokens.add(entry)):
         raise HTTPException(409, f"a token is already named {request.name}; revoke it first")
-    response.headers["Cache-Control"] = "no-store"
     return token
 
 

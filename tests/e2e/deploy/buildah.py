@@ -8,7 +8,7 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from harness.programs import program
+from harness.programs import debian_programs, program
 
 _DEBIAN = "bookworm"
 _CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
@@ -21,10 +21,7 @@ def output_of(*command, **options):
 
 
 def install_tools():
-    if missing := [name for name in ("buildah", "mmdebstrap") if not shutil.which(name)]:
-        apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-oDPkg::Lock::Timeout=120"]
-        output_of(*apt, "update")
-        output_of(*apt, "install", "--yes", "--no-install-recommends", *missing)
+    debian_programs("buildah", "mmdebstrap")
 
 
 class Buildah:

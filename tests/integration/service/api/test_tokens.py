@@ -16,6 +16,8 @@ from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.status import State
 from replayforge.cli.app import app
 from replayforge.cli.connection import find
+from replayforge.service.api.access import RULES
+from replayforge.service.api.app import ROUTES
 from replayforge.service.api.server import serving, serving_folder
 from replayforge.service.controller import idle_context
 from replayforge.service.settings import Settings
@@ -29,10 +31,21 @@ SWEEP = {"base": SPEC, "grid": {"agent.n_step": [1, 2]}}
 ROLES = {"viewer": "viewer", "other": "member", "owner": "member", "chief": "admin"}
 CALLERS = ["nobody", *ROLES]  # each may do all that the one before may
 FIRST_ALLOWED = {
+    "GET /": "nobody",
+    "GET /web/{file}": "nobody",
+    "GET /docs": "nobody",
+    "GET /openapi.json": "nobody",
     "GET /healthz": "nobody",
     "GET /readyz": "nobody",
     "GET /metrics": "nobody",
     "GET /v1/agents": "viewer",
+    "GET /v1/examples": "viewer",
+    "POST /v1/specs/check": "other",
+    "GET /v1/me": "viewer",
+    "POST /v1/session": "viewer",
+    "DELETE /v1/session": "viewer",
+    "POST /v1/session/tickets": "viewer",
+    "GET /v1/experiments/{id}/spec": "viewer",
     "GET /v1/experiments": "viewer",
     "POST /v1/experiments": "other",
     "GET /v1/experiments/{id}": "viewer",
@@ -53,12 +66,15 @@ FIRST_ALLOWED = {
     "GET /v1/sweeps": "viewer",
     "POST /v1/sweeps": "other",
     "GET /v1/sweeps/{id}": "viewer",
+    "GET /v1/sweeps/{id}/spec": "viewer",
     "DELETE /v1/sweeps/{id}": "owner",
     "POST /v1/sweeps/{id}/cancel": "owner",
     "GET /v1/datasets": "viewer",
     "POST /v1/datasets": "other",
     "GET /v1/datasets/{id}": "viewer",
     "DELETE /v1/datasets/{id}": "owner",
+    "POST /v1/code": "other",
+    "GET /v1/code/{id}": "other",
     "GET /v1/tokens": "chief",
     "POST /v1/tokens": "chief",
     "DELETE /v1/tokens/{name}": "chief",
@@ -67,7 +83,8 @@ FIRST_ALLOWED = {
 
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):
-    with idle_context(Settings(data_dir=tmp_path_factory.mktemp("tokens"))) as context:
+    settings = Settings(data_dir=tmp_path_factory.mktemp("tokens"), allow_code=True)
+    with idle_context(settings) as context:
         yield context
 
 
@@ -103,8 +120,11 @@ def refusal(call, *arguments, **options):
 
 
 def test_every_route_has_a_row_in_the_table(url):
-    paths = httpx.get(f"{url}/openapi.json").json()["paths"]
-    assert {f"{verb.upper()} {path}" for path in paths for verb in paths[path]} == {*FIRST_ALLOWED}
+    paths = httpx.get(f"{url}/openapi.json", timeout=60).json()["paths"]
+    routes = {f"{verb.upper()} {path}" for path in paths for verb in paths[path]}
+    routes |= {f"{verb} {route.path_format}" for route in ROUTES for verb in route.methods}
+    assert routes == {*FIRST_ALLOWED}
+    assert sorted(route.name for route in ROUTES) == sorted(RULES)
 
 
 @pytest.mark.parametrize("route", FIRST_ALLOWED)
@@ -114,11 +134,12 @@ def test_a_route_lets_in_exactly_its_roles(context, url, secrets, clients, route
         "/v1/experiments/{id}": lambda: clients["owner"].submit(SPEC)["id"],
         "/v1/sweeps/{id}": lambda: clients["owner"].submit_sweep(SWEEP)["id"],
         "/v1/datasets/{id}": lambda: new_dataset(context.store, owner="owner"),
+        "/v1/code/{id}": lambda: clients["owner"].upload_code(HERE / "plugin")["id"],
     }.get(path.partition("{id}")[0] + "{id}", str)
     first, id_, statuses = CALLERS.index(FIRST_ALLOWED[route]), make(), {}
     for name in CALLERS:
         headers = {"Authorization": f"Bearer {secrets[name]}"} if name in secrets else {}
-        address = url + path.format(id=id_, name="unknown")
+        address = url + path.format(id=id_, name="unknown", file="icon.svg")
         statuses[name] = status = httpx.request(method, address, headers=headers).status_code
         if status == 204:  # so nothing that was refused before has deleted it
             id_ = make()

@@ -1,0 +1,76 @@
+// Keeps one view on the screen and up to date, and shows its loading and error states.
+//
+// A view is a function of the screen. It returns `load(query)`, which fetches; `render(data)`;
+// `title(data)`; and `isLive(data)`, if its data can change from second to second.
+
+import { here, link } from "./address.js";
+import { h, patch } from "./dom.js";
+import { sentence } from "./format.js";
+import { empty, notice } from "./parts/notices.js";
+
+const LIVE_MS = 1500;
+const CALM_MS = 10_000;
+
+export class Screen {
+  #root; #view; #data; #error; #timer;
+  #turn = 0;
+  #isClosed = false;
+
+  constructor(root, makeView) {
+    this.#root = root;
+    this.id = here().id;
+    this.#view = makeView(this);
+    root.replaceChildren();
+    this.redraw();
+    this.refresh();
+  }
+
+  close() {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+  }
+
+  async refresh() {
+    if (this.#isClosed) return;
+    clearTimeout(this.#timer);
+    const turn = ++this.#turn;
+    const started = performance.now();
+    const [outcome] = await Promise.allSettled([this.#view.load(here().query)]);
+    if (turn !== this.#turn || this.#isClosed) return;
+    this.#error = outcome.reason;
+    const isFinal = [403, 404, 409, 422].includes(this.#error?.status);
+    if (!this.#error || isFinal) this.#data = outcome.value;
+    this.redraw();
+    if (isFinal || !(this.#view.isLive || this.#error)) return;
+    const pause = this.#error || this.#view.isLive(this.#data) ? LIVE_MS : CALM_MS;
+    // A slow controller is asked less often, and a hidden tab not at all.
+    const wait = Math.max(pause, 4 * Math.min(performance.now() - started, CALM_MS));
+    this.#timer = setTimeout(() => document.hidden || this.refresh(), wait);
+  }
+
+  onVisible() {
+    if (this.#view.isLive) this.refresh();
+  }
+
+  redraw() {
+    if (this.#isClosed) return;
+    const [data, error] = [this.#data, this.#error];
+    document.title = [data && this.#view.title(data), "Replayforge"].filter(Boolean).join(" · ");
+    if (!data) return patch(this.#root, error ? failure(error, () => this.refresh()) : loading());
+    const stale = error && notice("error", `${sentence(error.message)} Trying again; what you see may be out of date.`);
+    patch(this.#root, h("div.stale", { role: "alert" }, stale), h("div.view", this.#view.render(data)));
+  }
+}
+
+function loading() {
+  const bars = [1, 2, 3, 4, 5].map(() => h("div"));
+  return h("div.loading", { role: "progressbar", "aria-label": "Loading", "data-key": "loading" }, bars);
+}
+
+export function failure(error, retry) {
+  if (error.status === 404 || error.status === 422) {
+    const back = h("a.button", { href: link("experiments") }, "See all experiments");
+    return empty(error.status === 404 ? "Not found" : "This address is not valid", sentence(error.message), back);
+  }
+  return empty("This could not be loaded", sentence(error.message), h("button", { onclick: retry }, "Try again"));
+}

@@ -1,0 +1,56 @@
+// The end of each worker's output. The whole of it is a download.
+
+import { download, getText } from "../../api.js";
+import { h, patch } from "../../dom.js";
+import { menu } from "../../parts/blocks.js";
+import { attempt } from "../../parts/dialogs.js";
+import { icon } from "../../parts/icons.js";
+import { empty } from "../../parts/notices.js";
+
+const TAIL_BYTES = 100_000;
+const MOST_LINES = 2000;
+const COLOR_CODES = /\x1b\[[\d;]*[A-Za-z]/g;
+
+// Stays at the end as lines arrive, unless the reader has scrolled up.
+customElements.define("log-text", class extends HTMLElement {
+  #text;
+  #isAtEnd = true;
+
+  set data(text) {
+    if (text === this.#text) return;
+    if (this.isConnected) this.#isAtEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 20;
+    patch(this, (this.#text = text));
+    this.connectedCallback();
+  }
+
+  connectedCallback() {
+    if (this.#isAtEnd) this.scrollTop = this.scrollHeight;
+  }
+});
+
+export const logs = {
+  label: "Logs",
+  async load(run, { worker }) {
+    const text = await getText(`experiments/${run.id}/logs`, { worker, tail_bytes: TAIL_BYTES });
+    const lines = text.replace(COLOR_CODES, "").split("\n").filter(Boolean).map((line) => /^(.*?) \| (.*)/s.exec(line).slice(1));
+    return { byWorker: Map.groupBy(lines, ([name]) => name) };
+  },
+  render({ run, query: { worker }, byWorker }) {
+    const names = new Set([worker, "probe-0", ...run.workers.map((x) => `${x.role}-${x.index}`)].filter(Boolean));
+    const save = () => attempt(() => download(`experiments/${run.id}/logs`, { worker }, `${run.id}.log`));
+    const share = Math.ceil(MOST_LINES / byWorker.size);
+    const pane = ([name, lines]) => h("section.card", { "data-key": name },
+      h("header", h("h2", name)),
+      h("log-text.code", {
+        class: byWorker.size === 1 && "tall", tabindex: 0, role: "group", "aria-label": `Log of ${name}`,
+        data: lines.slice(-share).map(([, text]) => text).join("\n"),
+      }));
+    return [
+      h("div.toolbar",
+        menu("Worker", "worker", worker, [["", "All workers"], ...[...names].map((name) => [name, name])]),
+        h("span.muted.wide", "The latest lines of each worker"),
+        h("button", { onclick: save }, icon("download"), "Whole log")),
+      byWorker.size ? [...byWorker].map(pane) : h("div.card", empty("No output yet", "What the workers print appears here.")),
+    ];
+  },
+};

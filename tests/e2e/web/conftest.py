@@ -1,0 +1,33 @@
+"""Chromium, which can reach only this machine. A test fails on any error in its console."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness.programs import debian_programs
+from tests.support.browsing import Visitor
+
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session, since Playwright's event loop would stop other tests' own."""
+    [chromium] = debian_programs("chromium")
+    expect.set_options(timeout=120_000)  # a busy machine is slow to start a run
+    with sync_playwright() as playwright:
+        yield (browser := playwright.chromium.launch(executable_path=chromium, args=_FLAGS))
+        browser.close()
+
+
+@pytest.fixture
+def visitor(browser):
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(120_000)
+    visitor = Visitor(context.new_page())
+    yield visitor
+    context.close()
+    assert visitor.errors == []
