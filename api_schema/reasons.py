@@ -41,6 +41,7 @@ class Reason(StrEnum):
     LIMIT_REACHED = auto()
     SUSPENDED = auto()
     CANCELLED = auto()
+    PRUNED = auto()
 
     # Problems that the controller detects
     ARTIFACTS_UNAVAILABLE = auto()

@@ -68,7 +68,8 @@ class Controller:
             logger.warning("Will try again after %r", error)
             return 1.0
         is_steady = {record.state for record in records} - {State.QUEUED} == {State.RUNNING}
-        return _LONG_PAUSE_SECONDS if is_steady else _SHORT_PAUSE_SECONDS
+        is_urgent = any(map(self._reconciler.searches.is_young_trial, records))
+        return _LONG_PAUSE_SECONDS if is_steady and not is_urgent else _SHORT_PAUSE_SECONDS
 
     def ensure_redis(self) -> None:
         if self._private_redis:

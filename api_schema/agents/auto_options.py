@@ -5,6 +5,7 @@ from typing import Final, Literal
 from pydantic import Field
 
 from replayforge.api_schema.agents.base import AgentOptions
+from replayforge.api_schema.search_space import Space
 from replayforge.api_schema.sections import DataSpec
 
 AUTO: Final = "auto"
@@ -27,3 +28,7 @@ class AutoOptions(AgentOptions):
 
     def check_data(self, data: DataSpec) -> None:
         """Any data will do, since it decides the agent."""
+
+    def search_space(self) -> Space:
+        """Empty: the search waits for the probe's pick, and then takes that agent's space."""
+        return {}

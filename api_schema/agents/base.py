@@ -20,6 +20,7 @@ from replayforge.api_schema.base import (
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.network import NetworkSpec
 from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.search_space import Space, around, log_range, one_of
 from replayforge.api_schema.sections import DataSpec
 
 BatchSize = Annotated[int, Bounds(ge=1, le=65536)]
@@ -238,3 +239,11 @@ class AgentOptions(SpecModel):
         # A torso and one head stand in for a plug-in, until the probe has measured it.
         torso = parts.torso()
         return with_target("torso", torso) | {"head": parts.head(torso.outputs, parts.actions)}
+
+    def search_space(self) -> Space:
+        """What a search with no `space` tries. It drops what the spec sets or cannot take."""
+        return {
+            "agent.learning_rate": around(self.learning_rate, 5),
+            "agent.gamma": one_of(*sorted([0.9, 0.95, 0.99, 0.995, self.gamma])),
+            "agent.n_step": log_range(1, max(8, min(2 * self.n_step, 32))),
+        }

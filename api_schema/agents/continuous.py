@@ -10,6 +10,7 @@ from replayforge.api_schema.agents.base import AgentOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, with_target
 from replayforge.api_schema.base import Bounds, Positive, PositiveCount, PositiveFraction
 from replayforge.api_schema.network import NetworkSpec, Widths
+from replayforge.api_schema.search_space import Space, log_range
 
 Samples = Annotated[int, Bounds(ge=1, le=256)]
 
@@ -25,6 +26,9 @@ class CriticOptions(AgentOptions):
         description="The Polyak averaging coefficient: how far target networks move towards the "
         "online networks at each target update.",
     )
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.tau": log_range(0.002, 0.05)}
 
 
 class ActorCriticOptions(CriticOptions):

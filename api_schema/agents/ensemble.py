@@ -13,6 +13,7 @@ from replayforge.api_schema.agents.distributions import (
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size, mlp, with_target
 from replayforge.api_schema.base import Bounds, NonNegative, PositiveFraction
+from replayforge.api_schema.search_space import Space, log_range
 
 NOISE_HEAD_HIDDEN = [64]
 
@@ -45,6 +46,9 @@ class EnsembleOptions(QLearnerOptions):
 
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
         return super().q_head(parts, features, self.heads)
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.prior_scale": log_range(0.3, 10.0)}
 
 
 class BootstrappedOptions(EnsembleOptions):

@@ -8,6 +8,7 @@ from replayforge.api_schema.agents.continuous import ActorCriticOptions
 from replayforge.api_schema.agents.shifts import ShiftOptions
 from replayforge.api_schema.agents.sizes import Networks, Parts, Size
 from replayforge.api_schema.base import Bounds, Fraction, NonNegative, Positive, PositiveFraction
+from replayforge.api_schema.search_space import Dimension, Space, log_range
 
 
 class IqlOptions(ActorCriticOptions, ShiftOptions):
@@ -56,3 +57,9 @@ class IqlOptions(ActorCriticOptions, ShiftOptions):
             "value": parts.head(features, 1).in_policy(),
         }
         return networks | ({"advantage_size": Size(weights=1)} if self.normalize_advantages else {})
+
+    def search_space(self) -> Space:
+        return super().search_space() | {
+            "agent.expectile": Dimension(low=0.5, high=0.95, integer=False),
+            "agent.inverse_temperature": log_range(0.5, 10.0),
+        }

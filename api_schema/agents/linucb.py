@@ -16,6 +16,7 @@ from replayforge.api_schema.base import (
     derived,
 )
 from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.search_space import Space, log_range
 from replayforge.api_schema.sections import DataSpec
 
 
@@ -81,4 +82,10 @@ class LinUcbOptions(AgentOptions):
         return {
             "encoder": torso + parts.head(torso.outputs, arms, output_bias=False).in_policy(),
             "regression": Size(moments + solution, acting=solution, widest=2 * arms * width),
+        }
+
+    def search_space(self) -> Space:
+        return super().search_space() | {
+            "agent.alpha": log_range(0.1, 5.0),
+            "agent.ridge": log_range(0.1, 10.0),
         }

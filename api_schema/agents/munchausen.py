@@ -6,6 +6,7 @@ from pydantic import Field
 
 from replayforge.api_schema.agents.q_base import QLearnerOptions
 from replayforge.api_schema.base import Bounds, Fraction, Positive, PositiveCount
+from replayforge.api_schema.search_space import Space, log_range
 
 
 class MunchausenOptions(QLearnerOptions):
@@ -31,3 +32,6 @@ class MunchausenOptions(QLearnerOptions):
         False,
         description="Actors sample from the softmax policy, instead of taking the greedy action.",
     )
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.temperature": log_range(0.003, 0.3)}

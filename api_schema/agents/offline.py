@@ -11,6 +11,7 @@ from replayforge.api_schema.agents.sac import SoftOptions
 from replayforge.api_schema.agents.sizes import SCALAR, Networks, Parts, Size
 from replayforge.api_schema.base import Bounds, Count, Fraction, Positive, Real
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.search_space import Space, log_range
 
 CONSERVATISM_RANGE = (1e-6, 1e6)
 Conservatism = Annotated[float, Bounds(ge=CONSERVATISM_RANGE[0], le=CONSERVATISM_RANGE[1])]
@@ -70,6 +71,9 @@ class CqlOptions(SoftOptions):
         widest = drawn * max([parts.actions, *self.network.hidden])
         return super().critics(parts, features).repeated(1 + drawn) + Size(widest=widest)
 
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.conservatism": log_range(0.5, 20.0)}
+
 
 class BcOptions(AgentOptions):
     """Behavioral cloning: copies a dataset's actions, of any kind, without rewards."""
@@ -110,3 +114,6 @@ class BcOptions(AgentOptions):
     def policy_outputs(self, actions: ActionSpace) -> int:
         """One for each option and each amount, and a second for an amount's likelihood."""
         return actions.size + (self.loss == "likelihood") * actions.amounts
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.weight_decay": log_range(1e-3, 0.3)}

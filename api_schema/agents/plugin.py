@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from replayforge.api_schema.actions import ActionKind
 from replayforge.api_schema.agents.auxiliary import AuxiliaryOptions
 from replayforge.api_schema.base import Kwargs, PositiveCount, PositiveFraction
+from replayforge.api_schema.search_space import Space, log_range
 
 
 class PluginOptions(AuxiliaryOptions):
@@ -47,3 +48,7 @@ class PluginOptions(AuxiliaryOptions):
     @property
     def has_user_code(self) -> bool:
         return True
+
+    def search_space(self) -> Space:
+        """Its `options` are unknown here, since only workers load a plug-in."""
+        return super().search_space() | {"agent.target_every_updates": log_range(10, 500)}

@@ -20,6 +20,7 @@ from replayforge.api_schema.base import (
     derived,
 )
 from replayforge.api_schema.schedule import RunLength, Schedule
+from replayforge.api_schema.search_space import Space, log_range
 from replayforge.api_schema.sections import DataSpec
 
 _EXPLORING_SHARE = 0.2
@@ -124,3 +125,9 @@ class QLearnerOptions(AuxiliaryOptions, ShiftOptions):
     def q_head(self, parts: Parts, features: int, width: int = 1) -> Size:
         """The size of a Q head with `width` outputs for each action."""
         return parts.head(features, (parts.actions + self.dueling) * width, self.noisy).in_policy()
+
+    def search_space(self) -> Space:
+        space = super().search_space() | {"agent.target_every_updates": log_range(10, 500)}
+        if isinstance(epsilon := self.exploration, EpsilonSchedule) and epsilon.end:
+            space["agent.epsilon.end"] = log_range(0.01, 0.2)
+        return space

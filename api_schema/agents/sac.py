@@ -27,6 +27,7 @@ from replayforge.api_schema.base import (
 )
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.schedule import RunLength
+from replayforge.api_schema.search_space import Space, log_range
 from replayforge.api_schema.sections import DataSpec
 
 TemperatureLoss = Literal["log", "linear"]
@@ -120,6 +121,9 @@ class SoftOptions(TdCriticOptions, ShiftOptions):
     def critic_passes(self) -> int:
         steps = 2 if self.network.normalization == "batch" else 1
         return steps * (self.shift.critic_copies if self.shift else 1)
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.temperature": log_range(0.02, 1.0)}
 
 
 class HybridOptions(SoftOptions):

@@ -14,6 +14,7 @@ from replayforge.api_schema.base import (
     PositiveCount,
     PositiveFraction,
 )
+from replayforge.api_schema.search_space import Space, log_range
 
 
 class Td3Options(TdCriticOptions, ShiftOptions):
@@ -47,6 +48,9 @@ class Td3Options(TdCriticOptions, ShiftOptions):
     def critics(self, parts: Parts, features: int) -> Size:
         return super().critics(parts, features).in_policy()
 
+    def search_space(self) -> Space:
+        return super().search_space() | {"agent.exploration_noise": log_range(0.03, 0.4)}
+
 
 class Td3BcOptions(Td3Options):
     """TD3+BC: TD3 whose policy also stays near a dataset's continuous actions."""
@@ -69,3 +73,8 @@ class Td3BcOptions(Td3Options):
 
     def networks(self, parts: Parts) -> Networks:
         return super().networks(parts) | {"value_size": Size(weights=1)}
+
+    def search_space(self) -> Space:
+        space = super().search_space() | {"agent.value_weight": log_range(0.3, 10.0)}
+        del space["agent.exploration_noise"]  # it is meant for offline data, and does not explore
+        return space

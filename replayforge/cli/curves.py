@@ -8,9 +8,9 @@ from typing import Literal
 from replayforge.analysis.curve_files import EVENT_FILE, Curves, as_csv, as_events
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.status import CurvePoint, Experiment
-from replayforge.api_schema.sweeps import label
 from replayforge.cli import display
 from replayforge.cli.connection import NotFound, connect, find_sweep, matches
+from replayforge.cli.sweep_display import best_trials, setting_name
 from replayforge.client import Client, Document
 from replayforge.protocol.messages import Estimate
 from replayforge.service.settings import Settings
@@ -117,11 +117,18 @@ def differing_in_seeds(
 
 
 def _sweep_groups(client: Client, reference: str, is_alone: bool) -> Groups:
+    """A search's finalists come first, and then its trials, one to a group."""
     sweep = find_sweep(client, reference)
+    groups = [(setting_name(sweep, x["values"]), x["experiments"]) for x in sweep["summary"]]
+    groups += [
+        (f"trial {x['number']}: {setting_name(sweep, x['values'])}", [x["experiment"]])
+        for x in (best_trials(sweep) if sweep.get("search") else ())
+        if x["experiment"]
+    ]
     prefix = "" if is_alone else f"{sweep['name']} "
     return [
-        (prefix + label(s["values"]) or sweep["name"], list(map(client.get, s["experiments"])))
-        for s in sweep["summary"]
+        (name if name == sweep["name"] else prefix + name, list(map(client.get, ids)))
+        for name, ids in groups
     ]
 
 

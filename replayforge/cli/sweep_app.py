@@ -9,14 +9,14 @@ from replayforge.cli import completion
 from replayforge.cli.options import AsJson
 
 app = typer.Typer(
-    no_args_is_help=True, help="Tune hyperparameters with a grid search over several seeds."
+    no_args_is_help=True, help="Tune hyperparameters with a search or a grid, over several seeds."
 )
 
 File = Annotated[
     Path,
     typer.Argument(
         metavar="FILE",
-        help="A sweep file with base, grid and seeds, in YAML or JSON, or - for standard input.",
+        help="A sweep file in YAML or JSON, or - for standard input.",
     ),
 ]
 Reference = Annotated[
@@ -39,21 +39,22 @@ Overrides = Annotated[
 def run(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Train a whole sweep, and print its ranking.
 
-    The exit code is 0 only if every experiment succeeded.
+    The exit code is 0 only if a search has ranked its finalists, or all of a grid succeeded.
     """
-    from replayforge.cli import spec_folder, specs, sweeps
+    from replayforge.cli import code_upload, spec_folder, specs, sweeps
 
     with specs.opened(file, overrides) as document:
-        raise typer.Exit(sweeps.run(document, as_json, spec_folder.of_file(file)))
+        folder = spec_folder.of_file(file)
+        raise typer.Exit(sweeps.run(code_upload.with_code_ids(document, folder), as_json, folder))
 
 
 @app.command()
 def submit(file: File, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Queue a sweep for `serve` to train, and print its id."""
-    from replayforge.cli import specs, sweeps
+    from replayforge.cli import code_upload, spec_folder, specs, sweeps
 
     with specs.opened(file, overrides) as document:
-        sweeps.submit(document, as_json)
+        sweeps.submit(code_upload.with_code_ids(document, spec_folder.of_file(file)), as_json)
 
 
 @app.command("list")
@@ -70,6 +71,14 @@ def status(sweep: Reference, as_json: AsJson = False) -> None:
     from replayforge.cli import sweeps
 
     sweeps.status(sweep, as_json)
+
+
+@app.command()
+def best(sweep: Reference, as_json: AsJson = False) -> None:
+    """Print the winning spec as YAML, which `run` and `submit` take as it is."""
+    from replayforge.cli import sweeps
+
+    sweeps.best(sweep, as_json)
 
 
 @app.command()

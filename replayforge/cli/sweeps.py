@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from replayforge.api_schema.parsing.problems import validate
-from replayforge.api_schema.sections.evaluation import INFO_PREFIX
-from replayforge.api_schema.sweeps import SweepSpec, label
-from replayforge.cli import display, spec_folder
+from replayforge.api_schema.parsing.writing import as_yaml
+from replayforge.api_schema.sweeps import SweepSpec
+from replayforge.cli import display, page, spec_folder
 from replayforge.cli.connection import (
     apply_requests,
     connect,
@@ -17,7 +17,7 @@ from replayforge.cli.connection import (
     find_sweep,
     has_controller,
 )
-from replayforge.cli.summary import heading
+from replayforge.cli.sweep_display import print_sweep, progress
 from replayforge.cli.training import INTERRUPTED, Interruption, code_folder_for, controller_for
 from replayforge.client import AT_REST, Document
 from replayforge.service.settings import Settings
@@ -35,20 +35,24 @@ def run(document: Document, as_json: bool, folder: Path = Path()) -> int:
         interruption = Interruption()
         client, work = controller_for(stack, settings, specs)
         sweep = client.submit_sweep(document)
-        spec_folder.remember(settings, sweep["experiments"], code_folder)
+        # A search's trials take the folder from their sweep.
+        spec_folder.remember(settings, sweep["experiments"] or [sweep["id"]], code_folder)
         console.print(f"Sweep {sweep['id']}")
+        page.announce(console, settings, client, f"sweeps/{sweep['id']}")
         shown = None
         while sweep["state"] not in AT_REST and not interruption.is_requested:
-            if (states := _state_counts(sweep)) != shown:
+            if (states := progress(sweep)) != shown:
                 console.print(shown := states)
             work(_POLL_SECONDS)
             sweep = client.get_sweep(sweep["id"])
-    _print(sweep, as_json)
+    print_sweep(sweep, as_json)
     if interruption.is_requested:
         console.print(
             "The sweep continues under `replayforge serve`. `replayforge sweep cancel` ends it."
         )
         return INTERRUPTED
+    if sweep.get("best_spec"):
+        console.print(f"`replayforge sweep best {sweep['id']}` prints the winning spec.")
     return int(sweep["state"] != "succeeded")
 
 
@@ -70,15 +74,37 @@ def list_sweeps(as_json: bool) -> None:
         display.print_json({"items": sweeps, "next_cursor": None})
     else:
         rows = (
-            (s["id"], s["name"], display.local_time(s["created_at"]), s.get("owner"))
+            (
+                s["id"],
+                s["name"],
+                s.get("state"),
+                display.number(s.get("best")),
+                display.local_time(s["created_at"]),
+                s.get("owner"),
+            )
             for s in sweeps
         )
-        display.print_table(["ID", "NAME", "CREATED", "OWNER"], rows)
+        display.print_table(["ID", "NAME", "STATE", "BEST", "CREATED", "OWNER"], rows)
 
 
 def status(reference: str, as_json: bool) -> None:
     with connect(Settings.from_environment()) as client:
-        _print(find_sweep(client, reference), as_json)
+        print_sweep(find_sweep(client, reference), as_json)
+
+
+def best(reference: str, as_json: bool) -> None:
+    with connect(Settings.from_environment()) as client:
+        sweep = find_sweep(client, reference)
+    if not (spec := sweep.get("best_spec")):
+        raise ValueError(f"no run of the sweep has a final score; it is {sweep['state']}")
+    if not any(setting["scores"] for setting in sweep["summary"]):
+        print("This is the best trial. It has not been trained on fresh seeds.", file=sys.stderr)
+    elif sweep["state"] in _NOT_ENDED:
+        print(f"The sweep is {sweep['state']}, so this is the best so far.", file=sys.stderr)
+    if as_json:
+        display.print_json(spec)
+    else:
+        sys.stdout.buffer.write(as_yaml(spec).encode())  # as UTF-8, whatever the locale
 
 
 def cancel(reference: str, as_json: bool) -> None:
@@ -88,7 +114,7 @@ def cancel(reference: str, as_json: bool) -> None:
         apply_requests(settings, sweep["experiments"])
         while (sweep := client.get_sweep(sweep["id"]))["state"] in _NOT_ENDED:
             time.sleep(_POLL_SECONDS)
-    _print(sweep, as_json)
+    print_sweep(sweep, as_json)
 
 
 def delete(reference: str, as_json: bool) -> None:
@@ -100,34 +126,3 @@ def delete(reference: str, as_json: bool) -> None:
         display.print_json({"id": sweep["id"]})
     else:
         print(f"Deleted {sweep['id']}")
-
-
-def _state_counts(sweep: Document) -> str:
-    return ", ".join(f"{count} {state}" for state, count in sweep["states"].items())
-
-
-def _print(sweep: Document, as_json: bool) -> None:
-    if as_json:
-        display.print_json(sweep)
-        return
-    display.console().print(display.headline(sweep | {"message": _state_counts(sweep)}))
-    found = dict.fromkeys(key for setting in sweep["summary"] for key in setting.get("info", {}))
-    keys = [key for key in found if INFO_PREFIX + key != sweep["metric"]]
-    keys = keys[: display.MAX_INFO_COLUMNS]
-    rows = (
-        (
-            label(setting["values"]) or sweep["name"],
-            display.number(setting["iqm"]),
-            " to ".join(display.number(setting[end]) for end in ("low", "high"))
-            if setting["low"] is not None
-            else "-",
-            *(display.number(setting["info"].get(key)) for key in keys),
-            f"{len(setting['scores'])}/{len(setting['experiments'])}",
-            setting["failed"] or "",
-        )
-        for setting in sweep["summary"]
-    )
-    order = ", lowest first" if sweep.get("direction") == "min" else ""
-    scores = [f"{heading(sweep['metric'])} (IQM{order})", "95% INTERVAL"]
-    scores += [INFO_PREFIX + key for key in keys]
-    display.print_table(["SETTING", *scores, "SEEDS", "FAILED"], rows)

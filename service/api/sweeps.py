@@ -1,17 +1,20 @@
-"""Submitting a grid of experiments, and reading, cancelling or deleting it as one."""
+"""Submitting a grid of experiments or a search, and reading, cancelling or deleting it as one."""
 
 import hashlib
 from functools import cache
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from replayforge.api_schema.parsing.problems import InvalidInput, validate
+from replayforge.api_schema.parsing.problems import validate
 from replayforge.api_schema.payloads import Page
-from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec, locate
+from replayforge.api_schema.references import References
+from replayforge.api_schema.status import State
+from replayforge.api_schema.sweeps import Sweep, SweepEntry, SweepSpec
+from replayforge.api_schema.variants import Variant, shared_ranking
 from replayforge.service.api import experiments, initial_weights
 from replayforge.service.api.access import CallerDep, require_owner
-from replayforge.service.api.context import ContextDep, id_for
+from replayforge.service.api.context import Context, ContextDep, id_for
 from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import (
     JSON,
@@ -23,7 +26,9 @@ from replayforge.service.api.inputs import (
     ListFilter,
     body_schema,
 )
-from replayforge.service.lifecycle.records import Record, RequestedAction, SweepRef, new_id, now
+from replayforge.service.backends.worker_files import WorkerFiles
+from replayforge.service.lifecycle.records import Record, new_id, now
+from replayforge.service.lifecycle.search_records import SearchRecord
 from replayforge.service.lifecycle.sweep_records import Setting, SweepRecord
 from replayforge.service.store.queries import Filter
 from replayforge.service.store.references import MAX_LISTED_IDS
@@ -38,10 +43,7 @@ def _sweep(
     id: Annotated[str, Path(description="The sweep's id, or its name.")],
 ) -> SweepRecord:
     def named(name: str, owner: str | None) -> list[str]:
-        return [
-            x.id
-            for x in context.store.sweeps.newest(Filter(name, owner), None, MAX_LISTED_IDS).items
-        ]
+        return context.store.sweeps.ids(Filter(name, owner), MAX_LISTED_IDS)
 
     try:
         sweep = context.store.sweeps.get(id)
@@ -67,72 +69,92 @@ def submit_sweep(
     response: Response,
     idempotency_key: IdempotencyKey,
 ) -> Sweep:
-    """Queues an experiment for each setting and seed. If any is invalid, none is stored."""
+    """Queues a search, or an experiment for each setting and seed of a grid.
+
+    If any setting of the grid, or any corner of the search's space, is invalid, nothing is stored.
+    """
     request = validate(SweepSpec, document)
-    digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest()
-    sweep_ref = SweepRef(id=new_id(), max_concurrent=request.max_concurrent)
-    variants = request.variants(find_source := cache(context.store.find_spec))
-    for variant in variants:
-        try:
-            experiments.check_allowed(variant.specs[0], context)
-        except InvalidInput as error:
-            raise InvalidInput(locate(fault, variant.values) for fault in error.faults) from None
-    settings = [Setting(values=variant.values, experiments=[]) for variant in variants]
-    members = []
-    # Seed by seed, so that early results cover the grid.
-    for index in range(len(variants[0].specs)):
-        for variant, setting in zip(variants, settings, strict=True):
-            spec = variant.specs[index]
-            submitted = variant.document | ({"seed": spec.seed} if request.seeds else {})
-            record = Record(
-                spec=spec,
-                submitted_spec=submitted,
-                owner=caller.name,
-                command=context.command,
-                sweep=sweep_ref,
-            )
-            members.append((record, variant.references))
-            setting.experiments.append(record.id)
+    submitted = request.model_dump_json(exclude=None if request.search else {"search"})
+    variants, find_source = checked_variants(request, context), context.store.find_spec
     sweep = SweepRecord(
-        **sweep_ref.model_dump(),
+        id=new_id(),
         name=request.resolved_name(find_source),
         owner=caller.name,
+        max_concurrent=request.max_concurrent,
         created_at=now(),
-        settings=settings,
     )
+    if ranking := shared_ranking(variants):
+        sweep.metric, sweep.direction = ranking
+    members = []
+    if request.search:
+        space = request.resolved_space(cache(find_source))
+        sweep.search = SearchRecord.asked_for(request, space, variants, context.command)
+    else:
+        members = _add_grid(sweep, variants, bool(request.seeds), context)
+    digest = hashlib.sha256(submitted.encode()).hexdigest()
     with initial_weights.pinning(context, members):
         sweep = context.store.sweeps.add(sweep, members, idempotency_key, digest)
     response.headers["Location"] = f"{router.prefix}/{sweep.id}"
     return get_sweep(context, sweep)
 
 
+def checked_variants(request: SweepSpec, context: Context) -> list[Variant]:
+    """The points of the grid, or the corners of the space, if this controller may run them all."""
+    variants = request.variants(cache(context.store.find_spec))
+    for variant in variants:
+        with request.template().locating(variant.values):
+            experiments.check_allowed(variant.specs[0], context)
+    return variants
+
+
+def _add_grid(
+    sweep: SweepRecord, variants: list[Variant], has_seeds: bool, context: Context
+) -> list[tuple[Record, References]]:
+    """Returns the experiments seed by seed, so that early results cover the grid."""
+    sweep.settings = [Setting(values=variant.values, experiments=[]) for variant in variants]
+    members = []
+    for index in range(len(variants[0].specs)):
+        for variant, setting in zip(variants, sweep.settings, strict=True):
+            spec = variant.specs[index]
+            record = Record(
+                spec=spec,
+                submitted_spec=variant.document | ({"seed": spec.seed} if has_seeds else {}),
+                owner=sweep.owner,
+                command=context.command,
+                sweep=sweep.ref,
+            )
+            members.append((record, variant.references))
+            setting.experiments.append(record.id)
+    return members
+
+
 @router.get("")
 def list_sweeps(
     context: ContextDep,
     only: ListFilter,
+    state: Annotated[list[State] | None, Query(description="Any of these states.")] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[SweepEntry]:
-    """Lists sweeps, newest first, without their summaries."""
-    return context.store.sweeps.newest(only, cursor, limit)
+    """Lists sweeps, newest first, with their states and best scores but no summaries."""
+    return context.store.sweeps.newest(state or [], only, cursor, limit)
 
 
 @router.get("/{id}", responses=documented(404))
 def get_sweep(context: ContextDep, sweep: SweepDep) -> Sweep:
-    """A sweep's state, and its settings ranked by the scores so far."""
-    return sweep.public(context.store.sweeps.members(sweep))
+    """A sweep's state, its settings ranked by the scores so far, and a search's trials."""
+    return context.store.sweeps.describe(sweep.id)
 
 
 @router.post("/{id}/cancel", responses=documented(404, 409, 507))
 def cancel_sweep(context: ContextDep, caller: CallerDep, sweep: SweepDep) -> Sweep:
-    """Cancels each of the sweep's experiments that has not ended."""
-    event = caller.asked("cancel the sweep")
-    records = context.store.request_for_all(sweep.experiments, RequestedAction.CANCEL, event=event)
-    return sweep.public(records)
+    """Cancels each of the sweep's experiments that has not ended. A search makes no more."""
+    context.store.cancel_sweep(sweep.id, caller.asked("cancel the sweep"))
+    return get_sweep(context, sweep)
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409, 507))
 def delete_sweep(context: ContextDep, sweep: SweepDep) -> None:
     """Deletes the sweep and its experiments, or nothing if another experiment needs one."""
-    context.store.request_for_all(sweep.experiments, RequestedAction.DELETE, context.has_checkpoint)
-    context.store.sweeps.remove(sweep.id)
+    context.store.delete_sweep(sweep.id, context.has_checkpoint)
+    WorkerFiles(context.settings.data_dir).remove(sweep.id)

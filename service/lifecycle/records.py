@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from replayforge.api_schema.environment import EnvironmentSpec
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import (
     CurvePoint,
@@ -23,7 +24,7 @@ from replayforge.api_schema.status import (
     WorkerState,
     WorkerStatus,
 )
-from replayforge.api_schema.summary import Summary
+from replayforge.api_schema.summary import Summary, Verdict
 from replayforge.api_schema.tokens import ADMIN
 from replayforge.protocol.control import START_OF_REPORTS
 from replayforge.protocol.messages import Failed, StopLimit, WorkerId
@@ -157,6 +158,7 @@ class Record(BaseModel):
     owner: str = ADMIN  # the name of the token that submitted it
     command: ProcessRef | None = None  # that runs it; None: the data folder's controller
     limit_met: StopLimit | None = None  # if set, the run only rebuilds its policies
+    why_pruned: str | None = None  # set if the request to cancel is a search's
 
     # The run's status. The transition function writes these.
     state: State = State.QUEUED
@@ -193,6 +195,25 @@ class Record(BaseModel):
         """Whether the run's actors, learners and evaluator have been created."""
         return len(self.workers) > 1
 
+    @property
+    def is_pruned(self) -> bool:
+        return self.state == State.CANCELLED and self.reason == Reason.PRUNED
+
+    @property
+    def has_result(self) -> bool:
+        """The estimate for a policy that has left its data is worthless."""
+        has_left = self.summary and self.summary.verdict == Verdict.LEFT_THE_DATA
+        return self.state == State.SUCCEEDED and not has_left
+
+    def final_score(self, metric: str) -> float | None:
+        """The best policy's score on fresh episodes, if the run has a result."""
+        run = self.progress
+        if not self.has_result:
+            return None
+        if metric.startswith(INFO_PREFIX):
+            return run.final_info.get(metric.removeprefix(INFO_PREFIX))
+        return run.final_success_rate if metric == "success" else run.final_return
+
     def editable_copy(self) -> Self:
         """A deep copy, but for the workers' notices and failures, which are never edited."""
         copy = self.model_copy(update={"workers": []}).model_copy(deep=True)
@@ -209,6 +230,12 @@ class Record(BaseModel):
             return False
         self.requested_action = action
         return True
+
+    def prune(self, why: str) -> None:
+        """Asks to cancel a run that trains. One that is stopping or finishing is left to do so."""
+        is_training = self.state == State.RUNNING and self.reason != Reason.FINISHING
+        if is_training and not self.requested_action:
+            self.requested_action, self.why_pruned = RequestedAction.CANCEL, why
 
     def clear_final_scores(self) -> None:
         self.progress.final_return = self.progress.final_success_rate = None

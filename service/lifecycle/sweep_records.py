@@ -2,16 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
-from replayforge.api_schema.sections.evaluation import INFO_PREFIX, EvaluationSpec
-from replayforge.api_schema.status import Progress, State
-from replayforge.api_schema.summary import Verdict
-from replayforge.api_schema.sweeps import SettingSummary, Sweep, SweepEntry, Values
-from replayforge.service.lifecycle.records import UNDER_WAY, Record
+from replayforge.api_schema.parsing.paths import with_value
+from replayforge.api_schema.references import references_of
+from replayforge.api_schema.search import PRUNED, Stage
+from replayforge.api_schema.sections.evaluation import Direction
+from replayforge.api_schema.status import State
+from replayforge.api_schema.sweeps import SettingSummary, Sweep, SweepEntry
+from replayforge.api_schema.tokens import ADMIN
+from replayforge.api_schema.variants import Values
+from replayforge.service.lifecycle.records import Record, SweepRef
+from replayforge.service.lifecycle.search_records import SearchRecord
+
+_ENTRY_FIELDS = {"id", "name", "owner", "max_concurrent", "created_at", "metric", "direction"}
 
 
 class Setting(BaseModel):
@@ -19,58 +28,111 @@ class Setting(BaseModel):
     experiments: list[str]
 
 
-class SweepRecord(SweepEntry):
-    settings: list[Setting]
+class Member(NamedTuple):
+    """As much of a sweep's experiment as a list of sweeps needs."""
+
+    state: str  # or `pruned`
+    score: float | None  # by the sweep's metric
+
+
+class SweepRecord(BaseModel):
+    id: str
+    name: str
+    owner: str = ADMIN
+    max_concurrent: int
+    created_at: datetime
+    metric: str = "return"
+    direction: Direction = "max"
+    settings: list[Setting] = []  # the points of a grid, or the finalists of a search
+    search: SearchRecord | None = None
+    version: int = 0
+
+    @property
+    def ref(self) -> SweepRef:
+        return SweepRef(id=self.id, max_concurrent=self.max_concurrent)
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better score the larger."""
+        return 1 if self.direction == "max" else -1
 
     @property
     def experiments(self) -> list[str]:
-        return [id_ for setting in self.settings for id_ in setting.experiments]
+        trials = [x.experiment for x in self.search.trials if x.experiment] if self.search else []
+        return trials + [id_ for setting in self.settings for id_ in setting.experiments]
 
-    def public(self, records: Mapping[str, Record]) -> Sweep:
-        """`records` holds the sweep's experiments that still exist."""
-        ranking = _shared_ranking(record.spec.evaluation for record in records.values())
-        metric, sign = ranking.metric, ranking.sign
-        summary = [
-            _summarise(s.values, [records[i] for i in s.experiments if i in records], metric)
-            for s in self.settings
-        ]
-        summary.sort(key=lambda setting: math.inf if setting.iqm is None else -sign * setting.iqm)
-        states = Counter(record.state for record in records.values())
-        return Sweep(
-            **self.model_dump(exclude={"settings"}),
-            state=_sweep_state(set(states)),
-            states={str(state): states[state] for state in State if state in states},
-            experiments=[id_ for id_ in self.experiments if id_ in records],
-            metric=metric,
-            direction=ranking.direction,
-            summary=summary,
+    @property
+    def needs(self) -> set[str]:
+        """The ids of the datasets and experiments that a search's later runs refer to."""
+        by_field = self.search.ids.values() if self.search else ()
+        return {id_ for ids in by_field for id_ in ids.values()}
+
+    def entry(self, state: State, members: Mapping[str, Member]) -> SweepEntry:
+        """`members` holds the sweep's experiments that still exist."""
+        states = Counter(member.state for member in members.values())
+        best, _ = self._best(members)
+        return SweepEntry(
+            **self.model_dump(include=_ENTRY_FIELDS),
+            state=state,
+            states={str(name): states[name] for name in (*State, PRUNED) if name in states},
+            planned=len(members) + self._to_come(),
+            best=best,
         )
 
+    def public(self, state: State, records: Mapping[str, Record]) -> Sweep:
+        """`records` holds the sweep's experiments that still exist."""
+        members = {
+            id_: Member(PRUNED if run.is_pruned else run.state, run.final_score(self.metric))
+            for id_, run in records.items()
+        }
+        summary = [
+            _summarise(s.values, [records[i] for i in s.experiments if i in records], self.metric)
+            for s in self.settings
+        ]
+        summary.sort(key=lambda x: math.inf if x.iqm is None else -self.sign * x.iqm)
+        _, winner = self._best(members)
+        search = self.search and self.search.model_copy()
+        if search:
+            search.trials = [x.updated(records.get(x.experiment or "")) for x in search.trials]
+        return Sweep(
+            **dict(self.entry(state, members)),
+            experiments=[id_ for id_ in self.experiments if id_ in records],
+            summary=summary,
+            best_spec=_as_submission(records[winner]) if winner else None,
+            search=search and search.public(),
+        )
 
-def _shared_ranking(evaluations: Iterable[EvaluationSpec]) -> EvaluationSpec:
-    """One of the evaluations, if all agree on what is best. Otherwise the highest return is."""
-    distinct = {
-        (each.metric, each.direction, each.info.get(each.metric.removeprefix(INFO_PREFIX))): each
-        for each in evaluations
-    }
-    return distinct.popitem()[1] if len(distinct) == 1 else EvaluationSpec()
+    def _best(self, members: Mapping[str, Member]) -> tuple[float | None, str | None]:
+        """The best setting's score, or else the best trial's, and one of its experiments."""
+        scores = {id_: x.score for id_, x in members.items() if x.score is not None}
+        scored = ([id_ for id_ in x.experiments if id_ in scores] for x in self.settings)
+        ranked = [(interquartile_mean([scores[x] for x in ids]), ids[0]) for ids in scored if ids]
+        if self.search and not ranked:
+            firsts = {x.experiment: x.final_score for x in self.search.trials if x.is_final}
+            trials = (x.experiment or "" for x in self.search.trials if x.experiment in members)
+            found = ((firsts.get(id_, scores.get(id_)), id_) for id_ in trials)
+            ranked = [(score, id_) for score, id_ in found if score is not None]
+        return max(ranked, key=lambda pair: self.sign * pair[0]) if ranked else (None, None)
+
+    def _to_come(self) -> int:
+        """The most experiments that a search has yet to make."""
+        if not (search := self.search) or search.stage != Stage.TRIALS:
+            return 0
+        trials = search.planned_trials
+        return trials - len(search.trials) + min(search.finalists, trials) * len(search.seeds)
 
 
-def _final_score(run: Progress, metric: str) -> float | None:
-    if metric.startswith(INFO_PREFIX):
-        return run.final_info.get(metric.removeprefix(INFO_PREFIX))
-    return run.final_success_rate if metric == "success" else run.final_return
+def _as_submission(record: Record) -> dict[str, Any]:
+    """With ids for names, which may since have come to mean something else."""
+    document = record.submitted_spec or record.spec.model_dump(mode="json", exclude={"name"})
+    for field, id_ in references_of(record.spec).items():
+        document = with_value(document, field, id_)
+    return document
 
 
 def _summarise(values: Values, records: Sequence[Record], metric: str) -> SettingSummary:
-    finished = [
-        record.progress
-        for record in records
-        if record.state == State.SUCCEEDED
-        and not (record.summary and record.summary.verdict == Verdict.LEFT_THE_DATA)  # worthless
-    ]
-    scores = [score for run in finished if (score := _final_score(run, metric)) is not None]
-    infos = [run.final_info for run in finished]
+    scores = [score for run in records if (score := run.final_score(metric)) is not None]
+    infos = [run.progress.final_info for run in records if run.has_result]
     keys = dict.fromkeys(key for info in infos for key in info)
     low, high = bootstrap_interval(scores) if len(scores) > 1 else (None, None)
     return SettingSummary(
@@ -83,10 +145,3 @@ def _summarise(values: Values, records: Sequence[Record], metric: str) -> Settin
         high=high,
         info={key: interquartile_mean([x[key] for x in infos if key in x]) for key in keys},
     )
-
-
-def _sweep_state(states: set[State]) -> State:
-    if states & set(UNDER_WAY):
-        return State.QUEUED if states == {State.QUEUED} else State.RUNNING
-    by_precedence = (State.SUSPENDED, State.CANCELLED, State.FAILED, State.SUCCEEDED)
-    return next((state for state in by_precedence if state in states), State.CANCELLED)

@@ -63,6 +63,12 @@ def transition(record: Record, observed: Observed, limits: Limits) -> Plan:
     return plan
 
 
+def _outcome(record: Record, action: RequestedAction) -> tuple[State, Reason, str]:
+    if record.why_pruned:
+        return State.CANCELLED, Reason.PRUNED, record.why_pruned
+    return _OUTCOMES[action]
+
+
 def _record_controller_error(plan: Plan, error: str) -> None:
     """A queued run fails at once. An active run is torn down from the next transition on."""
     plan.record.controller_error = error
@@ -73,7 +79,7 @@ def _record_controller_error(plan: Plan, error: str) -> None:
 def _requeue(plan: Plan) -> None:
     """Puts a resumed run that has no workers at the back of the queue."""
     record = plan.record
-    record.requested_action, record.redis_losses = None, 0
+    record.requested_action, record.why_pruned, record.redis_losses = None, None, 0
     record.queued_at = datetime.fromtimestamp(plan.observed.time, UTC)
     plan.set_state(State.QUEUED, Reason.RESUMED, "Waits to start again.")
 
@@ -84,7 +90,7 @@ def _apply_request(plan: Plan) -> None:
     if action == RequestedAction.DELETE:
         plan.actions.append(Erase())
     elif action:
-        state, reason, message = _OUTCOMES[action]
+        state, reason, message = _outcome(record, action)
         may_change = record.state not in ENDED or action == RequestedAction.RESUME
         if may_change and record.state != state:
             plan.enter(state, reason, message)
@@ -145,7 +151,7 @@ def _advance_active_run(plan: Plan) -> None:
 def _supervise_or_stop(plan: Plan) -> None:
     record, observed, grace = plan.record, plan.observed, plan.limits.suspend_seconds
     if record.requested_action:
-        plan.begin_teardown(*_OUTCOMES[record.requested_action], grace)
+        plan.begin_teardown(*_outcome(record, record.requested_action), grace)
     elif record.controller_error:
         plan.begin_teardown(State.FAILED, Reason.CONTROLLER_ERROR, record.controller_error)
     elif observed.is_shutting_down:
@@ -175,7 +181,7 @@ def _tear_down(plan: Plan, teardown: Teardown) -> None:
         return
     record.teardown, record.gpus = None, []
     if record.requested_action and teardown.state not in ENDED:  # the latest request wins
-        plan.enter(*_OUTCOMES[record.requested_action])
+        plan.enter(*_outcome(record, record.requested_action))
     else:
         plan.enter(teardown.state, teardown.reason, teardown.message)
     _apply_request(plan)

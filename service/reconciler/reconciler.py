@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from replayforge.api_schema.status import State
 from replayforge.service.backends.base import Backend
+from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.host.data_folder import DataFolder
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.plan import Limits, Observed, Plan
@@ -21,6 +22,7 @@ from replayforge.service.reconciler.artifacts_status import ArtifactsStatus
 from replayforge.service.reconciler.executor import Executor
 from replayforge.service.reconciler.observer import Observer
 from replayforge.service.reconciler.redis_status import RedisStatus
+from replayforge.service.reconciler.searches import Searches
 from replayforge.service.scheduler.admission import Admission, Verdict
 from replayforge.service.scheduler.machine import usable_memory
 from replayforge.service.scheduler.queue import QueuePass
@@ -53,6 +55,8 @@ class Reconciler:
         machine_bytes = (settings.memory_bytes or usable_memory()) if backend.is_local else None
         parts = settings, store, backend, self._redis, self.artifacts, machine_bytes
         self._observer, self._executor = Observer(*parts, command), Executor(*parts)
+        files = WorkerFiles(settings.data_dir)
+        self.searches = Searches(store, self.artifacts, files, command, admits_since)
         self._admission_lock = DataFolder(settings.data_dir).lock("admission")
         self._turns = Turns()
         self._collect_garbage_at = 0.0
@@ -63,10 +67,12 @@ class Reconciler:
 
     def run_pass(self, only: Collection[str] | None = None) -> list[Record]:
         """Reconciles each experiment once. Returns the records as they were before the pass."""
+        self.artifacts.begin_pass()
+        if only is None and not self.is_shutting_down:
+            self.searches.run_pass()
         chosen = [r for r in self._store.unsettled() if only is None or r.id in only]
         records = [record for record in chosen if self._owns_or_adopts(record)]
         self._redis.begin_pass()
-        self.artifacts.begin_pass()
         queued = []
         for record in records:
             if record.state != State.QUEUED or record.requested_action:

@@ -1,42 +1,18 @@
 """What the queries on every table share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from replayforge.api_schema.base import composed
-from replayforge.service.lifecycle.records import Record, RequestedAction
+from replayforge.service.lifecycle.records import RequestedAction
 from replayforge.service.store.tables import datasets, experiments, locks
 
 EXPERIMENT_IS_VISIBLE = experiments.c.requested_action.is_distinct_from(
     RequestedAction.DELETE.value
 )
 DATASET_IS_VISIBLE = datasets.c.erase_at.is_(None)
-
-
-class ExperimentRow(TypedDict):
-    """A record as JSON, with copies of the fields that queries filter by."""
-
-    id: str
-    name: str
-    owner: str
-    state: str
-    requested_action: str | None
-    version: int
-    record: str
-
-
-def experiment_row(record: Record) -> ExperimentRow:
-    return ExperimentRow(
-        id=record.id,
-        name=record.spec.name,
-        owner=record.owner,
-        state=str(record.state),
-        requested_action=record.requested_action and str(record.requested_action),
-        version=record.version,
-        record=record.model_dump_json(),
-    )
 
 
 def acquire_lock(connection: sa.Connection, name: Literal["references", "controller"]) -> int:

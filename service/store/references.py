@@ -1,4 +1,4 @@
-"""Which experiment needs which dataset, or the weights of which other experiment.
+"""Which experiment or search needs which dataset, or the weights of which other experiment.
 
 A transaction that adds a dependency, or deletes a possible one, first takes the lock `references`.
 """
@@ -14,17 +14,24 @@ from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 from replayforge.api_schema.references import SOURCE_FIELD, References, references_of
 from replayforge.api_schema.status import State
 from replayforge.service.lifecycle.records import UNDER_WAY, Record, RequestedAction
+from replayforge.service.lifecycle.sweep_records import SweepRecord
 from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
-from replayforge.service.store.tables import datasets, experiments
+from replayforge.service.store.tables import datasets, experiments, sweeps
 
 HasCheckpoint = Callable[[Record], bool]  # a run with a checkpoint needs no initial weights
 _STATES_WITH_DEPENDENCIES = (*UNDER_WAY, State.SUSPENDED)
+SEARCH_IS_OPEN = sweeps.c.search_state.in_(_STATES_WITH_DEPENDENCIES)
 MAX_LISTED_IDS = 10  # in one error message
 
 
 class InUse(Exception):
-    def __init__(self, subject: str, users: list[Record]) -> None:
-        named = [f"{x.spec.name} ({x.id}, {x.state}, of {x.owner})" for x in users[:MAX_LISTED_IDS]]
+    def __init__(self, subject: str, users: Sequence[Record | SweepRecord]) -> None:
+        named = [
+            f"{x.spec.name} ({x.id}, {x.state}, of {x.owner})"
+            if isinstance(x, Record)
+            else f"the search {x.name} ({x.id}, of {x.owner})"
+            for x in users[:MAX_LISTED_IDS]
+        ]
         more = f", and {len(users) - MAX_LISTED_IDS} more" if len(users) > MAX_LISTED_IDS else ""
         super().__init__(
             f"{subject} is needed by {', '.join(named)}{more}; their owners must cancel them"
@@ -58,7 +65,10 @@ def _guard_weights(
     connection: sa.Connection, deleted: set[str], has_checkpoint: HasCheckpoint
 ) -> None:
     has_initial_weights = experiments.c.record.contains('"initial_weights":{')
-    users: dict[str, list[Record]] = {}
+    users: dict[str, list[Record | SweepRecord]] = {}
+    for sweep in _open_searches(connection, sweeps.c.document.contains(f'"{SOURCE_FIELD}":{{')):
+        for source in deleted & sweep.needs:
+            users.setdefault(source, []).append(sweep)
     for user in _dependents(connection, has_initial_weights & experiments.c.id.not_in(deleted)):
         source = references_of(user.spec).get(SOURCE_FIELD, "")
         if source in deleted and not has_checkpoint(user):
@@ -75,10 +85,21 @@ def _has_dependencies(record: Record) -> bool:
     )
 
 
-def users_of(connection: sa.Connection, needed_id: str) -> list[Record]:
-    """The experiments, under way or suspended, whose specs refer to the id."""
-    users = _dependents(connection, experiments.c.record.contains(needed_id))
-    return [user for user in users if needed_id in references_of(user.spec).values()]
+def users_of(connection: sa.Connection, needed_id: str) -> list[Record | SweepRecord]:
+    """The searches and experiments, under way or suspended, whose specs refer to the id."""
+    searches = _open_searches(connection, sweeps.c.document.contains(needed_id))
+    runs = _dependents(connection, experiments.c.record.contains(needed_id))
+    return [
+        *(sweep for sweep in searches if needed_id in sweep.needs),
+        *(run for run in runs if needed_id in references_of(run.spec).values()),
+    ]
+
+
+def _open_searches(
+    connection: sa.Connection, condition: sa.ColumnElement[bool]
+) -> list[SweepRecord]:
+    query = sa.select(sweeps.c.document).where(SEARCH_IS_OPEN, condition).order_by(sweeps.c.serial)
+    return list(map(SweepRecord.model_validate_json, connection.scalars(query)))
 
 
 def _dependents(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Record]:

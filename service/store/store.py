@@ -29,6 +29,7 @@ from replayforge.service.lifecycle.records import (
     RequestedAction,
     now,
 )
+from replayforge.service.store.code import code_in_use
 from replayforge.service.store.controller_lock import ControllerLock
 from replayforge.service.store.curves import append_points
 from replayforge.service.store.datasets import DatasetStore
@@ -36,7 +37,6 @@ from replayforge.service.store.queries import (
     EXPERIMENT_IS_VISIBLE,
     Filter,
     acquire_lock,
-    experiment_row,
     newest_page,
     page_of,
     rows_of,
@@ -47,11 +47,13 @@ from replayforge.service.store.references import (
     needs_reference_check,
     resolve,
 )
-from replayforge.service.store.sweeps import SweepStore
-from replayforge.service.store.tables import events, experiments, points
+from replayforge.service.store.rows import experiment_row
+from replayforge.service.store.sweeps import SweepStore, cancel_search
+from replayforge.service.store.tables import events, experiments, points, sweeps
 from replayforge.service.store.tokens import TokenStore
 
 logger = logging.getLogger(__name__)
+_Ending = Literal[RequestedAction.CANCEL, RequestedAction.DELETE]
 
 # Built once: building a statement takes longer than running it, and a sweep runs a thousand.
 _ID: sa.BindParameter[str] = sa.bindparam("where_id")
@@ -82,7 +84,7 @@ class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self.datasets = DatasetStore(engine)
-        self.sweeps = SweepStore(engine)
+        self.sweeps = SweepStore(engine, self._fence)
         self.tokens = TokenStore(engine)
         self._unreadable: set[str] = set()
         self._controller_lock: ControllerLock | None = None
@@ -95,6 +97,10 @@ class Store:
         """Raises unless this controller still holds the lock. If it is lost, `save` raises too."""
         if self._controller_lock:
             self._controller_lock.confirm()
+
+    def _fence(self, connection: sa.Connection) -> None:
+        if self._controller_lock:
+            self._controller_lock.fence(connection)
 
     def close(self) -> None:
         if self._controller_lock:
@@ -123,12 +129,15 @@ class Store:
                 return Record.model_validate_json(earlier.record)
             record.spec = with_references(record.spec, resolve(connection, references))
             keys = {"idempotency_key": idempotency_key, "submitted_digest": digest}
-            connection.execute(experiments.insert(), dict(experiment_row(record)) | keys)
+            connection.execute(experiments.insert(), experiment_row(record) | keys)
         return record
 
     def resolve(self, references: References) -> References:
         with self._engine.connect() as connection:
             return resolve(connection, references)
+
+    def code_in_use(self) -> set[str]:
+        return code_in_use(self._engine)
 
     def find(self, reference: str) -> Record | None:
         """The experiment with this id or unique name."""
@@ -158,7 +167,7 @@ class Store:
         `check` may refuse the write by raising. It runs under the `references` lock.
         """
         saved = record.model_copy(update={"version": record.version + 1, "updated_at": now()})
-        values = dict(experiment_row(saved)) | {
+        values = experiment_row(saved) | {
             "where_id": record.id,
             "where_version": record.version,
         }
@@ -170,8 +179,7 @@ class Store:
                 check(connection)
             if not connection.execute(_UPDATE_IF_UNCHANGED, values).rowcount:
                 return False
-            if self._controller_lock:
-                self._controller_lock.fence(connection)
+            self._fence(connection)
             if history:
                 _append_history(connection, record.id, history)
         record.version, record.updated_at = saved.version, saved.updated_at
@@ -200,35 +208,48 @@ class Store:
             if record == before or self.save(record, History([event] if event else []), check):
                 return record
 
-    def request_for_all(
-        self,
-        ids: Sequence[str],
-        action: Literal[RequestedAction.CANCEL, RequestedAction.DELETE],
-        has_checkpoint: HasCheckpoint = lambda _: False,
-        event: Event | None = None,
-    ) -> dict[str, Record]:
-        """Records the action for all of a sweep's experiments, in one transaction.
-
-        Returns the experiments that exist, by id.
-        """
-        query = experiments.select().where(experiments.c.id.in_(ids), EXPERIMENT_IS_VISIBLE)
+    def request_for_all(self, ids: Sequence[str], action: _Ending) -> None:
+        """Records the action for all of these experiments, in one transaction."""
         with self._engine.begin() as connection:
             acquire_lock(connection, "references")
-            rows = connection.execute(query.with_for_update()).all()
-            records = {row.id: Record.model_validate_json(row.record) for row in rows}
-            changed = [record for record in records.values() if record.request(action)]
-            for record in changed:
-                record.version, record.updated_at = record.version + 1, now()
-            if action == RequestedAction.DELETE:
-                check_references(connection, changed, has_checkpoint)
-            if changed:
-                values = [dict(experiment_row(x)) | {"where_id": x.id} for x in changed]
-                connection.execute(_UPDATE, values)
-                if event:
-                    connection.execute(events.insert(), [_event_row(x.id, event) for x in changed])
-                if self._controller_lock:
-                    self._controller_lock.fence(connection)
-        return records
+            self._request(connection, experiments.c.id.in_(ids), action)
+
+    def cancel_sweep(self, sweep_id: str, event: Event) -> None:
+        """In one transaction, so that a search adds no trial meanwhile."""
+        with self._engine.begin() as connection:
+            acquire_lock(connection, "references")
+            cancel_search(connection, sweep_id)
+            members = experiments.c.sweep_id == sweep_id
+            if cancelled := self._request(connection, members, RequestedAction.CANCEL):
+                connection.execute(events.insert(), [_event_row(x.id, event) for x in cancelled])
+
+    def delete_sweep(self, sweep_id: str, has_checkpoint: HasCheckpoint) -> None:
+        """Deletes the sweep with all of its experiments, or raises `InUse`."""
+        with self._engine.begin() as connection:
+            acquire_lock(connection, "references")
+            connection.execute(sweeps.delete().filter_by(id=sweep_id))
+            members = experiments.c.sweep_id == sweep_id
+            self._request(connection, members, RequestedAction.DELETE, has_checkpoint)
+
+    def _request(
+        self,
+        connection: sa.Connection,
+        condition: sa.ColumnElement[bool],
+        action: _Ending,
+        has_checkpoint: HasCheckpoint = lambda _: False,
+    ) -> list[Record]:
+        """Returns the experiments for which the request is news."""
+        query = experiments.select().where(condition, EXPERIMENT_IS_VISIBLE).with_for_update()
+        records = [Record.model_validate_json(x.record) for x in connection.execute(query).all()]
+        changed = [record for record in records if record.request(action)]
+        for record in changed:
+            record.version, record.updated_at = record.version + 1, now()
+        if action == RequestedAction.DELETE:
+            check_references(connection, changed, has_checkpoint)
+        if changed:
+            connection.execute(_UPDATE, [experiment_row(x) | {"where_id": x.id} for x in changed])
+            self._fence(connection)
+        return changed
 
     def remove(self, experiment_id: str) -> None:
         with self._engine.begin() as connection:

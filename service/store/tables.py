@@ -36,6 +36,11 @@ experiments = sa.Table(
     sa.Column("state", sa.String(16), nullable=False, index=True),
     sa.Column("requested_action", sa.String(16), index=True),
     sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("sweep_id", sa.String(32)),  # null once the experiment is being deleted
+    sa.Column("is_pruned", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("final_return", sa.Double),
+    sa.Column("final_score", sa.Double),  # by the experiment's own `evaluation.metric`
+    sa.Index("ix_experiments_sweep_id", "sweep_id", "state"),
 )
 
 points = sa.Table(
@@ -79,6 +84,8 @@ sweeps = sa.Table(
     sa.Column("name", sa.String(128), nullable=False, index=True),
     _owner(),
     sa.Column("document", sa.Text, nullable=False),
+    sa.Column("search_state", sa.String(16), index=True),  # null for a grid
+    sa.Column("version", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 tokens = sa.Table(

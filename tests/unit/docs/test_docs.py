@@ -64,7 +64,7 @@ def test_every_spec_shown_is_valid(page):
     base = {"env": {"id": "A-v0"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 10**6}}
     for block in blocks(page, "yaml") if page.name not in WITHOUT_PLAIN_SPECS else []:
         document = parse_document(block.encode())
-        if "grid" in document:
+        if "base" in document:
             assert validate(SweepSpec, document).variants()
         else:
             validate(ExperimentSpec, base | document)

@@ -16,6 +16,7 @@ from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import NoticeKind, RequestedAction
 from replayforge.service.settings import Settings
 from replayforge.service.store import database
+from replayforge.service.store.queries import Filter
 from replayforge.service.store.references import users_of
 from replayforge.service.store.store import Store
 
@@ -59,6 +60,31 @@ def old_record():
     }
 
 
+def add_old_sweep(connection):
+    """Ranked by success, which the run with the lower return has more of."""
+    ref, settings = {"id": "grid", "max_concurrent": 4}, []
+    for id_, mean_return, success in (("a", 9, 0.25), ("b", 1, 0.75)):
+        record = old_record() | {"id": id_, "sweep": ref, "state": "succeeded", "wish": None}
+        record["spec"]["evaluation"]["metric"] = "success"
+        record["progress"] = {"final_return": mean_return, "final_success_rate": success}
+        settings.append({"values": {"agent.gamma": success}, "experiments": [id_]})
+        connection.execute(
+            sa.text(
+                "INSERT INTO experiments (id, submitted_digest, record, name, state, version) "
+                "VALUES (:id, '', :record, 'run', 'succeeded', 0)"
+            ),
+            {"id": id_, "record": json.dumps(record)},
+        )
+    document = ref | {"name": "grid", "created_at": 0, "settings": settings}
+    connection.execute(
+        sa.text(
+            "INSERT INTO sweeps (id, submitted_digest, name, document) "
+            "VALUES ('grid', '', 'grid', :document)"
+        ),
+        {"document": json.dumps(document)},
+    )
+
+
 @pytest.fixture
 def engine(tmp_path, database_url):
     """Opens a database that was filled at revision 0003."""
@@ -79,6 +105,7 @@ def engine(tmp_path, database_url):
             sa.text("INSERT INTO events (experiment_id, document) VALUES ('old', :event)"),
             {"event": json.dumps(event)},
         )
+        add_old_sweep(connection)
     old.dispose()
     engine = database.open_database(Settings(data_dir=tmp_path, database_url=database_url))
     yield engine
@@ -110,8 +137,16 @@ def test_a_record_of_revision_0003_keeps_its_values(engine):
     with engine.connect() as connection:
         assert [user.id for user in users_of(connection, DATASET)] == ["old"]
         column = connection.scalars(sa.text("SELECT requested_action FROM experiments"))
-        assert set(column) == {"resume"}
+        assert set(column) == {"resume", None}
     assert store.save(record) and store.get("old") == record
+
+
+def test_a_sweep_of_revision_0003_keeps_its_ranking(engine):
+    sweeps = Store(engine).sweeps
+    sweep, [entry] = sweeps.describe("grid"), sweeps.newest([], Filter(), None, 1).items
+    assert [(x.experiments, x.iqm) for x in sweep.summary] == [(["b"], 0.75), (["a"], 0.25)]
+    assert (entry.state, entry.metric, entry.best) == ("succeeded", "success", 0.75)
+    assert ExperimentSpec.model_validate(sweep.best_spec).agent.network.activation == "relu"
 
 
 def test_a_migrated_database_takes_each_token_name_once(engine):

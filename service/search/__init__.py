@@ -1,0 +1,1 @@
+"""A search's decisions, as pure functions of its stored record."""
