@@ -22,7 +22,6 @@ from replayforge.service.lifecycle.search_records import WHOLE_RUN, TrialRecord
 
 _RANDOM_TRIALS = 6  # that end before proposals learn from results
 _FINISHED_BEFORE_PRUNING = 2
-_KEPT_PERCENT = 50  # a trial goes on while it is within this top share of the finished ones
 _FIRST_PRUNING, _LAST_PRUNING = 20, 80  # in percent of a run
 _TRIES_FOR_NEW_VALUES = 5
 
@@ -55,12 +54,11 @@ def propose(space: Space, trials: Sequence[TrialRecord], sign: int, seed: int) -
 
 
 def is_hopeless(trial: TrialRecord, trials: Sequence[TrialRecord], sign: int) -> bool:
-    """Compares the trial's best evaluation with the finished trials' best by the same point."""
+    """Compares the trial's best evaluation with the median of the finished trials' by that point."""
     at = trial.progress
     if trial.score is None or _LAST_PRUNING < at <= WHOLE_RUN:
         return False
-    pruner = optuna.pruners.PercentilePruner(
-        _KEPT_PERCENT,
+    pruner = optuna.pruners.MedianPruner(
         n_startup_trials=0,
         n_warmup_steps=_FIRST_PRUNING,
         n_min_trials=_FINISHED_BEFORE_PRUNING,

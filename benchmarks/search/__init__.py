@@ -1,0 +1,1 @@
+"""A search with pruning, against a grid over the same ranges."""
