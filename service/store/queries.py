@@ -1,5 +1,6 @@
 """What the queries on every table share."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +44,12 @@ class Filter(NamedTuple):
     search: str | None = None  # a part of the name in any case, or the start of the id
 
 
+def _in_any_case(text: str) -> str:
+    """A regular expression. SQLite, and PostgreSQL in the C locale, fold only ASCII letters."""
+    cases = (dict.fromkeys((letter, letter.lower(), letter.upper())) for letter in text)
+    return "".join(f"(?:{'|'.join(map(re.escape, forms))})" for forms in cases)
+
+
 def newest_page(
     engine: sa.Engine, query: sa.Select[Any], only: Filter, cursor: int | None, limit: int
 ) -> tuple[Sequence[Any], str | None]:
@@ -52,7 +59,7 @@ def newest_page(
     if only.owner is not None:
         query = query.where(columns.owner == only.owner)
     if only.search is not None:
-        in_name = columns.name.icontains(composed(only.search), autoescape=True)
+        in_name = columns.name.regexp_match(_in_any_case(composed(only.search)))
         query = query.where(in_name | columns.id.startswith(only.search, autoescape=True))
     if cursor is not None:
         query = query.where(columns.serial < cursor)

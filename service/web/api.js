@@ -36,6 +36,7 @@ export const session = {
 
   async close() {
     await send("DELETE", "session");
+    sessionStorage.clear();
     forget();
   },
 };

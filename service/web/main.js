@@ -31,9 +31,10 @@ function unknown() {
 function show(message) {
   const { path, section, id } = here();
   drawBar(section);
-  if (session.me && screen && path === shownPath) return screen.refresh();
+  if (session.me && screen && path === shownPath) return screen.update();
   const isNavigation = Boolean(screen);
   screen?.close();
+  document.querySelector("dialog")?.close();
   [screen, shownPath] = [null, path];
   if (!session.me) return signIn(main, message, show);
   screen = new Screen(main, VIEWS.get(id ? `${section}/` : section) ?? unknown);

@@ -27,7 +27,14 @@ export class Screen {
 
   close() {
     this.#isClosed = true;
+    this.#root.ariaBusy = null;
     clearTimeout(this.#timer);
+  }
+
+  /** For a change that the user waits for: dims the view if it takes a while. */
+  update() {
+    this.#root.ariaBusy = "true";
+    this.refresh();
   }
 
   async refresh() {
@@ -37,6 +44,7 @@ export class Screen {
     const started = performance.now();
     const [outcome] = await Promise.allSettled([this.#view.load(here().query)]);
     if (turn !== this.#turn || this.#isClosed) return;
+    this.#root.ariaBusy = null;
     this.#error = outcome.reason;
     const isFinal = [403, 404, 409, 422].includes(this.#error?.status);
     if (!this.#error || isFinal) this.#data = outcome.value;

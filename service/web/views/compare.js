@@ -82,7 +82,7 @@ function differences(runs) {
   differing.sort((a, b) => isShared(b) - isShared(a));
   const columns = runs.map(({ label, color }, index) => [[swatch(color), label], (path) => setting(specs[index].get(path)), "value"]);
   return card("What differs in their specs", differing.length
-    ? table("Differences", [["Setting", (path) => h("code", path)], ...columns], differing)
+    ? table("Differences", [["Setting", (path) => h("code", path.split(/(?<=[._])/).map((part) => [part, h("wbr")])), "path"], ...columns], differing)
     : h("p.body.muted", "Nothing: their settings are the same."));
 }
 

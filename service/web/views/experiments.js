@@ -26,7 +26,7 @@ export function experiments(screen) {
 
   const columns = [
     [h("span.unseen", "Compare"), checkbox, "pick"],
-    ["Name", (run) => [h("a.name", { href: link(`experiments/${run.id}`) }, run.name), h("small", `${run.spec.agent.type} · ${taskOf(run)}`)], "main"],
+    ["Name", (run) => [h("a.name", { href: link(`experiments/${run.id}`) }, run.name), details(run)], "main"],
     ["State", (run) => [badge(stateOf(run)), h("small.wide", { title: run.message }, remark(run))]],
     ["Progress", progressCell, "wide"],
     ["Score", scoreCell, "number"],
@@ -57,6 +57,11 @@ export function experiments(screen) {
       picked.size > 0 && tray(),
     ],
   };
+}
+
+/** A phone has no room for the columns of progress and owner. */
+function details(run) {
+  return [h("small.wide", `${run.spec.agent.type} · ${taskOf(run)}`), h("small.narrow", `${run.owner} · ${progressOf(run).text}`)];
 }
 
 function remark(run) {

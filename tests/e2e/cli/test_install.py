@@ -1,9 +1,11 @@
 """The package as users install it, used outside the checkout."""
 
+import json
 import subprocess
 import sys
 import sysconfig
 
+import httpx
 import pytest
 
 from harness import CHECKOUT
@@ -31,4 +33,11 @@ def test_an_installed_package_trains(site, source):
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     site.command = [venv / "bin/replayforge"]
-    assert site.json("run", site.spec_file(tiny_spec()))["state"] == "succeeded"
+    process = site.start("run", site.spec_file(tiny_spec()), "--json")
+    printed = next(line for line in process.stderr if line.startswith("Web page: "))
+    assert "ticket" not in printed  # since this is no terminal
+    token = {"Authorization": f"Bearer {(site.data / 'token').read_text()}"}
+    with httpx.Client(base_url=printed.split()[2].partition("#")[0], timeout=60) as http:
+        assert "web/main.js" in http.get("/").text and http.get("/web/views/run/logs.js").is_success
+        assert "CartPole-v1" in http.get("/v1/examples", headers=token).text
+    assert json.loads(site.finish(process).stdout)["state"] == "succeeded"

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness.programs import debian_programs
+from harness.site import TIMEOUT_SECONDS
 from tests.support.browsing import Visitor
 
 _FLAGS = [
@@ -17,7 +18,7 @@ _FLAGS = [
 def browser():
     """Not for the whole session, since Playwright's event loop would stop other tests' own."""
     [chromium] = debian_programs("chromium")
-    expect.set_options(timeout=120_000)  # a busy machine is slow to start a run
+    expect.set_options(timeout=1000 * TIMEOUT_SECONDS)  # a busy machine is slow to start a run
     with sync_playwright() as playwright:
         yield (browser := playwright.chromium.launch(executable_path=chromium, args=_FLAGS))
         browser.close()
@@ -26,7 +27,7 @@ def browser():
 @pytest.fixture
 def visitor(browser):
     context = browser.new_context(viewport={"width": 1280, "height": 800})
-    context.set_default_timeout(120_000)
+    context.set_default_timeout(1000 * TIMEOUT_SECONDS)
     visitor = Visitor(context.new_page())
     yield visitor
     context.close()

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from replayforge import Client
 from replayforge.api_schema.reasons import Reason
-from replayforge.api_schema.status import CurvePoint, Event, State
+from replayforge.api_schema.status import CurvePoint, Event, Progress, State
 from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.lifecycle.records import History, now
@@ -83,9 +83,7 @@ def test_the_list_is_searched_filtered_and_paged(visitor, context, url, admin):
         failed = ops.submit(SPEC | {"name": "100% pump"})["id"]
     for index in range(52):
         admin.submit(SPEC | {"name": f"valve {index}"})
-    progress = context.store.get(failed).progress.model_copy(
-        update={"env_steps": 1250, "best_eval_return": 123.44}
-    )
+    progress = Progress(env_steps=1250, best_eval_return=123.44)
     rewrite(context, failed, state=State.FAILED, progress=progress)
     visitor.sign_in(url, TOKEN)
     rows, names = visitor.rows("experiments"), visitor.page.locator("a.name")
@@ -151,6 +149,27 @@ def test_a_long_run_on_a_phone_with_a_warning_an_outage_and_a_failure(visitor, c
     with visitor.refused("404"):
         page.goto(f"{url}/#/experiments/..%2Ftokens")
         visitor.sees("Not found")
+
+
+def test_a_grid_is_ranked_plotted_and_deleted(visitor, context, url, admin):
+    grid = {"name": HTML, "base": SPEC, "grid": {"agent.n_step": [10, 1, 3]}, "seeds": [0, 1]}
+    sweep = admin.submit_sweep(grid)
+    for run in sweep["experiments"]:
+        spec = context.store.get(run).spec
+        score = {1: 20, 3: 50, 10: 30}[spec.agent.n_step] + 2 * spec.seed
+        rewrite(context, run, state=State.SUCCEEDED, progress=Progress(final_return=score))
+    visitor.sign_in(f"{url}/#/sweeps/{sweep['id']}", TOKEN)
+    expect(visitor.rows("Ranking").locator("b")).to_have_text(["51", "31", "21"])
+    expect(visitor.rows("Ranking").locator(".value")).to_have_text(["3", "10", "1"])
+    dots = visitor.card("agent.n_step").locator(".dots circle")
+    expect(dots).to_have_count(3)
+    best, second, worst = ((x.bounding_box()["x"], x.bounding_box()["y"]) for x in dots.all())
+    assert worst[0] < best[0] < second[0] and best[1] < second[1] < worst[1]
+    visitor.button("Delete").click()
+    expect(visitor.page.get_by_role("dialog")).to_contain_text(f"Delete {HTML}?")
+    visitor.button("Delete the sweep").click()
+    visitor.sees("No sweeps yet")
+    assert admin.experiments() == []
 
 
 def test_a_finished_run_trains_further(visitor, context, url, admin):

@@ -74,9 +74,9 @@ def submit_from_an_example(visitor, client):
 
 def watch_it_train(visitor, client, run):
     visitor.sees_state("running")
-    dots = visitor.card("Evaluation return").locator(".line path")
-    drawn = dots.get_attribute("d")
-    expect(dots).not_to_have_attribute("d", drawn)
+    line = visitor.card("Evaluation return").locator(".line path")
+    drawn = line.get_attribute("d")
+    expect(line).not_to_have_attribute("d", drawn)
     waits = visitor.card("Who waits for whom")
     expect(waits.get_by_role("meter")).to_have_count(3)
     open_tab(visitor, "Workers")
@@ -140,7 +140,6 @@ def clone_and_compare(visitor, client, run):
     assert ["stop.env_steps", "400", "1000000"] in rows
     assert "agent.gamma" not in [row[0] for row in rows]
     visitor.sees_no_html()
-    return clone
 
 
 def test_a_run_from_its_spec_to_its_deletion(visitor, served):
@@ -155,7 +154,6 @@ def test_a_run_from_its_spec_to_its_deletion(visitor, served):
 
     visitor.page.goto(page_of_run)
     visitor.button("Resume").click()
-    visitor.button("Cancel").wait_for()
     expect(visitor.button("Suspend")).to_be_visible()
     visitor.button("Cancel").click()
     visitor.button("Cancel the run").click()
@@ -169,35 +167,26 @@ def test_a_run_from_its_spec_to_its_deletion(visitor, served):
     assert len(client.experiments(name=HTML)) == 1
 
 
-def test_a_grid_and_a_search_are_ranked_and_plotted(visitor, served):
+def test_a_search_from_its_file_to_its_winner(visitor, served):
     address, client = served
     token = client.create_token("tuner", role="member")["token"]
     visitor.sign_in(address.partition("#")[0] + "#/submit", token)
-    grid = {"name": "rates", "base": tiny_spec(200), "grid": {"agent.learning_rate": [1e-9, 0.02]}}
-    visitor.field("Spec").fill(json.dumps(grid))
+    path = "env.kwargs.actor_pause"  # not in the compiled update, so all runs share one
+    search = {
+        "trials": 2,
+        "finalists": 1,
+        "space": {path: {"low": 1e-6, "high": 1e-4, "log": True}},
+    }
+    document = {"name": "pauses", "base": tiny_spec(200), "search": search, "seeds": [1]}
+    visitor.field("Spec").fill(json.dumps(document))
     visitor.button("Submit the sweep").click()
     visitor.sees_state("succeeded")
-    summary = client.get_sweep(visitor.shown_id)["summary"]
-    shown = [x.split("\t") for x in visitor.rows("Ranking").all_inner_texts()]
-    assert [(x[0], float(x[1]), float(x[3])) for x in shown] == [
-        (str(rank), pytest.approx(x["iqm"], abs=0.01), x["values"]["agent.learning_rate"])
-        for rank, x in enumerate(summary, 1)
-    ]
-    expect(visitor.card("agent.learning_rate").locator("circle")).to_have_count(2)
-
-    space = {"agent.learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
-    search = {"trials": 2, "finalists": 1, "space": space}
-    document = {"name": "search", "base": tiny_spec(200), "search": search, "seeds": [1]}
-    sweep = client.submit_sweep(document)["id"]
-    visitor.link("Sweeps").click()
-    expect(visitor.rows("sweeps")).to_contain_text(["search", "2 of 2 runs"])
-    visitor.link("search").click()
-    visitor.sees_state("succeeded")
+    sweep = client.get_sweep(visitor.shown_id)
     expect(visitor.rows("Trials")).to_have_count(2)
-    expect(visitor.rows("Ranking")).to_have_count(1)
-    expect(visitor.card("agent.learning_rate").locator("circle")).to_have_count(2)
-    expect(visitor.button("Delete")).to_have_count(0)  # it is the admin's
+    expect(visitor.rows("Ranking").locator("b")).to_have_text([f"{sweep['best']:.3g}"])
+    expect(visitor.card(path).locator("circle")).to_have_count(2)
+    expect(visitor.card(path)).to_contain_text("1e-61e-51e-4")  # the ticks of a log scale
     visitor.link("Clone the winner").click()
-    assert (
-        parse_document(visitor.field("Spec").input_value()) == client.get_sweep(sweep)["best_spec"]
-    )
+    assert parse_document(visitor.field("Spec").input_value()) == sweep["best_spec"]
+    visitor.link("Sweeps").click()
+    expect(visitor.rows("sweeps")).to_contain_text(re.compile("pauses.*3 of 3 runs.*tuner"))

@@ -33,7 +33,7 @@ export function actions(run, screen) {
   }
 
   async function extend() {
-    const text = "The run goes on from its last checkpoint. Limits count from its start, and the first that is met ends it.";
+    const text = "The run goes on from its last checkpoint. These limits replace its earlier ones, and count from its start.";
     const answers = await ask({ title: "Train further", text, fields: limitFields(run), yes: "Resume" });
     if (!answers) return;
     const given = Object.entries(answers).filter(([, value]) => value);

@@ -9,6 +9,7 @@ import { empty } from "../../parts/notices.js";
 
 const TAIL_BYTES = 100_000;
 const MOST_LINES = 2000;
+const MOST_PANES = 12;
 const COLOR_CODES = /\x1b\[[\d;]*[A-Za-z]/g;
 
 // Stays at the end as lines arrive, unless the reader has scrolled up.
@@ -38,7 +39,9 @@ export const logs = {
   render({ run, query: { worker }, byWorker }) {
     const names = new Set([worker, "probe-0", ...run.workers.map((x) => `${x.role}-${x.index}`)].filter(Boolean));
     const save = () => attempt(() => download(`experiments/${run.id}/logs`, { worker }, `${run.id}.log`));
-    const share = Math.ceil(MOST_LINES / byWorker.size);
+    const isActor = ([name]) => name.startsWith("actor");
+    const shown = [...byWorker].sort((a, b) => isActor(a) - isActor(b) || a[0].localeCompare(b[0], "en", { numeric: true })).slice(0, MOST_PANES);
+    const share = Math.ceil(MOST_LINES / shown.length);
     const pane = ([name, lines]) => h("section.card", { "data-key": name },
       h("header", h("h2", name)),
       h("log-text.code", {
@@ -50,7 +53,8 @@ export const logs = {
         menu("Worker", "worker", worker, [["", "All workers"], ...[...names].map((name) => [name, name])]),
         h("span.muted.wide", "The latest lines of each worker"),
         h("button", { onclick: save }, icon("download"), "Whole log")),
-      byWorker.size ? [...byWorker].map(pane) : h("div.card", empty("No output yet", "What the workers print appears here.")),
+      shown.length ? shown.map(pane) : h("div.card", empty("No output yet", "What the workers print appears here.")),
+      byWorker.size > shown.length && h("p.muted", `The menu has ${byWorker.size - shown.length} more.`),
     ];
   },
 };

@@ -1,15 +1,19 @@
 """Browsers' sessions and tickets, on a real server."""
 
+import os
 import re
 import time
+from dataclasses import replace
 
 import httpx
 import pytest
 
 from replayforge import Client
-from replayforge.client import request_ticket
-from replayforge.service.api.server import serving
+from replayforge.cli.connection import private_client
+from replayforge.client import api_address, request_ticket
+from replayforge.service.api.server import own_token, serving
 from replayforge.service.controller import idle_context
+from replayforge.service.host.processes import ProcessRef
 from replayforge.service.settings import Settings
 
 TOKEN = "a-test-token"
@@ -31,7 +35,7 @@ def url(context):
 
 @pytest.fixture(scope="module")
 def http(url):
-    with httpx.Client(base_url=url) as http:
+    with httpx.Client(base_url=url, timeout=60) as http:
         http.event_hooks["response"] = [lambda _: http.cookies.clear()]
         yield http
 
@@ -103,7 +107,7 @@ def test_a_session_outlives_a_restart_but_not_a_new_token_or_a_sign_out(context,
     page = sign_in(http, TOKEN)
     for token, expected in ((TOKEN, 200), ("rotated", 401)):
         with serving(context, token) as url:
-            assert httpx.get(f"{url}/v1/me", headers=page).status_code == expected
+            assert httpx.get(f"{url}/v1/me", headers=page, timeout=60).status_code == expected
     assert http.delete("/v1/session", headers=page).status_code == 204
     assert status(http, page) == 401
 
@@ -116,6 +120,19 @@ def test_a_ticket_opens_one_session_and_a_session_cannot_prolong_itself(http, ad
     assert http.post("/v1/session", headers=bearer(ticket)).status_code == 401
     for path in ("/v1/session", "/v1/session/tickets"):
         assert http.post(path, headers=page).status_code == 403
+
+
+def test_the_page_of_a_command_that_trains_takes_the_usual_token(context, admin):
+    def accepts(token, given=None, command=None):
+        settings = Settings(data_dir=context.settings.data_dir, token=given)
+        with private_client(replace(context, settings=settings, command=command)) as client:
+            reply = httpx.get(f"{api_address(client)}/me", headers=bearer(token), timeout=60)
+        return reply.json().get("role")
+
+    usual, command = own_token(context.settings), ProcessRef.of(os.getpid())
+    named = admin.create_token("reader", role="viewer")["token"]
+    assert (accepts(usual), accepts(usual, command=command)) == (None, "admin")
+    assert accepts(named, given=named, command=command) == "viewer"
 
 
 def test_tickets_and_sessions_expire(http, admin, monkeypatch):

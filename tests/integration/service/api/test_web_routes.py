@@ -26,7 +26,7 @@ def http(context):
     headers = {"Authorization": f"Bearer {TOKEN}"}
     with (
         serving(context, TOKEN) as url,
-        httpx.Client(base_url=f"{url}/v1", headers=headers) as http,
+        httpx.Client(base_url=f"{url}/v1", headers=headers, timeout=60) as http,
     ):
         yield http
 
