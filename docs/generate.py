@@ -13,6 +13,7 @@ from replayforge.api_schema.agents.plugin import PluginOptions
 from replayforge.api_schema.agents.support import FEATURES, UNSUPPORTED
 from replayforge.api_schema.json_schema import spec_schema
 from replayforge.api_schema.parsing.problems import models_in
+from replayforge.api_schema.search_space import Dimension
 from replayforge.api_schema.sections.spaces import SpaceSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.sweeps import SweepSpec
@@ -20,7 +21,7 @@ from replayforge.api_schema.sweeps import SweepSpec
 Setting = tuple[str, str, str]  # path, default, meaning
 DOCS = Path(__file__).parent
 SCHEMA = DOCS / "spec.schema.json"
-_MODELS = (*AGENT_TYPES.values(), PluginOptions, SpaceSpec, SweepSpec)
+_MODELS = (*AGENT_TYPES.values(), PluginOptions, SpaceSpec, SweepSpec, Dimension)
 _CLASSES = {base.__name__: base for kind in _MODELS for base in kind.__mro__}
 _PRESET_PATHS = [
     "gamma",
@@ -45,7 +46,7 @@ def settings(model: type[BaseModel], prefix: str = "") -> Iterator[Setting]:
             default = f"`{json.dumps(field.default, default=_non_null)}`" if is_fixed else ""
             yield path, default, field.description
         for inner in models_in(field.annotation):
-            if inner is not SpaceSpec:  # it has a table of its own
+            if inner not in (SpaceSpec, Dimension):  # each has a table of its own
                 yield from settings(inner, f"{path}.")
 
 

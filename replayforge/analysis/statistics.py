@@ -1,6 +1,7 @@
 """Summaries over seeds that one lucky run cannot swing, and the noise in a mean of episodes."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,8 @@ _T_EXPANSION = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534)
 
 def interquartile_mean(scores: Sequence[float]) -> float:
     """The mean without the best and the worst quarter, each rounded down."""
-    return float(_trimmed_mean(np.array(scores)))
+    cut = len(scores) // 4  # without NumPy, since a list of sweeps takes thousands of these
+    return statistics.fmean(sorted(scores)[cut : len(scores) - cut])
 
 
 def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:

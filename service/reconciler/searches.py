@@ -14,7 +14,6 @@ from sqlalchemy.exc import SQLAlchemyError
 from replayforge.api_schema.base import MAX_COUNT
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.references import SOURCE_FIELD
-from replayforge.api_schema.search import Stage
 from replayforge.api_schema.search_resolution import SECTION
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.status import State
@@ -59,17 +58,32 @@ class Searches:
         self._handled = {id_: x for id_, x in self._handled.items() if marks.get(id_) == x}
         for sweep_id, mark in marks.items():
             try:
-                if sweep_id not in self._handled and self._advance(self.store.sweeps.get(sweep_id)):
+                if sweep_id not in self._handled and self._advance_or_fail(sweep_id):
                     self._handled[sweep_id] = mark
-            except (UnknownSweep, ValidationError):  # deleted, or written by a later release
-                self._handled[sweep_id] = mark
             except (SQLAlchemyError, OSError) as error:
                 logger.warning("Search %s: will try again after %r", sweep_id, error)
 
-    def _advance(self, sweep: SweepRecord) -> bool:
-        """False if it must be tried again, even with no news."""
-        search = sweep.search
-        if not search or (self.admits_since and sweep.created_at < self.admits_since):
+    def _advance_or_fail(self, sweep_id: str) -> bool:
+        """False if it must be tried again, even with no news. An exception fails the search."""
+        try:
+            sweep = self.store.sweeps.get(sweep_id)
+        except (UnknownSweep, ValidationError):  # deleted, or written by a later release
+            return True
+        assert sweep.search
+        try:
+            return self._advance(sweep, sweep.search)
+        except (SQLAlchemyError, OSError):
+            raise
+        except InvalidInput as error:
+            message = str(error)
+        except Exception as error:
+            message = f"The controller could not go on: {type(error).__name__}: {error}"
+            logger.exception("Search %s: %s", sweep_id, message)
+        sweep.search.end(State.FAILED, message)
+        return self.store.sweeps.save(sweep)
+
+    def _advance(self, sweep: SweepRecord, search: SearchRecord) -> bool:
+        if self.admits_since and sweep.created_at < self.admits_since:
             return True
         if search.command != self.command:
             if self.command is None and search.command and not search.command.is_alive():
@@ -83,23 +97,12 @@ class Searches:
         return step.sweep == sweep or self._save(step)
 
     def _decide(self, sweep: SweepRecord, search: SearchRecord) -> Step:
-        """An exception fails the search that raised it."""
         runs = self.store.sweeps.members(sweep.id, watched(sweep))
-        trials = runs if search.stage == Stage.TRIALS else ()
+        trials = runs.keys() & {trial.experiment or "" for trial in search.trials}
         curves = {x: self.store.points(x, None, MAX_COUNT, is_score=True).items for x in trials}
         sources = search.ids.get(SOURCE_FIELD, {})
         template = Template(search.base, SECTION, lambda name: self.store.find_spec(sources[name]))
-        try:
-            return decide(sweep, Observed(runs, curves), template)
-        except SQLAlchemyError:
-            raise
-        except InvalidInput as error:
-            message = str(error)
-        except Exception as error:
-            message = f"The controller could not go on: {type(error).__name__}: {error}"
-            logger.exception("Search %s: %s", sweep.id, message)
-        (failed := search.model_copy()).end(State.FAILED, message)
-        return Step(sweep.model_copy(update={"search": failed}))
+        return decide(sweep, Observed(runs, curves), template)
 
     def _save(self, step: Step) -> bool:
         """Files come first. After a crash, the same ids come again and take those files over."""

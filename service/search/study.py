@@ -54,7 +54,7 @@ def propose(space: Space, trials: Sequence[TrialRecord], sign: int, seed: int) -
 
 
 def is_hopeless(trial: TrialRecord, trials: Sequence[TrialRecord], sign: int) -> bool:
-    """Compares the trial's best evaluation with the median of the finished trials' by that point."""
+    """Compares the trial's best evaluation with the finished trials' median at that point."""
     at = trial.progress
     if trial.score is None or _LAST_PRUNING < at <= WHOLE_RUN:
         return False

@@ -125,6 +125,17 @@ def test_a_trial_that_was_decided_on_before_a_cancel_or_a_delete_is_not_stored(
     assert [x["state"] for x in client.sweeps()] == ["cancelled"] * (action == "cancel_sweep")
 
 
+def test_a_search_that_cannot_go_on_fails_alone(context, client):
+    broken, sound = (client.submit_sweep(SEARCH)["id"] for _ in range(2))
+    sweep = context.store.sweeps.get(broken)
+    sweep.search.base["data"] = {"demonstrations": "never-resolved"}
+    assert context.store.sweeps.save(sweep)
+    searches(context).run_pass()
+    assert [x["state"] for x in client.sweeps()] == ["queued", "failed"]
+    assert "could not go on: KeyError" in client.get_sweep(broken)["search"]["message"]
+    assert [run["sweep"] for run in client.experiments()] == [sound]
+
+
 def test_a_pass_with_no_news_takes_one_query(context, client):
     for _ in range(3):
         client.submit_sweep(SEARCH)
