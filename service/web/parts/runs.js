@@ -42,7 +42,7 @@ export function progressOf(run) {
   const [clock = clockOf(run)] = limits.sort((a, b) => progress[b] / stop[b] - progress[a] / stop[a]);
   const share = stop[clock] ? progress[clock] / stop[clock] : null;
   const limit = stop[clock] ? ` of ${compact(stop[clock])}` : "";
-  const isTimed = run.state === "running" && share && progress.updates;
+  const isTimed = run.state === "running" && share > 0 && progress.updates > 0;
   const left = isTimed && duration((progress.seconds * Math.max(0, 1 - share)) / share);
   return {
     share: run.state === "succeeded" ? 1 : share,
