@@ -42,9 +42,9 @@ def validate(
 ) -> None:
     """`folder` holds the spec file."""
     settings = Settings.from_environment()
-    code = None
-    if code_upload.names_folder(document.get("code")):
-        code = code_upload.pack(settings, folder, document["code"], document)
+    code, given_code = None, document.get("code", "")
+    if code_upload.names_folder(given_code):
+        code = code_upload.pack(settings, folder, given_code, document)
         document = document | {"code": code.id}
     spec = _resolve(document, settings, code)
     findings: dict[str, Any] = {}
@@ -66,6 +66,8 @@ def validate(
     for line in _report(spec, findings):
         print(prefix + display.printable(" ".join(line.split())), flush=True)
     if prints_yaml:
+        if code:  # a folder's id would name nothing, since it is not uploaded
+            resolved["code"] = given_code
         YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
 
 
