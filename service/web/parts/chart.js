@@ -1,7 +1,7 @@
 // An SVG chart of lines or dots, whose values can be read with the pointer or the arrow keys.
 //
 // A series is `{label, points, color, kind}`. A point is `[x, y, note]`, and `kind` is "line",
-// "faint" (a thin line), "dots" or "rings". `x` is `{label, isLog, labels}`.
+// "faint" (a thin line), "dots" or "rings". `x` is `{label, range, isLog, labels}`.
 
 import { h, patch, svg } from "../dom.js";
 import { count, number } from "../format.js";
@@ -49,11 +49,10 @@ customElements.define("xy-chart", class extends HTMLElement {
     if (!width) return;
     const [across, up] = [width - MARGIN.left - MARGIN.right, height - MARGIN.top - MARGIN.bottom];
     const range = (axis) => extent(series.flatMap(({ points }) => extent(points.map((point) => point[axis]))));
-    const hasLines = series.some(isLine);
     const ticks = Math.max(2, across / 90);
     const xs = x.labels ? labelScale(x.labels, across)
-      : x.isLog ? logScale(range(0), ticks)
-      : linearScale(hasLines ? [0, Math.max(1, range(0)[1])] : range(0), ticks, !hasLines);
+      : x.isLog ? logScale(x.range, ticks)
+      : linearScale(x.range ?? [0, Math.max(1, range(0)[1])], ticks, Boolean(x.range));
     const ys = linearScale(range(1), Math.max(3, up / 50), true);
     const px = (value) => MARGIN.left + across * xs.share(value);
     const py = (value) => MARGIN.top + up * (1 - ys.share(value));

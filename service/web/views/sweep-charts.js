@@ -41,7 +41,7 @@ function ofGrid(summary) {
 /** A range gets a scale. Listed values stand side by side, in order. */
 function axisFor(path, range, values) {
   const label = path.split(".").at(-1);
-  if (range && !range.choices) return { axis: { label, isLog: range.log }, place: (value) => value };
+  if (range && !range.choices) return { axis: { label, range: [range.low, range.high], isLog: range.log }, place: (value) => value };
   const inOrder = (a, b) => (typeof a === "number" && typeof b === "number" ? a - b : setting(a).localeCompare(setting(b), "en", { numeric: true }));
   const labels = [...new Set(values.toSorted(inOrder).map(setting))];
   return { axis: { label, labels }, place: (value) => labels.indexOf(setting(value)) };

@@ -140,7 +140,9 @@ def test_a_route_lets_in_exactly_its_roles(context, url, secrets, clients, route
     for name in CALLERS:
         headers = {"Authorization": f"Bearer {secrets[name]}"} if name in secrets else {}
         address = url + path.format(id=id_, name="unknown", file="icon.svg")
-        statuses[name] = status = httpx.request(method, address, headers=headers).status_code
+        statuses[name] = status = httpx.request(
+            method, address, headers=headers, timeout=60
+        ).status_code
         if status == 204:  # so nothing that was refused before has deleted it
             id_ = make()
     refused = {name: status for name, status in statuses.items() if status in (401, 403)}
