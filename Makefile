@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test-unit test test-convergence test-convergence-quick test-reliability
 .PHONY: test-deploy test-deploy-files test-deploy-image test-deploy-cluster test-all
-.PHONY: benchmark-from-logs benchmark-gpu
+.PHONY: benchmark-from-logs benchmark-gpu benchmark-search
 .PHONY: benchmark benchmark-learning benchmark-scores benchmark-first-try benchmark-offline benchmark-chaos
 
 setup: .venv/.synced
@@ -94,6 +94,9 @@ benchmark-offline: setup
 
 benchmark-from-logs: setup
 	$(BIN)/python -m benchmarks.from_logs
+
+benchmark-search: setup
+	$(BIN)/python -m benchmarks.search
 
 benchmark-chaos: setup
 	$(BIN)/python -m benchmarks.chaos
