@@ -52,6 +52,7 @@ class ExperimentSpec(SpecModel):
     """One training run. It needs one `stop` limit, and `env` unless it trains offline."""
 
     model_config = ConfigDict(
+        defer_build=False,  # or each model that holds a spec would build this schema anew
         json_schema_extra={
             "examples": [
                 {"env": {"id": "CartPole-v1"}, "stop": {"env_steps": 50000}},
@@ -67,7 +68,7 @@ class ExperimentSpec(SpecModel):
                     "stop": {"env_steps": 20000},
                 },
             ]
-        }
+        },
     )
 
     name: Name = derived(
