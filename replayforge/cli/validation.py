@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ruamel.yaml import YAML
-
 from replayforge.api_schema.datasets import DatasetSummary
+from replayforge.api_schema.parsing.writing import as_yaml
 from replayforge.api_schema.references import read_spec, references_of, with_references
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import Role
@@ -68,7 +67,7 @@ def validate(
     if prints_yaml:
         if code:  # a folder's id would name nothing, since it is not uploaded
             resolved["code"] = given_code
-        YAML().dump(resolved, sys.stdout.buffer)  # as UTF-8, whatever the locale
+        sys.stdout.buffer.write(as_yaml(resolved).encode())  # as UTF-8, whatever the locale
 
 
 def _resolve(document: Document, settings: Settings, code: CodeZip | None) -> ExperimentSpec:
