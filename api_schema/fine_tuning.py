@@ -14,7 +14,7 @@ Document = dict[str, Any]
 
 # The settings that fix the shapes of the weights, or what their inputs and outputs mean.
 _ENV_SETTINGS = {"frame_stack", "action_repeat", "ignore_observations"}
-_AGENT_SETTINGS = {
+WEIGHT_SETTINGS = {
     "reward_scale",
     "value_rescaling",
     "dueling",
@@ -93,7 +93,7 @@ def _weight_settings(agent: Document, source: ExperimentSpec, kind: str) -> Docu
     """What an agent of type `kind` takes. It keeps what sets it apart from the source's type."""
     options = AGENT_TYPES.get(kind, PluginOptions)
     ours, theirs = options.model_fields, type(source.agent).model_fields
-    shared = _AGENT_SETTINGS & ours.keys() & theirs.keys()
+    shared = WEIGHT_SETTINGS & ours.keys() & theirs.keys()
     names = {name for name in shared if ours[name].default == theirs[name].default}
     if not (options.uses_rewards and source.agent.uses_rewards):
         names.discard("reward_scale")

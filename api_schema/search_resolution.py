@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from replayforge.api_schema.fine_tuning import WEIGHT_SETTINGS
 from replayforge.api_schema.parsing.problems import InvalidInput, invalid
 from replayforge.api_schema.search_space import Dimension, Space
 from replayforge.api_schema.spec import ExperimentSpec
@@ -18,6 +19,7 @@ from replayforge.api_schema.variants import (
 )
 
 SECTION = "search.space"
+RATE, FINAL_RATE = "agent.learning_rate", "agent.final_learning_rate"
 MAX_CORNERS = 256
 _ABSENT = object()
 
@@ -43,17 +45,29 @@ def default_space(template: Template, resolved: ExperimentSpec) -> Space:
     `resolved` is the base, after the probe if that picks the agent.
     """
     with_agent = Template(resolved.model_dump(mode="json"), SECTION)
+    agent = resolved.agent
+    offered = agent.search_space() | ({} if resolved.data.offline else agent.exploration_space())
+    fixed = {f"agent.{name}" for name in WEIGHT_SETTINGS if resolved.initial_weights}
     space = {
         path: dimension
-        for path, dimension in resolved.agent.search_space().items()
-        if _value_at(template.base, path) is _ABSENT
+        for path, dimension in offered.items()
+        if path not in fixed
+        and _value_at(template.base, path) is _ABSENT
         and all(_is_valid(each, {path: dimension}) for each in (template, with_agent))
     }
-    if not space:
-        raise invalid(
-            SECTION, f"is needed, since base sets all that {resolved.agent.type} would search"
-        )
-    return space
+    if space:
+        return space
+    is_named = not template.variant({}).specs[0].awaits_agent
+    what = f"{agent.type} would search" if is_named else "can be searched with no agent named"
+    raise invalid(SECTION, f"is needed, since base sets all that {what}")
+
+
+def final_rate_share(template: Template, resolved: ExperimentSpec) -> float | None:
+    """How far the base's learning rate falls, if it does so by default."""
+    final_rate = resolved.agent.final_learning_rate
+    if final_rate is None or _value_at(template.base, FINAL_RATE) is not _ABSENT:
+        return None
+    return final_rate / resolved.agent.learning_rate
 
 
 def checked_corners(template: Template, space: Space) -> list[Variant]:
@@ -62,6 +76,9 @@ def checked_corners(template: Template, space: Space) -> list[Variant]:
     require_one_discount(variants)
     if any(variant.specs[0].env.external for variant in variants):
         raise invalid("base.env.external", "gives no final scores, so trials cannot be ranked")
+    stops = (variant.specs[0].stop for variant in variants)
+    if not all(stop.env_steps or stop.updates or stop.seconds for stop in stops):
+        raise invalid("base.stop", "needs env_steps, updates or seconds, so that every trial ends")
     if shared_ranking(variants) is None:
         raise invalid(SECTION, "must not change evaluation.metric, by which trials are compared")
     return variants

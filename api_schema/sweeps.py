@@ -68,7 +68,8 @@ class SweepSpec(SpecModel):
         """The most experiments that the sweep makes."""
         if search := self.search:
             seeds = len(self.seeds) if self.seeds else FINALIST_SEEDS
-            return search.trials + min(search.finalists, search.trials) * seeds
+            finalists = search.finalists + (search.space is None)  # `base` is one too
+            return search.trials + min(finalists, search.trials) * seeds
         return math.prod(map(len, self.grid.values())) * len(self.seeds or [0])
 
     def template(self, find_source: FindSource | None = None) -> Template:

@@ -247,3 +247,7 @@ class AgentOptions(SpecModel):
             "agent.gamma": one_of(*sorted([0.9, 0.95, 0.99, 0.995, self.gamma])),
             "agent.n_step": log_range(1, max(8, min(2 * self.n_step, 32))),
         }
+
+    def exploration_space(self) -> Space:
+        """What such a search also tries, if the run has actors."""
+        return {}

@@ -127,7 +127,8 @@ class QLearnerOptions(AuxiliaryOptions, ShiftOptions):
         return parts.head(features, (parts.actions + self.dueling) * width, self.noisy).in_policy()
 
     def search_space(self) -> Space:
-        space = super().search_space() | {"agent.target_every_updates": log_range(10, 500)}
-        if isinstance(epsilon := self.exploration, EpsilonSchedule) and epsilon.end:
-            space["agent.epsilon.end"] = log_range(0.01, 0.2)
-        return space
+        return super().search_space() | {"agent.target_every_updates": log_range(10, 500)}
+
+    def exploration_space(self) -> Space:
+        has_end = isinstance(epsilon := self.exploration, EpsilonSchedule) and epsilon.end
+        return {"agent.epsilon.end": log_range(0.01, 0.2)} if has_end else {}

@@ -48,8 +48,8 @@ class Td3Options(TdCriticOptions, ShiftOptions):
     def critics(self, parts: Parts, features: int) -> Size:
         return super().critics(parts, features).in_policy()
 
-    def search_space(self) -> Space:
-        return super().search_space() | {"agent.exploration_noise": log_range(0.03, 0.4)}
+    def exploration_space(self) -> Space:
+        return {"agent.exploration_noise": log_range(0.03, 0.4)}
 
 
 class Td3BcOptions(Td3Options):
@@ -75,6 +75,4 @@ class Td3BcOptions(Td3Options):
         return super().networks(parts) | {"value_size": Size(weights=1)}
 
     def search_space(self) -> Space:
-        space = super().search_space() | {"agent.value_weight": log_range(0.3, 10.0)}
-        del space["agent.exploration_noise"]  # it is meant for offline data, and does not explore
-        return space
+        return super().search_space() | {"agent.value_weight": log_range(0.3, 10.0)}

@@ -9,7 +9,9 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from replayforge.api_schema.environment import EnvironmentSpec
+from replayforge.api_schema.parsing.paths import with_value
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.references import references_of
 from replayforge.api_schema.sections.evaluation import INFO_PREFIX
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import (
@@ -213,6 +215,15 @@ class Record(BaseModel):
         if metric.startswith(INFO_PREFIX):
             return run.final_info.get(metric.removeprefix(INFO_PREFIX))
         return run.final_success_rate if metric == "success" else run.final_return
+
+    def resubmission(self) -> dict[str, Any]:
+        """The spec as submitted, with the very datasets and initial weights that this run took."""
+        document = self.submitted_spec or self.spec.model_dump(mode="json", exclude={"name"})
+        for path, id_ in references_of(self.spec).items():
+            document = with_value(document, path, id_)
+        if source := self.spec.initial_weights:
+            document = document | {"initial_weights": source.model_dump(exclude_none=True)}
+        return document
 
     def editable_copy(self) -> Self:
         """A deep copy, but for the workers' notices and failures, which are never edited."""

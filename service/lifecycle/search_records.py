@@ -9,11 +9,12 @@ from pydantic import BaseModel
 from replayforge.api_schema.reasons import Reason
 from replayforge.api_schema.references import References
 from replayforge.api_schema.search import PRUNED, Search, Stage, Trial
+from replayforge.api_schema.search_resolution import FINAL_RATE, RATE
 from replayforge.api_schema.search_space import Space, size_of
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
 from replayforge.api_schema.sweeps import FINALIST_SEEDS, SweepSpec
-from replayforge.api_schema.variants import Variant
+from replayforge.api_schema.variants import Values, Variant
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import ENDED, Record
 
@@ -74,11 +75,10 @@ class TrialRecord(Trial):
 
 
 def _progress(spec: ExperimentSpec, point: CurvePoint) -> int:
-    """Towards the nearest limit, or else towards the length that the run's schedules assume."""
+    """Towards the nearest limit."""
     limits = {clock: getattr(spec.stop, clock) for clock in ("env_steps", "updates", "seconds")}
     shares = [getattr(point, clock) / limit for clock, limit in limits.items() if limit]
-    assumed = spec.schedule_steps(point.env_steps, point.updates) / spec.run_length.env_steps
-    return round(WHOLE_RUN * max(shares, default=assumed))
+    return round(WHOLE_RUN * max(shares, default=0))
 
 
 class SearchRecord(BaseModel):
@@ -87,6 +87,7 @@ class SearchRecord(BaseModel):
     ids: dict[str, dict[str, str]] = {}  # by field and name: what it meant at the submission
     space: Space
     tries_base_first: bool = False
+    final_rate_share: float | None = None  # of the learning rate, if that falls in the base's run
     max_trials: int
     prune: bool
     finalists: int
@@ -133,10 +134,19 @@ class SearchRecord(BaseModel):
     def resolve(self, references: References) -> References:
         return {field: self.ids[field][name] for field, name in references.items()}
 
-    def ranked_trials(self, sign: int) -> list[TrialRecord]:
-        """Those with a final score, best first."""
+    def finalist_values(self, sign: int) -> list[Values]:
+        """Those of the best trials, and the base's, so that the pick has beaten the defaults."""
         scored = [trial for trial in self.trials if trial.final_score is not None]
-        return sorted(scored, key=lambda trial: -sign * (trial.score or 0))
+        best = sorted(scored, key=lambda trial: -sign * (trial.score or 0))[: self.finalists]
+        values = [trial.values for trial in best]
+        has_base = any(not x.values and x.state in (State.SUCCEEDED, PRUNED) for x in self.trials)
+        return [*values, {}] if values and has_base and {} not in values else values
+
+    def with_final_rate(self, values: Values) -> Values:
+        """A rate that a spec sets stays constant, but a trial's should fall as the base's does."""
+        if self.final_rate_share is None or not isinstance(rate := values.get(RATE), float):
+            return values
+        return values | {FINAL_RATE: float(f"{rate * self.final_rate_share:.3g}")}
 
     def end(self, state: State, message: str) -> None:
         self.stage, self.state, self.message = Stage.ENDED, state, message

@@ -4,13 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from replayforge.analysis.statistics import bootstrap_interval, interquartile_mean
-from replayforge.api_schema.parsing.paths import with_value
-from replayforge.api_schema.references import references_of
 from replayforge.api_schema.search import PRUNED, Stage
 from replayforge.api_schema.sections.evaluation import Direction
 from replayforge.api_schema.status import State
@@ -89,7 +87,7 @@ class SweepRecord(BaseModel):
             _summarise(s.values, [records[i] for i in s.experiments if i in records], self.metric)
             for s in self.settings
         ]
-        summary.sort(key=lambda x: math.inf if x.iqm is None else -self.sign * x.iqm)
+        summary.sort(key=lambda setting: self._rank(setting.iqm, setting.failed))
         _, winner = self._best(members)
         search = self.search and self.search.model_copy()
         if search:
@@ -98,36 +96,42 @@ class SweepRecord(BaseModel):
             **dict(self.entry(state, members)),
             experiments=[id_ for id_ in self.experiments if id_ in records],
             summary=summary,
-            best_spec=_as_submission(records[winner]) if winner else None,
+            best_spec=records[winner].resubmission() if winner else None,
             search=search and search.public(),
         )
+
+    def _rank(self, score: float | None, failed: int = 0) -> tuple[float, float]:
+        """Lower is better. A search's pick must not be one that fails on some seeds."""
+        if score is None:
+            return math.inf, math.inf
+        return failed if self.search else 0, -self.sign * score
 
     def _best(self, members: Mapping[str, Member]) -> tuple[float | None, str | None]:
         """The best setting's score, or else the best trial's, and one of its experiments."""
         scores = {id_: x.score for id_, x in members.items() if x.score is not None}
-        scored = ([id_ for id_ in x.experiments if id_ in scores] for x in self.settings)
-        ranked = [(interquartile_mean([scores[x] for x in ids]), ids[0]) for ids in scored if ids]
+        failed = {id_ for id_, x in members.items() if x.state == State.FAILED}
+        ranked = []
+        for setting in self.settings:
+            if ids := [id_ for id_ in setting.experiments if id_ in scores]:
+                iqm = interquartile_mean([scores[id_] for id_ in ids])
+                ranked.append((iqm, len(failed.intersection(setting.experiments)), ids[0]))
         if self.search and not ranked:
             firsts = {x.experiment: x.final_score for x in self.search.trials if x.is_final}
             trials = (x.experiment or "" for x in self.search.trials if x.experiment in members)
             found = ((firsts.get(id_, scores.get(id_)), id_) for id_ in trials)
-            ranked = [(score, id_) for score, id_ in found if score is not None]
-        return max(ranked, key=lambda pair: self.sign * pair[0]) if ranked else (None, None)
+            ranked = [(score, 0, id_) for score, id_ in found if score is not None]
+        if not ranked:
+            return None, None
+        score, _, winner = min(ranked, key=lambda entry: self._rank(*entry[:2]))
+        return score, winner
 
     def _to_come(self) -> int:
         """The most experiments that a search has yet to make."""
         if not (search := self.search) or search.stage != Stage.TRIALS:
             return 0
         trials = search.planned_trials
-        return trials - len(search.trials) + min(search.finalists, trials) * len(search.seeds)
-
-
-def _as_submission(record: Record) -> dict[str, Any]:
-    """With ids for names, which may since have come to mean something else."""
-    document = record.submitted_spec or record.spec.model_dump(mode="json", exclude={"name"})
-    for field, id_ in references_of(record.spec).items():
-        document = with_value(document, field, id_)
-    return document
+        finalists = min(search.finalists + search.tries_base_first, trials)
+        return trials - len(search.trials) + finalists * len(search.seeds)
 
 
 def _summarise(values: Values, records: Sequence[Record], metric: str) -> SettingSummary:

@@ -22,7 +22,7 @@ from replayforge.protocol import initial_weights
 from replayforge.protocol.artifacts import Artifacts
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.lifecycle.records import Record
+from replayforge.service.lifecycle.records import Record, RequestedAction
 from replayforge.service.lifecycle.search_records import SearchRecord
 from replayforge.service.lifecycle.sweep_records import SweepRecord
 from replayforge.service.reconciler.artifacts_status import ArtifactsStatus
@@ -76,6 +76,7 @@ class Searches:
             raise
         except InvalidInput as error:
             message = str(error)
+            self.store.request_for_all(sweep.experiments, RequestedAction.CANCEL)
         except Exception as error:
             message = f"The controller could not go on: {type(error).__name__}: {error}"
             logger.exception("Search %s: %s", sweep_id, message)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from replayforge.api_schema.parsing.problems import InvalidInput
 from replayforge.api_schema.references import with_references
 from replayforge.api_schema.search import PRUNED, Stage
-from replayforge.api_schema.search_resolution import default_space
+from replayforge.api_schema.search_resolution import default_space, final_rate_share
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
 from replayforge.api_schema.variants import Template, Values, Variant, label, run_name
@@ -61,9 +61,7 @@ def _updated(trial: TrialRecord, observed: Observed) -> TrialRecord:
 def _advance_trials(
     step: Step, search: SearchRecord, observed: Observed, template: Template
 ) -> None:
-    picked = [run.spec for run in observed.runs.values() if not run.spec.awaits_agent]
-    if picked and not search.space:
-        search.space = default_space(template, picked[0])
+    _follow_base(search, observed, template)
     if search.prune:
         _prune(step, search)
     failure = common_failure(search.space, search.trials)
@@ -78,6 +76,14 @@ def _advance_trials(
         return
     message = f"{len(search.trials) - len(waiting)} of {search.planned_trials} trials have ended."
     _go_on(search, [] if has_more and search.space else [x.state for x in waiting], message)
+
+
+def _follow_base(search: SearchRecord, observed: Observed, template: Template) -> None:
+    """Completes a default search from the base's own trial, once that has an agent."""
+    runs = (observed.runs.get(x.experiment or "") for x in search.trials if not x.values)
+    if spec := next((run.spec for run in runs if run and not run.spec.awaits_agent), None):
+        search.space = search.space or default_space(template, spec)
+        search.final_rate_share = final_rate_share(template, spec)
 
 
 def _has_room(search: SearchRecord, max_concurrent: int) -> bool:
@@ -110,7 +116,7 @@ def _add_trial(step: Step, search: SearchRecord, template: Template) -> None:
     trial = TrialRecord(number=len(search.trials), values=values, experiment=None)
     search.trials.append(trial)
     try:
-        variant = template.variant(values)
+        variant = _variant(search, template, values)
     except InvalidInput as error:
         trial.state, trial.message = State.FAILED, f"The values give no valid spec: {error}"
         return
@@ -119,14 +125,20 @@ def _add_trial(step: Step, search: SearchRecord, template: Template) -> None:
     trial.experiment = _queue(step, search, variant, spec, f"trial {trial.number}")
 
 
+def _variant(search: SearchRecord, template: Template, values: Values) -> Variant:
+    return template.variant(search.with_final_rate(values))._replace(values=values)
+
+
 def _choose_finalists(
     step: Step, search: SearchRecord, template: Template, failure: TrialRecord | None
 ) -> None:
-    if not (best := search.ranked_trials(step.sweep.sign)[: search.finalists]):
+    if not (best := search.finalist_values(step.sweep.sign)):
         _end_without_score(search, failure)
         return
-    variants = [template.variant(x.values).with_seeds(step.sweep.name, search.seeds) for x in best]
-    step.sweep.settings = [Setting(values=trial.values, experiments=[]) for trial in best]
+    variants = [
+        _variant(search, template, x).with_seeds(step.sweep.name, search.seeds) for x in best
+    ]
+    step.sweep.settings = [Setting(values=values, experiments=[]) for values in best]
     for index in range(len(search.seeds)):  # seed by seed, so that early results cover them all
         for rank, variant in enumerate(variants):
             id_ = _queue(step, search, variant, variant.specs[index], f"finalist {rank} {index}")

@@ -18,11 +18,11 @@ from replayforge.api_schema.search import PRUNED
 from replayforge.api_schema.search_space import Dimension, Space, key_of, size_of
 from replayforge.api_schema.status import State
 from replayforge.api_schema.variants import Values
-from replayforge.service.lifecycle.search_records import WHOLE_RUN, TrialRecord
+from replayforge.service.lifecycle.search_records import TrialRecord
 
 _RANDOM_TRIALS = 6  # that end before proposals learn from results
 _FINISHED_BEFORE_PRUNING = 2
-_FIRST_PRUNING, _LAST_PRUNING = 20, 80  # in percent of a run
+_FIRST_PRUNING, _LAST_PRUNING = 30, 80  # in percent of a run; exploration takes the first 20
 _TRIES_FOR_NEW_VALUES = 5
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -31,7 +31,10 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 def propose(space: Space, trials: Sequence[TrialRecord], sign: int, seed: int) -> Values:
     """The next trial's values. A finite space must have some left, and never repeats any."""
     rng = random.Random(f"{seed} {len(trials)}")
-    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=rng.getrandbits(32))
+    # With no finished trial, TPE would take the failed ones for the best.
+    has_scores = any(trial.values and trial.final_score is not None for trial in trials)
+    random_trials = _RANDOM_TRIALS if has_scores else len(trials) + 1
+    sampler = optuna.samplers.TPESampler(n_startup_trials=random_trials, seed=rng.getrandbits(32))
     study = optuna.create_study(direction="maximize", sampler=sampler)
     distributions = {path: _distribution(dimension) for path, dimension in space.items()}
     study.add_trials(
@@ -56,7 +59,7 @@ def propose(space: Space, trials: Sequence[TrialRecord], sign: int, seed: int) -
 def is_hopeless(trial: TrialRecord, trials: Sequence[TrialRecord], sign: int) -> bool:
     """Compares the trial's best evaluation with the finished trials' median at that point."""
     at = trial.progress
-    if trial.score is None or _LAST_PRUNING < at <= WHOLE_RUN:
+    if trial.score is None or at > _LAST_PRUNING:
         return False
     pruner = optuna.pruners.MedianPruner(
         n_startup_trials=0,

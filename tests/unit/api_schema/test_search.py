@@ -82,6 +82,7 @@ def test_a_bad_space_is_refused_at_its_line(line, words):
     [
         ({"grid": {"agent.gamma": [1]}}, "together with grid"),
         ({"base": OUTSIDE}, "base.env.external: gives no final scores"),
+        ({"base": {"env": {"id": "A-v0"}, "stop": {"mean_return": 9}}}, "every trial ends"),
         ({"search": None}, "write `search: {}`"),
         ({"search": {"trials": 995}}, "more than 1000 experiments"),
         (
@@ -131,6 +132,15 @@ def test_the_default_space_leaves_alone_what_the_base_sets_and_the_discount_of_e
     logs = {"data": {"offline": "log"}, "agent": {"type": "iql"}, "stop": {"updates": 1000}}
     assert "agent.gamma" not in space_of(logs)
     assert "agent.gamma" in space_of(logs | {"evaluation": {"gamma": 0.9}})
+
+
+def test_the_default_space_has_no_exploration_offline_and_keeps_what_copied_weights_mean():
+    base = {"env": {"id": "A-v0"}, "agent": {"type": "dqn"}, "stop": {"updates": 1000}}
+    offline = space_of(base | {"data": {"offline": "log"}})
+    assert space_of(base).keys() - offline.keys() == {"agent.epsilon.end"}
+    base |= {"agent": {"type": "bootstrapped_dqn"}}
+    tuned = space_of(base | {"initial_weights": {"experiment": "source"}})
+    assert space_of(base).keys() - tuned.keys() == {"agent.prior_scale"}
 
 
 @given(st.floats(1e-9, 1e6), st.floats(1.0001, 1e5), st.floats(0, 1), st.booleans())

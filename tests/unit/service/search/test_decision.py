@@ -6,11 +6,13 @@ from statistics import median
 import pytest
 
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.search_space import Dimension
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
+from replayforge.service.lifecycle.records import Record
 from replayforge.service.lifecycle.search_records import TrialRecord
 from replayforge.service.search.failures import FAILURES_IN_A_ROW
-from replayforge.service.search.study import is_hopeless
+from replayforge.service.search.study import is_hopeless, propose
 from tests.support.searches import BASE, RATE, Failure, PlayedSearch
 
 COST = {"info": {"cost": "sum"}, "metric": "info_cost", "direction": "min"}
@@ -44,7 +46,7 @@ def test_proposals_close_in_on_the_best_value_and_hopeless_trials_stop_early(bas
     assert sweep.planned == sum(sweep.states.values()) == 25 + 3 * 3
     pruned = [trial for trial in sweep.search.trials if trial.state == "pruned"]
     assert all(trial.message.startswith("Pruned at ") for trial in pruned)
-    assert len(pruned) > 8 and all(trial.env_steps < 500 for trial in pruned)
+    assert len(pruned) > 8 and {played.search.trials[x.number].progress for x in pruned} == {30}
 
 
 def test_a_seed_gives_the_same_trials_and_prune_false_finishes_them_all():
@@ -73,13 +75,62 @@ def test_the_ranking_rests_on_fresh_seeds_alone():
     assert (sweep.best, sweep.best_spec["agent"]["n_step"]) == (4, 4)
 
 
+def test_a_finalist_that_fails_on_some_fresh_seeds_ranks_behind_one_that_never_does():
+    def score(spec, _):
+        if spec.agent.n_step == 2 and spec.seed > 1:
+            raise Failure(Reason.DIVERGED, "The loss is not finite.")
+        return 100 + spec.agent.n_step
+
+    sweep = PlayedSearch(score, space={"agent.n_step": {"choices": [1, 2]}}).finish()
+    assert [(x.scores, x.failed) for x in sweep.summary] == [([101] * 3, 0), ([102], 2)]
+    assert (sweep.best, sweep.best_spec["agent"]["n_step"]) == (101, 1)
+
+
+def test_the_base_is_a_finalist_even_if_its_own_trial_was_unlucky():
+    def score(spec, _):
+        is_base = spec.agent.learning_rate == 2e-3
+        return (-1 if spec.seed == 0 else 1) if is_base else 0
+
+    sweep = PlayedSearch(score, trials=5, finalists=2).finish()
+    assert [x.scores for x in sweep.summary] == [[1] * 3, [0] * 3, [0] * 3]
+    assert sweep.best_spec["agent"] == BASE["agent"] and sweep.planned == 5 + 3 * 3
+
+
+@pytest.mark.parametrize(("given", "share"), [({}, 1 / 50), ({"final_learning_rate": None}, 0)])
+def test_a_default_searchs_rates_fall_as_the_bases_does(given, share):
+    played = PlayedSearch(peaked, BASE | {"agent": BASE["agent"] | given}, trials=4)
+    winner = ExperimentSpec.model_validate(played.finish().best_spec)
+    agents = [winner.agent, *(run.spec.agent for run in played.runs.values())]
+    assert len({agent.learning_rate for agent in agents}) == 4
+    for agent in agents:
+        assert (agent.final_learning_rate or 0) == pytest.approx(share * agent.learning_rate, 0.01)
+
+
+def test_proposals_are_not_drawn_to_failed_trials():
+    [path] = RATE
+    space = {path: Dimension(**RATE[path])}
+    failed = [
+        TrialRecord(number=n, values={path: (1 + n) * 1e-5}, experiment="", state="failed")
+        for n in range(6)
+    ]
+    rates = [propose(space, failed, 1, seed)[path] for seed in range(40)]
+    assert 3e-4 < median(rates) < 3e-3  # the middle of the range
+
+
 def finished(*curve):
     return TrialRecord(number=0, values={}, experiment="", state="succeeded", score=0, curve=curve)
 
 
 @pytest.mark.parametrize(
     ("progress", "score", "is_pruned"),
-    [(50, 3.9, True), (50, 6, False), (60, 6, True), (5, -9, False), (95, 0, False)],
+    [
+        (50, 3.9, True),
+        (50, 6, False),
+        (60, 6, True),
+        (25, -9, False),
+        (95, 0, False),
+        (102, 0, False),
+    ],
 )
 def test_a_trial_is_compared_with_the_finished_ones_at_the_same_point(progress, score, is_pruned):
     others = [finished((5, 0), (40, x), (60, 10 + x)) for x in (4, 5, 6)]
@@ -94,7 +145,6 @@ def test_a_trial_is_compared_with_the_finished_ones_at_the_same_point(progress, 
         ({"env_steps": 4000}, 50),
         ({"env_steps": 10**6, "seconds": 40}, 25),
         ({"updates": 500}, 20),
-        ({"mean_return": 9}, 2),
     ],
 )
 def test_a_trials_progress_is_towards_its_nearest_limit(stop, progress):
@@ -189,6 +239,14 @@ def test_with_no_agent_the_first_trial_is_the_base_and_its_probe_settles_the_spa
         "agent.learning_rate": {"low": 0.002, "high": 0.05, "log": True, "integer": False}
     }
     assert sweep.state == "succeeded" and len(sweep.search.trials) == 4
+
+
+def test_the_winning_spec_names_the_very_weights_that_the_trials_started_from():
+    given = BASE | {"initial_weights": {"experiment": "source"}}
+    pinned = {"experiment": "0123456789ab", "checkpoint": "best", "updates": 7, "sha256": "a" * 64}
+    spec = ExperimentSpec.model_validate(given | {"initial_weights": pinned})
+    record = Record(spec=spec, submitted_spec=given)
+    assert record.resubmission() == BASE | {"initial_weights": pinned}
 
 
 def test_with_no_agent_a_base_that_fails_its_probe_ends_the_search_at_once():
