@@ -15,18 +15,21 @@ from benchmarks.search.sides import fresh_scores, grid, search
 from harness.site import Site
 from replayforge import Client
 
-# Each of the search's two picks, with the steps that it took to make it.
-PICKS = {"Best trial": ("best_trial", "trial_steps"), "Best finalist": ("winner", "env_steps")}
+SEARCH, CONTROL = "The search", "Its first trial alone"  # the control shows what luck gives
 
 
 def compare(client: Client, task: str, seeds: list[int]) -> list[Comparison]:
-    comparisons = {pick: Comparison(task, pick, []) for pick in PICKS}
+    comparisons = {pick: Comparison(task, pick, []) for pick in (SEARCH, CONTROL)}
     for seed in seeds:
         theirs, ours = grid(client, task, seed), search(client, task, seed)
         to_reach = fresh_scores(client, task, seed, theirs["winner"])
-        for pick, (values, steps) in PICKS.items():
-            scores = fresh_scores(client, task, seed, ours[values])
-            repeat = Repeat(ours[steps] / theirs["env_steps"], scores, to_reach)
+        first = ours["trials"][0]
+        for pick, values, steps in (
+            (SEARCH, ours["winner"], ours["env_steps"]),
+            (CONTROL, first["values"], first["env_steps"]),
+        ):
+            scores = fresh_scores(client, task, seed, values)
+            repeat = Repeat(steps / theirs["env_steps"], scores, to_reach)
             comparisons[pick].repeats.append(repeat)
         worst, median, best = (f(theirs["scores"]) for f in (min, statistics.median, max))
         pruned = sum(trial["state"] == "pruned" for trial in ours["trials"])
@@ -55,7 +58,7 @@ def main() -> int:
         finally:
             site.close()
     print("", HEADER, *(result.row() for result in results), sep="\n")
-    return int(any(result.misses for result in results))
+    return int(any(result.misses for result in results if result.pick == SEARCH))
 
 
 if __name__ == "__main__":

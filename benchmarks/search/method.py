@@ -21,12 +21,17 @@ SPACE = {
     "agent.n_step": {"low": 1, "high": 9, "log": True},
     "agent.gamma": {"choices": GRID["agent.gamma"]},
 }
-SEARCH = {"trials": 12, "finalists": 2, "space": SPACE}
+SEARCH = {"trials": 11, "finalists": 2, "space": SPACE}
 POINTS = [dict(zip(GRID, row, strict=True)) for row in itertools.product(*GRID.values())]
 
 
+def search_seed(task: str, seed: int) -> int:
+    """Each task has seeds of its own, or both would get the same random first trials."""
+    return 10 * (1 + list(TASKS).index(task)) + seed
+
+
 def finalist_seeds(seed: int) -> list[int]:
-    return [1000 + 10 * seed + index for index in range(2)]
+    return [1000 + seed]
 
 
 def scoring_seeds(seed: int) -> list[int]:

@@ -1,12 +1,12 @@
 """Judges a search against the grid, over a task's repeats."""
 
-import math
 import statistics
 from typing import NamedTuple
 
 MOST_STEPS = 0.4  # as a share of the grid's
+MARGIN = 0.02  # of the score of the grid's winner; about half of one run's noise
 HEADER = (
-    "| Task | The search's pick | Steps, as a share of the grid's | Score | The grid's winner "
+    "| Task | Pick | Steps, as a share of the grid's | Score | The grid's winner "
     "| Difference | Mark |\n|---|---|---|---|---|---|---|"
 )
 
@@ -27,22 +27,29 @@ class Comparison(NamedTuple):
         return statistics.mean(repeat.step_share for repeat in self.repeats)
 
     @property
-    def difference(self) -> tuple[float, float]:
-        """The mean over all pairs of runs, and its standard error."""
-        pairs = [a - b for x in self.repeats for a, b in zip(x.ours, x.theirs, strict=True)]
-        return statistics.mean(pairs), statistics.stdev(pairs) / math.sqrt(len(pairs))
+    def to_reach(self) -> float:
+        return statistics.mean(score for repeat in self.repeats for score in repeat.theirs)
+
+    @property
+    def differences(self) -> list[float]:
+        """For each repeat, as a share of the score to reach."""
+        gaps = (statistics.mean(x.ours) - statistics.mean(x.theirs) for x in self.repeats)
+        return [gap / abs(self.to_reach) for gap in gaps]
 
     @property
     def misses(self) -> list[str]:
-        """The score is reached unless it is lower by more than one standard error."""
-        mean, error = self.difference
-        return ["steps"] * (self.step_share > MOST_STEPS) + ["score"] * (mean < -error)
+        is_short = statistics.mean(self.differences) < -MARGIN
+        return ["steps"] * (self.step_share > MOST_STEPS) + ["score"] * is_short
 
     def row(self) -> str:
         shares = ", ".join(f"{repeat.step_share:.0%}" for repeat in self.repeats)
         ours = statistics.mean(score for repeat in self.repeats for score in repeat.ours)
-        mean, error = self.difference
+        gaps = ", ".join(f"{gap:+.1%}" for gap in self.differences)
         mark = f"**Missed**: {' and '.join(self.misses)}" if self.misses else "Met"
         cells = [f"`{self.task}`", self.pick, f"{self.step_share:.1%} ({shares})", f"{ours:,.0f}"]
-        cells += [f"{ours - mean:,.0f}", f"{mean:+,.0f} ± {error:,.0f}", mark]
+        cells += [
+            f"{self.to_reach:,.0f}",
+            f"{statistics.mean(self.differences):+.1%} ({gaps})",
+            mark,
+        ]
         return f"| {' | '.join(cells)} |"

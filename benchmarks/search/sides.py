@@ -4,7 +4,15 @@ import json
 import time
 
 from benchmarks.saved_runs import Result, saved
-from benchmarks.search.method import POINTS, SEARCH, Document, finalist_seeds, scoring_seeds, spec
+from benchmarks.search.method import (
+    POINTS,
+    SEARCH,
+    Document,
+    finalist_seeds,
+    scoring_seeds,
+    search_seed,
+    spec,
+)
 from replayforge import Client
 from replayforge.client import AT_REST
 
@@ -40,7 +48,7 @@ def grid(client: Client, task: str, seed: int) -> Result:
 def search(client: Client, task: str, seed: int) -> Result:
     """The steps are all that were taken, with those between a pruning and the actors' stop."""
     request = {
-        "base": spec(task, seed, {}),
+        "base": spec(task, search_seed(task, seed), {}),
         "search": SEARCH,
         "seeds": finalist_seeds(seed),
         "max_concurrent": 1,
@@ -53,12 +61,8 @@ def search(client: Client, task: str, seed: int) -> Result:
         if sweep["state"] != "succeeded":
             raise RuntimeError(f"{task}: {sweep['search']['message']}")
         steps = [client.get(id_)["progress"]["env_steps"] for id_ in sweep["experiments"]]
-        trials = sweep["search"]["trials"]
-        finished = [trial for trial in trials if trial["state"] == "succeeded"]
         return {
-            "trials": trials,
-            "best_trial": max(finished, key=lambda trial: trial["score"])["values"],
-            "trial_steps": sum(trial["env_steps"] for trial in trials),
+            "trials": sweep["search"]["trials"],
             "winner": sweep["summary"][0]["values"],
             "env_steps": sum(steps),
         }
