@@ -325,7 +325,7 @@ class Client:
         from replayforge.service.host.own_code import OwnCode  # slow to load
 
         settings = Settings.from_environment()
-        code = OwnCode(settings.data_dir, settings.artifacts_location).pack(Path(folder))
+        code, _ = OwnCode(settings.data_dir, settings.artifacts_location).pack(Path(folder))
         return send_code(self, code.content)
 
     def create_token(self, name: str, *, role: str) -> Document:

@@ -1,11 +1,9 @@
 """Turns the folder that a file's `code` names into the id of a stored snapshot."""
 
-import json
 import re
 import sys
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +26,7 @@ def with_code_ids(document: Document, folder: Path, inline: bool = False) -> Doc
 
     @cache
     def store(field: str, given: str) -> str:
-        code = pack(settings, folder, given, document, field)
+        code = pack(settings, folder, given, field)
         if has_serving_controller(settings) and not inline:
             with Client() as client:
                 return send_code(client, code.content)["id"]
@@ -47,27 +45,16 @@ def names_folder(value: Any) -> bool:
     return isinstance(value, str) and value != "" and not re.fullmatch(CODE_ID_PATTERN, value)
 
 
-def pack(
-    settings: Settings, folder: Path, given: str, document: Document, field: str = "code"
-) -> CodeZip:
-    """Packs the folder that is `given` relative to `folder`, for a spec's or sweep's `document`."""
+def pack(settings: Settings, folder: Path, given: str, field: str = "code") -> CodeZip:
+    """Packs the folder that is `given` relative to `folder`."""
     path = (folder / Path(given).expanduser()).resolve()
-    own = OwnCode(settings.data_dir, settings.artifacts_location)
     try:
-        code = own.pack(path, as_package=_is_imported_by_name(path, document))
+        code, note = OwnCode(settings.data_dir, settings.artifacts_location).pack(path)
     except ValueError as error:
         raise invalid(field, str(error)) from None
-    note = f"Packed {len(code.names):,} file(s) of {path} as code {code.id[:12]}"
-    print(display.printable(note), file=sys.stderr)
+    line = f"Packed {len(code.names):,} file(s) of {path} as code {code.id[:12]}{note}"
+    print(display.printable(line), file=sys.stderr)
     return code
-
-
-def _is_imported_by_name(folder: Path, document: Document) -> bool:
-    """As `./my_env` is by `my_env.shop:Shop`, unless it holds a module of that name."""
-    is_named = re.search(
-        rf'"{re.escape(folder.name)}(\.\w+)*:', json.dumps(document, ensure_ascii=False)
-    )
-    return bool(is_named) and PathFinder.find_spec(folder.name, [str(folder)]) is None
 
 
 def _replace_folders(node: Any, keys: list[str], replace: Callable[[str], str]) -> Any:

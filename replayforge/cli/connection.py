@@ -48,7 +48,9 @@ def connect(settings: Settings) -> Iterator[Client]:
             yield client
         return
     from replayforge.service.controller import idle_context
+    from replayforge.service.host.own_code import OwnCode
 
+    settings.own_code.update(OwnCode(settings.data_dir, settings.artifacts_location).packed_ids())
     with idle_context(settings) as context, private_client(context) as client:
         yield client
 

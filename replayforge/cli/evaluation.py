@@ -38,7 +38,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     code, overrides = conditions.split_code(overrides)
-    player, experiment_id, folder = open_policy(reference, checkpoint, code)
+    player, experiment_id, folder = open_policy(reference, checkpoint, code, overrides)
     trained, here, seeds = player.spec, Path.cwd(), episode_seeds(seed, episodes)
     player.spec = spec = conditions.with_overrides(trained, overrides)
     given = spec.imported_modules().items() - trained.imported_modules().items()

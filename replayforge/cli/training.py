@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.spec import ExperimentSpec
-from replayforge.cli import display, page, progress, spec_folder
+from replayforge.cli import display, local_code, page, progress, spec_folder
 from replayforge.cli.commands import request_resume
 from replayforge.cli.connection import (
     connect,
@@ -157,7 +157,9 @@ def controller_for(
     """The serving controller, or else a temporary one that allows the specs' code."""
     if has_serving_controller(settings) and not inline:
         return stack.enter_context(Client()), time.sleep
-    settings.own_code.update(spec.code for spec in specs if spec.code)
+    for code_id in {spec.code for spec in specs if spec.code}:
+        local_code.require_trusted(settings, code_id)
+        settings.own_code.add(code_id)
     modules = [module for spec in specs for module in spec.imported_modules().values()]
     settings.allowed_modules = [*settings.allowed_modules, *modules]
     return (_start_inline if inline else _start_controller)(stack, settings)

@@ -17,6 +17,7 @@ from replayforge.cli.connection import find_spec, has_serving_controller
 from replayforge.cli.user_code import load_tensorflow_quietly, running_user_code
 from replayforge.client import Client, Document, send_code
 from replayforge.protocol.code_zip import CodeZip
+from replayforge.service.api.allowed_modules import check_modules
 from replayforge.service.lifecycle.records import Record
 from replayforge.service.scheduler.machine import usable_memory
 from replayforge.service.scheduler.memory import MemoryCapacity, check_fit, format_bytes
@@ -43,16 +44,20 @@ def validate(
     settings = Settings.from_environment()
     code, given_code = None, document.get("code", "")
     if code_upload.names_folder(given_code):
-        code = code_upload.pack(settings, folder, given_code, document)
+        code = code_upload.pack(settings, folder, given_code)
         document = document | {"code": code.id}
     spec = _resolve(document, settings, code)
+    modules = spec.imported_modules()
     findings: dict[str, Any] = {}
     # Without the dataset's files, a run that has no environment has no spaces to check.
-    if not (spec_only or (spec.has_only_logs and _are_datasets_elsewhere(spec, settings))):
-        if spec.code:
-            code = code or local_code.fetch_trusted(settings, spec.code)
+    runs_code = not (spec_only or (spec.has_only_logs and _are_datasets_elsewhere(spec, settings)))
+    if runs_code and spec.code:
+        code = code or local_code.fetch_trusted(settings, spec.code)
+    if code:
+        check_modules(modules, allowed=list(modules.values()), uploaded=code.modules())
+    if runs_code:
         beside = spec_folder.needed_by([spec], folder.absolute())
-        with running_user_code(local_code.unpacked(code) if code else beside):
+        with running_user_code(local_code.unpacked(code, modules.values()) if code else beside):
             spec, findings = _run_checks(spec, settings)
         if beside and has_serving_controller(settings):
             findings["not_checked"].append(_SERVED_ELSEWHERE.format(beside))

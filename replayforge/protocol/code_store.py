@@ -1,7 +1,7 @@
 """The snapshots of code among the artifacts.
 
-`code/ID.zip` is a snapshot. Several installations may share the artifacts, so each one that needs
-a snapshot keeps an empty `code/ID.INSTALLATION.claim` beside it. The zip goes with the last claim.
+`code/ID.zip` is a snapshot. Several databases may share the artifacts, so each one that needs a
+snapshot keeps an empty `code/ID.INSTALLATION.claim` beside it. The zip goes with the last claim.
 """
 
 from contextlib import suppress

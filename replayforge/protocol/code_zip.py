@@ -11,15 +11,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.machinery import all_suffixes
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from pydantic import ByteSize
 
+from replayforge.api_schema.base import composed
+
 MAX_ZIP_BYTES = 100 * 2**20
 MAX_UNPACKED_BYTES = 256 * 2**20  # each worker unpacks a copy of its own
 MAX_FILES = 10_000
+SOURCE_FOLDER = "src"  # imports start here too, as in an installed project of that layout
 _MAX_ENTRIES = 3 * MAX_FILES  # with the entries of folders
-_MAX_NAME_BYTES, _MAX_PART_BYTES = 1024, 255
+_MAX_NAME_BYTES, _MAX_PART_BYTES, _MAX_DEPTH = 1024, 255, 32
 _CHUNK_BYTES = 2**20
 _ENCRYPTED = 0x1
 _DOS = 0  # the `create_system` of a zip from Windows
@@ -37,8 +41,10 @@ class CodeTooLarge(InvalidCode):
 def pack(files: Iterable[tuple[str, Path]]) -> bytes:
     """Zips each file under its name. The limits are checked before any file is read."""
     paths: dict[str, Path] = {}
-    for name, path in files:
-        paths[_checked_name(name)] = path
+    for given, path in files:
+        if (name := _checked_name(given)) in paths:
+            raise InvalidCode(f"two files are named {name}, in different forms of Unicode")
+        paths[name] = path
         if len(paths) > MAX_FILES:
             break
     _check_limits({name: path.stat().st_size for name, path in paths.items()})
@@ -63,19 +69,21 @@ class CodeZip:
         self._archive = _open(content)
         self._entries = _files_of(self._archive)
         _check_limits({name: entry.file_size for name, entry in self._entries.items()})
+        _check_no_file_is_a_folder(self._entries)
 
     @property
     def names(self) -> list[str]:
         return list(self._entries)
 
     def modules(self) -> set[str]:
-        """The modules that can be imported from the unpacked files."""
-        found = set()
+        """The dotted path of each module, even of one in a folder such as `my-tools`."""
+        found: set[str] = set()
         for name in self._entries:
             for suffix in filter(name.endswith, all_suffixes()):
-                parts = name.removesuffix(suffix).removesuffix("/__init__").split("/")
-                if all(part.isidentifier() for part in parts):
-                    found.add(".".join(parts))
+                path = name.removesuffix(suffix).removesuffix("/__init__")
+                if path.rpartition("/")[2].isidentifier():
+                    forms = path, path.removeprefix(f"{SOURCE_FOLDER}/")
+                    found.update(form.replace("/", ".") for form in forms)
         return found
 
     @cached_property
@@ -131,11 +139,15 @@ def _open(content: bytes) -> zipfile.ZipFile:
     count = int.from_bytes(content[end + 10 : end + 12], "little")
     if count > _MAX_ENTRIES:
         raise CodeTooLarge(f"the code has more than {MAX_FILES:,} files")
-    with _refusing_damage(damaged):
-        try:  # macOS writes names in UTF-8, and does not say so
-            archive = zipfile.ZipFile(io.BytesIO(content), metadata_encoding="utf-8")
-        except UnicodeDecodeError:
-            archive = zipfile.ZipFile(io.BytesIO(content))
+    try:  # macOS writes names in UTF-8, and does not say so
+        archive = zipfile.ZipFile(io.BytesIO(content), metadata_encoding="utf-8")
+    except UnicodeDecodeError as error:
+        name = error.object[:200].decode(errors="replace")
+        raise InvalidCode(
+            f"the name {name!r} is not in UTF-8; rename the file, or zip it with UTF-8 names"
+        ) from None
+    except _DAMAGE as error:
+        raise InvalidCode(damaged) from error
     if len(archive.infolist()) != count:  # zipfile takes a damaged directory for a shorter one
         raise InvalidCode(damaged)
     return archive
@@ -160,22 +172,33 @@ def _files_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
         if name in files:
             raise InvalidCode(f"{name} is in the zip twice")
         files[name] = entry
-    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
-    if both := files.keys() & {".", *folders}:
-        raise InvalidCode(f"{min(both)} is both a file and a folder in the zip")
+        if len(files) > MAX_FILES:
+            break
     return dict(sorted(files.items()))
 
 
+def _check_no_file_is_a_folder(names: Iterable[str]) -> None:
+    """In sorted order, a folder comes just before what it holds."""
+    for name, following in pairwise([*sorted(f"{name}/" for name in names), ""]):
+        if name == "./" or following.startswith(name):
+            raise InvalidCode(f"{name[:-1]} is both a file and a folder in the zip")
+
+
 def _checked_name(name: str) -> str:
-    """The name without `./` or doubled slashes."""
-    path, shown = PurePosixPath(name), repr(name[:200])
-    if path.is_absolute() or ".." in path.parts or re.match(r"[A-Za-z]:/", name):
-        raise InvalidCode(f"the name {shown} leads out of the code's folder")
+    """The name without `./` or doubled slashes, and with accents composed, as people type them."""
+    shown = repr(name[:200])
     if re.search(r"[\\\x00\ud800-\udfff]", name):
         raise InvalidCode(f"the name {shown} has a backslash, or is not valid text")
+    if name.count("/") > _MAX_DEPTH:
+        raise InvalidCode(f"the name {shown} is more than {_MAX_DEPTH} folders deep")
+    if len(name) <= _MAX_NAME_BYTES:  # a longer one is refused below
+        name = composed(name)
     longest_part = max(map(len, name.encode().split(b"/")))
     if len(name.encode()) > _MAX_NAME_BYTES or longest_part > _MAX_PART_BYTES:
         raise InvalidCode(f"the name {shown} is too long")
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or re.match(r"[A-Za-z]:/", name):
+        raise InvalidCode(f"the name {shown} leads out of the code's folder")
     return str(path)
 
 

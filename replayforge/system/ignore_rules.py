@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,41 +13,50 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 # pathspec lets a pattern that matches a folder match all that is in it, where git decides anew for
 # each entry. Ending both the pattern and the path with this mark ties the match to the entry.
 _END = "\0"
+_WILDCARD = re.compile(r"[*?[\\]")
 
 
 class Rule(NamedTuple):
     base: str  # the folder of the rule's file, with a trailing slash
     pattern: GitIgnoreSpecPattern
     only_folders: bool
+    is_whole_name: bool  # the pattern's last part has no wildcard
+    start: str  # every path that the rule matches starts with this
 
 
 def read_rules(file: Path, base: Path) -> list[Rule]:
     if not file.is_file():
         return []
-    text = file.read_bytes().removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    return parse_rules(re.split(r"\r?\n", text), base)
-
-
-def parse_rules(lines: Iterable[str], base: Path) -> list[Rule]:
-    rules = []
-    for line in lines:
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    rules, folder = [], _bytewise(base).rstrip("/") + "/"
+    for line in re.split(r"\r?\n", content):
         text = re.sub(r"(?<!\\) +$", "", line)
         if text.startswith("#") or text in ("", "/", "!", "!/"):
             continue
         name = re.sub(r"/\*\*$", "/**/*", text.removesuffix("/"))
+        path = name.removeprefix("!")
+        start = folder + (_WILDCARD.split(path)[0].lstrip("/") if "/" in path else "")
+        is_whole_name = not _WILDCARD.search(path.rpartition("/")[2])
         with suppress(ValueError, re.error):  # git passes over an invalid pattern too
             pattern = GitIgnoreSpecPattern(name + _END)
-            rules.append(Rule(_bytewise(base).rstrip("/") + "/", pattern, text.endswith("/")))
+            rules.append(Rule(folder, pattern, text.endswith("/"), is_whole_name, start))
     return rules
 
 
-def is_ignored(rules: Sequence[Rule], path: Path, is_folder: bool) -> bool:
-    """The last rule that matches decides. Every rule's base must hold `path`."""
+def is_ignored(rules: Sequence[Rule], path: Path, is_folder: bool) -> bool | None:
+    """The last rule that matches decides, if any does. Every rule's base must hold `path`."""
     text = _bytewise(path) + _END
-    for base, pattern, only_folders in reversed(rules):
+    for base, pattern, only_folders, *_ in reversed(rules):
         if (is_folder or not only_folders) and pattern.match_file(text.removeprefix(base)):
             return bool(pattern.include)
-    return False
+    return None
+
+
+def may_bring_back(rules: Sequence[Rule], folder: Path) -> bool:
+    """Whether a rule with `!` could match something inside the folder."""
+    inside = _bytewise(folder) + "/"
+    starts = (rule.start for rule in rules if not rule.pattern.include)
+    return any(start.startswith(inside) or inside.startswith(start) for start in starts)
 
 
 def _bytewise(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Keeps each uploaded snapshot of code for as long as an experiment or a sweep needs it."""
 
 import logging
-import secrets
 import time
 from functools import lru_cache
 
@@ -10,7 +9,6 @@ from replayforge.protocol.code_store import CodeStore
 from replayforge.protocol.code_zip import CodeZip, InvalidCode
 from replayforge.protocol.storage import ArtifactsUnavailable
 from replayforge.service.host.data_folder import DataFolder
-from replayforge.service.host.private_files import write_private
 from replayforge.service.settings import Settings
 from replayforge.service.store.store import Store
 
@@ -30,7 +28,7 @@ class CodeLibrary:
         """A repeat replaces the stored zip, which mends a damaged one."""
         code_id = code.id
         with self._folder.lock("code"):
-            self._files.claim(code_id, self._installation())
+            self._files.claim(code_id, self._store.installation_id())
             self._files.write(code_id, code.content)
             try:
                 self._erase_unused()
@@ -52,17 +50,11 @@ class CodeLibrary:
                 raise invalid("code", f"no code has the id {code_id}; upload it again") from None
             except InvalidCode:
                 raise invalid("code", f"the code {code_id} is damaged; upload it again") from None
-            self._files.claim(code_id, self._installation())
+            self._files.claim(code_id, self._store.installation_id())
         return modules
 
     def _erase_unused(self) -> None:
-        installation = self._installation()
+        installation = self._store.installation_id()
         for code_id in self._files.claimed_by(installation) - self._store.code_in_use():
             if time.time() - self._files.claimed_at(code_id, installation) > KEEP_SECONDS:
                 self._files.release(code_id, installation)
-
-    def _installation(self) -> str:
-        """Tells this data folder's claims from those of others that share the artifacts."""
-        if not (file := self._folder.path / "installation").exists():
-            write_private(file, secrets.token_hex(8))
-        return file.read_text()

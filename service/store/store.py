@@ -49,7 +49,7 @@ from replayforge.service.store.references import (
 )
 from replayforge.service.store.rows import experiment_row
 from replayforge.service.store.sweeps import SweepStore, cancel_search
-from replayforge.service.store.tables import events, experiments, points, sweeps
+from replayforge.service.store.tables import events, experiments, installation, points, sweeps
 from replayforge.service.store.tokens import TokenStore
 
 logger = logging.getLogger(__name__)
@@ -136,6 +136,9 @@ class Store:
         with self._engine.connect() as connection:
             return resolve(connection, references)
 
+    def installation_id(self) -> str:
+        return rows_of(self._engine, installation.select())[0].id
+
     def code_in_use(self) -> set[str]:
         return code_in_use(self._engine)
 
@@ -180,9 +183,12 @@ class Store:
             if not connection.execute(_UPDATE_IF_UNCHANGED, values).rowcount:
                 return False
             self._fence(connection)
-            if history:
-                _append_history(connection, record.id, history)
+            if history and _append_history(connection, record.id, history):
+                saved.curves_revision += 1
+                revised = {"where_id": record.id, "record": saved.model_dump_json()}
+                connection.execute(_UPDATE, revised)
         record.version, record.updated_at = saved.version, saved.updated_at
+        record.curves_revision = saved.curves_revision
         return True
 
     def change(
@@ -334,8 +340,9 @@ def _event_row(experiment_id: str, event: Event) -> dict[str, str]:
     return {"experiment_id": experiment_id, "document": event.model_dump_json()}
 
 
-def _append_history(connection: sa.Connection, experiment_id: str, history: History) -> None:
+def _append_history(connection: sa.Connection, experiment_id: str, history: History) -> int:
+    """Returns how many stored points the new ones replaced."""
     for event in history.events:
         connection.execute(events.insert(), _event_row(experiment_id, event))
-    append_points(connection, experiment_id, history.measurements, is_score=False)
-    append_points(connection, experiment_id, history.scores, is_score=True)
+    deleted = append_points(connection, experiment_id, history.measurements, is_score=False)
+    return deleted + append_points(connection, experiment_id, history.scores, is_score=True)

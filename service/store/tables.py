@@ -105,6 +105,9 @@ locks = sa.Table(
     sa.Column("turn", sa.BigInteger, nullable=False),
 )
 
+# One row. Its random id tells this database from others that share the artifacts.
+installation = sa.Table("installation", metadata, sa.Column("id", sa.String(32), primary_key=True))
+
 sessions = sa.Table(
     "sessions",
     metadata,

@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from replayforge.workers.runtime.errors import STOP_REQUESTED, Interrupted, Work
 from replayforge.workers.runtime.fenced_artifacts import FencedArtifacts
 from replayforge.workers.runtime.heartbeat import HeartbeatThread
 from replayforge.workers.runtime.outages import OutageWaiter
-from replayforge.workers.runtime.working_copy import WorkingCopy, stored_code
+from replayforge.workers.runtime.working_copy import WorkingCopy, require_unhidden, stored_code
 from replayforge.workers.transport.connection import connect_worker
 from replayforge.workers.transport.control_link import ControlLink
 
@@ -129,6 +130,8 @@ class Runner:
         if assignment.spec.code and not self.shares_process:  # an inline run's backend does this
             self._code = WorkingCopy(stored_code(self._artifacts_url, assignment.spec.code))
             os.chdir(self._code.path)
+        if assignment.spec.code:
+            require_unhidden(Path.cwd(), assignment.spec.imported_modules().values())
         random.seed(context.seed())  # for environments that use the global generators
         np.random.seed(context.seed())
         return make_worker(context)

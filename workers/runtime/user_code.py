@@ -19,7 +19,10 @@ Part = TypeVar("Part")
 _FRAMEWORKS = {"replayforge", "gymnasium", "keras", "tensorflow", "numpy", "optree", "pydantic"}
 _INSTALLED = {"site-packages", "dist-packages"}
 _MAX_ERROR_LENGTH = 1500  # leaves room for the file and line in a run's failure message
-_IN_THE_CODE = "the folder that `code` names, whose ignored files are not uploaded"
+_IN_THE_CODE = (
+    "the folder that `code` names, whose ignored files are left out unless its "
+    ".replayforgeignore has a line `!NAME`"
+)
 
 
 def make(path: str, kind: type[Part], /, *arguments: Any, **kwargs: Any) -> Part:
@@ -73,8 +76,10 @@ def _advice(error: BaseException) -> str | None:
             "controller does not look there: it needs the folder as the spec's `code`, or on its "
             "own PYTHONPATH"
         )
+    if isinstance(error, FileNotFoundError) and is_in_working_copy():
+        return f"the code runs in a copy of {_IN_THE_CODE}"
     if isinstance(error, FileNotFoundError) and not str(error.filename).startswith("/"):
-        return f"relative paths start at {_IN_THE_CODE if is_in_working_copy() else Path.cwd()}"
+        return f"relative paths start at {Path.cwd()}"
     return None
 
 

@@ -1,17 +1,20 @@
 """A process's own unpacked copy of a spec's `code`. What it writes there, no other worker sees."""
 
+import importlib.util
 import logging
 import sys
 import sysconfig
 import tempfile
 import tomllib
 import uuid
+from collections.abc import Iterable
+from importlib.machinery import all_suffixes
 from pathlib import Path
 
 from replayforge.protocol.code_store import CodeStore, verified
-from replayforge.protocol.code_zip import CodeZip, InvalidCode
+from replayforge.protocol.code_zip import SOURCE_FOLDER, CodeZip, InvalidCode
 from replayforge.system.node_folder import NodeFolder
-from replayforge.workers.runtime.errors import FileDamaged
+from replayforge.workers.runtime.errors import FileDamaged, PluginInvalid
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,21 @@ def shown_path(path: Path) -> str:
     return str(path).rpartition(f"/{_FOLDER}/")[2]
 
 
+def require_unhidden(copy: Path, modules: Iterable[str]) -> None:
+    """Raises if Python would take a module that the copy holds from somewhere else."""
+    for module in modules:
+        stems = [root.joinpath(*module.split(".")) for root in _import_roots(copy)]
+        endings = [start + suffix for start in ("", "/__init__") for suffix in all_suffixes()]
+        if not any(Path(f"{stem}{ending}").is_file() for stem in stems for ending in endings):
+            continue
+        found = importlib.util.find_spec(package := module.partition(".")[0])
+        if found and found.origin and not Path(found.origin).is_relative_to(copy):
+            raise PluginInvalid(
+                f"{module} is in the spec's `code`, but Python would take {package} from "
+                f"{found.origin}. Give your package an __init__.py if it has none, or rename it"
+            )
+
+
 class WorkingCopy:
     """Makes the modules importable for good: after Python's own, but before any installed ones,
     since the image may hold an older version of the same package."""
@@ -54,11 +72,16 @@ class WorkingCopy:
             raise
         standard = [entry for entry in sys.path if _is_standard_library(entry)]
         others = [entry for entry in sys.path if entry not in standard]
-        sys.path[:] = [*standard, str(self._folder.path / "metadata"), str(self.path), *others]
+        own = map(str, [self._folder.path / "metadata", *_import_roots(self.path)])
+        sys.path[:] = [*standard, *own, *others]
 
     def close(self) -> None:
         """Deletes the copy. That of a killed process goes when the next one is made or closed."""
         self._folder.leave()
+
+
+def _import_roots(copy: Path) -> list[Path]:
+    return [copy, copy / SOURCE_FOLDER]
 
 
 def _is_standard_library(entry: str) -> bool:

@@ -52,6 +52,7 @@ def test_each_run_keeps_its_own_version_through_a_suspend_and_a_restart(site, ta
     write_shop(task.parent / "my_env", price=8, bonus=20)
     second = site.json("submit", task)["id"]
     reach(client, first, lambda experiment: experiment["progress"]["updates"] > 0)
+    assert copies(site) != []
     client.suspend(first)
     steps = client.wait(first)["progress"]["env_steps"]
     assert client.wait(second)["progress"]["final_return"] == 28
@@ -65,7 +66,6 @@ def test_each_run_keeps_its_own_version_through_a_suspend_and_a_restart(site, ta
     assert client.wait(first)["progress"]["final_return"] == 17
     assert returns(client, first) == {17}
 
-    assert site.json("play", first, "--episodes", 1)["returns"] == [17]
     colleague = {"REPLAYFORGE_DATA_DIR": str(site.root / "colleague")}
     colleague["REPLAYFORGE_URL"] = json.loads((site.data / "controller.json").read_text())["url"]
     colleague["REPLAYFORGE_TOKEN"] = client.create_token("team-a", role="member")["token"]
@@ -96,7 +96,7 @@ def test_run_needs_no_setting_and_evaluate_can_take_edited_code(site, task):
 def test_validate_checks_the_snapshot_and_not_the_folder(site, task):
     write_files(task.parent / "my_env", {".gitignore": "*.txt"})
     message = site.cli("validate", task, code=1).stderr
-    assert "whose ignored files are not uploaded) (shop.py, line " in message
+    assert "Left out: data/price.txt" in message and "a line `!NAME`) (shop.py, line " in message
 
 
 @pytest.mark.exhaustive

@@ -72,6 +72,11 @@ def returns(act, seeds, **kwargs):
     return np.array(totals)
 
 
+def test_a_folder_of_code_must_hold_the_environment_under_the_name_that_is_given(tmp_path):
+    with pytest.raises(ValueError, match=r"env\.import: .* but my_rules is\. Write my_rules"):
+        evaluate("--set", f"code={tmp_path}", "--set", "env.import=lab.my_rules:Lab")
+
+
 def test_all_play_the_same_episodes_in_the_new_conditions():
     settings = ["--set", "env.kwargs.g=3", "--set", "env.max_episode_steps=230"]
     report = json.loads(evaluate(*settings, "--baseline", "my_rules:brake", "--json").stdout)

@@ -45,6 +45,9 @@ def test_the_id_depends_on_names_bytes_and_the_executable_bit_alone(tmp_path):
     from_macos = with_bytes_at(zip_of(("./é.py", "2"), ("./", ""), ("./sim/run", "1")), 9, b"\0")
     from_macos = from_macos[:7] + b"\0" + from_macos[8:]  # the flag for UTF-8, in both headers
     assert CodeZip(from_windows).id == CodeZip(from_macos).id == known
+    assert CodeZip(zip_of(("e\u0301.py", "2"), ("sim/run", "1"))).id == known
+    with pytest.raises(InvalidCode, match=r"two files are named é\.py"):
+        pack((name, folder / "é.py") for name in ("é.py", "e\u0301.py"))
 
     (folder / "sim/run").chmod(0o4700)
     (code := packed(folder)).unpack(tmp_path / "b")
@@ -62,9 +65,11 @@ def test_the_id_depends_on_names_bytes_and_the_executable_bit_alone(tmp_path):
         (zip_of((entry("..\\a", create_system=0), "")), "leads out"),
         (zip_of(("..\\a", "")), "backslash"),
         (zip_of(("aXb", "")).replace(b"aXb", b"a\0b"), "not valid text"),
+        (zip_of(("aXb", "")).replace(b"aXb", b"a\x86b"), "'a\ufffdb' is not in UTF-8"),
         (zip_of(("a" * 256, "")), "too long"),
+        (zip_of(("a/" * 33 + "b", "")), "more than 32 folders deep"),
         (zip_of((".", "")), "both a file and a folder"),
-        (zip_of(("a", ""), ("a/b", "")), "a is both a file and a folder"),
+        (zip_of(("a", ""), ("a.py", ""), ("a/b/c", "")), "a is both a file and a folder"),
         (zip_of(("a", "1"), ("./a", "2")), "a is in the zip twice"),
         (zip_of((entry("a", external_attr=stat.S_IFLNK << 16), "b")), "a is a link"),
         (with_bytes_at(zip_of(("a", "")), 8, b"\1"), "a is encrypted"),
@@ -110,8 +115,9 @@ def test_limits_name_the_largest_parts(tmp_path, monkeypatch):
         pack([("a.py", tmp_path / "a.py")])
 
 
-def test_modules_are_the_files_that_python_can_import():
-    files = ["a.py", "b/__init__.py", "b/c/d.py", "e.abi3.so", "my-tools/f.py", "g.txt"]
+def test_modules_start_at_the_top_and_in_src():
+    files = ["a.py", "b/__init__.py", "b/c/d.py", "e.abi3.so", "x-y/f.py", "g.txt", "src/h/i.py"]
     code = CodeZip(zip_of(*((name, "secret") for name in files)))
-    assert code.modules() == CodeZip(code.outline()).modules() == {"a", "b", "b.c.d", "e"}
+    modules = {"a", "b", "b.c.d", "e", "x-y.f", "src.h.i", "h.i"}
+    assert code.modules() == CodeZip(code.outline()).modules() == modules
     assert b"secret" not in code.outline()

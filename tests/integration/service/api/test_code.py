@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 
 from replayforge import ApiError, Client
 from replayforge.api_schema.spec import ExperimentSpec
+from replayforge.api_schema.status import State
+from replayforge.cli import training
 from replayforge.cli.app import app
 from replayforge.client import fetch_code, send_code
 from replayforge.protocol.code_zip import MAX_ZIP_BYTES, CodeZip
@@ -28,11 +30,12 @@ SPEC = {"env": {"import": "shop:Shop"}, "agent": {"type": "dqn"}, "stop": {"env_
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
-    """Starts a server, which commands then use. All of a test's servers share their artifacts."""
+    """Starts a server, which commands then use. A test's servers share their folders."""
     with ExitStack() as stack:
 
-        def start(name="server", allow_code=True):
-            places = {"data_dir": tmp_path / name, "artifacts_url": str(tmp_path / "artifacts")}
+        def start(allow_code=True, database="server.db"):
+            places = {"data_dir": tmp_path / "data", "artifacts_url": str(tmp_path / "artifacts")}
+            places["database_url"] = f"sqlite:///{tmp_path / database}"
             context = stack.enter_context(idle_context(Settings(allow_code=allow_code, **places)))
             monkeypatch.setenv("REPLAYFORGE_URL", stack.enter_context(serving(context, TOKEN)))
             monkeypatch.setenv("REPLAYFORGE_TOKEN", TOKEN)
@@ -45,6 +48,11 @@ def refusal(call, *arguments, **options):
     with pytest.raises(ApiError) as refused:
         call(*arguments, **options)
     return refused.value.status, refused.value.detail
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    return json.loads(result.stdout)
 
 
 def upload(client, text=""):
@@ -109,7 +117,7 @@ def test_a_worker_refuses_a_changed_snapshot_until_an_upload_mends_it(serve, tmp
 
 
 def test_code_is_erased_only_when_nothing_has_named_it_for_a_day(serve, tmp_path):
-    (client, context), (neighbour, _) = serve(), serve("neighbour")
+    (client, context), (neighbour, _) = serve(), serve(database="neighbour.db")
     names = ("run", "sweep", "shared", "checked", "unused")
     ids = {name: upload(client, name) for name in names}
     run = client.submit(SPEC | {"code": ids["run"]})["id"]
@@ -128,6 +136,8 @@ def test_code_is_erased_only_when_nothing_has_named_it_for_a_day(serve, tmp_path
     for path in tmp_path.glob("artifacts/code/*"):
         os.utime(path, (0, 0))
     client.submit(SPEC | {"code": ids["checked"]}, dry_run=True)
+    neighbour.submit(SPEC | {"code": ids["shared"]})
+    upload(neighbour)  # its database names none of the others, and must erase none
     assert kept_after_an_upload() == {"run", "sweep", "shared", "checked"}
     context.store.remove(run)
     assert kept_after_an_upload() == {"sweep", "shared", "checked"}
@@ -135,20 +145,15 @@ def test_code_is_erased_only_when_nothing_has_named_it_for_a_day(serve, tmp_path
 
 def test_commands_pack_the_folder_that_a_file_names(serve, tmp_path):
     client, _ = serve()
-    files = {"shop/__init__.py": "mine", "shop/data/token": "", "shop/data/replayforge.db": ""}
-    spec = SPEC | {"code": "./shop"}
+    files = {"shop/shop.py": "mine", "shop/data/token": "", "shop/data/replayforge.db": ""}
+    spec = SPEC | {"code": "./shop", "name": "shop: higher fee"}
     files |= {"spec.json": json.dumps(spec), "v2/shop.py": "theirs"}
     files["sweep.json"] = json.dumps({"base": spec, "grid": {"code": ["shop", "v2"]}})
     folder = write_files(tmp_path / "my task", files)
-
-    def command(*arguments):
-        result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
-        return json.loads(result.stdout)
-
     checked = command("validate", folder / "spec.json", "--spec-only")["spec"]["code"]
     assert refusal(fetch_code, client, checked)[0] == 404  # validating sends no file's content
     code = command("submit", folder / "spec.json")["spec"]["code"]
-    assert code == checked and CodeZip(fetch_code(client, code)).names == ["shop/__init__.py"]
+    assert code == checked and CodeZip(fetch_code(client, code)).names == ["shop.py"]
     other = command("submit", folder / "spec.json", "--set", "code=v2")["spec"]["code"]
     assert other == client.upload_code(folder / "v2")["id"]
     members = command("sweep", "submit", folder / "sweep.json")["experiments"]
@@ -156,3 +161,23 @@ def test_commands_pack_the_folder_that_a_file_names(serve, tmp_path):
     for given, message in {"absent": "absent is not a folder", "shop/data": "data folder"}.items():
         with pytest.raises(ValueError, match=f"^code: .*{message}"):
             command("submit", folder / "spec.json", "--set", f"code={given}")
+
+
+def test_without_a_controller_commands_take_only_code_that_was_packed_here(tmp_path, monkeypatch):
+    monkeypatch.setenv("REPLAYFORGE_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setattr(training, "Interruption", lambda: None)  # it would keep pytest's signals
+    write_files(tmp_path, {"spec.json": json.dumps(SPEC | {"code": "env"}), "env/shop.py": ""})
+    id_ = command("submit", spec := tmp_path / "spec.json")["id"]
+    assert command("resume", id_)["state"] == "queued"
+    for arguments in (["submit", spec], ["validate", spec, "--spec-only"]):
+        with pytest.raises((ApiError, ValueError), match="Write shop, or give the folder"):
+            command(*arguments, "--set", "env.import=env.shop:Shop")
+
+    [mark] = tmp_path.glob("data/own-code/*")
+    mark.unlink()
+    with idle_context(Settings()) as context:
+        context.store.save(context.store.get(id_).model_copy(update={"state": State.SUSPENDED}))
+    for arguments in (["run", spec, "--set", f"code='{mark.name}'"], ["resume", id_, "--wait"]):
+        with pytest.raises(ValueError, match="was not packed on this machine"):
+            command(*arguments)
+    assert refusal(command, "resume", id_)[0] == 403
