@@ -31,6 +31,9 @@ class Checkpoint(Position):
     )
     name: str = Field(examples=["best", "latest"])
     mean_return: float | None = Field(None, description="The mean return, if it was evaluated.")
+    score: float | None = Field(
+        None, description="The run's `evaluation.metric` in that evaluation."
+    )
 
 
 class Support(BaseModel):

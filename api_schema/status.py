@@ -140,6 +140,11 @@ class Experiment(BaseModel):
     reason: str | None = Field(None, description="A code for `message`. More may be added.")
     message: str | None = Field(None, description="Why the experiment waits, ended or failed.")
     progress: Progress
+    curves_revision: int = Field(
+        0,
+        description="Rises whenever curve points are deleted, as after a return to a checkpoint. "
+        "Points and cursors from an earlier revision are out of date.",
+    )
     summary: Summary | None = Field(
         None,
         description="The best and the last policy beside baselines, once training has ended. Null "

@@ -1,6 +1,7 @@
 """Serves the web page, and the API's reference."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -23,24 +24,25 @@ _REFERENCE_POLICY = (
 )
 
 router = APIRouter(include_in_schema=False)
+_page = partial(router.api_route, methods=["GET", "HEAD"])
 
 
-@router.get("/")
+@_page("/")
 async def get_page(request: Request) -> Response:
     return await _file(request, "index.html", _PAGE_POLICY)
 
 
-@router.get("/web/{file:path}")
+@_page("/web/{file:path}")
 async def get_page_file(request: Request, file: str) -> Response:
     return await _file(request, file, _LOCKED)
 
 
-@router.get("/docs")
+@_page("/docs")
 async def get_reference(request: Request) -> Response:
     return await _file(request, "reference.html", _REFERENCE_POLICY)
 
 
-@router.get("/openapi.json")
+@_page("/openapi.json")
 def get_openapi(request: Request) -> Response:
     return JSONResponse(request.app.openapi())
 

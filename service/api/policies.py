@@ -48,7 +48,7 @@ def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]
 
     A damaged file is left out.
     """
-    artifacts = context.artifacts(record)
+    artifacts, metric = context.artifacts(record), record.spec.evaluation.metric
     files: dict[CheckpointKind, list[str]] = {
         "policy": [artifacts.policy(choice) for choice in get_args(PolicyChoice)],
         "best_checkpoint": [BEST_CHECKPOINT],
@@ -60,6 +60,7 @@ def list_checkpoints(context: ContextDep, record: RecordDep) -> Page[Checkpoint]
             kind=kind,
             name=PurePosixPath(file).stem,
             mean_return=manifest.score.mean_return if manifest.score else None,
+            score=manifest.score.measure(metric) if manifest.score else None,
         )
         for kind in files
         for file in files[kind]

@@ -60,11 +60,16 @@ def check_draft(context: ContextDep, text: DocumentText) -> DraftCheck:
 def get_spec(
     record: RecordDep,
     form: Annotated[
-        Literal["submitted", "resolved"],
-        Query(description="As it was sent, if that was kept, or with every default resolved."),
+        Literal["submitted", "clone", "resolved"],
+        Query(
+            description="As it was sent, if that was kept; the same, but fixed to the datasets and "
+            "initial weights that it took; or with every default resolved."
+        ),
     ] = "submitted",
 ) -> _YamlText:
     """The experiment's spec as YAML, which can be submitted again."""
+    if form == "clone":
+        return _YamlText(as_yaml(record.resubmission()))
     document = record.submitted_spec if form == "submitted" else None
     return _YamlText(as_yaml(document or record.spec.model_dump(mode="json")))
 

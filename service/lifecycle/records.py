@@ -191,6 +191,7 @@ class Record(BaseModel):
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
     version: int = 0
+    curves_revision: int = 0  # how many saves have deleted curve points
 
     @property
     def is_past_probe(self) -> bool:

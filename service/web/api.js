@@ -3,6 +3,10 @@
 import { queryString } from "./address.js";
 
 const KEY = `replayforge.key ${location.pathname}`;
+const KEY_HEADER = "X-Replayforge-Key";
+const READ_PATIENCE_MS = 15_000;
+const LONG_PATIENCE_MS = 120_000;
+let key = null; // this tab's own copy, so that it acts as the identity that it shows
 
 export class ApiError extends Error {
   constructor(status, problem) {
@@ -18,44 +22,50 @@ const unreachable = () => new ApiError(0, { detail: "the controller does not ans
 export const session = {
   me: null,
   onEnd() {},
+  onSwitch() {},
 
   async restore() {
+    const stored = (key = localStorage.getItem(KEY));
     try {
-      if (localStorage.getItem(KEY)) this.me = await get("me");
+      const me = stored && (await get("me"));
+      if (key === stored) this.me = me;
     } catch (error) {
       if (error.status !== 401) throw error;
     }
   },
 
   async open(token) {
-    const headers = { Authorization: `Bearer ${token}` };
-    const { key, ...me } = await (await send("POST", "session", { headers })).json();
-    localStorage.setItem(KEY, key);
+    const { key: issued, ...me } = await post("session", { headers: { Authorization: `Bearer ${token}` } });
+    localStorage.setItem(KEY, (key = issued));
     this.me = me;
   },
 
   async close() {
-    await send("DELETE", "session");
-    sessionStorage.clear();
+    await remove("session");
     forget();
   },
 };
+
+// Another tab has signed in or out.
+addEventListener("storage", () => {
+  if (localStorage.getItem(KEY) === key) return;
+  forget();
+  session.onSwitch();
+});
 
 export const maySubmit = () => session.me.role !== "viewer";
 export const mayChange = (thing) =>
   session.me.role === "admin" || (maySubmit() && thing.owner === session.me.name);
 
 function forget(why) {
-  localStorage.removeItem(KEY);
+  if (localStorage.getItem(KEY) === key) localStorage.removeItem(KEY);
   const wasSignedIn = session.me;
-  session.me = null;
+  session.me = key = null;
   if (wasSignedIn) session.onEnd(why);
 }
 
-const keyHeader = () => ({ "X-Replayforge-Key": localStorage.getItem(KEY) ?? "" });
-
-function refusal(status, text) {
-  if (status === 401) forget("Your session has ended, or its token was revoked.");
+function refusal(status, text, sentKey) {
+  if (status === 401 && sentKey === key) forget("Your session has ended, or its token was revoked.");
   try {
     return new ApiError(status, JSON.parse(text));
   } catch {
@@ -63,18 +73,44 @@ function refusal(status, text) {
   }
 }
 
-export async function send(method, path, { query, body, headers } = {}) {
-  const options = { method, body, headers: { ...keyHeader(), ...headers } };
+async function send(method, path, { query, headers, ...rest } = {}) {
+  const sentKey = key;
+  const options = { method, headers: { [KEY_HEADER]: sentKey ?? "", ...headers }, ...rest };
   const reply = await fetch(`v1/${path}${queryString(query)}`, options).catch(() => {
     throw unreachable();
   });
-  if (!reply.ok) throw refusal(reply.status, await reply.text());
+  if (!reply.ok) throw refusal(reply.status, await reply.text(), sentKey);
   return reply;
 }
 
-export const get = async (path, query) => (await send("GET", path, { query })).json();
-export const getText = async (path, query) => (await send("GET", path, { query })).text();
-export const post = async (path, options) => (await send("POST", path, options)).json();
+/** The reply's text. Gives up once nothing has arrived for `patience`, so a slow link still works. */
+async function exchange(method, path, options, patience = LONG_PATIENCE_MS) {
+  const request = new AbortController();
+  let timer;
+  const wait = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => request.abort(), patience);
+  };
+  try {
+    wait();
+    const { body } = await send(method, path, { ...options, signal: request.signal });
+    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+    let text = "";
+    for (let part; reader && !(part = await reader.read()).done; wait()) text += part.value;
+    return text;
+  } catch (error) {
+    throw error instanceof ApiError ? error : unreachable();
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export const getText = (path, query) => exchange("GET", path, { query }, READ_PATIENCE_MS);
+export const get = async (path, query) => JSON.parse(await getText(path, query));
+/** For a reply that takes the controller long to prepare. */
+export const getPatiently = async (path) => JSON.parse(await exchange("GET", path));
+export const post = async (path, options) => JSON.parse(await exchange("POST", path, options));
+export const remove = (path) => exchange("DELETE", path);
 
 export async function download(path, query, fileName) {
   const href = URL.createObjectURL(await (await send("GET", path, { query })).blob());
@@ -85,14 +121,14 @@ export async function download(path, query, fileName) {
 /** Posts a file. Unlike `fetch`, this tells the share that has been sent. */
 export function upload(path, query, file, onProgress) {
   return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
+    const [request, sentKey] = [new XMLHttpRequest(), key];
     request.open("POST", `v1/${path}${queryString(query)}`);
-    request.setRequestHeader(...Object.entries(keyHeader())[0]);
+    request.setRequestHeader(KEY_HEADER, sentKey);
     request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     request.onerror = () => reject(unreachable());
     request.onload = () => {
       if (request.status < 300) resolve(JSON.parse(request.responseText));
-      else reject(refusal(request.status, request.responseText));
+      else reject(refusal(request.status, request.responseText, sentKey));
     };
     request.send(file);
   });

@@ -59,6 +59,16 @@ export function patch(parent, ...children) {
   next?.remove();
 }
 
+/** Runs `change`. If that takes the focused element away, the nearest link or button gets the focus. */
+export function keepingFocus(root, change) {
+  const around = [];
+  for (let node = document.activeElement; root.contains(node); node = node.parentNode) around.push(node);
+  change();
+  if (!around.length || document.activeElement !== document.body) return;
+  const nearby = around.filter((node) => node.isConnected).map((node) => node.querySelector("a[href], button"));
+  (around[0].isConnected ? around[0] : (nearby.find(Boolean) ?? root)).focus({ preventScroll: true });
+}
+
 function update(old, wanted) {
   if (old instanceof Text) {
     if (old.data !== wanted.data) old.data = wanted.data;

@@ -3,13 +3,15 @@
 import { here, link, linkWith } from "./address.js";
 import { ApiError, maySubmit, session } from "./api.js";
 import { h, patch } from "./dom.js";
-import { attempt } from "./parts/dialogs.js";
+import { ask, attempt } from "./parts/dialogs.js";
+import { drafts } from "./parts/drafts.js";
 import { icon } from "./parts/icons.js";
 import { Screen, failure } from "./screen.js";
 import { compare } from "./views/compare.js";
 import { dataset, datasets } from "./views/datasets.js";
 import { experiment } from "./views/experiment.js";
 import { experiments } from "./views/experiments.js";
+import { fields } from "./views/fields.js";
 import { signIn } from "./views/sign-in.js";
 import { submit } from "./views/submit.js";
 import { sweep } from "./views/sweep.js";
@@ -18,7 +20,7 @@ import { uploadDataset } from "./views/upload.js";
 
 const VIEWS = new Map(Object.entries({
   experiments, "experiments/": experiment, sweeps, "sweeps/": sweep, datasets, "datasets/": dataset,
-  compare, submit, upload: uploadDataset,
+  compare, submit, fields, upload: uploadDataset,
 }));
 const SECTIONS = { experiments: "Experiments", sweeps: "Sweeps", datasets: "Datasets" };
 const main = document.getElementById("main");
@@ -54,11 +56,19 @@ function drawBar(current) {
       me && maySubmit() && h("a.button.primary", { href: link("submit") }, "New run"),
       me && h("span.who", { title: `${me.name}, ${me.role}` }, h("b", me.name), me.name !== me.role && ` ${me.role}`),
       iconButton("theme", "Switch between light and dark", switchTheme),
-      me && iconButton("exit", "Sign out", () => attempt(() => session.close()))));
+      me && iconButton("exit", "Sign out", () => attempt(signOut))));
 }
 
 function iconButton(name, label, onclick) {
   return h("button.plain", { onclick, "aria-label": label, title: label }, icon(name));
+}
+
+/** Leaves nothing of the user's in the browser. */
+async function signOut() {
+  const question = { title: "Sign out?", text: "This discards the specs that you have not submitted.", yes: "Discard and sign out", isDangerous: true };
+  if (drafts.sources().length && !(await ask(question))) return;
+  drafts.sources().forEach(drafts.discard);
+  await session.close();
 }
 
 /** Switching back to the system's theme follows the system again. */
@@ -85,6 +95,7 @@ async function navigate() {
 }
 
 session.onEnd = show;
+session.onSwitch = navigate;
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || screen?.onVisible());
 navigate();

@@ -4,7 +4,7 @@
 // `title(data)`; and `isLive(data)`, if its data can change from second to second.
 
 import { here, link } from "./address.js";
-import { h, patch } from "./dom.js";
+import { h, keepingFocus, patch } from "./dom.js";
 import { sentence } from "./format.js";
 import { empty, notice } from "./parts/notices.js";
 
@@ -52,7 +52,7 @@ export class Screen {
     if (isFinal || !(this.#view.isLive || this.#error)) return;
     const pause = this.#error || this.#view.isLive(this.#data) ? LIVE_MS : CALM_MS;
     // A slow controller is asked less often, and a hidden tab not at all.
-    const wait = Math.max(pause, 4 * Math.min(performance.now() - started, CALM_MS));
+    const wait = Math.max(pause, Math.min(4 * (performance.now() - started), this.#error ? CALM_MS : 4 * CALM_MS));
     this.#timer = setTimeout(() => document.hidden || this.refresh(), wait);
   }
 
@@ -61,7 +61,10 @@ export class Screen {
   }
 
   redraw() {
-    if (this.#isClosed) return;
+    if (!this.#isClosed) keepingFocus(this.#root, () => this.#draw());
+  }
+
+  #draw() {
     const [data, error] = [this.#data, this.#error];
     document.title = [data && this.#view.title(data), "Replayforge"].filter(Boolean).join(" · ");
     if (!data) return patch(this.#root, error ? failure(error, () => this.refresh()) : loading());

@@ -6,6 +6,14 @@ from contextlib import contextmanager
 from playwright.sync_api import expect
 
 HTML = "<img src=x onerror=alert(1)><b>bold</b> & so on"
+TOKEN = "a-test-token"
+SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
+LOWEST_COST = {"info": {"cost": "sum"}, "metric": "info_cost", "direction": "min"}
+
+
+def rewrite(context, id_, history=None, **fields):
+    """Stores what a reconciler would have."""
+    assert context.store.save(context.store.get(id_).model_copy(update=fields), history)
 
 
 class Visitor:
@@ -35,6 +43,16 @@ class Visitor:
 
     def rows(self, table):
         return self.page.get_by_role("table", name=table, exact=True).locator("tbody tr")
+
+    def open_tab(self, name):
+        self.page.get_by_role("navigation", name="Parts of the run").get_by_text(name).click()
+
+    def stat(self, name):
+        return self.page.locator(".stat").filter(has=self.page.get_by_text(name, exact=True))
+
+    def refresh(self):
+        """As on a return to the tab, which spares a test the wait for the next poll."""
+        self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
     def sees(self, text):
         expect(self.page.get_by_text(text).first).to_be_visible()

@@ -8,6 +8,7 @@ import { count, number } from "../format.js";
 import { extent, labelScale, linearScale, logScale, thinned } from "./scale.js";
 
 const MARGIN = { left: 48, right: 18, top: 10, bottom: 40 };
+const READ_DIGITS = 6;
 const MOST_MARKED = 40; // a line with more points has no dots
 
 export const swatch = (color, kind) => h("span.swatch", { class: `color-${color} ${kind ?? ""}` });
@@ -100,11 +101,11 @@ customElements.define("xy-chart", class extends HTMLElement {
     const [x, y, note] = point;
     const { px, py, width } = this.#frame;
     const axis = this.#data.x;
-    const place = isLine(one) ? `${count(x)} ${axis.label}` : `${axis.label} = ${axis.labels?.[x] ?? number(x)}`;
+    const place = isLine(one) ? `${count(x)} ${axis.label}` : `${axis.label} = ${axis.labels?.[x] ?? number(x, READ_DIGITS)}`;
     const side = px(x) > width / 2 ? `right: ${width - px(x) + 12}px` : `left: ${px(x) + 12}px`;
     patch(this.lastChild,
       h("span.cursor", { class: `color-${one.color}`, style: `left: ${px(x)}px; top: ${py(y)}px` }),
-      h("div.tip", { style: `${side}; top: ${Math.max(0, py(y) - 56)}px` }, h("div", h("b", number(y)), " ", note ?? one.label), h("small", place)));
+      h("div.tip", { style: `${side}; top: ${Math.max(0, py(y) - 56)}px` }, h("div", h("b", number(y, READ_DIGITS)), " ", note ?? one.label), h("small", place)));
   }
 });
 

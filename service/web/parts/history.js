@@ -18,7 +18,8 @@ export class History {
     const known = this.#known;
     if (known?.run.updated_at === run.updated_at) return known.items;
     // The last page has no cursor, so it is read again: `settled` items come before `cursor`.
-    let { settled, cursor, items } = known && !mayHaveRolledBack(known.run, run) ? known : { settled: 0, items: [] };
+    // A new revision means that points were deleted, so all are read again.
+    let { settled, cursor, items } = known?.run.curves_revision === run.curves_revision ? known : { settled: 0, items: [] };
     let limit = items.length - settled > MOST_REFETCHED ? items.length - settled - 1 : PAGE_SIZE;
     items = items.slice(0, settled);
     for (;;) {
@@ -30,10 +31,4 @@ export class History {
     this.#known = { run, settled, cursor, items };
     return items;
   }
-}
-
-/** A run that goes back to a checkpoint loses the points after it. */
-function mayHaveRolledBack(before, now) {
-  const lives = (run) => [run.state, ...run.workers.map((x) => `${x.restarts} ${x.pid} ${x.pod}`)].join();
-  return lives(before) !== lives(now) || now.progress.updates < before.progress.updates;
 }

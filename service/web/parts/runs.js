@@ -9,7 +9,8 @@ export const isUnderWay = (run) => UNDER_WAY.includes(run.state);
 export const stateOf = (run) => (run.reason === "pruned" && !isUnderWay(run) ? "pruned" : run.state);
 export const isEstimated = ({ spec: { env } }) => !(env.id || env.import || env.external);
 export const clockOf = (run) => (run.spec.data.offline ? "updates" : "env_steps");
-export const formatScore = (metric, value) => (metric === "success" && value != null ? percent(value) : number(value));
+export const returnLabel = (run) => (isEstimated(run) ? "estimated return" : "return");
+export const formatOf = (metric) => (metric === "success" ? percent : number);
 
 export function taskOf({ spec: { env } }) {
   return env.id ?? env.import ?? (env.external ? "outside simulator" : "logs only");
@@ -30,9 +31,8 @@ export function scoreOf(run) {
   if (metric.startsWith("info_")) {
     [final, best] = [progress.final_info[metric.slice(5)], progress.best_eval_info[metric.slice(5)]];
   } else if (metric === "success" && progress.final_success_rate != null) final = progress.final_success_rate;
-  else metric = isEstimated(run) ? "estimated return" : "return";
-  const value = final ?? best;
-  return { value, metric, text: formatScore(metric, value), isFinal: final != null };
+  else metric = returnLabel(run);
+  return { value: final ?? best, metric, isFinal: final != null };
 }
 
 /** The way to the nearest limit. A run that only a return can stop has no share. */

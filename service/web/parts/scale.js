@@ -6,7 +6,7 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 
 function tickLabel(value) {
   const size = Math.abs(value);
-  if (size >= 1e15 || (size && size < 1e-3)) return number(value);
+  if (size >= 1e15 || (size && size < 1e-3)) return number(value, 6);
   return size >= 1000 ? short(value) : String(Number(value.toPrecision(6)));
 }
 

@@ -9,7 +9,7 @@ import { chart, swatch } from "../parts/chart.js";
 import { chosenClock, clockSwitch, curve, curveLabel, curveNames } from "../parts/curves.js";
 import { History } from "../parts/history.js";
 import { empty, notice } from "../parts/notices.js";
-import { scoreCell } from "../parts/cells.js";
+import { scoreColumn } from "../parts/cells.js";
 import { CLOCKS, isUnderWay, progressOf, scoreCurveOf, stateOf } from "../parts/runs.js";
 
 export const MOST_COMPARED = 8; // as many as the chart has colours
@@ -68,7 +68,7 @@ function results(runs) {
     ["Run", ({ run, label, color }) => [swatch(color), h("a.name", { href: link(`experiments/${run.id}`) }, label)], "main"],
     ["State", ({ run }) => badge(stateOf(run)), "wide"],
     ["Progress", ({ run }) => progressOf(run).text, "wide"],
-    ["Score", ({ run }) => scoreCell(run), "number"],
+    scoreColumn(runs, ({ run }) => run),
     [h("span.unseen", "Remove"), (one) => h("a.quiet", { href: without(one), "aria-label": `Remove ${one.label}` }, "Remove"), "number"],
   ], runs));
 }

@@ -1,7 +1,7 @@
 // The list of datasets, and one dataset.
 
 import { go, link } from "../address.js";
-import { get, mayChange, maySubmit, send } from "../api.js";
+import { get, mayChange, maySubmit, remove } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, count, number, words } from "../format.js";
 import { card, heading, stat, table, time } from "../parts/blocks.js";
@@ -34,7 +34,7 @@ export function datasets() {
 export function dataset(screen) {
   async function erase({ id, name }) {
     if (!(await ask({ title: `Delete ${name}?`, text: "This cannot be undone.", yes: "Delete the dataset", no: "Keep it", isDangerous: true }))) return;
-    await send("DELETE", `datasets/${id}`);
+    await remove(`datasets/${id}`);
     toast(`Deleted ${name}.`);
     go("datasets");
   }

@@ -8,7 +8,7 @@ import { badge, heading, meter, stat, tabs, time } from "../parts/blocks.js";
 import { History } from "../parts/history.js";
 import { ownerLink } from "../parts/listing.js";
 import { notice } from "../parts/notices.js";
-import { isUnderWay, progressOf, scoreOf, stateOf, taskOf } from "../parts/runs.js";
+import { formatOf, isUnderWay, progressOf, scoreOf, stateOf, taskOf } from "../parts/runs.js";
 import { actions } from "./run/actions.js";
 import { curves } from "./run/curves.js";
 import { events, warnings } from "./run/events.js";
@@ -63,7 +63,8 @@ function counters(run) {
   const hardware = device && `on ${device.count > 1 ? `${device.count} × ` : ""}${device.name ?? device.kind.toUpperCase()}`;
   const scoreNote = score.value == null ? "not scored yet" : score.isFinal ? "the best policy, scored afresh" : "of the evaluations so far";
   return h("dl.card.stats",
-    stat(`${score.isFinal ? "Final" : "Best"} ${score.metric}`, score.text, scoreNote),
+    stat(`${score.isFinal ? "Final" : "Best"} ${score.metric}`, formatOf(score.metric)(score.value),
+      [scoreNote, run.spec.evaluation.direction === "min" && "; lower is better"]),
     stat("Progress", text, meter(share ?? 0, "Progress", run.state)),
     stat("Updates", count(progress.updates), hardware),
     !run.spec.data.offline && stat("Episodes", count(progress.episodes), `${count(progress.replay_size)} steps in replay`),

@@ -5,7 +5,7 @@ import { maySubmit } from "../api.js";
 import { h } from "../dom.js";
 import { words } from "../format.js";
 import { badge, heading, meter, time } from "../parts/blocks.js";
-import { scoreCell } from "../parts/cells.js";
+import { scoreColumn } from "../parts/cells.js";
 import { listing, loadList, ownerLink } from "../parts/listing.js";
 import { empty } from "../parts/notices.js";
 import { isUnderWay, progressOf, stateOf, taskOf } from "../parts/runs.js";
@@ -24,12 +24,12 @@ export function experiments(screen) {
     return h("input", { type: "checkbox", checked, disabled, onchange, "aria-label": `Compare ${run.name}` });
   }
 
-  const columns = [
+  const columns = (runs) => [
     [h("span.unseen", "Compare"), checkbox, "pick"],
     ["Name", (run) => [h("a.name", { href: link(`experiments/${run.id}`) }, run.name), details(run)], "main"],
     ["State", (run) => [badge(stateOf(run)), h("small.wide", { title: run.message }, remark(run))]],
     ["Progress", progressCell, "wide"],
-    ["Score", scoreCell, "number"],
+    scoreColumn(runs),
     ["Owner", (run) => ownerLink("experiments", run.owner), "wide"],
     ["Created", (run) => time(run.created_at), "wide"],
   ];
@@ -51,7 +51,7 @@ export function experiments(screen) {
     isLive: ({ items }) => items.some(isUnderWay),
     render: (page) => [
       heading({ title: "Experiments" }),
-      listing(page, columns, empty("No experiments yet",
+      listing(page, columns(page.items), empty("No experiments yet",
         ["They appear here as soon as someone submits one, here or with ", h("code", "replayforge run spec.yaml"), "."],
         maySubmit() && h("a.button.primary", { href: link("submit") }, "Start from an example"))),
       picked.size > 0 && tray(),

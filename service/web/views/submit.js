@@ -1,27 +1,47 @@
 // Writing a spec or a sweep, from an example or another run. The controller checks it as it is typed.
 
-import { go, link, setQuery } from "../address.js";
-import { get, getText, maySubmit, post, session } from "../api.js";
+import { go, here, link } from "../address.js";
+import { ApiError, get, getText, maySubmit, post, session } from "../api.js";
 import { h } from "../dom.js";
 import { plural, sentence } from "../format.js";
 import { heading } from "../parts/blocks.js";
 import { ask } from "../parts/dialogs.js";
+import { drafts } from "../parts/drafts.js";
 import { describe, editor, lineOf, selectLine } from "../parts/editor.js";
 import { empty, notice } from "../parts/notices.js";
 
 const TYPING_MS = 400;
-const DRAFT = "replayforge.draft"; // an edited spec outlives a reload, and a look at another view
+const SOURCES = { clone: "A copy of run", winner: "The winner of sweep", dataset: "A run on dataset", example: "The example" };
 const GROUPS = { "": "Tuned for a task", agents: "One for each agent", sweeps: "Sweeps" };
+
+function sourceOf(query) {
+  const kind = Object.keys(SOURCES).find((name) => query[name]);
+  return kind ? `${kind} ${query[kind]}` : "example cartpole";
+}
+
+const partsOf = (source) => source.split(/ (.*)/s, 2);
 
 export function submit(screen) {
   let examples, source, original, text, checked, typing, failure, attemptKey;
-  let isSending = false;
+  let [isSending, isDiscarded] = [false, false];
 
-  async function startFrom(query) {
-    if (query.clone) return getText(`experiments/${encodeURIComponent(query.clone)}/spec`);
-    if (query.winner) return getText(`sweeps/${encodeURIComponent(query.winner)}/spec`);
-    if (query.dataset) return `data:\n  offline: ${JSON.stringify(query.dataset)}\nstop:\n  updates: 10000\n`;
-    return (examples.find((x) => x.name === (query.example ?? "cartpole")) ?? examples[0]).text;
+  async function startFrom([kind, name]) {
+    if (kind === "clone") return getText(`experiments/${encodeURIComponent(name)}/spec`, { form: "clone" });
+    if (kind === "winner") return getText(`sweeps/${encodeURIComponent(name)}/spec`);
+    if (kind === "dataset") return `data:\n  offline: ${JSON.stringify(name)}\nstop:\n  updates: 10000\n`;
+    const example = examples.find((x) => x.name === name);
+    if (!example) throw new ApiError(404, { detail: `there is no example named ${name}` });
+    return example.text;
+  }
+
+  /** A draft opens even if its source has been deleted. */
+  async function open(wanted) {
+    const draft = drafts.read(wanted);
+    const fresh = draft === null ? await startFrom(partsOf(wanted)) : null;
+    if (wanted !== sourceOf(here().query)) return;
+    [source, original, text, checked, failure, attemptKey] = [wanted, fresh, draft ?? fresh, null, null, null];
+    isDiscarded = false;
+    reporting(check);
   }
 
   async function check() {
@@ -44,7 +64,8 @@ export function submit(screen) {
 
   function edit(edited) {
     [text, failure, attemptKey] = [edited, null, null];
-    sessionStorage.setItem(DRAFT, JSON.stringify({ source, text }));
+    if (text === original) drafts.discard(source);
+    else drafts.keep(source, text);
     clearTimeout(typing);
     typing = setTimeout(() => reporting(check), TYPING_MS);
     screen.redraw();
@@ -58,10 +79,11 @@ export function submit(screen) {
     const headers = { "Idempotency-Key": (attemptKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-")) };
     screen.redraw();
     await reporting(async () => {
+      const sentSource = source;
       const { kind, errors, text: body } = await check();
       if (errors.length) return jumpTo(errors[0]);
       const { id } = await post(`${kind}s`, { body, headers });
-      sessionStorage.removeItem(DRAFT);
+      if (drafts.read(sentSource) === body) drafts.discard(sentSource);
       go(`${kind}s/${id}`);
     });
     isSending = false;
@@ -72,10 +94,17 @@ export function submit(screen) {
     selectLine(document.querySelector("textarea"), lineOf(fault, text) ?? 1);
   }
 
-  async function chooseExample({ target: { value } }) {
-    const question = { title: "Discard your changes?", text: "The example replaces what you have written.", yes: "Discard", no: "Keep them", isDangerous: true };
-    if (text === original || (await ask(question))) setQuery({ example: value, clone: null, winner: null, dataset: null });
-    else screen.redraw();
+  async function discard() {
+    if (!(await ask({ title: "Discard your changes?", text: "This cannot be undone.", yes: "Discard", no: "Keep them", isDangerous: true }))) return;
+    drafts.discard(source);
+    isDiscarded = true;
+    screen.update();
+  }
+
+  function otherDrafts() {
+    const others = drafts.sources().filter((other) => other !== source).map(partsOf);
+    const item = ([kind, name]) => h("li", h("a", { href: link("submit", { [kind]: name }) }, `${SOURCES[kind]} ${name}`));
+    return others.length > 0 && notice("info", h("b", "Your other drafts"), h("ul", others.map(item)));
   }
 
   function verdict() {
@@ -89,10 +118,11 @@ export function submit(screen) {
     return notice("error", h("b", plural(checked.errors.length, "error")), h("ul", checked.errors.map(item)));
   }
 
-  function exampleMenu(query) {
+  function exampleMenu() {
     const groups = Map.groupBy(examples, ({ name }) => GROUPS[name.split("/").slice(0, -1).join()] ?? "Others");
-    const value = query.clone || query.winner || query.dataset ? "" : (query.example ?? "cartpole");
-    return h("select", { "aria-label": "Example", value, onchange: chooseExample },
+    const [kind, name] = partsOf(source);
+    const onchange = ({ target }) => go("submit", { example: target.value });
+    return h("select", { "aria-label": "Example", value: kind === "example" ? name : "", onchange },
       h("option", { value: "", disabled: true }, "Choose an example"),
       [...groups].map(([label, some]) => h("optgroup", { label }, some.map(({ name }) => h("option", { value: name }, name)))));
   }
@@ -101,14 +131,7 @@ export function submit(screen) {
     async load(query) {
       if (!maySubmit()) return query;
       examples ??= (await get("examples")).items;
-      if (source !== JSON.stringify(query)) {
-        original = await startFrom(query);
-        source = JSON.stringify(query);
-        const draft = JSON.parse(sessionStorage.getItem(DRAFT));
-        [text, checked, failure, attemptKey] = [draft?.source === source ? draft.text : original, null, null, null];
-        if (text === original) sessionStorage.removeItem(DRAFT);
-        reporting(check);
-      }
+      if (isDiscarded || source !== sourceOf(query)) await open(sourceOf(query));
       return query;
     },
     title: () => "New run",
@@ -116,15 +139,17 @@ export function submit(screen) {
       if (!maySubmit()) return empty("Viewers cannot submit", `${session.me.name} is a viewer's token. Ask an admin for a member's.`);
       const origin = query.clone ? ["A copy of the spec of ", h("a", { href: link(`experiments/${encodeURIComponent(query.clone)}`) }, query.clone)]
         : query.winner ? "The winning spec of a sweep" : "An experiment or a sweep, in YAML or JSON";
+      const discardButton = text !== original && h("button", { type: "button", onclick: discard }, "Discard changes");
       return [
         heading({ title: "New run", facts: [origin] }),
         h("form.split", { onsubmit },
-          h("div.card", h("header", h("h2", "Spec"), exampleMenu(query)), editor(text, checked?.errors ?? [], edit)),
+          h("div.card", h("header", h("h2", "Spec"), h("div.actions", exampleMenu(), discardButton)), editor(text, checked?.errors ?? [], edit)),
           h("div.stack.aside",
             h("div", { id: "verdict", role: "status" }, verdict()),
             h("button.primary", { "aria-disabled": String(isSending) }, isSending ? "Submitting…" : checked?.kind === "sweep" ? "Submit the sweep" : "Submit"),
             h("p.muted", "A spec needs only ", h("code", "env"), " and ", h("code", "stop"), ". Without ", h("code", "agent"), ", one is chosen to suit the environment. The ",
-              h("a", { href: "docs", target: "_blank" }, "API reference"), " describes every field."))),
+              h("a", { href: link("fields"), target: "_blank" }, "reference"), " describes every field."),
+            otherDrafts())),
       ];
     },
   };

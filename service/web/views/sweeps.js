@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { badge, heading, meter, time } from "../parts/blocks.js";
 import { UNDER_WAY, listing, loadList, ownerLink } from "../parts/listing.js";
 import { empty } from "../parts/notices.js";
-import { formatScore, isUnderWay } from "../parts/runs.js";
+import { formatOf, isUnderWay } from "../parts/runs.js";
 
 export function sweepProgress({ states, planned }) {
   const ended = Object.entries(states).filter(([state]) => ![...UNDER_WAY, "suspended"].includes(state));
@@ -19,7 +19,7 @@ const COLUMNS = [
   ["Name", (sweep) => [h("a.name", { href: link(`sweeps/${sweep.id}`) }, sweep.name), h("small", stateCounts(sweep))], "main"],
   ["State", (sweep) => badge(sweep.state)],
   ["Progress", (sweep) => [meter(sweepProgress(sweep).share, "Progress", sweep.state), h("small", sweepProgress(sweep).text)], "wide"],
-  ["Best score", ({ metric, best }) => [h("b", formatScore(metric, best)), best != null && h("small", metric)], "number"],
+  ["Best score", ({ metric, best }) => [h("b", formatOf(metric)(best)), best != null && h("small", metric)], "number"],
   ["Owner", (sweep) => ownerLink("sweeps", sweep.owner), "wide"],
   ["Created", (sweep) => time(sweep.created_at), "wide"],
 ];

@@ -5,7 +5,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from harness.programs import debian_programs
 from harness.site import TIMEOUT_SECONDS
-from tests.support.browsing import Visitor
+from replayforge import Client
+from replayforge.service.api.server import serving
+from replayforge.service.controller import idle_context
+from replayforge.service.settings import Settings
+from tests.support.browsing import TOKEN, Visitor
 
 _FLAGS = [
     "--disable-gpu",
@@ -32,3 +36,23 @@ def visitor(browser):
     yield visitor
     context.close()
     assert visitor.errors == []
+
+
+@pytest.fixture
+def context(tmp_path):
+    """The real API and store, with no reconciler to move the runs."""
+    with idle_context(Settings(data_dir=tmp_path / "data", allow_code=True)) as context:
+        yield context
+
+
+@pytest.fixture
+def url(context, visitor):
+    with serving(context, TOKEN) as url:
+        yield url
+        visitor.page.close()  # or it would poll a server that has ended
+
+
+@pytest.fixture
+def admin(url):
+    with Client(url, TOKEN) as client:
+        yield client

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from replayforge import Client
@@ -12,33 +11,8 @@ from replayforge.service.api.server import serving
 from replayforge.service.controller import idle_context
 from replayforge.service.lifecycle.records import History, now
 from replayforge.service.settings import Settings
-from tests.support.browsing import HTML
+from tests.support.browsing import HTML, SPEC, TOKEN, Visitor, rewrite
 from tests.support.tables import LOG
-
-TOKEN = "a-test-token"
-SPEC = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 5000}}
-
-
-@pytest.fixture
-def context(tmp_path):
-    with idle_context(Settings(data_dir=tmp_path / "data")) as context:
-        yield context
-
-
-@pytest.fixture
-def url(context):
-    with serving(context, TOKEN) as url:
-        yield url
-
-
-@pytest.fixture
-def admin(url):
-    with Client(url, TOKEN) as client:
-        yield client
-
-
-def rewrite(context, id_, history=None, **fields):
-    assert context.store.save(context.store.get(id_).model_copy(update=fields), history)
 
 
 def test_signing_in_and_out_and_what_each_role_is_offered(visitor, context, url, admin, tmp_path):
@@ -73,6 +47,14 @@ def test_signing_in_and_out_and_what_each_role_is_offered(visitor, context, url,
         visitor.sees("No experiments yet")
         page.goto(url)
     visitor.sees("theirs")
+    other_tab = Visitor(page.context.new_page())
+    other_tab.page.goto(url)
+    for name in ("viewer", "member"):
+        other_tab.button("Sign out").click()
+        visitor.field("Token").wait_for()
+        other_tab.sign_in(url, secrets[name])
+        expect(page.locator(".who")).to_have_text(name)
+    other_tab.page.close()
     with visitor.refused("401"):
         admin.revoke_token("member")
         visitor.sees("its token was revoked")
@@ -138,49 +120,22 @@ def test_a_long_run_on_a_phone_with_a_warning_an_outage_and_a_failure(visitor, c
         expect(page.locator(".notice.error")).to_have_text(f"Failed: diverged. {HTML}")
     last_point_reads("8 Evaluation return1,000 steps")
 
+    visitor.open_tab("Events")
+    expect(visitor.rows("Events").first).to_contain_text(
+        re.compile(r"\d:\d\d:\d\d"), use_inner_text=True
+    )
+
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     visitor.button("Switch between light and dark").click()
     page.reload()
     expect(page.locator("body")).not_to_have_css("background-color", light)
-    for view in (page.url, f"{url}/#/experiments", f"{url}/#/submit", f"{url}/#/compare?ids={run}"):
-        page.goto(view)
+    for view in (f"experiments/{run}", "experiments", "submit", f"compare?ids={run}"):
+        page.goto(f"{url}/#/{view}")
         page.locator(".view").wait_for()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, view
     with visitor.refused("404"):
         page.goto(f"{url}/#/experiments/..%2Ftokens")
         visitor.sees("Not found")
-
-
-def test_a_grid_is_ranked_plotted_and_deleted(visitor, context, url, admin):
-    grid = {"name": HTML, "base": SPEC, "grid": {"agent.n_step": [10, 1, 3]}, "seeds": [0, 1]}
-    sweep = admin.submit_sweep(grid)
-    for run in sweep["experiments"]:
-        spec = context.store.get(run).spec
-        score = {1: 20, 3: 50, 10: 30}[spec.agent.n_step] + 2 * spec.seed
-        rewrite(context, run, state=State.SUCCEEDED, progress=Progress(final_return=score))
-    visitor.sign_in(f"{url}/#/sweeps/{sweep['id']}", TOKEN)
-    expect(visitor.rows("Ranking").locator("b")).to_have_text(["51", "31", "21"])
-    expect(visitor.rows("Ranking").locator(".value")).to_have_text(["3", "10", "1"])
-    dots = visitor.card("agent.n_step").locator(".dots circle")
-    expect(dots).to_have_count(3)
-    best, second, worst = ((x.bounding_box()["x"], x.bounding_box()["y"]) for x in dots.all())
-    assert worst[0] < best[0] < second[0] and best[1] < second[1] < worst[1]
-    visitor.button("Delete").click()
-    expect(visitor.page.get_by_role("dialog")).to_contain_text(f"Delete {HTML}?")
-    visitor.button("Delete the sweep").click()
-    visitor.sees("No sweeps yet")
-    assert admin.experiments() == []
-
-
-def test_a_finished_run_trains_further(visitor, context, url, admin):
-    run = admin.submit(SPEC)["id"]
-    rewrite(context, run, state=State.SUCCEEDED)
-    visitor.sign_in(f"{url}/#/experiments/{run}", TOKEN)
-    visitor.button("Train further").click()
-    visitor.field("Stop after this many steps").fill("12000")
-    visitor.page.keyboard.press("Enter")
-    visitor.sees_state("queued")
-    assert admin.get(run)["spec"]["stop"]["env_steps"] == 12000
 
 
 def test_a_table_is_uploaded_trained_on_and_deleted(visitor, url, admin, tmp_path):

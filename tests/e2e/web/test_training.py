@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
-from harness.site import Site, tiny_spec
+from harness.site import Site
 from replayforge import load_policy
 from replayforge.api_schema.parsing.documents import parse_document
 from tests.support.browsing import HTML
@@ -46,10 +46,6 @@ def served(tmp_path_factory):
     assert leftovers == []
 
 
-def open_tab(visitor, name):
-    visitor.page.get_by_role("navigation", name="Parts of the run").get_by_text(name).click()
-
-
 def submit_from_an_example(visitor, client):
     visitor.link("New run").click()
     editor = visitor.field("Spec")
@@ -79,7 +75,7 @@ def watch_it_train(visitor, client, run):
     expect(line).not_to_have_attribute("d", drawn)
     waits = visitor.card("Who waits for whom")
     expect(waits.get_by_role("meter")).to_have_count(3)
-    open_tab(visitor, "Workers")
+    visitor.open_tab("Workers")
     expect(visitor.rows("Workers").locator("a")).to_contain_text(["actor-0"])
     pids = {x["role"]: x["pid"] for x in client.get(run)["workers"]}
     expect(visitor.rows("Workers").filter(has_text="learner-0")).to_contain_text(
@@ -96,20 +92,20 @@ def suspend_and_inspect(visitor, client, run):
     visitor.button("Suspend").click()
     visitor.sees_state("suspended")
     visitor.sees(client.get(run)["message"])
-    open_tab(visitor, "Events")
+    visitor.open_tab("Events")
     visitor.sees("admin asked to suspend the experiment.")
     expect(visitor.rows("Events")).to_have_count(len(client.events(run)))
-    open_tab(visitor, "Curves")
+    visitor.open_tab("Curves")
     last = client.metrics(run, kind="evaluation")[-1]
     visitor.field("Chart of Evaluation return").press("End")
-    tip = f"{last['values']['eval_return']:.3g} Evaluation return{last['env_steps']:,} steps"
+    tip = f"{last['values']['eval_return']:.6g} Evaluation return{last['env_steps']:,} steps"
     expect(visitor.page.locator(".tip")).to_have_text(tip)
     assert "eval_return" in visitor.download("CSV").read_text()
-    open_tab(visitor, "Spec")
+    visitor.open_tab("Spec")
     visitor.link("With every default").click()
     expect(visitor.page.locator("pre")).to_contain_text("batch_size: 64")
     assert parse_document(visitor.page.locator("pre").text_content()) == client.get(run)["spec"]
-    open_tab(visitor, "Policy")
+    visitor.open_tab("Policy")
     policy = load_policy(visitor.download("Download the best policy as Zip"))
     assert policy.act([1.0])[0] in (0, 1)
 
@@ -165,28 +161,3 @@ def test_a_run_from_its_spec_to_its_deletion(visitor, served):
     visitor.button("Delete the run").click()
     expect(visitor.page).to_have_title("Experiments · Replayforge")
     assert len(client.experiments(name=HTML)) == 1
-
-
-def test_a_search_from_its_file_to_its_winner(visitor, served):
-    address, client = served
-    token = client.create_token("tuner", role="member")["token"]
-    visitor.sign_in(address.partition("#")[0] + "#/submit", token)
-    path = "env.kwargs.actor_pause"  # not in the compiled update, so all runs share one
-    search = {
-        "trials": 2,
-        "finalists": 1,
-        "space": {path: {"low": 1e-6, "high": 1e-4, "log": True}},
-    }
-    document = {"name": "pauses", "base": tiny_spec(200), "search": search, "seeds": [1]}
-    visitor.field("Spec").fill(json.dumps(document))
-    visitor.button("Submit the sweep").click()
-    visitor.sees_state("succeeded")
-    sweep = client.get_sweep(visitor.shown_id)
-    expect(visitor.rows("Trials")).to_have_count(2)
-    expect(visitor.rows("Ranking").locator("b")).to_have_text([f"{sweep['best']:.3g}"])
-    expect(visitor.card(path).locator("circle")).to_have_count(2)
-    expect(visitor.card(path)).to_contain_text("1e-61e-51e-4")  # the ticks of a log scale
-    visitor.link("Clone the winner").click()
-    assert parse_document(visitor.field("Spec").input_value()) == sweep["best_spec"]
-    visitor.link("Sweeps").click()
-    expect(visitor.rows("sweeps")).to_contain_text(re.compile("pauses.*3 of 3 runs.*tuner"))

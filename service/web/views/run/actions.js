@@ -1,7 +1,7 @@
 // The buttons that change a run. Only those that its state and the caller's rights allow appear.
 
 import { go, link } from "../../address.js";
-import { mayChange, maySubmit, post, send } from "../../api.js";
+import { mayChange, maySubmit, post, remove } from "../../api.js";
 import { h } from "../../dom.js";
 import { field } from "../../parts/blocks.js";
 import { ask, attempt, toast } from "../../parts/dialogs.js";
@@ -27,14 +27,14 @@ export function actions(run, screen) {
   async function erase() {
     const text = "This erases its curves, logs, checkpoints and policies. It cannot be undone.";
     if (!(await ask({ title: `Delete ${run.name}?`, text, yes: "Delete the run", no: "Keep it", isDangerous: true }))) return;
-    await send("DELETE", path);
+    await remove(path);
     toast(`Deleted ${run.name}.`);
     go("experiments");
   }
 
   async function extend() {
     const text = "The run goes on from its last checkpoint. These limits replace its earlier ones, and count from its start.";
-    const answers = await ask({ title: "Train further", text, fields: limitFields(run), yes: "Resume" });
+    const answers = await ask({ title: "Train further", text, fields: [limitFields(run), targetField(run)], yes: "Resume" });
     if (!answers) return;
     const given = Object.entries(answers).filter(([, value]) => value);
     await request("resume", "Resuming the run.", { stop: Object.fromEntries(given.map(([name, value]) => [name, Number(value)])) });
@@ -60,4 +60,14 @@ function limitFields({ spec: { stop, data }, progress }) {
     const value = Math.ceil(Math.max(2 * done, stop[name] ?? 1));
     return field(`Stop after this many ${CLOCKS[name]}`, h("input", { type: "number", name, value, min: done + 1, required: true }));
   });
+}
+
+/** Keeps `stop.mean_return`, unless that ended the run and would at once do so again. */
+function targetField({ spec: { stop }, progress }) {
+  const target = stop.mean_return;
+  if (target == null) return null;
+  const endedEarly = Object.keys(CLOCKS).every((clock) => progress[clock] < (stop[clock] ?? Infinity));
+  const isMet = endedEarly && progress.best_eval_return >= target;
+  const input = h("input", { type: "number", name: "mean_return", step: "any", value: isMet ? "" : target });
+  return field("Or at this mean return", input, `${isMet ? `It has reached ${target}. ` : ""}Leave it empty for no such limit.`);
 }

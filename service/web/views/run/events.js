@@ -30,8 +30,8 @@ export const events = {
       h("div.card", table("Events", [
         ["Time", (event) => moment(event.time), "wide tight"],
         ["Level", (event) => badge(event.level), "tight"],
-        ["Event", (event) => [event.message, h("small", words(event.reason))], "prose"],
-      ], all.slice(-MOST_EVENTS).reverse())),
+        ["Event", (event) => [event.message, h("small", words(event.reason)), h("small.narrow", moment(event.time))], "prose"],
+      ], all.map((event, index) => ({ ...event, index })).slice(-MOST_EVENTS).reverse(), (event) => `event ${event.index}`)),
       all.length > MOST_EVENTS && h("p.muted", `The newest ${MOST_EVENTS} of ${count(all.length)} events.`),
     ];
   },

@@ -10,22 +10,34 @@ import { empty } from "../../parts/notices.js";
 const TAIL_BYTES = 100_000;
 const MOST_LINES = 2000;
 const MOST_PANES = 12;
+const END_PIXELS = 20;
 const COLOR_CODES = /\x1b\[[\d;]*[A-Za-z]/g;
 
-// Stays at the end as lines arrive, unless the reader has scrolled up.
+// Follows the end as lines arrive, but stands still while the reader has scrolled up or selected text.
 customElements.define("log-text", class extends HTMLElement {
-  #text;
-  #isAtEnd = true;
+  #latest; #shown;
 
   set data(text) {
-    if (text === this.#text) return;
-    if (this.isConnected) this.#isAtEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 20;
-    patch(this, (this.#text = text));
-    this.connectedCallback();
+    this.#latest = text;
+    if (this.isConnected) this.#follow();
   }
 
   connectedCallback() {
-    if (this.#isAtEnd) this.scrollTop = this.scrollHeight;
+    this.onscroll = () => this.#follow();
+    this.#show();
+  }
+
+  #follow() {
+    const selection = getSelection();
+    const isSelected = !selection.isCollapsed && selection.containsNode(this, true);
+    const isPaused = isSelected || this.scrollHeight - this.scrollTop - this.clientHeight > END_PIXELS;
+    this.toggleAttribute("data-paused", isPaused);
+    if (!isPaused && this.#latest !== this.#shown) this.#show();
+  }
+
+  #show() {
+    patch(this, (this.#shown = this.#latest));
+    this.scrollTop = this.scrollHeight;
   }
 });
 
@@ -43,7 +55,7 @@ export const logs = {
     const shown = [...byWorker].sort((a, b) => isActor(a) - isActor(b) || a[0].localeCompare(b[0], "en", { numeric: true })).slice(0, MOST_PANES);
     const share = Math.ceil(MOST_LINES / shown.length);
     const pane = ([name, lines]) => h("section.card", { "data-key": name },
-      h("header", h("h2", name)),
+      h("header", h("h2", name), h("span.muted.paused", "Paused while you read")),
       h("log-text.code", {
         class: byWorker.size === 1 && "tall", tabindex: 0, role: "group", "aria-label": `Log of ${name}`,
         data: lines.slice(-share).map(([, text]) => text).join("\n"),

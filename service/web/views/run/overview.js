@@ -1,12 +1,12 @@
 // The tab that says whether a run learns, and what holds it up.
 
 import { h } from "../../dom.js";
-import { count, number, percent, setting } from "../../format.js";
+import { count, percent, setting, tellingApart } from "../../format.js";
 import { card, meter, table } from "../../parts/blocks.js";
 import { chart } from "../../parts/chart.js";
 import { chosenClock, clockSwitch, curve, curveLabel } from "../../parts/curves.js";
 import { notice } from "../../parts/notices.js";
-import { CLOCKS, formatScore, isUnderWay, scoreCurveOf } from "../../parts/runs.js";
+import { CLOCKS, formatOf, isUnderWay, returnLabel, scoreCurveOf } from "../../parts/runs.js";
 import { smallCharts } from "./curves.js";
 
 const RECENT_POINTS = 10;
@@ -35,7 +35,8 @@ export const overview = {
   },
 };
 
-function result({ summary, spec }) {
+function result(run) {
+  const { summary, spec } = run;
   if (!summary) return null;
   const action = JSON.parse(JSON.stringify(summary.constant_action), (_, x) => (typeof x === "number" && x % 1 ? Number(x.toPrecision(4)) : x));
   const players = { best: "Best policy", last: "Last policy", random: "Random play", constant: `Always ${setting(action).slice(0, 30)}`, logged: "As logged" };
@@ -45,13 +46,17 @@ function result({ summary, spec }) {
     if (row.updates == null) return "";
     return spec.data.offline ? ` update ${count(row.updates)}` : ` step ${count(row.env_steps)}`;
   };
+  const column = (metric, key) => {
+    const format = tellingApart(rows.map((row) => row[key]), formatOf(metric));
+    return [metric, (row) => format(row[key]), "number"];
+  };
   const level = summary.cause || summary.verdict === "left_the_data" ? "warning" : ["learned", "estimated_better"].includes(summary.verdict) ? "good" : "info";
   return card("Did it learn?", [
     h("div.body", notice(level, summary.message)),
     table("Policies and baselines", [
       ["On the same episodes", (row) => [row.label, h("span.muted", note(row))]],
-      [summary.metric, (row) => formatScore(summary.metric, row.value), "number"],
-      summary.metric !== "return" && ["return", (row) => number(row.mean_return), "number"],
+      summary.metric !== "return" && column(summary.metric, "value"),
+      column(returnLabel(run), "mean_return"),
     ], rows),
   ]);
 }

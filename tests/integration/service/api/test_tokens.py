@@ -32,9 +32,13 @@ ROLES = {"viewer": "viewer", "other": "member", "owner": "member", "chief": "adm
 CALLERS = ["nobody", *ROLES]  # each may do all that the one before may
 FIRST_ALLOWED = {
     "GET /": "nobody",
+    "HEAD /": "nobody",
     "GET /web/{file}": "nobody",
+    "HEAD /web/{file}": "nobody",
     "GET /docs": "nobody",
+    "HEAD /docs": "nobody",
     "GET /openapi.json": "nobody",
+    "HEAD /openapi.json": "nobody",
     "GET /healthz": "nobody",
     "GET /readyz": "nobody",
     "GET /metrics": "nobody",

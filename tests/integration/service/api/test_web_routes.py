@@ -84,3 +84,9 @@ def test_a_logs_tail_is_whole_lines_from_each_workers_end(context, http):
     assert tail(tail_bytes=2010) == last("actor-0", 100) + last("learner-0", 100)
     assert tail(tail_bytes=20_000, worker="learner") == last("learner-0", 2000)  # over two files
     assert tail(tail_bytes=10**6) == tail()
+
+
+@pytest.mark.parametrize("path", ["/", "/web/main.js", "/docs", "/openapi.json"])
+def test_a_page_answers_head(http, path):
+    reply = http.head(http.base_url.copy_with(path=path))
+    assert (reply.status_code, reply.content) == (200, b"")

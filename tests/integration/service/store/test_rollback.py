@@ -20,6 +20,11 @@ def test_curves_drop_what_a_rollback_undid(tmp_path):
         return [(p.env_steps, p.updates) for p in store.points(record.id, None, 100).items]
 
     add([(10, 1, 1), (20, 2, 2), (30, 3, 3)], [(25, 2, 2.5)])
+    assert store.get(record.id).curves_revision == 0
     assert add([(40, 2, 4)]) == [(10, 1), (20, 2), (25, 2), (40, 2)]  # a new learner
     assert add([(50, 5, 5), (15, 1, 2)], [(22, 2, 2)]) == [(10, 1), (15, 1), (22, 2)]  # a new Redis
+    assert store.get(record.id).curves_revision == 2
+    assert add(scored=[(22, 2, 2)]) == [(10, 1), (15, 1), (22, 2)]  # scored again
+    add([(60, 6, 6)], [(60, 6, 6)])
+    assert store.get(record.id).curves_revision == 3
     store.close()
