@@ -14,6 +14,8 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 # each entry. Ending both the pattern and the path with this mark ties the match to the entry.
 _END = "\0"
 _WILDCARD = re.compile(r"[*?[\\]")
+# Classes such as `[[:digit:]]`, which pathspec lacks.
+_CLASSES = {"digit": "0-9", "lower": "a-z", "upper": "A-Z", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9"}
 
 
 class Rule(NamedTuple):
@@ -34,6 +36,7 @@ def read_rules(file: Path, base: Path) -> list[Rule]:
         if text.startswith("#") or text in ("", "/", "!", "!/"):
             continue
         name = re.sub(r"/\*\*$", "/**/*", text.removesuffix("/"))
+        name = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], found[0]), name)
         path = name.removeprefix("!")
         start = folder + (_WILDCARD.split(path)[0].lstrip("/") if "/" in path else "")
         is_whole_name = not _WILDCARD.search(path.rpartition("/")[2])

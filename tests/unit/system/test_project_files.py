@@ -57,7 +57,7 @@ def test_random_rules_leave_out_what_git_does(tmp_path):
     git = ["git", "-C", tmp_path]
     subprocess.run([*git, "init", "-q"], check=True)
     (tmp_path / ".git/info").mkdir(exist_ok=True)
-    (tmp_path / ".git/info/exclude").write_text("/1*/é\n")
+    (tmp_path / ".git/info/exclude").write_text("/1*/é\n/2[[:digit:]]/[[:alpha:]]\n")
     listed = subprocess.check_output([*git, "ls-files", "-z", "-o", "--exclude-standard"])
     kept = sorted(listed.decode().split("\0")[:-1])
     assert 500 < len(kept) < 0.8 * sum(path.is_file() for path in tmp_path.glob("[0-9]*/**/*"))
