@@ -23,7 +23,7 @@ def in_order_of_trial(*choices):
 @pytest.mark.reliability
 def test_a_search_outlives_its_command_prunes_and_gives_a_spec_that_runs(site):
     base = tiny_spec(1000, actor_pause=0.003)
-    base["evaluation"] = {"every_env_steps": 250, "episodes": 20}
+    base["evaluation"] = {"every_env_steps": 300, "episodes": 20}
     space = {RATE: {"choices": in_order_of_trial(0.02, 0.03, 1e-9)}}
     search = {"name": "tune", "base": base, "search": {"finalists": 1, "space": space}}
     command = site.start(
