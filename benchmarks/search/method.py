@@ -36,7 +36,7 @@ def finalist_seeds(seed: int) -> list[int]:
 
 def scoring_seeds(seed: int) -> list[int]:
     """The winners of both sides are compared on these, which had no part in choosing them."""
-    return [2000 + 10 * seed + index for index in range(3)]
+    return [2000 + 10 * seed + index for index in range(10)]
 
 
 def spec(task: str, seed: int, values: Document) -> Document:
