@@ -103,7 +103,7 @@ def _prune(step: Step, search: SearchRecord) -> None:
         if is_hopeless(trial, search.trials, step.sweep.sign):
             step.pruned[trial.experiment] = (
                 f"Pruned at {trial.progress}% of the run: its best {step.sweep.metric} so far, "
-                f"{trial.score:.4g}, was behind the finished trials' median at that point."
+                f"{trial.score:,.6g}, was behind the finished trials' median at that point."
             )
 
 
