@@ -39,15 +39,15 @@ def test_a_live_run_through_a_rollback_a_stall_and_a_suspend(visitor, context, u
     rewrite(context, run, scores(range(1, 91), eval_return=10), state=State.RUNNING)
     page.clock.install()
     visitor.sign_in(url, TOKEN)
-    for view, end in [(f"compare?ids={run}", 100), (f"experiments/{run}", 200)]:
+    for view, checkpoint in [(f"compare?ids={run}", 70), (f"experiments/{run}", 30)]:
         page.goto(f"{url}/#/{view}")
         visitor.card("Evaluation return").wait_for()
         with page.expect_response(re.compile(r"/metrics\?cursor=")):
-            for steps in (range(end - 9, end), [end]):
+            for steps in (range(91, 100), [100]):
                 evaluate(steps, 500)
-        evaluate([end - 5], 20)
+        evaluate([checkpoint], 20)  # which deletes points before the page's cursor
         visitor.field("Chart of Evaluation return").press("End")
-        expect(page.locator(".tip")).to_have_text(re.compile(f"^20 .*{end - 5} steps"))
+        expect(page.locator(".tip")).to_have_text(re.compile(f"^20 .*{checkpoint} steps"))
 
     stalled = []
     page.route("**/v1/**", lambda route: stalled.append(route))
