@@ -179,8 +179,7 @@ def _assemble(
         yield controller
     finally:
         client.close()
-        if isinstance(backend, LocalBackend):
-            backend.close()
+        backend.close()
         if private_redis and not controller.active_records():
             private_redis.stop()
         store.close()

@@ -106,6 +106,9 @@ class InlineBackend:
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
 
+    def close(self) -> None:
+        """It runs nothing but its workers."""
+
     def _step(self, launched: _Launched) -> bool:
         """Steps a worker once, and returns whether it is still running."""
         with self._logging_to(launched.log), working_in(launched.code_folder):

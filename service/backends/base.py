@@ -47,3 +47,6 @@ class Backend(Protocol):
 
     def remove(self, experiment_id: str) -> None:
         """Deletes what the backend keeps of an experiment, such as its logs."""
+
+    def close(self) -> None:
+        """Ends what the backend runs for itself. Workers that have started go on."""

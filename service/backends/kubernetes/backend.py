@@ -86,6 +86,9 @@ class KubernetesBackend:
     def remove(self, experiment_id: str) -> None:
         self._files.remove(experiment_id)
 
+    def close(self) -> None:
+        self._jobs.stop_watching()
+
     def _observe(self, worker: WorkerId, warnings: Mapping[str, str]) -> WorkerObservation:
         """A worker that has exited counts as alive until its log is saved."""
         group = self._jobs.groups.of(worker)

@@ -98,6 +98,11 @@ class Jobs:
                 for index in over:
                     self._delete_pod(group.pods.get(index), force=False)
 
+    def stop_watching(self) -> None:
+        """The next `refresh` lists, and watches again."""
+        for watch in (self._jobs, self._pods, self._events):
+            watch.reset()
+
     def _delete_job(self, group: Group) -> None:
         if group.job:
             self._cluster.delete_job(group.job["metadata"]["name"])
@@ -151,5 +156,4 @@ class Jobs:
             yield
         except ClusterError as error:
             self.outage, self._retry_at = str(error), time.monotonic() + _OUTAGE_PAUSE_SECONDS
-            for watch in (self._jobs, self._pods, self._events):
-                watch.reset()
+            self.stop_watching()
