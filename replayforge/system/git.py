@@ -15,10 +15,16 @@ def global_ignore_file(folder: Path) -> Path:
     return folder / (given[0] if given else os.path.expanduser(default))  # noqa: PTH111
 
 
-def _ask(folder: Path, *arguments: str) -> list[str]:
+def exclude_file(top: Path) -> Path:
+    """In a worktree or a submodule, `.git` is a file that leads to the repository."""
+    found = _ask(top, "rev-parse", "--git-path", "info/exclude", end="\n")
+    return top / (found[0] if found and (top / ".git").is_file() else ".git/info/exclude")
+
+
+def _ask(folder: Path, *arguments: str, end: str = "\0") -> list[str]:
     command = ["git", "-c", "core.fsmonitor=", *arguments]  # that setting can name a program
     try:
         output = subprocess.run(command, cwd=folder, capture_output=True, check=False).stdout
     except FileNotFoundError:
         return []
-    return os.fsdecode(output).split("\0")[:-1]
+    return os.fsdecode(output).split(end)[:-1]

@@ -14,8 +14,21 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 # each entry. Ending both the pattern and the path with this mark ties the match to the entry.
 _END = "\0"
 _WILDCARD = re.compile(r"[*?[\\]")
-# Classes such as `[[:digit:]]`, which pathspec lacks.
-_CLASSES = {"digit": "0-9", "lower": "a-z", "upper": "A-Z", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9"}
+# Classes such as `[[:digit:]]`, which pathspec lacks. None holds a slash, or starts with `!`.
+_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "blank": " \t",
+    "cntrl": "\x01-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "0-~!-.",
+    "lower": "a-z",
+    "print": "0-~ -.",
+    "punct": ":-@!-.[-`{-~",
+    "space": " \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+}
 
 
 class Rule(NamedTuple):

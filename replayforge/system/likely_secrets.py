@@ -14,7 +14,10 @@ _NAMES = """
     .secrets .secrets.* secrets credentials client_secret*.json"""
 _SETTINGS = r".*(credentials|secrets?)\.(cfg|conf|csv|ini|json|toml|txt|ya?ml)\Z"
 _NAME = re.compile("|".join([*map(fnmatch.translate, _NAMES.split()), _SETTINGS]), re.IGNORECASE)
-_PRIVATE_KEY = re.compile(rb"PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}")  # also inside JSON
+# A key file's first line, or a key inside another file, such as JSON.
+_PRIVATE_KEY = re.compile(
+    rb"\A\W*BEGIN [A-Z0-9 ]*PRIVATE KEY|PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}"
+)
 _READ_BYTES = 4096
 
 

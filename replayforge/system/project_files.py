@@ -56,7 +56,7 @@ class ProjectFiles:
 
     def _enter(self, folder: Path, scope: _Scope) -> _Scope:
         if (folder / ".git").exists():  # a submodule obeys only its own rules
-            files = git.global_ignore_file(folder), folder / ".git/info/exclude"
+            files = git.global_ignore_file(folder), git.exclude_file(folder)
             scope = scope._replace(git_rules=[x for f in files for x in read_rules(f, folder)])
             tracked = git.tracked_files(max(folder, self._root))  # the deeper of the two
             self._tracked.update(composed(str(x)) for f in tracked for x in (f, *f.parents))

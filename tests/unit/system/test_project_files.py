@@ -67,6 +67,24 @@ def test_random_rules_leave_out_what_git_does(tmp_path):
         assert names(tmp_path / str(index)) == inside
 
 
+def test_character_classes_and_a_worktrees_excludes_are_gits(tmp_path):
+    classes = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split()  # noqa: SIM905
+    write_files(tmp_path, {"main/a": ""})
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-C", tmp_path / "main"]
+    for command in ("init -q", "commit -q --allow-empty -m a", "worktree add -q ../tree"):
+        subprocess.run([*git, *command.split()], check=True)
+    rules = "".join(f"{name}-[[:{name}:]]\n" for name in classes)
+    write_files(tmp_path, {"main/.git/info/exclude": rules})
+    endings = set(map(chr, range(1, 128))) - {"/"}
+    write_files(tmp_path / "tree", {f"{name}-{x}": "" for name in classes for x in endings})
+    listed = subprocess.check_output(
+        [*git, "-C", "../tree", "ls-files", "-zo", "--exclude-standard"]
+    )
+    kept = sorted(listed.decode().split("\0")[:-1])
+    assert "xdigit-g" in kept and "xdigit-f" not in kept
+    assert names(tmp_path / "tree") == kept
+
+
 def test_rules_above_count_only_inside_a_repository(tmp_path):
     write_files(tmp_path, {".gitignore": "*.csv\ntask/", "task/a.csv": "", "task/a.py": ""})
     assert names(tmp_path / "task") == ["a.csv", "a.py"]
@@ -100,6 +118,8 @@ def test_secrets_and_litter_stay_out_unless_asked_for_by_name(tmp_path):
     others = "a/.git/config a/__pycache__/a.pyc py/pyvenv.cfg py/a.py conda/conda-meta/a private/a"
     files = dict.fromkeys([*SECRETS.split(), *others.split(), "secrets.py", "keys.csv"], "")
     files["lab-4f2a.json"] = '{"key": "-----BEGIN PRIVATE KEY-----\\n' + "A" * 64
+    files["signing.asc"] = "-----BEGIN PGP PRIVATE KEY BLOCK-----\n\n" + "A" * 64
+    files["deploy"] = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n"
     write_files(tmp_path / "data", files)
     write_files(tmp_path, {".gitignore": "!*"})
     os.mkfifo(tmp_path / "pipe")
