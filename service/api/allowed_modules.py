@@ -38,7 +38,8 @@ def _misnamed(module: str, uploaded: Collection[str], named: Collection[str]) ->
     package = module.partition(".")[0]
     advice = f"give the folder that holds {package} as `code`"
     rename = f"If you do mean an installed {module}, rename yours"
-    for own in sorted(set(uploaded) - set(named), key=lambda name: (-len(name), name)):
+    unused = (x for x in uploaded if not any(f"{name}.".startswith(f"{x}.") for name in named))
+    for own in sorted(unused, key=lambda name: (-len(name), name)):
         if own.endswith(f".{module}"):
             return f"but {own} is. Imports start at the folder's top, so {advice}. {rename}"
         if module.endswith(f".{own}"):

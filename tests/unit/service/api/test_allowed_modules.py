@@ -27,6 +27,7 @@ def test_an_allowed_module_never_stands_in_for_an_uploaded_one(named, uploaded, 
 def test_installed_modules_go_with_uploaded_ones():
     check("shop ale_py gymnasium.wrappers", "__init__ shop wrappers old.shop")
     check("wrappers minigrid.wrappers", "wrappers")
+    check("wrappers.reward minigrid.wrappers", "wrappers wrappers.reward")
     check("depot.shop", "workshop")
     with pytest.raises(InvalidInput, match="rename yours"):
         check("shop minigrid.wrappers", "shop wrappers")
