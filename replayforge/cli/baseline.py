@@ -5,6 +5,7 @@ import importlib
 import re
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from replayforge.workers.envs.checked import TimeStep
 from replayforge.workers.evaluator.behaviours import Behaviour
 from replayforge.workers.runtime.user_code import blaming
 
+_TODAYS_CODE = "to score the rule and the environment as they are now, add --set code=FOLDER"
+
 
 class Baseline:
     def __init__(self, path: str) -> None:
@@ -23,11 +26,25 @@ class Baseline:
             raise ValueError(f"--baseline should look like module:function, not {path!r}")
         self._label = f"--baseline {path}"
         self._masked_actions = 0
+        self._is_from_snapshot = False
         module, _, name = path.partition(":")
         with blaming(self._label):
-            self._function: Callable[[Any], Any] = getattr(importlib.import_module(module), name)
+            self._module = importlib.import_module(module)
+            self._function: Callable[[Any], Any] = getattr(self._module, name)
         if not callable(self._function) or isinstance(self._function, type):
             raise ValueError(f"{self._label} should be a function from an observation to an action")
+
+    def require_current(self, snapshot: Path, folder: Path) -> None:
+        """A run's snapshot hides the user's `folder`, where they may since have edited the rule."""
+        file = Path(self._module.__file__ or "")
+        if not file.is_relative_to(snapshot):
+            return
+        own = folder / file.relative_to(snapshot)
+        self._is_from_snapshot = not own.is_file()
+        if own.is_file() and own.read_bytes() != file.read_bytes():
+            raise ValueError(
+                f"{self._label}: {own} has changed since the run's snapshot; {_TODAYS_CODE}"
+            )
 
     def behaviour(self, space: spaces.Space, actions: ActionSpace) -> Behaviour:
         def act(time_step: TimeStep) -> Any:
@@ -46,6 +63,8 @@ class Baseline:
         return lambda _: act
 
     def warnings(self) -> Iterator[str]:
+        if self._is_from_snapshot:
+            yield f"{self._label} is the version in the run's snapshot; {_TODAYS_CODE}."
         if count := self._masked_actions:
             yield f"{self._label} took {count:,} masked action(s), which the policy may not take."
 

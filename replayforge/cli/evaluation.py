@@ -46,6 +46,8 @@ def evaluate(
     with running_user_code(folder):
         with working_in(spec_folder.needed(here, filter(None, modules))):
             baseline = None if baseline_path is None else Baseline(baseline_path)
+        if baseline and folder and experiment_id and trained.code and not code:
+            baseline.require_current(folder, here)
         with make_env(spec.env) as env:
             if trained.env.source:
                 require_same_spaces(env, player.environment, spec.env.ignore_observations)

@@ -14,6 +14,7 @@ from harness.site import reach, tiny_spec, until, worker
 from tests.support.own_code import write_files, write_shop
 
 SPEC = tiny_spec(200) | {"code": "./my_env", "env": {"import": "shop:Shop"}}
+RULE = "def order(observation):\n    return {}\n"
 UPLOAD_A_DAY_LATER = """
 from replayforge.protocol.code_zip import CodeZip
 from replayforge.service.api import code_library
@@ -33,6 +34,7 @@ def task(site, tmp_path):
     installed = write_shop(tmp_path / "installed", price=0, bonus=0)
     site.environment["PYTHONPATH"] = str(installed)
     write_shop(tmp_path / "my task/my_env", price=7, bonus=10)
+    write_files(tmp_path / "my task/my_env", {"rules.py": RULE.format(0)})
     return write_files(tmp_path / "my task", {"shop.json": json.dumps(SPEC)}) / "shop.json"
 
 
@@ -72,6 +74,9 @@ def test_each_run_keeps_its_own_version_through_a_suspend_and_a_restart(site, ta
     site.environment |= colleague | {"REPLAYFORGE_ALLOW_CODE": "false"}
     assert "was not packed on this machine" in site.cli("play", first, code=1).stderr
     site.environment["REPLAYFORGE_ALLOW_CODE"] = "true"
+    write_files(site.root, {"rules.py": RULE.format(1)})
+    refusal = site.cli("evaluate", first, "--baseline", "rules:order", code=1).stderr
+    assert "rules.py has changed since the run's snapshot" in refusal
     assert site.json("play", second, "--episodes", 1)["returns"] == [28]
     policy = client.export(first, site.root / "policy.zip")
     assert "the module shop is not allowed" in site.cli("play", policy, code=1).stderr
@@ -89,6 +94,8 @@ def test_run_needs_no_setting_and_evaluate_can_take_edited_code(site, task):
     for arguments, pay in {("tiny",): 17, ("policy.zip", "--set", f"code={edited}"): 28}.items():
         report = site.json("evaluate", *arguments, "--episodes", 2)
         assert report["scores"]["policy"]["return"]["mean"] == pay
+    said = site.cli("evaluate", "tiny", "--episodes", 1, "--baseline", "rules:order").stderr
+    assert "is the version in the run's snapshot" in said
     assert copies(site) == []
 
 
