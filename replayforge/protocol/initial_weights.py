@@ -1,6 +1,7 @@
 """The checkpoint that a fine-tuning run starts from, and the run's own copy of it."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -26,14 +27,14 @@ class InitialWeights(NamedTuple):
         artifacts.write(COPY, pack(self.files))
 
 
-def read(url: str, source: InitialWeightsSpec, own: Artifacts | None = None) -> InitialWeights:
-    """Reads the copy in `own`, or else the source's checkpoint. Never substitutes another.
+def read(url: str, source: InitialWeightsSpec, runs: Iterable[Artifacts] = ()) -> InitialWeights:
+    """Reads a copy that one of `runs` has, or else the source's checkpoint, but never another.
 
     Raises `FileNotFoundError` or `BadZipFile`, with a message for the user.
     """
-    if own:
+    for run in runs:
         with suppress(FileNotFoundError, BadZipFile):
-            return _read(own, COPY, source)
+            return _read(run, COPY, source)
     artifacts = Artifacts(url, source.experiment)
     try:
         return _read(artifacts, _checkpoint_name(artifacts, source), source)

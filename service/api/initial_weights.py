@@ -9,6 +9,7 @@ from replayforge.api_schema.references import SOURCE_FIELD, References
 from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.protocol import initial_weights
+from replayforge.protocol.artifacts import Artifacts
 from replayforge.protocol.initial_weights import InitialWeights
 from replayforge.service.api.context import Context
 from replayforge.service.lifecycle.records import Record
@@ -45,7 +46,8 @@ def _read(context: Context, source: InitialWeightsSpec, reference: str) -> Initi
     if (record := context.store.find(reference)) is None:
         return None
     url = context.settings.artifacts_location
+    runs = (Artifacts(url, id_) for id_ in context.store.started_from(source))
     try:
-        return initial_weights.read(url, source.replace(experiment=record.id))
+        return initial_weights.read(url, source.replace(experiment=record.id), runs)
     except (FileNotFoundError, BadZipFile):
         return None

@@ -134,14 +134,15 @@ class Searches:
 
     def _pin_like_earlier(self, run: Record, earlier: list[Record]) -> None:
         """Takes an earlier run's copy, so that all start alike even if the source trains on."""
-        url, source, own = self.artifacts.url, run.spec.initial_weights, None
+        url, source = self.artifacts.url, run.spec.initial_weights
         assert source
         for other in earlier:
             theirs = other.spec.initial_weights
             if theirs and theirs.is_pinned and _agree(source, theirs):
-                source, own = theirs, Artifacts(url, other.id)
+                source = theirs
+        runs = (Artifacts(url, id_) for id_ in self.store.started_from(source))
         with suppress(FileNotFoundError, BadZipFile):  # the run's probe then says what is wrong
-            weights = initial_weights.read(url, source, own)
+            weights = initial_weights.read(url, source, runs)
             weights.copy_to(Artifacts(url, run.id))
             source = weights.source
         run.spec = run.spec.replace(initial_weights=source)

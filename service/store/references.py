@@ -12,10 +12,11 @@ from pydantic import ValidationError
 from replayforge.api_schema.base import composed
 from replayforge.api_schema.parsing.problems import Fault, InvalidInput
 from replayforge.api_schema.references import SOURCE_FIELD, References, references_of
+from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.status import State
 from replayforge.service.lifecycle.records import UNDER_WAY, Record, RequestedAction
 from replayforge.service.lifecycle.sweep_records import SweepRecord
-from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE
+from replayforge.service.store.queries import DATASET_IS_VISIBLE, EXPERIMENT_IS_VISIBLE, rows_of
 from replayforge.service.store.tables import datasets, experiments, sweeps
 
 HasCheckpoint = Callable[[Record], bool]  # a run with a checkpoint needs no initial weights
@@ -93,6 +94,15 @@ def users_of(connection: sa.Connection, needed_id: str) -> list[Record | SweepRe
         *(sweep for sweep in searches if needed_id in sweep.needs),
         *(run for run in runs if needed_id in references_of(run.spec).values()),
     ]
+
+
+def started_from(engine: sa.Engine, weights: InitialWeightsSpec) -> list[str]:
+    """The ids of the experiments that may hold a copy of the weights, if those are pinned."""
+    if not weights.is_pinned:
+        return []
+    has_digest = experiments.c.record.contains(f'"sha256":"{weights.sha256}"')
+    query = sa.select(experiments.c.id).where(EXPERIMENT_IS_VISIBLE, has_digest)
+    return [row.id for row in rows_of(engine, query.order_by(experiments.c.serial))]
 
 
 def _open_searches(

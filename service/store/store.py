@@ -20,6 +20,7 @@ from replayforge.api_schema.references import (
     references_of,
     with_references,
 )
+from replayforge.api_schema.sections import InitialWeightsSpec
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, Event, State
 from replayforge.service.lifecycle.records import (
@@ -46,6 +47,7 @@ from replayforge.service.store.references import (
     check_references,
     needs_reference_check,
     resolve,
+    started_from,
 )
 from replayforge.service.store.rows import experiment_row
 from replayforge.service.store.sweeps import SweepStore, cancel_search
@@ -141,6 +143,9 @@ class Store:
 
     def code_in_use(self) -> set[str]:
         return code_in_use(self._engine)
+
+    def started_from(self, weights: InitialWeightsSpec) -> list[str]:
+        return started_from(self._engine, weights)
 
     def find(self, reference: str) -> Record | None:
         """The experiment with this id or unique name."""

@@ -14,7 +14,7 @@ def read_initial_weights(
     url: str, source: InitialWeightsSpec, own: Artifacts | None = None
 ) -> InitialWeights:
     try:
-        return initial_weights.read(url, source, own)
+        return initial_weights.read(url, source, [own] if own else [])
     except FileNotFoundError as error:
         raise CheckpointMismatch(str(error)) from error
     except BadZipFile as error:

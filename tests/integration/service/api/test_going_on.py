@@ -42,7 +42,7 @@ def files_of(context, experiment_id):
 
 def test_a_submission_pins_and_copies_its_checkpoint_and_follows_its_source(context, client):
     source = files_of(context, SOURCE)
-    weights = source.files(source.newest_checkpoint())[VARIABLES]
+    weights = source.files(trained_on_from := source.newest_checkpoint())[VARIABLES]
     pin = {"updates": 2334, "sha256": hashlib.sha256(weights).hexdigest()}
     dry = client.submit(SPEC, dry_run=True)["spec"]
     run = client.submit(SPEC, idempotency_key="once")
@@ -51,8 +51,10 @@ def test_a_submission_pins_and_copies_its_checkpoint_and_follows_its_source(cont
 
     source.write("checkpoints/0000000009999-0000000009999.zip", source.read(BEST_CHECKPOINT))
     assert client.submit(SPEC, idempotency_key="once")["id"] == run["id"]
+    source.delete(trained_on_from)
+    clone = client.submit(context.store.get(run["id"]).resubmission())
     client.delete(SOURCE)
-    ids = [run["id"], *sweep["experiments"]]
+    ids = [run["id"], clone["id"], *sweep["experiments"]]
     for id_ in ids:
         spec = client.get(id_)["spec"]
         assert spec["initial_weights"] == {"experiment": SOURCE, "checkpoint": "latest"} | pin

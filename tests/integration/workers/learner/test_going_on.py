@@ -77,7 +77,7 @@ def test_a_pin_accepts_no_other_checkpoint(new_flow_run, source):
     run = fine_tuning(new_flow_run("CartPole-v1"), source).probe()
     run.artifacts.write(initial_weights.COPY, b"")
     pinned = run.spec.initial_weights
-    assert initial_weights.read(source.url, pinned, run.artifacts).source == pinned
+    assert initial_weights.read(source.url, pinned, [run.artifacts]).source == pinned
 
 
 @pytest.mark.parametrize("is_pinned", [True, False], ids=["new", "stored before pins"])
