@@ -41,8 +41,8 @@ export const session = {
   },
 
   async close() {
-    await remove("session");
-    forget();
+    // The cookie is useless without the key, so this signs out even if the controller is down.
+    await remove("session").finally(() => forget());
   },
 };
 

@@ -98,4 +98,5 @@ session.onEnd = show;
 session.onSwitch = navigate;
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", () => document.hidden || screen?.onVisible());
+addEventListener("storage", () => screen?.onStorage());
 navigate();

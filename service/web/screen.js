@@ -12,9 +12,10 @@ const LIVE_MS = 1500;
 const CALM_MS = 10_000;
 
 export class Screen {
-  #root; #view; #data; #error; #timer;
+  #root; #view; #data; #error; #timer; #loads;
   #turn = 0;
   #isClosed = false;
+  #isDeleting = false;
 
   constructor(root, makeView) {
     this.#root = root;
@@ -37,12 +38,27 @@ export class Screen {
     this.refresh();
   }
 
+  /** Loads nothing once `remove` has begun to delete the view's subject, or it would be "not found". */
+  async deleting(remove) {
+    this.#isDeleting = true;
+    await this.#loads;
+    try {
+      await remove();
+    } catch (error) {
+      this.#isDeleting = false;
+      this.refresh();
+      throw error;
+    }
+  }
+
   async refresh() {
-    if (this.#isClosed) return;
+    if (this.#isClosed || this.#isDeleting) return;
     clearTimeout(this.#timer);
     const turn = ++this.#turn;
     const started = performance.now();
-    const [outcome] = await Promise.allSettled([this.#view.load(here().query)]);
+    const load = Promise.allSettled([this.#view.load(here().query)]);
+    this.#loads = Promise.all([this.#loads, load]).then(() => {});
+    const [outcome] = await load;
     if (turn !== this.#turn || this.#isClosed) return;
     this.#root.ariaBusy = null;
     this.#error = outcome.reason;
@@ -58,6 +74,11 @@ export class Screen {
 
   onVisible() {
     if (this.#view.isLive) this.refresh();
+  }
+
+  /** Another tab has changed what the browser stores. */
+  onStorage() {
+    this.#view.onStorage?.();
   }
 
   redraw() {

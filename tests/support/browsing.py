@@ -19,9 +19,13 @@ def rewrite(context, id_, history=None, **fields):
 class Visitor:
     def __init__(self, page):
         self.page, self.errors = page, []
-        page.on("console", lambda entry: entry.type == "error" and self.errors.append(entry.text))
+        page.on("console", self._log)
         page.on("pageerror", lambda error: self.errors.append(error.stack))
         page.on("dialog", lambda dialog: self.errors.append(f"a script ran: {dialog.dismiss()}"))
+
+    def _log(self, entry):
+        if entry.type == "error":
+            self.errors.append(f"{entry.text} at {entry.location['url']}")
 
     def sign_in(self, address, token):
         self.page.goto(address)

@@ -34,7 +34,7 @@ export function datasets() {
 export function dataset(screen) {
   async function erase({ id, name }) {
     if (!(await ask({ title: `Delete ${name}?`, text: "This cannot be undone.", yes: "Delete the dataset", no: "Keep it", isDangerous: true }))) return;
-    await remove(`datasets/${id}`);
+    await screen.deleting(() => remove(`datasets/${id}`));
     toast(`Deleted ${name}.`);
     go("datasets");
   }

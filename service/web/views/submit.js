@@ -63,9 +63,13 @@ export function submit(screen) {
   }
 
   function edit(edited) {
+    if (edited === original) drafts.discard(source);
+    else drafts.keep(source, edited);
+    show(edited);
+  }
+
+  function show(edited) {
     [text, failure, attemptKey] = [edited, null, null];
-    if (text === original) drafts.discard(source);
-    else drafts.keep(source, text);
     clearTimeout(typing);
     typing = setTimeout(() => reporting(check), TYPING_MS);
     screen.redraw();
@@ -133,6 +137,11 @@ export function submit(screen) {
       examples ??= (await get("examples")).items;
       if (isDiscarded || source !== sourceOf(query)) await open(sourceOf(query));
       return query;
+    },
+    /** Follows another tab's edits of the same draft, so that the next key does not undo them. */
+    onStorage() {
+      const draft = source && session.me ? drafts.read(source) : null;
+      if (draft !== null && draft !== text) show(draft);
     },
     title: () => "New run",
     render(query) {

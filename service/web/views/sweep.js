@@ -50,7 +50,7 @@ function actions(data, screen) {
   async function erase() {
     const text = "This erases all of its runs, with their curves and policies. It cannot be undone.";
     if (!(await ask({ title: `Delete ${data.name}?`, text, yes: "Delete the sweep", no: "Keep it", isDangerous: true }))) return;
-    await remove(path);
+    await screen.deleting(() => remove(path));
     toast(`Deleted ${data.name}.`);
     go("sweeps");
   }

@@ -34,15 +34,23 @@ def test_a_draft_lasts_until_it_is_submitted_or_discarded(visitor, url):
     visitor.button("Discard").click()
     expect(editor).to_have_value(re.compile("CartPole"))
 
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.get_by_label(re.compile("^Spec")).first.fill("# from another tab")
+    expect(editor).to_have_value("# from another tab")
+    other.close()
+
     editor.fill("# private")
     page.goto(f"{url}/{visitor.link('reference').get_attribute('href')}")
     visitor.field("Agent").select_option("dqn")
     gamma = visitor.rows("Fields of an experiment").filter(has_text=re.compile(r"^agent\.gamma"))
     expect(gamma).to_contain_text("The discount factor.Default: 0.99")
     visitor.button("Sign out").click()
-    visitor.button("Discard and sign out").click()
-    visitor.field("Token").wait_for()
-    assert "private" not in str(page.context.storage_state())
+    page.route("**/session", lambda route: route.abort())  # as if the controller were down
+    with visitor.refused("ERR_FAILED"):
+        visitor.button("Discard and sign out").click()
+        visitor.field("Token").wait_for()
+    assert page.evaluate("localStorage.length") == 0
 
 
 def test_a_clone_has_the_same_dataset_and_code(visitor, context, url, admin):

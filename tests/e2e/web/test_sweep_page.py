@@ -37,6 +37,18 @@ def test_a_grid_is_ranked_plotted_cancelled_and_deleted(visitor, context, url, a
     assert requests == [None, None, "cancel"] * 3
     visitor.button("Delete").click()
     expect(visitor.page.get_by_role("dialog")).to_contain_text(f"Delete {HTML}?")
+
+    def answer_late(route):
+        """A poll that came now would find no sweep, and log a 404."""
+        reply = route.fetch()
+        visitor.refresh()
+        visitor.page.wait_for_timeout(200)
+        route.fulfill(response=reply)
+
+    visitor.page.route(
+        f"**/sweeps/{sweep['id']}",
+        lambda route: answer_late(route) if route.request.method == "DELETE" else route.continue_(),
+    )
     visitor.button("Delete the sweep").click()
     visitor.sees("No sweeps yet")
     assert admin.experiments() == []

@@ -27,7 +27,7 @@ export function actions(run, screen) {
   async function erase() {
     const text = "This erases its curves, logs, checkpoints and policies. It cannot be undone.";
     if (!(await ask({ title: `Delete ${run.name}?`, text, yes: "Delete the run", no: "Keep it", isDangerous: true }))) return;
-    await remove(path);
+    await screen.deleting(() => remove(path));
     toast(`Deleted ${run.name}.`);
     go("experiments");
   }
