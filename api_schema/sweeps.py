@@ -139,7 +139,8 @@ class SettingSummary(BaseModel):
         description="The final score of each experiment that has succeeded, on fresh episodes."
     )
     failed: int = Field(
-        description="How many experiments failed. They have no score, so `iqm` may be too high."
+        description="How many experiments failed. They have no score, so `iqm` may be too high. "
+        "In a search, one that ended with no score counts too."
     )
     iqm: float | None = Field(description="The interquartile mean of the scores.")
     low: float | None = Field(

@@ -9,7 +9,7 @@ from replayforge.api_schema.parsing.paths import with_value
 Document = dict[str, Any]
 
 TASKS = {"inventory": inventory.TASK.env, "junction": junction.TASK.env}
-SEEDS = [0, 1, 2]  # one for each repeat. The pruner's defaults come from seed 100.
+SEEDS = [0, 1, 2]  # one for each repeat
 ENV_STEPS = 6000
 GRID: dict[str, list[float]] = {
     "agent.learning_rate": [1e-4, 1e-3, 1e-2],

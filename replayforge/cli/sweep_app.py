@@ -8,9 +8,7 @@ import typer
 from replayforge.cli import completion
 from replayforge.cli.options import AsJson
 
-app = typer.Typer(
-    no_args_is_help=True, help="Tune hyperparameters with a search or a grid, over several seeds."
-)
+app = typer.Typer(no_args_is_help=True, help="Tune hyperparameters with a search or a grid.")
 
 File = Annotated[
     Path,
@@ -75,7 +73,7 @@ def status(sweep: Reference, as_json: AsJson = False) -> None:
 
 @app.command()
 def best(sweep: Reference, as_json: AsJson = False) -> None:
-    """Print the winning spec as YAML, which `run` and `submit` take as it is."""
+    """Print the winning spec as YAML, for `run` or `submit`."""
     from replayforge.cli import sweeps
 
     sweeps.best(sweep, as_json)

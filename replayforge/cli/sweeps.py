@@ -52,7 +52,8 @@ def run(document: Document, as_json: bool, folder: Path = Path()) -> int:
         )
         return INTERRUPTED
     if sweep.get("best_spec"):
-        console.print(f"`replayforge sweep best {sweep['id']}` prints the winning spec.")
+        which = "best spec so far" if _caveat(sweep) else "winning spec"
+        console.print(f"`replayforge sweep best {sweep['id']}` prints the {which}.")
     return int(sweep["state"] != "succeeded")
 
 
@@ -97,14 +98,22 @@ def best(reference: str, as_json: bool) -> None:
         sweep = find_sweep(client, reference)
     if not (spec := sweep.get("best_spec")):
         raise ValueError(f"no run of the sweep has a final score; it is {sweep['state']}")
-    if not any(setting["scores"] for setting in sweep["summary"]):
-        print("This is the best trial. It has not been trained on fresh seeds.", file=sys.stderr)
-    elif sweep["state"] in _NOT_ENDED:
-        print(f"The sweep is {sweep['state']}, so this is the best so far.", file=sys.stderr)
+    if caveat := _caveat(sweep):
+        print(display.printable(caveat), file=sys.stderr)
     if as_json:
         display.print_json(spec)
     else:
         sys.stdout.buffer.write(as_yaml(spec).encode())  # as UTF-8, whatever the locale
+
+
+def _caveat(sweep: Document) -> str | None:
+    """Why the best spec is not the winner of a whole comparison."""
+    if sweep["state"] == "succeeded":
+        return None
+    has_ranking = any(setting["scores"] for setting in sweep["summary"])
+    what = "the best so far" if has_ranking else "the best trial, with no score on fresh seeds"
+    why = (sweep.get("search") or {}).get("message", "")
+    return f"The sweep's state is {sweep['state']}, so this is {what}. {why}".rstrip()
 
 
 def cancel(reference: str, as_json: bool) -> None:

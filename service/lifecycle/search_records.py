@@ -15,6 +15,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
 from replayforge.api_schema.sweeps import FINALIST_SEEDS, SweepSpec
 from replayforge.api_schema.variants import Values, Variant
+from replayforge.protocol.messages import Estimate
 from replayforge.service.host.processes import ProcessRef
 from replayforge.service.lifecycle.records import ENDED, Record
 
@@ -68,6 +69,8 @@ class TrialRecord(Trial):
         for point in points:
             if (score := point.values.get(name)) is not None:
                 progress = _progress(spec, point)
+                if spec.has_only_logs and Estimate.model_validate(point.values).doubt:
+                    continue
                 if not curve or spec.evaluation.sign * (score - curve[-1][1]) > 0:
                     curve = [*(x for x in curve if x[0] < progress), (progress, score)]
         best = curve[-1][1] if curve else None
@@ -79,6 +82,18 @@ def _progress(spec: ExperimentSpec, point: CurvePoint) -> int:
     limits = {clock: getattr(spec.stop, clock) for clock in ("env_steps", "updates", "seconds")}
     shares = [getattr(point, clock) / limit for clock, limit in limits.items() if limit]
     return round(WHOLE_RUN * max(shares, default=0))
+
+
+class Result(BaseModel):
+    """What a run that succeeded brings to a ranking."""
+
+    score: float | None
+    info: dict[str, float]
+
+    @classmethod
+    def of(cls, run: Record, metric: str) -> Self:
+        info = run.progress.final_info if run.has_result else {}
+        return cls(score=run.final_score(metric), info=info)
 
 
 class SearchRecord(BaseModel):
@@ -100,6 +115,7 @@ class SearchRecord(BaseModel):
     state: State = State.QUEUED  # the sweep's, while none of its experiments is under way
     message: str = "Waits to start."
     trials: list[TrialRecord] = []
+    results: dict[str, Result] = {}  # of each finalist's run at its first end; it may train on
 
     @classmethod
     def asked_for(
@@ -139,8 +155,7 @@ class SearchRecord(BaseModel):
         scored = [trial for trial in self.trials if trial.final_score is not None]
         best = sorted(scored, key=lambda trial: -sign * (trial.score or 0))[: self.finalists]
         values = [trial.values for trial in best]
-        has_base = any(not x.values and x.state in (State.SUCCEEDED, PRUNED) for x in self.trials)
-        return [*values, {}] if values and has_base and {} not in values else values
+        return [*values, {}] if values and self.tries_base_first and {} not in values else values
 
     def with_final_rate(self, values: Values) -> Values:
         """A rate that a spec sets stays constant, but a trial's should fall as the base's does."""

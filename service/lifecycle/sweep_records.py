@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from replayforge.api_schema.sweeps import SettingSummary, Sweep, SweepEntry
 from replayforge.api_schema.tokens import ADMIN
 from replayforge.api_schema.variants import Values
 from replayforge.service.lifecycle.records import Record, SweepRef
-from replayforge.service.lifecycle.search_records import SearchRecord
+from replayforge.service.lifecycle.search_records import Result, SearchRecord
 
 _ENTRY_FIELDS = {"id", "name", "owner", "max_concurrent", "created_at", "metric", "direction"}
 
@@ -83,10 +83,7 @@ class SweepRecord(BaseModel):
             id_: Member(PRUNED if run.is_pruned else run.state, run.final_score(self.metric))
             for id_, run in records.items()
         }
-        summary = [
-            _summarise(s.values, [records[i] for i in s.experiments if i in records], self.metric)
-            for s in self.settings
-        ]
+        summary = [self._summarise(setting, records, members) for setting in self.settings]
         summary.sort(key=lambda setting: self._rank(setting.iqm, setting.failed))
         _, winner = self._best(members)
         search = self.search and self.search.model_copy()
@@ -106,10 +103,42 @@ class SweepRecord(BaseModel):
             return math.inf, math.inf
         return failed if self.search else 0, -self.sign * score
 
+    def _outcomes(self, members: Mapping[str, Member]) -> tuple[dict[str, float], set[str]]:
+        """The scores, and the ids that failed. In a search, so did a run that gave no score."""
+        first = {id_: Member(State.SUCCEEDED, x.score) for id_, x in self._first_results.items()}
+        ranked = {id_: first.get(id_, member) for id_, member in members.items()}
+        scores = {id_: x.score for id_, x in ranked.items() if x.score is not None}
+        ends = (State.FAILED, State.SUCCEEDED) if self.search else (State.FAILED,)
+        return scores, {id_ for id_, x in ranked.items() if x.state in ends} - scores.keys()
+
+    @property
+    def _first_results(self) -> Mapping[str, Result]:
+        return self.search.results if self.search else {}
+
+    def _summarise(
+        self, setting: Setting, records: Mapping[str, Record], members: Mapping[str, Member]
+    ) -> SettingSummary:
+        ids = [id_ for id_ in setting.experiments if id_ in records]
+        by_id, failed = self._outcomes({id_: members[id_] for id_ in ids})
+        scores = list(by_id.values())
+        results = (self._first_results.get(x) or Result.of(records[x], self.metric) for x in ids)
+        infos = [result.info for result in results]
+        keys = dict.fromkeys(key for info in infos for key in info)
+        low, high = bootstrap_interval(scores) if len(scores) > 1 else (None, None)
+        return SettingSummary(
+            values=setting.values,
+            experiments=ids,
+            scores=scores,
+            failed=len(failed),
+            iqm=interquartile_mean(scores) if scores else None,
+            low=low,
+            high=high,
+            info={key: interquartile_mean([x[key] for x in infos if key in x]) for key in keys},
+        )
+
     def _best(self, members: Mapping[str, Member]) -> tuple[float | None, str | None]:
         """The best setting's score, or else the best trial's, and one of its experiments."""
-        scores = {id_: x.score for id_, x in members.items() if x.score is not None}
-        failed = {id_ for id_, x in members.items() if x.state == State.FAILED}
+        scores, failed = self._outcomes(members)
         ranked = []
         for setting in self.settings:
             if ids := [id_ for id_ in setting.experiments if id_ in scores]:
@@ -132,20 +161,3 @@ class SweepRecord(BaseModel):
         trials = search.planned_trials
         finalists = min(search.finalists + search.tries_base_first, trials)
         return trials - len(search.trials) + finalists * len(search.seeds)
-
-
-def _summarise(values: Values, records: Sequence[Record], metric: str) -> SettingSummary:
-    scores = [score for run in records if (score := run.final_score(metric)) is not None]
-    infos = [run.progress.final_info for run in records if run.has_result]
-    keys = dict.fromkeys(key for info in infos for key in info)
-    low, high = bootstrap_interval(scores) if len(scores) > 1 else (None, None)
-    return SettingSummary(
-        values=values,
-        experiments=[record.id for record in records],
-        scores=scores,
-        failed=sum(record.state == State.FAILED for record in records),
-        iqm=interquartile_mean(scores) if scores else None,
-        low=low,
-        high=high,
-        info={key: interquartile_mean([x[key] for x in infos if key in x]) for key in keys},
-    )

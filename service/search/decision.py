@@ -13,7 +13,7 @@ from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
 from replayforge.api_schema.variants import Template, Values, Variant, label, run_name
 from replayforge.service.lifecycle.records import ENDED, UNDER_WAY, Record
-from replayforge.service.lifecycle.search_records import SearchRecord, TrialRecord
+from replayforge.service.lifecycle.search_records import Result, SearchRecord, TrialRecord
 from replayforge.service.lifecycle.sweep_records import Setting, SweepRecord
 from replayforge.service.search.failures import common_failure
 
@@ -161,9 +161,11 @@ def _advance_finalists(step: Step, search: SearchRecord, observed: Observed) -> 
     ids = [id_ for setting in step.sweep.settings for id_ in setting.experiments]
     runs = [observed.runs[id_] for id_ in ids if id_ in observed.runs]
     unscored = [run for run in runs if run.state != State.CANCELLED]
+    new = {x.id: Result.of(x, step.sweep.metric) for x in runs if x.state == State.SUCCEEDED}
+    search.results = new | search.results
     if waiting := [run.state for run in runs if run.state not in ENDED]:
         _go_on(search, waiting, _finalists_message(search, len(runs) - len(waiting), len(runs)))
-    elif any(run.final_score(step.sweep.metric) is not None for run in runs):
+    elif any(result.score is not None for result in search.results.values()):
         message = f"The best of {len(search.trials)} trials are ranked on fresh seeds."
         search.end(State.SUCCEEDED, message + _early_end(search))
     elif unscored:

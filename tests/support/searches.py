@@ -14,6 +14,7 @@ from replayforge.service.search.decision import Observed, decide
 BASE = {"env": {"id": "CartPole-v1"}, "agent": {"type": "dqn"}, "stop": {"env_steps": 1000}}
 RATE = {"agent.learning_rate": {"low": 1e-5, "high": 1e-1, "log": True}}
 EVALUATIONS = 10
+SOUND_ESTIMATE = {"logged_return": 0, "outside_share": 0, "effective_steps": 1e6}
 
 
 class Failure(Exception):
@@ -76,8 +77,8 @@ class PlayedSearch:
         name = "estimated_return" if spec.has_only_logs else spec.evaluation.curve
         clock = "updates" if spec.data.offline else "env_steps"
         steps = {clock: round(share * getattr(spec.stop, clock))}
-        curve.append(CurvePoint(**steps, values={name: score}))
+        curve.append(CurvePoint(**steps, values=SOUND_ESTIMATE | {name: score or 0}))
         run.progress = run.progress.model_copy(update=steps)
         run.state = State.RUNNING if share < 1 else State.SUCCEEDED
         if share == 1:
-            run.progress.final_return, run.progress.final_info = score, {"cost": score}
+            run.progress.final_return, run.progress.final_info = score, {"cost": score or 0}

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from replayforge import ApiError, Client
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.status import CurvePoint, State
 from replayforge.api_schema.tokens import TokenEntry
 from replayforge.protocol import initial_weights
@@ -17,7 +18,7 @@ from replayforge.service.api.server import serving
 from replayforge.service.backends.worker_files import WorkerFiles
 from replayforge.service.controller import idle_context
 from replayforge.service.host.processes import ProcessRef
-from replayforge.service.lifecycle.records import History, now
+from replayforge.service.lifecycle.records import History, RequestedAction, now
 from replayforge.service.reconciler.artifacts_status import ArtifactsStatus
 from replayforge.service.reconciler.searches import Searches
 from replayforge.service.settings import Settings
@@ -134,6 +135,20 @@ def test_a_search_that_cannot_go_on_fails_alone(context, client):
     assert [x["state"] for x in client.sweeps()] == ["queued", "failed"]
     assert "could not go on: KeyError" in client.get_sweep(broken)["search"]["message"]
     assert [run["sweep"] for run in client.experiments()] == [sound]
+
+
+def test_a_search_with_nothing_left_to_search_for_the_picked_agent_cancels_its_trial(
+    context, client
+):
+    base = BASE | {"agent": {"learning_rate": 1e-3, "gamma": 0.9, "n_step": 3}}
+    sweep = client.submit_sweep({"base": base, "search": {}})
+    (loop := searches(context)).run_pass()
+    run = context.store.get(newest_run(client))
+    run.state, run.spec = State.RUNNING, read_spec(BASE)[0]  # as after the probe
+    assert context.store.save(run) and loop.is_young_trial(run)
+    loop.run_pass()
+    assert "base sets all that" in client.get_sweep(sweep["id"])["search"]["message"]
+    assert context.store.get(run.id).requested_action == RequestedAction.CANCEL
 
 
 def test_a_pass_with_no_news_takes_one_query(context, client):

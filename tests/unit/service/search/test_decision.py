@@ -6,6 +6,7 @@ from statistics import median
 import pytest
 
 from replayforge.api_schema.reasons import Reason
+from replayforge.api_schema.references import read_spec
 from replayforge.api_schema.search_space import Dimension
 from replayforge.api_schema.spec import ExperimentSpec
 from replayforge.api_schema.status import CurvePoint, State
@@ -13,7 +14,7 @@ from replayforge.service.lifecycle.records import Record
 from replayforge.service.lifecycle.search_records import TrialRecord
 from replayforge.service.search.failures import FAILURES_IN_A_ROW
 from replayforge.service.search.study import is_hopeless, propose
-from tests.support.searches import BASE, RATE, Failure, PlayedSearch
+from tests.support.searches import BASE, RATE, SOUND_ESTIMATE, Failure, PlayedSearch
 
 COST = {"info": {"cost": "sum"}, "metric": "info_cost", "direction": "min"}
 LOGS = {"data": {"offline": "log"}, "agent": {"type": "iql"}, "stop": {"updates": 1000}}
@@ -84,6 +85,45 @@ def test_a_finalist_that_fails_on_some_fresh_seeds_ranks_behind_one_that_never_d
     sweep = PlayedSearch(score, space={"agent.n_step": {"choices": [1, 2]}}).finish()
     assert [(x.scores, x.failed) for x in sweep.summary] == [([101] * 3, 0), ([102], 2)]
     assert (sweep.best, sweep.best_spec["agent"]["n_step"]) == (101, 1)
+
+
+def test_a_finalist_with_no_score_on_some_fresh_seeds_ranks_behind_too():
+    def score(spec, _):
+        return None if spec.agent.n_step == 2 and spec.seed > 1 else 100 + spec.agent.n_step
+
+    sweep = PlayedSearch(score, space={"agent.n_step": {"choices": [1, 2]}}).finish()
+    assert [(x.scores, x.failed) for x in sweep.summary] == [([101] * 3, 0), ([102], 2)]
+    assert (sweep.best, sweep.best_spec["agent"]["n_step"]) == (101, 1)
+
+
+def test_training_finalists_further_leaves_the_ranking_as_it_was():
+    space = {"agent.n_step": {"choices": [1, 2]}}
+    played = PlayedSearch(lambda spec, _: spec.agent.n_step, space=space)
+    before = played.finish()
+    winner, runner_up = (played.runs[x.experiments[0]] for x in before.summary)
+    runner_up.progress.final_return, runner_up.progress.final_info = 99, {"cost": 99}
+    played.end(winner, State.FAILED, Reason.DIVERGED)
+    after = played.sweep.public(before.state, played.runs)
+    assert (after.summary, after.best, after.best_spec) == (before.summary, 2, before.best_spec)
+
+
+def test_an_estimate_outside_the_data_is_no_trials_best():
+    def point(updates, score, **doubt):
+        values = SOUND_ESTIMATE | doubt | {"estimated_return": score}
+        return CurvePoint(updates=updates, values=values)
+
+    spec, _ = read_spec(LOGS)
+    points = [point(100, 1), point(200, 90, outside_share=0.9), point(300, 2)]
+    points.append(point(400, 80, effective_steps=1))
+    trial = TrialRecord(number=0, values={}, experiment=None).with_evaluations(spec, points)
+    assert (trial.curve, trial.progress) == (((10, 1), (30, 2)), 40)
+
+
+def test_the_base_is_a_finalist_even_if_its_own_trial_was_cancelled():
+    played = PlayedSearch(lambda *_: 0, trials=3, finalists=1)
+    played.decide()
+    played.end(*played.runs.values(), State.CANCELLED)
+    assert {} in [setting.values for setting in played.finish().summary]
 
 
 def test_the_base_is_a_finalist_even_if_its_own_trial_was_unlucky():
