@@ -18,7 +18,8 @@ from replayforge.service.api.errors import documented
 from replayforge.service.api.inputs import limited_body
 
 _ZIP = "application/zip"
-_FILE = {_ZIP: {"schema": {"type": "string", "format": "binary"}}}
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_UPLOAD = {_ZIP: _BYTES, "application/octet-stream": _BYTES}
 _ONE_IN_MEMORY = threading.Lock()
 
 router = APIRouter(prefix="/v1/code", tags=["Code"], responses=documented(401, 422, 503))
@@ -33,7 +34,7 @@ class Code(BaseModel):
     "",
     status_code=201,
     responses=documented(413, 507),
-    openapi_extra={"requestBody": {"required": True, "content": _FILE}},
+    openapi_extra={"requestBody": {"required": True, "content": _UPLOAD}},
 )
 async def upload_code(context: ContextDep, request: Request, response: Response) -> Code:
     """Stores a zip of a folder's contents, for workers to import from. Refused with 403 unless
@@ -47,7 +48,9 @@ async def upload_code(context: ContextDep, request: Request, response: Response)
     return code
 
 
-@router.get("/{id}", response_class=Response, responses={200: {"content": _FILE}} | documented(404))
+@router.get(
+    "/{id}", response_class=Response, responses={200: {"content": {_ZIP: _BYTES}}} | documented(404)
+)
 def download_code(
     context: ContextDep,
     id: Annotated[str, Path(pattern=f"^{CODE_ID_PATTERN}$", description="A spec's `code`.")],

@@ -22,6 +22,7 @@ from replayforge.service.api.sweeps import SweepDep, checked_variants, get_sweep
 
 _EXAMPLES = Path(str(files("replayforge")), "examples")
 _TEXT = {YAML: {"schema": {"type": "string"}}}
+_MAPPING: dict[int | str, Any] = {200: {"content": {YAML: {"schema": {"type": "object"}}}}}
 
 router = APIRouter(prefix="/v1", tags=["Specs"], responses=documented(401, 503))
 
@@ -56,7 +57,9 @@ def check_draft(context: ContextDep, text: DocumentText) -> DraftCheck:
     return DraftCheck(kind=_kind(document), errors=with_lines(faults, text))
 
 
-@router.get("/experiments/{id}/spec", response_class=_YamlText, responses=documented(404, 422))
+@router.get(
+    "/experiments/{id}/spec", response_class=_YamlText, responses=_MAPPING | documented(404, 422)
+)
 def get_spec(
     record: RecordDep,
     form: Annotated[
@@ -74,7 +77,9 @@ def get_spec(
     return _YamlText(as_yaml(document or record.spec.model_dump(mode="json")))
 
 
-@router.get("/sweeps/{id}/spec", response_class=_YamlText, responses=documented(404, 409, 422))
+@router.get(
+    "/sweeps/{id}/spec", response_class=_YamlText, responses=_MAPPING | documented(404, 409, 422)
+)
 def get_winning_spec(context: ContextDep, sweep: SweepDep) -> _YamlText:
     """The sweep's `best_spec` as YAML. 409 until a setting has a score."""
     if not (document := get_sweep(context, sweep).best_spec):

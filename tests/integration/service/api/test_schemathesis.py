@@ -34,7 +34,9 @@ def url(request, site, redis_url):
     """A controller that reconciles, but admits nothing, so that no generated spec gets a worker."""
     if data := getattr(request, "param", None):
         shutil.copytree(data, site.data)
-    settings = Settings(data_dir=site.data, redis_url=redis_url, allowed_modules="workers")
+    settings = Settings(
+        data_dir=site.data, redis_url=redis_url, allowed_modules="workers", allow_code=True
+    )
     is_over = threading.Event()
     with (
         folder_controller(settings, admits_since=now() + timedelta(days=1)) as controller,
