@@ -17,8 +17,11 @@ def global_ignore_file(folder: Path) -> Path:
 
 def exclude_file(top: Path) -> Path:
     """In a worktree or a submodule, `.git` is a file that leads to the repository."""
-    found = _ask(top, "rev-parse", "--git-path", "info/exclude", end="\n")
-    return top / (found[0] if found and (top / ".git").is_file() else ".git/info/exclude")
+    if (top / ".git").is_file() and (
+        found := _ask(top, "rev-parse", "--git-path", "info/exclude", end="\n")
+    ):
+        return top / found[0]
+    return top / ".git/info/exclude"
 
 
 def _ask(folder: Path, *arguments: str, end: str = "\0") -> list[str]:
