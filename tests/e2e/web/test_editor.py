@@ -50,6 +50,7 @@ def test_a_draft_lasts_until_it_is_submitted_or_discarded(visitor, url):
     with visitor.refused("ERR_FAILED"):
         visitor.button("Discard and sign out").click()
         visitor.field("Token").wait_for()
+    assert "private" not in str(page.context.storage_state())
     assert page.evaluate("localStorage.length") == 0
 
 
